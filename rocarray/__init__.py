@@ -53,6 +53,8 @@ from rocarray.ops.selection import *
 from rocarray.ops.sets import *
 from rocarray.ops.sorting import *
 from rocarray.ops.views import *
+from rocarray.raw import *
+from rocarray.routines import *
 from rocarray.runtime.device import Device, device_count, is_available, profile, synchronize
 from rocarray.runtime.graph import Graph
 from rocarray.runtime.streams import Event, Stream, get_current_stream, get_elapsed_time
@@ -61,10 +63,10 @@ __array_api_version__ = _API_VERSIONS[-1]
 newaxis = None
 
 #: Imported on first use, so that `import rocarray` stays fast.
-_SUBPACKAGES = ("fft", "linalg", "nn", "random")
+_SUBPACKAGES = ("fft", "lib", "linalg", "nn", "random", "special")
 
 if TYPE_CHECKING:
-    from rocarray import fft, linalg, nn, random
+    from rocarray import fft, lib, linalg, nn, random, special
     from rocarray.ir.dtypes import bfloat16
 else:
 

@@ -10,6 +10,8 @@ A kernel family joins with a module here that has a `cases()` function.
 from __future__ import annotations
 
 import dataclasses
+import importlib
+import pkgutil
 from collections.abc import Iterable
 
 import rocarray
@@ -17,36 +19,7 @@ from rocarray.ir import dtypes
 from rocarray.ir.kernel import Kernel
 from rocarray.ir.target import Target
 from rocarray.tools.case import Case, as_tuple
-from rocarray.tools.catalogue import (
-    attention,
-    convolution,
-    elementwise,
-    fft,
-    layers,
-    linalg,
-    matmul,
-    random,
-    reductions,
-    selecting,
-    sorting,
-    tuned,
-)
 from rocarray.tools.catalogue.recording import RecordingDevice
-
-_MODULES = (
-    tuned,
-    elementwise,
-    reductions,
-    matmul,
-    fft,
-    linalg,
-    random,
-    selecting,
-    sorting,
-    layers,
-    convolution,
-    attention,
-)
 
 
 @dataclasses.dataclass
@@ -64,7 +37,10 @@ class Entry:
 
 
 def all_cases() -> list[Case]:
-    return [case for module in _MODULES for case in module.cases()]
+    """Those with a speed target come first."""
+    names = {module.name for module in pkgutil.iter_modules(__path__)} - {"recording", "tuned"}
+    modules = [importlib.import_module(f"{__name__}.{name}") for name in ("tuned", *sorted(names))]
+    return [case for module in modules for case in module.cases()]
 
 
 def entries(target: Target, cases: Iterable[Case] | None = None) -> list[Entry]:

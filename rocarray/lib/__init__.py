@@ -1,0 +1,1 @@
+"""What NumPy keeps in `numpy.lib`."""

@@ -1,0 +1,1 @@
+"""NumPy's everyday functions that the standard lacks."""
