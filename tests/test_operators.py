@@ -190,3 +190,20 @@ def test_bad_operands_are_named_and_change_nothing(device, action, error, messag
     with pytest.raises(error, match=message):
         action(x)
     assert_same(x, np.ones((2, 3), np.int8))
+
+
+def test_out_takes_the_result_of_an_elementwise_function(device):
+    a = np.arange(1, 7, dtype=np.int32)
+    x, wide, expected = xp.asarray(a), xp.zeros((2, 6)), np.zeros((2, 6))
+    assert xp.add(x, 3, out=wide) is wide
+    assert_same(wide, np.add(a, 3, out=expected))
+    xp.negative(x[:-1], (x[1:],))
+    np.negative(a[:-1], a[1:])
+    assert_same(x, a)
+    with pytest.raises(TypeError, match="sqrt: the float64 result cannot be stored"):
+        xp.sqrt(x, out=x)
+    with pytest.raises(ValueError, match=r"add: the result, of shape \(2, 6\), does not fit"):
+        xp.add(wide, x, out=wide[0])
+    with pytest.raises(TypeError, match="out must be a ROCArray, not ndarray"):
+        xp.add(x, x, out=a)
+    assert_same(x, a)

@@ -56,6 +56,22 @@ def apply(op: Op, given: tuple[Any, ...], key: Hashable = None) -> ROCArray:
     return evaluation.start(job, tree.arrays, tree.numbers)
 
 
+def apply_into(op: Op, given: tuple[Any, ...], out: Any) -> ROCArray:
+    """`op(*given, out=out)`, by the rules of the in-place operators. NumPy also takes `(out,)`."""
+    target = out[0] if type(out) is tuple and len(out) == 1 else out
+    if not isinstance(target, ROCArray):
+        raise TypeError(
+            f"{op.name}: out must be a ROCArray, not {type(target).__name__}; to fill a NumPy "
+            "array, assign rocarray.asnumpy(result) to it"
+        )
+    device = common_device(op.name, *given, target)
+    inputs = [as_input(op.name, each, device) for each in given]
+    value, shape = trees.build(op, inputs), common_shape(op.name, inputs)
+    _check_fit(op.name, target, value, shape, broadcasts_to(shape, target.shape))
+    evaluation.store(op.name, target, value)
+    return target
+
+
 def _start(job: Store, x: ROCArray, numbers: Sequence[float]) -> ROCArray:
     """`evaluation.start` for one array, with its commonest case written out."""
     device = job.device
@@ -83,8 +99,10 @@ def _start_and_learn(job: Store, arrays: Sequence[ROCArray], numbers: Sequence[f
     return out
 
 
-def unary(op: Op) -> Callable[[ArrayLike], ROCArray]:
-    def function(x: ArrayLike, /) -> ROCArray:
+def unary(op: Op) -> Callable[..., ROCArray]:
+    def function(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
+        if out is not None:
+            return apply_into(op, (x,), out)
         if type(x) is not ROCArray:
             return apply(op, (x,))
         key = (op, x._layout)
@@ -106,8 +124,10 @@ def _with_number(op: Op, array: ROCArray, number: Any, given: tuple[Any, Any]) -
     return _start(job, array, numbers)
 
 
-def binary(op: Op) -> Callable[[ArrayLike, ArrayLike], ROCArray]:
-    def function(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def binary(op: Op) -> Callable[..., ROCArray]:
+    def function(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
+        if out is not None:
+            return apply_into(op, (x1, x2), out)
         if type(x1) is not ROCArray:
             if type(x2) is ROCArray and type(x1) in _NUMBERS:
                 return _with_number(op, x2, x1, (x1, x2))

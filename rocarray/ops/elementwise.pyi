@@ -2,200 +2,200 @@
 
 from rocarray.core.array import ArrayLike, ROCArray
 
-def abs(x: ArrayLike, /) -> ROCArray:
+def abs(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The absolute value."""
 
-def acos(x: ArrayLike, /) -> ROCArray:
+def acos(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The inverse cosine."""
 
-def acosh(x: ArrayLike, /) -> ROCArray:
+def acosh(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The inverse hyperbolic cosine."""
 
-def add(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def add(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x1 + x2."""
 
-def asin(x: ArrayLike, /) -> ROCArray:
+def asin(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The inverse sine."""
 
-def asinh(x: ArrayLike, /) -> ROCArray:
+def asinh(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The inverse hyperbolic sine."""
 
-def atan(x: ArrayLike, /) -> ROCArray:
+def atan(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The inverse tangent."""
 
-def atan2(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def atan2(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The angle of the point (x2, x1)."""
 
-def atanh(x: ArrayLike, /) -> ROCArray:
+def atanh(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The inverse hyperbolic tangent."""
 
-def bitwise_and(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def bitwise_and(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x1 & x2."""
 
-def bitwise_invert(x: ArrayLike, /) -> ROCArray:
+def bitwise_invert(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """~x."""
 
-def bitwise_left_shift(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def bitwise_left_shift(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x1 << x2."""
 
-def bitwise_or(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def bitwise_or(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x1 | x2."""
 
-def bitwise_right_shift(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def bitwise_right_shift(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x1 >> x2."""
 
-def bitwise_xor(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def bitwise_xor(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x1 ^ x2."""
 
-def ceil(x: ArrayLike, /) -> ROCArray:
+def ceil(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The least whole number that is not below x."""
 
-def conj(x: ArrayLike, /) -> ROCArray:
+def conj(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The complex conjugate."""
 
-def copysign(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def copysign(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """abs(x1) with the sign of x2."""
 
-def cos(x: ArrayLike, /) -> ROCArray:
+def cos(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The cosine of an angle in radians."""
 
-def cosh(x: ArrayLike, /) -> ROCArray:
+def cosh(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The hyperbolic cosine."""
 
-def divide(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def divide(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x1 / x2. Integers give float64."""
 
-def equal(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def equal(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x1 == x2."""
 
-def exp(x: ArrayLike, /) -> ROCArray:
+def exp(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """e ** x."""
 
-def expm1(x: ArrayLike, /) -> ROCArray:
+def expm1(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """exp(x) - 1, accurate near 0."""
 
-def floor(x: ArrayLike, /) -> ROCArray:
+def floor(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The greatest whole number that is not above x."""
 
-def floor_divide(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def floor_divide(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x1 // x2. An integer divided by 0 gives 0."""
 
-def greater(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def greater(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x1 > x2."""
 
-def greater_equal(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def greater_equal(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x1 >= x2."""
 
-def hypot(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def hypot(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The distance of (x1, x2) from the origin."""
 
-def imag(x: ArrayLike, /) -> ROCArray:
+def imag(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The imaginary part."""
 
-def isfinite(x: ArrayLike, /) -> ROCArray:
+def isfinite(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """Whether x is neither infinite nor NaN."""
 
-def isinf(x: ArrayLike, /) -> ROCArray:
+def isinf(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """Whether x is infinite."""
 
-def isnan(x: ArrayLike, /) -> ROCArray:
+def isnan(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """Whether x is NaN."""
 
-def less(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def less(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x1 < x2."""
 
-def less_equal(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def less_equal(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x1 <= x2."""
 
-def log(x: ArrayLike, /) -> ROCArray:
+def log(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The natural logarithm."""
 
-def log10(x: ArrayLike, /) -> ROCArray:
+def log10(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The logarithm to base 10."""
 
-def log1p(x: ArrayLike, /) -> ROCArray:
+def log1p(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """log(1 + x), accurate near 0."""
 
-def log2(x: ArrayLike, /) -> ROCArray:
+def log2(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The logarithm to base 2."""
 
-def logaddexp(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def logaddexp(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """log(exp(x1) + exp(x2)), without overflow."""
 
-def logical_and(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def logical_and(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """Whether both are true."""
 
-def logical_not(x: ArrayLike, /) -> ROCArray:
+def logical_not(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """Whether x is false."""
 
-def logical_or(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def logical_or(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """Whether either is true."""
 
-def logical_xor(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def logical_xor(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """Whether just one is true."""
 
-def maximum(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def maximum(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The larger; NaN if either is."""
 
-def minimum(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def minimum(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The smaller; NaN if either is."""
 
-def multiply(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def multiply(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x1 * x2."""
 
-def negative(x: ArrayLike, /) -> ROCArray:
+def negative(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """-x."""
 
-def nextafter(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def nextafter(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The number next to x1 in the direction of x2."""
 
-def not_equal(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def not_equal(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x1 != x2."""
 
-def positive(x: ArrayLike, /) -> ROCArray:
+def positive(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """+x, which is a copy."""
 
-def pow(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def pow(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x1 ** x2. In an integer array of exponents, a negative one gives the truncated power."""
 
-def real(x: ArrayLike, /) -> ROCArray:
+def real(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The real part."""
 
-def reciprocal(x: ArrayLike, /) -> ROCArray:
+def reciprocal(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """1 / x, truncated for integers."""
 
-def remainder(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def remainder(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x1 % x2, with the sign of x2."""
 
-def round(x: ArrayLike, /) -> ROCArray:
+def round(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The nearest whole number; halves go to the even one."""
 
-def sign(x: ArrayLike, /) -> ROCArray:
+def sign(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x / abs(x), or 0."""
 
-def signbit(x: ArrayLike, /) -> ROCArray:
+def signbit(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """Whether x's sign bit is set, as it is in -0.0."""
 
-def sin(x: ArrayLike, /) -> ROCArray:
+def sin(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The sine of an angle in radians."""
 
-def sinh(x: ArrayLike, /) -> ROCArray:
+def sinh(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The hyperbolic sine."""
 
-def sqrt(x: ArrayLike, /) -> ROCArray:
+def sqrt(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The square root."""
 
-def square(x: ArrayLike, /) -> ROCArray:
+def square(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x * x."""
 
-def subtract(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def subtract(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x1 - x2."""
 
-def tan(x: ArrayLike, /) -> ROCArray:
+def tan(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The tangent of an angle in radians."""
 
-def tanh(x: ArrayLike, /) -> ROCArray:
+def tanh(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The hyperbolic tangent."""
 
-def trunc(x: ArrayLike, /) -> ROCArray:
+def trunc(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """x without its fraction."""

@@ -18,7 +18,8 @@ def stub_text() -> str:
     ]
     for name, op in sorted(OPS.items()):
         arguments = "x: ArrayLike" if op.arity == 1 else "x1: ArrayLike, x2: ArrayLike"
-        lines += [f"def {name}({arguments}, /) -> ROCArray:", f'    """{op.doc}"""', ""]
+        signature = f"def {name}({arguments}, /, out: ROCArray | None = None) -> ROCArray:"
+        lines += [signature, f'    """{op.doc}"""', ""]
     return "\n".join(lines)
 
 
