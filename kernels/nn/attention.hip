@@ -1,7 +1,8 @@
 // attention: out = softmax(scale * q @ k^T + mask) @ v, and lse, the log of each row's sum of
 //            exponentials. A row that sees no key gets zeros, and an lse of -inf.
-// Work:  a block makes ROWS rows of one head, over one span of the keys. It keeps each row's
-//        largest score so far and rescales as that grows, so no score outlives its step.
+// Work:  a block makes ROWS rows of one head, over one span of the keys. Weights are relative to
+//        a reference near the row's largest score so far, so no score outlives its step. The sums
+//        are rescaled only when a score leaves the reference well behind, which is seldom.
 // Sums:  float32, in an order that the shapes fix. Weights are rounded to the inputs' type.
 // Limit: arithmetic, so v is on its way while k is multiplied, and the next k while v is.
 // codegen/attention.py chooses the blocking, and generates the code that finds a block's place.
@@ -10,16 +11,32 @@
 #include "exponentials.h"
 
 namespace ra::attention {
-// Merges each row over a line of tiles.
+// Merges this lane's part of each row over a line of tiles.
 template <class F, int ACROSS, class Merge>
-RA_DEVICE Pack<f32, F::ROWS> merge_rows(const F (&tiles)[ACROSS], Merge merge) {
+RA_DEVICE Pack<f32, F::ROWS> merge_own(const F (&tiles)[ACROSS], Merge merge) {
   F merged = tiles[0];
   RA_UNROLL for (int across = 1; across < ACROSS; ++across) {
     RA_UNROLL for (int e = 0; e < F::ROWS * F::COLUMNS; ++e)
       merged.held[e] = merge(merged.held[e], tiles[across].held[e]);
   }
-  return row_reduce(merged, merge);
+  Pack<f32, F::ROWS> own;
+  RA_UNROLL for (int i = 0; i < F::ROWS; ++i) {
+    own[i] = merged(i, 0);
+    RA_UNROLL for (int j = 1; j < F::COLUMNS; ++j) own[i] = merge(own[i], merged(i, j));
+  }
+  return own;
 }
+
+// Merges the parts of the lanes that share a row. They all get the same bits.
+template <class F, class Merge> RA_DEVICE f32 merge_lanes(f32 own, Merge merge) {
+  RA_UNROLL for (int distance = 1; distance < F::Columns::HANDS; distance *= 2)
+    own = merge(own, shuffle_xor(own, distance * F::Columns::APART));
+  return own;
+}
+
+// A score may pass its row's reference by this much before the row is rescaled. Weights then stay
+// under 256, which float16 holds.
+constexpr f32 SLACK = 5.5f;
 
 RA_DEVICE f32 share_of(f32 total) { return total == 0 ? 0 : 1 / total; }
 
@@ -40,6 +57,8 @@ RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, Input<B> q, 
   typename B::Result result = {};
   PerRow most[B::DOWN], total[B::DOWN] = {}, factor[B::DOWN];
   RA_UNROLL for (PerRow& each : most) each = splat<Sums::ROWS>(-infinity<f32>());
+  const auto largest = [](f32 a, f32 b) { return larger(a, b); };
+  const auto sum = [](f32 a, f32 b) { return a + b; };
   const auto rescale = [&] {
     for_elements(result, [&](int down, int across, int i, int j) {
       result[down][across](i, j) *= factor[down][i];
@@ -56,26 +75,31 @@ RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, Input<B> q, 
     keys.fetch(key + B::STEP);
 
     sight.apply(scores, scale, row, key);
-    PerRow base[B::DOWN];
+    PerRow here[B::DOWN];
+    bool passed = false;
     RA_UNROLL for (int down = 0; down < B::DOWN; ++down) {
-      const PerRow here = merge_rows(scores[down], [](f32 a, f32 b) { return larger(a, b); });
-      RA_UNROLL for (int i = 0; i < Sums::ROWS; ++i) {
-        const f32 before = most[down][i];
-        most[down][i] = larger(before, here[i]);
-        base[down][i] = shift_for(most[down][i]);
-        factor[down][i] = quick_exp(before - base[down][i]);
+      here[down] = merge_own(scores[down], largest);
+      RA_UNROLL for (int i = 0; i < Sums::ROWS; ++i) passed |= here[down][i] - most[down][i] > SLACK;
+    }
+    if (in_any_lane(passed)) {
+      RA_UNROLL for (int down = 0; down < B::DOWN; ++down) {
+        RA_UNROLL for (int i = 0; i < Sums::ROWS; ++i) {
+          const f32 before = most[down][i], found = merge_lanes<Sums>(here[down][i], largest);
+          most[down][i] = found - before > SLACK ? found : before;
+          factor[down][i] = quick_exp(before - shift_for(most[down][i]));
+          total[down][i] *= factor[down][i];
+        }
       }
+      rescale();
     }
     for_elements(scores, [&](int down, int across, int i, int j) {
       f32& score = scores[down][across](i, j);
-      score = quick_exp(score - base[down][i]);
+      score = quick_exp(score - shift_for(most[down][i]));
     });
     RA_UNROLL for (int down = 0; down < B::DOWN; ++down) {
-      const PerRow here = merge_rows(scores[down], [](f32 a, f32 b) { return a + b; });
-      RA_UNROLL for (int i = 0; i < Sums::ROWS; ++i)
-        total[down][i] = add_product(here[i], total[down][i], factor[down][i]);
+      const PerRow weights = merge_own(scores[down], sum);
+      RA_UNROLL for (int i = 0; i < Sums::ROWS; ++i) total[down][i] += weights[i];
     }
-    rescale();
     values.weigh(result, scores, key, column);
   }
   // The last fetch, which is empty, must land before the block ends.
@@ -83,6 +107,7 @@ RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, Input<B> q, 
 
   RA_UNROLL for (int down = 0; down < B::DOWN; ++down) {
     RA_UNROLL for (int i = 0; i < Sums::ROWS; ++i) {
+      total[down][i] = merge_lanes<Sums>(total[down][i], sum);
       factor[down][i] = share_of(total[down][i]);
       const int own = row + down * TILE + Sums::Rows::index(i);
       if (own < out.rows && column == 0 && Sums::Columns::hand() == 0)

@@ -32,6 +32,14 @@ RA_DEVICE f32 quick_exp2(f32 x) {
 
 RA_DEVICE f32 quick_exp(f32 x) { return quick_exp2(x * 1.44269504f); }
 
+RA_DEVICE bool in_any_lane(bool vote) {
+#if RA_SERIAL
+  return vote;
+#else
+  return ballot(vote) != 0;
+#endif
+}
+
 // The word made of two words' low halves, or of their HIGH ones.
 template <bool HIGH> RA_DEVICE u32 join_halves(u32 first, u32 second) {
 #if RA_VENDOR_AMD && !RA_HOST
