@@ -11,3 +11,4 @@ from rocarray.nn.layers import *
 from rocarray.nn.norms import *
 from rocarray.nn.paged import *
 from rocarray.nn.pooling import *
+from rocarray.nn.quantized import *

@@ -1,0 +1,129 @@
+"""Any array in 8 bits an element, with a scale for each block of them."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from rocarray.codegen.blockwise import plan_dequantize, plan_quantize
+from rocarray.codegen.indexing import ceil_div
+from rocarray.core import storage
+from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.ir import dtypes
+from rocarray.ir.dtypes import DType
+from rocarray.ir.layout import Shape
+from rocarray.nn.floats import float_arrays
+from rocarray.nn.quantized.launching import aligned, all_finite, refuse_values, starter
+from rocarray.ops import reductions
+from rocarray.ops.arguments import as_integer
+from rocarray.runtime.device import Device, DeviceLike
+
+__all__ = ["BlockwiseArray", "quantize_blockwise"]
+
+_BLOCK_SIZES = tuple(1 << shift for shift in range(5, 13))
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class BlockwiseArray:
+    """An array as `quantize_blockwise` leaves it. Blocks are runs of its row-major elements."""
+
+    #: uint8, with the array's shape. They rise with the values that they stand for.
+    codes: ROCArray
+    #: float32: each block's largest magnitude.
+    scales: ROCArray
+    #: What `dequantize` gives.
+    dtype: DType
+    block_size: int
+    signed: bool
+
+    def __post_init__(self) -> None:
+        _check_block_size("BlockwiseArray", self.block_size)
+        blocks = ceil_div(self.codes.size, self.block_size)
+        if (
+            (self.codes.dtype, self.scales.dtype) != (dtypes.uint8, dtypes.float32)
+            or self.scales.shape != (blocks,)
+            or self.scales.device is not self.codes.device
+            or dtypes.kind(self.dtype) != "f"
+            or not all(
+                x._layout.contiguous and x._layout.aligned for x in (self.codes, self.scales)
+            )
+        ):
+            raise ValueError(
+                f"BlockwiseArray: it needs dense uint8 codes and {blocks} float32 scales on one "
+                "device, and a floating dtype; make one with quantize_blockwise"
+            )
+
+    @property
+    def shape(self) -> Shape:
+        return self.codes.shape
+
+    @property
+    def device(self) -> Device:
+        return self.codes.device
+
+    @property
+    def nbytes(self) -> int:
+        return self.codes.nbytes + self.scales.nbytes
+
+    def to_device(self, device: DeviceLike) -> BlockwiseArray:
+        """Its values on `device`."""
+        codes, scales = (part.to_device(Device(device)) for part in (self.codes, self.scales))
+        return dataclasses.replace(self, codes=codes, scales=scales)
+
+    def dequantize(self) -> ROCArray:
+        """The values that it stands for."""
+        out = storage.new_array("dequantize", self.device, self.dtype, self.shape)
+        if out.size:
+            facts = (self.dtype, out.size, self.block_size, self.signed)
+            start = starter(self.device, plan_dequantize, *facts)
+            start(out._address, storage.read(self.codes), storage.read(self.scales))
+        return out
+
+    def __repr__(self) -> str:
+        return (
+            f"BlockwiseArray(shape={self.shape}, dtype={self.dtype}, "
+            f"block_size={self.block_size}, signed={self.signed}, device={self.device})"
+        )
+
+
+def quantize_blockwise(
+    x: ArrayLike, block_size: int = 256, *, signed: bool = True
+) -> BlockwiseArray:
+    """x, of any shape, in bitsandbytes' 8-bit dynamic code, which spans seven decades.
+
+    An element is within 0.71% of its block's largest magnitude, and small ones much closer.
+    `block_size` is a power of two from 32 to 4096. For an x that is never negative, `signed=False`
+    halves the error. It waits for the device, to refuse values that are not finite.
+
+    >>> import rocarray as xp
+    >>> packed = xp.nn.quantize_blockwise(xp.asarray([4.0, 0.0, -0.04]))
+    >>> packed.nbytes, [round(value, 3) for value in packed.dequantize().tolist()]
+    (7, [4.0, 0.0, -0.039])
+    """
+    operation = "quantize_blockwise"
+    (x,) = float_arrays(operation, x=x)
+    block_size = as_integer(operation, "block_size", block_size)
+    _check_block_size(operation, block_size)
+    packed = encode(operation, x, block_size, bool(signed))
+    if not all_finite(packed.scales):
+        negative = not signed and bool(reductions.any(x < 0))
+        cause = "has negative values; pass signed=True" if negative else "is too large for float32"
+        refuse_values(operation, "x", x, cause)
+    return packed
+
+
+def encode(operation: str, x: ROCArray, block_size: int, signed: bool) -> BlockwiseArray:
+    """`quantize_blockwise` with no check. A block that it would refuse has no finite scale."""
+    codes = storage.new_array(operation, x.device, dtypes.uint8, x.shape)
+    scales = storage.new_array(operation, x.device, dtypes.float32, (ceil_div(x.size, block_size),))
+    if x.size:
+        dense = aligned(operation, x)
+        start = starter(x.device, plan_quantize, x.dtype, x.size, block_size, signed)
+        start(codes._address, scales._address, storage.read(dense))
+    return BlockwiseArray(codes, scales, x.dtype, block_size, signed)
+
+
+def _check_block_size(operation: str, block_size: int) -> None:
+    if block_size not in _BLOCK_SIZES:
+        raise ValueError(
+            f"{operation}: block_size is {block_size}, and must be a power of two from 32 to 4096"
+        )
