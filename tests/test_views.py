@@ -128,3 +128,14 @@ def test_bad_arguments_are_named_and_change_nothing(action, error, message):
     with pytest.raises(error, match=message):
         action(x)
     assert_same(x, host)
+
+
+def test_a_remembered_key_is_not_taken_for_one_that_only_equals_it(device):
+    host = np.arange(24, dtype=np.float32).reshape(4, 6)
+    x = xp.asarray(host)
+    for key in (1, 1, True, (slice(1, None), 1), (slice(1, None), 1), (slice(1, None), True)):
+        assert_same(x[key], host[key])
+    with pytest.raises(TypeError, match="slice indices must be integers"):
+        x[1.0:, 1]
+    with pytest.raises(IndexError, match="not float"):
+        x[1.0]

@@ -7,21 +7,25 @@ public functions here take `blocks.lock`.
 
 from __future__ import annotations
 
+import operator
 import sys
 import weakref
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from rocarray.core import policy
 from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Job, Runner, Store
 from rocarray.core.nodes import Leaf, Pending, Tree
+from rocarray.core.policy import MAX_INPUTS, MAX_OPERATIONS
 from rocarray.ir.layout import Layout, overlap, same_elements
 from rocarray.runtime import blocks, weak_list
 from rocarray.runtime.blocks import Block, Buffer, FreeList, Queue
 from rocarray.runtime.device import Device
 from rocarray.runtime.weak_list import WeakList
 
-_new, _new_tuple = object.__new__, tuple.__new__
+_repeats_of = operator.attrgetter("repeats")
+_new, _new_tuple, _reference = object.__new__, tuple.__new__, weakref.ref
 
 
 class _Backlog:
@@ -94,16 +98,25 @@ def _leaf(x: ROCArray) -> Leaf:
 def _node(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float]) -> Pending:
     device = job.device
     queue = device.pool.current.queue
+    inputs: list[Leaf | Pending] = []
     for x in arrays:
-        node = x._pending
+        source = x._pending
+        if source is None:
+            source = _leaf(x)
         # A value that is broadcast would be computed again for every copy of it.
-        if node and (
+        elif (
             x._layout.shape != job.shape
-            or node.queue is not queue
-            or (node.overdue and device.has_streams)
+            or source.queue is not queue
+            or (source.overdue and device.has_streams)
         ):
-            _store(node)
-    return Pending(job, [x._pending or _leaf(x) for x in arrays], numbers, queue)
+            del inputs  # it would keep stored values' inputs alive
+            _store(source)
+            return _node(job, arrays, numbers)
+        inputs.append(source)
+    node = _new(Pending)
+    node.queue, node.owner, node.consumers, node.repeats, node.overdue = queue, None, [], 0, False
+    node.define(job, inputs, numbers)
+    return node
 
 
 def defer(
@@ -112,7 +125,11 @@ def defer(
     """An array that stands for the job's result: a new one, or `out`, which drops its value."""
     with blocks.lock:
         node = _node(job, arrays, numbers)
-        if policy.may_be_too_large(node):
+        reads = len(node.reads)
+        # A quick test, which every tree that `policy.is_too_large` refuses fails too.
+        if node.operations > MAX_OPERATIONS or (
+            reads > 2 and (reads > MAX_INPUTS or len(Block.orphans) > 2)
+        ):
             _enforce_caps(node)
         if out is None:
             out = _new(ROCArray)
@@ -122,8 +139,11 @@ def defer(
         else:
             del out._buffer, out._address
         out._pending = node
-        node.owner = weakref.ref(out)
-        weak_list.add(_backlog(job.device).nodes, weakref.ref(node))
+        node.owner = _reference(out)
+        backlog: Any = job.device.backlog or _backlog(job.device)
+        backlog.nodes.append(_reference(node))
+        if len(backlog.nodes) >= weak_list.LONG:
+            weak_list.prune(backlog.nodes)
         for source in node.inputs:
             if type(source) is Leaf and source.block.exposed:
                 _store(node)
@@ -134,7 +154,7 @@ def defer(
 def _enforce_caps(node: Pending) -> None:
     while True:
         tree = Tree(node)
-        node.operations, node.reads = tree.operations, frozenset(leaf[1:] for leaf in tree.leaves)
+        node.operations, node.reads = tree.operations, frozenset(map(hash, tree.leaves))
         if len(tree.nodes) == 1 or not policy.is_too_large(node, tree):
             return
         del tree
@@ -253,8 +273,7 @@ def store_over_input(out: ROCArray, value: ROCArray, job: Store, copy: Store) ->
         prepare_write(out, sparing=node)
         run(job, [value], (), out._address)
         if node.job:
-            node.job, node.inputs, node.numbers = copy, [_leaf(out)], ()
-            node.register()
+            node.define(copy, [_leaf(out)], ())
         return True
 
 
@@ -300,12 +319,9 @@ def _try_evaluation(
         return True
 
     inner = list(tree.nodes)[:-1]
-    is_transient = root.owner is None and not root.waiting_consumers()
-    may_store = Block.orphans or max(node.repeats for node in inner) >= policy.MAX_REPEATS
+    may_store = Block.orphans or max(map(_repeats_of, inner)) >= policy.MAX_REPEATS
     for node in inner if may_store else ():
-        if tree.is_shared(node) and policy.is_better_stored(
-            node, is_operand=is_transient and node in root.inputs
-        ):
+        if tree.is_shared(node) and policy.is_better_stored(node, root):
             del tree
             if _store_if_room(node):
                 return False
@@ -407,5 +423,6 @@ def _replace(node: Pending, job: Store, buffer: Buffer) -> None:
         leaf = Leaf(block, buffer.address, job.result)
         for consumer in consumers:
             consumer.inputs = [leaf if each is node else each for each in consumer.inputs]
-            weak_list.add(block.readers, weakref.ref(consumer))
+            block.readers.append(weakref.ref(consumer))
+            weak_list.prune(block.readers)
     node.job, node.inputs, node.owner = None, [], None

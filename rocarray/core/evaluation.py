@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from rocarray.codegen.reduce import Reducer
 from rocarray.core import deferred, policy, storage
@@ -130,26 +130,44 @@ def reduce(
     divisor: float = 1.0,
 ) -> ROCArray:
     """Reduce `value`, which broadcasts to `shape`, over `axes`. The value is never stored."""
-    operation = reducer.name
+    if type(value) is ROCArray:
+        known: Hashable = value._layout
+        arrays: Sequence[ROCArray] = (value,)
+        numbers: Sequence[float] = ()
+    else:
+        tree = lower(reducer.name, value)
+        known, arrays, numbers = tree[:2], tree.arrays, tree.numbers
+    key = (reducer, known, shape, axes, keepdims, divisor)
+    job: Reduce | None = device.plans.get(key)
+    if job is None:
+        job = _reduce_job(device, reducer, value, shape, axes, keepdims)
+        job.divisor = divisor
+        device.remember(key, job)
+    out = storage.allocate(job.name, device, job.result)
+    if job.result.size:
+        _run(job, arrays, numbers, out._address)
+    return out
+
+
+def _reduce_job(
+    device: Device,
+    reducer: Reducer,
+    value: Value,
+    shape: Shape,
+    axes: tuple[int, ...],
+    keepdims: bool,
+) -> Reduce:
     kept = tuple(
         1 if axis in axes else extent
         for axis, extent in enumerate(shape)
         if keepdims or axis not in axes
     )
-    out = storage.new_array(operation, device, reducer.result, kept)
-    if not out.size:
-        return out
-    tree = lower(operation, value)
-    key = (reducer, tree.expr, tree.layouts, shape, axes, divisor)
-    job: Reduce | None = device.plans.get(key)
-    if job is None:
-        job = Reduce(operation, device, tree.expr, tree.layouts, shape, math.prod(shape))
-        guide = value._layout if isinstance(value, ROCArray) else natural_layout(tree, shape)
-        job.reducer, job.axes, job.divisor = reducer, axes, divisor
-        job.guide = broadcast_strides(guide, shape)
-        device.remember(key, job)
-    _run(job, tree.arrays, tree.numbers, out._address)
-    return out
+    tree = lower(reducer.name, value)
+    job = Reduce(reducer.name, device, tree.expr, tree.layouts, shape, math.prod(shape))
+    guide = value._layout if isinstance(value, ROCArray) else natural_layout(tree, shape)
+    job.reducer, job.axes, job.result = reducer, axes, layout_of(reducer.result, kept)
+    job.guide = broadcast_strides(guide, shape)
+    return job
 
 
 def evaluate(*arrays: ROCArray) -> None:

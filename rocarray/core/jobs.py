@@ -78,12 +78,13 @@ class Store(Job):
 class Reduce(Job):
     """Reduces its expression over `axes`, in the order that suits the strides `guide`."""
 
-    __slots__ = ("axes", "divisor", "guide", "reducer")
+    __slots__ = ("axes", "divisor", "guide", "reducer", "result")
 
     reducer: Reducer
     axes: tuple[int, ...]
     guide: Strides
     divisor: float
+    result: Layout
 
     def draft(self, expr: Expr, layouts: Layouts) -> Draft:
         device, shape, divisor = self.device, self.shape, self.divisor

@@ -15,7 +15,8 @@ from rocarray.runtime import weak_list
 from rocarray.runtime.blocks import Block, Queue
 from rocarray.runtime.weak_list import WeakList
 
-_NOTHING: frozenset[object] = frozenset()
+_NOTHING: frozenset[int] = frozenset()
+_reference = weakref.ref
 #: Counts all deferred operations. No tree holds more than were made since its oldest.
 _clock = 0
 
@@ -36,45 +37,47 @@ class Pending:
         *("operations", "overdue", "owner", "queue", "repeats"),
     )
 
-    def __init__(
-        self, job: Job, inputs: list[Leaf | Pending], numbers: Sequence[float], queue: Queue
-    ) -> None:
-        #: None once the value is stored.
-        self.job: Job | None = job
-        self.inputs = inputs
-        self.numbers = numbers
-        self.queue = queue
-        #: The array that stands for its value. A temporary's is soon gone.
-        self.owner: weakref.ref[ROCArray] | None = None
-        self.consumers: WeakList[Pending] = []
-        #: How many kernels have computed it on the way to something else.
-        self.repeats = 0
-        #: Whether a synchronization has passed over it, which other streams may rely on.
-        self.overdue = False
-        self.register()
+    #: None once the value is stored.
+    job: Job | None
+    inputs: list[Leaf | Pending]
+    numbers: Sequence[float]
+    queue: Queue
+    #: The array that stands for its value. A temporary's is soon gone.
+    owner: weakref.ref[ROCArray] | None
+    consumers: WeakList[Pending]
+    #: How many kernels have computed it on the way to something else.
+    repeats: int
+    #: Whether a synchronization has passed over it, which other streams may rely on.
+    overdue: bool
+    #: No fewer than the operations in its tree: a shared node may count more than once.
+    operations: int
+    #: The clock when the oldest node of its tree was made.
+    first: int
+    #: The hash of each leaf that its tree had when it was last sized up. It keeps no memory alive.
+    reads: frozenset[int]
 
-    def register(self) -> None:
-        """Tell the inputs of this node, and size up its tree without walking it."""
+    def define(self, job: Job, inputs: list[Leaf | Pending], numbers: Sequence[float]) -> None:
+        """Give it its work, tell the inputs of it, and size up its tree without walking that."""
         global _clock
-        assert self.job is not None
-        first = _clock
-        _clock += self.job.operations
-        reference, operations, reads = weakref.ref(self), self.job.operations, _NOTHING
-        for source in self.inputs:
-            if isinstance(source, Pending):
-                weak_list.add(source.consumers, reference)
+        self.job, self.inputs, self.numbers = job, inputs, numbers
+        reference, operations, reads, first = _reference(self), job.operations, _NOTHING, _clock
+        _clock = now = first + operations
+        for source in inputs:
+            if type(source) is Pending:
+                users = source.consumers
                 operations += source.operations
-                first = source.first if source.first < first else first
+                if source.first < first:
+                    first = source.first
                 reads = reads | source.reads if reads else source.reads
             else:
-                weak_list.add(source.block.readers, reference)
-                reads = reads | {source[1:]}
-        #: No fewer than the operations in its tree: a shared node may count more than once.
-        self.operations: int = min(operations, _clock - first)
-        #: The clock when the oldest node of its tree was made.
-        self.first: int = first
-        #: The address and layout of each leaf that its tree had when it was last sized up.
-        self.reads: frozenset[object] = reads
+                users = source[0].readers  # type: ignore[index]
+                if (read := hash(source)) not in reads:
+                    reads = reads | {read}
+            users.append(reference)
+            if len(users) >= weak_list.LONG:
+                weak_list.prune(users)
+        self.operations = operations if operations < now - first else now - first
+        self.first, self.reads = first, reads
 
     def array(self) -> ROCArray | None:
         return self.owner() if self.owner else None
@@ -86,35 +89,37 @@ class Pending:
         return (each for each in self.inputs if isinstance(each, Leaf) and each.block is block)
 
 
+def _visit(
+    node: Pending, nodes: dict[Pending, int], leaves: dict[Leaf, int], signature: list[Hashable]
+) -> None:
+    signature.append(node.job)
+    for source in node.inputs:
+        if not isinstance(source, Pending):
+            signature.append(leaves.setdefault(source, ~len(leaves)))
+        elif source in nodes:
+            signature.append(nodes[source])
+        else:
+            _visit(source, nodes, leaves, signature)
+    nodes[node] = len(nodes)
+
+
 class Tree:
     """A node with all that it depends on. A value or an array that is used twice appears once."""
 
-    __slots__ = ("leaves", "nodes", "operations", "signature")
+    __slots__ = ("leaves", "nodes", "signature")
 
     def __init__(self, root: Pending) -> None:
         #: The place of each node, in an order of evaluation. The root is last.
         self.nodes: dict[Pending, int] = {}
         #: The place of each leaf, as -1, -2, ...
         self.leaves: dict[Leaf, int] = {}
-        #: For each node, its job and then the places of its inputs: the key of the fused kernel.
+        #: The key of the fused kernel: each job, then its inputs, by place if they were met before.
         self.signature: list[Hashable] = []
-        self.operations = 0
-        self._visit(root)
+        _visit(root, self.nodes, self.leaves, self.signature)
 
-    def _visit(self, node: Pending) -> None:
-        nodes, leaves, job = self.nodes, self.leaves, node.job
-        assert job is not None
-        places: list[Hashable] = [job]
-        for source in node.inputs:
-            if isinstance(source, Pending):
-                if source not in nodes:
-                    self._visit(source)
-                places.append(nodes[source])
-            else:
-                places.append(leaves.setdefault(source, ~len(leaves)))
-        self.signature += places
-        self.operations += job.operations
-        nodes[node] = len(nodes)
+    @property
+    def operations(self) -> int:
+        return sum([node.job.operations for node in self.nodes if node.job])
 
     def is_shared(self, node: Pending) -> bool:
         """Whether anything outside this tree can still ask for the node's value."""
@@ -128,7 +133,9 @@ class Tree:
         """What one evaluation reads. Views of one block, such as a stencil's, share the cache."""
         largest: dict[Block, int] = {}
         for block, _, layout in self.leaves:
-            largest[block] = max(largest.get(block, 0), min(layout.nbytes, block.size))
+            read = layout.nbytes if layout.nbytes < block.size else block.size
+            if read > largest.get(block, 0):
+                largest[block] = read
         return sum(largest.values())
 
     def orphan_bytes(self) -> int:
@@ -137,8 +144,10 @@ class Tree:
 
     def arguments(self) -> list[float]:
         """What follows the result's address in a launch of `join`'s expression."""
-        numbers = [number for node in self.nodes for number in node.numbers]
-        return [*(leaf.address for leaf in self.leaves), *numbers]
+        arguments: list[float] = [leaf[1] for leaf in self.leaves]
+        for node in self.nodes:
+            arguments += node.numbers
+        return arguments
 
     def join(self) -> tuple[Expr, Layouts]:
         """The nodes' expressions as one, and its operands."""

@@ -11,7 +11,6 @@ from typing import Literal, get_args
 from rocarray.core.jobs import Job, Runner, Store
 from rocarray.core.nodes import Pending, Tree
 from rocarray.runtime import background
-from rocarray.runtime.blocks import Block
 
 Mode = Literal["auto", "always", "never"]
 
@@ -72,16 +71,6 @@ def _expands(node: Pending, tree: Tree) -> bool:
     return 4 * tree.input_bytes() <= _bytes_of(node)
 
 
-def may_be_too_large(node: Pending) -> bool:
-    """A quick test. If it says no, so would `is_too_large`."""
-    reads = len(node.reads)
-    return (
-        node.operations > MAX_OPERATIONS
-        or reads > MAX_INPUTS
-        or (reads > 2 and len(Block.orphans) > 2)
-    )
-
-
 def is_too_large(node: Pending, tree: Tree) -> bool:
     """Whether a new node's tree breaks a cap, so that one of its inputs must be stored."""
     if tree.operations > MAX_OPERATIONS or len(tree.leaves) > MAX_INPUTS:
@@ -97,8 +86,8 @@ def frees_memory(node: Pending) -> bool:
     return Tree(node).orphan_bytes() >= _bytes_of(node) + _NOTICEABLE_BYTES
 
 
-def is_better_stored(node: Pending, *, is_operand: bool) -> bool:
-    """Whether to store a value that is needed now and may be again, rather than recompute it.
+def is_better_stored(node: Pending, root: Pending) -> bool:
+    """Whether to store a value that `root` needs and others may, rather than recompute it.
 
     The operand of a reduction or an assignment is usually a temporary that only looks needed.
     """
@@ -110,6 +99,7 @@ def is_better_stored(node: Pending, *, is_operand: bool) -> bool:
     is_state = tree.orphan_bytes() > _NOTICEABLE_BYTES and tree.input_bytes() > 1.5 * _bytes_of(
         node
     )
+    is_operand = root.owner is None and node in root.inputs and not root.waiting_consumers()
     return repeats >= MAX_REPEATS or (is_state and not is_operand)
 
 

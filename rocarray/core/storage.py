@@ -59,6 +59,13 @@ def view(
     return wrap(x._device, layout, x._buffer, address)
 
 
+def shifted(x: ROCArray, layout: Layout, nbytes: int) -> ROCArray:
+    """`view`, for a layout that is known to fit the address `nbytes` past x's."""
+    if x._pending:
+        deferred.force(x)
+    return wrap(x._device, layout, x._buffer, x._address + nbytes)
+
+
 def read(x: ROCArray) -> int:
     """The address of x's first element, for work that is about to be queued to read it."""
     if x._pending:

@@ -15,7 +15,7 @@ from rocarray.core.late import method
 from rocarray.core.terms import Scalar, Value, cast
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.ir.layout import Shape, broadcasts_to
+from rocarray.ir.layout import Layout, Shape, broadcasts_to
 from rocarray.ops import gathering, index_keys, masks
 from rocarray.ops.arguments import as_input, common_device
 from rocarray.ops.data_types import warn_if_imaginary_is_lost
@@ -24,6 +24,11 @@ from rocarray.ops.index_keys import ARRAY_ENTRIES, ArrayEntry, Key
 from rocarray.ops.trees import select
 from rocarray.ops.views import broadcast_to
 from rocarray.runtime.device import Device
+
+_BOUNDS = frozenset([int, type(None)])
+_MAX_VIEWS = 4096
+#: For a layout and a key, the view's layout and its distance in bytes.
+_views: dict[tuple[object, ...], tuple[Layout, int]] = {}
 
 
 def _position(entry: Any, axis: int, extent: int) -> int:
@@ -46,8 +51,40 @@ def _span(entry: slice, extent: int) -> range:
         raise type(error)(f"indexing with {entry}: {error}") from None
 
 
+def _plain(entries: tuple[Any, ...]) -> list[object] | None:
+    """The entries as hashable values, unless one might equal another that means something else."""
+    parts: list[object] = []
+    for entry in entries:
+        if type(entry) is slice:
+            start, stop, step = bounds = entry.start, entry.stop, entry.step
+            if not (type(start) in _BOUNDS and type(stop) in _BOUNDS and type(step) in _BOUNDS):
+                return None
+            parts.append(bounds)
+        elif type(entry) in _BOUNDS or entry is Ellipsis:
+            parts.append(entry)
+        else:
+            return None
+    return parts
+
+
 def _view(x: ROCArray, entries: tuple[Any, ...]) -> ROCArray | None:
     """The view that the entries select; None if there are arrays among them."""
+    # Where x is misaligned, its layout does not say whether a view of it is.
+    parts = _plain(entries) if x._layout.aligned else None
+    if parts is None:
+        return _new_view(x, entries)
+    key = (x._layout, *parts)
+    if known := _views.get(key):
+        return storage.shifted(x, *known)
+    view = _new_view(x, entries)
+    assert view is not None
+    if len(_views) >= _MAX_VIEWS:
+        _views.clear()
+    _views[key] = view._layout, view._address - x._address
+    return view
+
+
+def _new_view(x: ROCArray, entries: tuple[Any, ...]) -> ROCArray | None:
     extents, steps = x._layout.shape, x._layout.strides
     ellipses = used = 0
     for entry in entries:

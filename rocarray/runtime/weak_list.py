@@ -9,13 +9,14 @@ _T = TypeVar("_T")
 
 #: In order of addition. Not thread-safe.
 WeakList: TypeAlias = list[weakref.ref[_T]]
+#: A shorter list is not worth pruning.
+LONG = 32
 
 
-def add(references: WeakList[_T], reference: weakref.ref[_T]) -> None:
-    """Append. At each power of two, drop the dead entries if they are half or more."""
-    references.append(reference)
+def prune(references: WeakList[_T]) -> None:
+    """Follows each append. At each power of two, it drops the dead if they are half or more."""
     count = len(references)
-    if count >= 32 and not count & (count - 1):
+    if count >= LONG and not count & (count - 1):
         living = [each for each in references if each() is not None]
         if 2 * len(living) <= count:
             references[:] = living
