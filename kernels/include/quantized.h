@@ -1,0 +1,200 @@
+// Weights: reading and decoding a quantized weight. rocarray/nn/quantized/formats.py has the layout
+// and the formula, and rocarray/codegen/quantized.py writes the struct that describes one coding.
+//
+// Loading is apart from decoding, so that a kernel can keep loads in flight. Any row of a band and
+// any column of a chunk may be read: padding is finite.
+
+// The plain cpu too needs these loops' indices as constants, to vectorize what lies inside.
+#if RA_SERIAL
+#define RA_UNROLL_EVERYWHERE _Pragma("GCC unroll 4")
+#else
+#define RA_UNROLL_EVERYWHERE RA_UNROLL
+#endif
+
+namespace ra {
+constexpr int BAND = 16, CHUNK = 128;
+// A row of a chunk is dealt to HANDS hands, each of which gets OCTETS runs of OCTET columns.
+constexpr int HANDS = 4, OCTETS = 4, OCTET = 8;
+
+enum class Number { UNSIGNED, SIGNED, FLOAT8, TABLE };
+
+// Where a hand's code i begins in its word.
+template <int BITS> RA_DEVICE constexpr int bit_of_code(int i) {
+  return BITS * (i / 2 % (16 / BITS)) + 16 * (i % 2);
+}
+
+template <int BITS, int WORDS> RA_DEVICE u32 code_in(const Pack<u32, WORDS>& words, int i) {
+  return words[i * BITS / 32] >> bit_of_code<BITS>(i) & ((1u << BITS) - 1);
+}
+
+// N adjacent values as whole words, which compilers leave alone until they are used.
+template <class T, int N> struct Held {
+  static constexpr int BYTES = N * sizeof(T), IN_WORD = 4 / sizeof(T);
+  Pack<u32, (BYTES + 3) / 4> words;
+
+  static RA_DEVICE Held load(const T* from) {
+    if constexpr (BYTES == 1) return {{{*reinterpret_cast<const u8*>(from)}}};
+    else if constexpr (BYTES == 2) return {{{*reinterpret_cast<const u16*>(from)}}};
+    else return {load_vector<BYTES / 4>(reinterpret_cast<const u32*>(from))};
+  }
+
+  RA_DEVICE f32 operator[](int i) const {
+    using Bits = Choose<sizeof(T) == 1, u8, Choose<sizeof(T) == 2, u16, u32>>;
+    return cast<f32>(bit_cast<T>(Bits(words[i / IN_WORD] >> 8 * sizeof(T) * (i % IN_WORD))));
+  }
+};
+
+template <class Coding> struct Weights : Coding {
+  using C = Coding;
+  using Scale = typename C::Scale;
+  static constexpr bool SPARSE = C::HAS_POSITIONS, FLAT = C::NUMBER == Number::TABLE;
+  // Whether groups begin at any column, so that each element must look for its scale.
+  static constexpr bool RAGGED = C::SPAN == 1;
+  static constexpr int LOW_BITS = C::BITS == 8 ? 8 : 4, HIGH_BITS = C::BITS - LOW_BITS;
+  static constexpr int WORDS = SPARSE ? 2 : LOW_BITS, ACROSS = RAGGED ? 1 : CHUNK / C::SPAN;
+
+  const u32 *codes, *high_codes, *positions;
+  const Scale* scales;
+  const f16* offsets;
+  const i8 *zeros, *subscales, *suboffsets;
+  const f32 *table, *nested_table, *nested_scales, *nested_offset;
+  const i32* order;
+  int rows, columns, chunks, steps;
+  // They divide a chunk's number into its step's. If FLAT, the shift does so for a span and its group.
+  u32 step_magic, step_shift;
+  u32 last_group;
+
+  // One hand's codes of one row and chunk.
+  struct Share {
+    Pack<u32, WORDS> low;
+    Pack<u32, HIGH_BITS ? HIGH_BITS : 1> high;
+  };
+
+  // What the hands of one row and chunk have in common. Absent parts take no registers.
+  struct Common {
+    Held<Scale, C::HAS_SUBSCALES ? 1 : ACROSS> scales;
+    Held<f16, C::HAS_SUBSCALES ? 1 : ACROSS> offsets;
+    Held<i8, ACROSS> zeros, subscales, suboffsets;
+    Held<Scale, 1> flat_scales[ACROSS];
+    f32 nested_scales[ACROSS];
+    Pack<u32, OCTETS> positions;
+  };
+
+  struct Affine { f32 scale, zero, offset; };
+
+  // The number of a row's entry in a part that has `count` steps in each band.
+  static RA_DEVICE i64 entry(u32 row, u32 step, u32 count) {
+    return i64(row / BAND * count + step) * BAND + row % BAND;
+  }
+
+  RA_DEVICE Share load_share(u32 row, u32 chunk, u32 hand) const {
+    constexpr int ADJACENT = WORDS < 4 ? WORDS : 4, SLAB = BAND * HANDS * ADJACENT;
+    const i64 tile = row / BAND * chunks + chunk;
+    const u32 place = row % BAND * HANDS + hand;
+    Share share = {};
+    RA_UNROLL for (int w = 0; w < WORDS; w += ADJACENT) {
+      const u32* from = codes + place * ADJACENT + tile * (BAND * HANDS * WORDS);
+      const auto words = load_vector<ADJACENT>(from + w / ADJACENT * SLAB);
+      RA_UNROLL for (int e = 0; e < ADJACENT; ++e) share.low[w + e] = words[e];
+    }
+    if constexpr (HIGH_BITS > 0)
+      share.high = load_vector<HIGH_BITS>(high_codes + (tile * BAND * HANDS + place) * HIGH_BITS);
+    return share;
+  }
+
+  RA_DEVICE Common load_common(u32 row, u32 chunk) const {
+    Common common = {};
+    if constexpr (FLAT && !RAGGED) {
+      const u32 first = row * (u32(columns) / C::SPAN) + chunk * ACROSS;
+      RA_UNROLL for (int g = 0; g < ACROSS; ++g)
+        load_flat(common, g, lesser((first + g) >> step_shift, last_group));
+    } else if constexpr (!FLAT) {
+      const u32 step = ACROSS > 1 ? chunk : quotient(chunk, step_magic, step_shift);
+      const i64 at = entry(row, step, steps) * ACROSS;
+      const i64 wide = C::HAS_SUBSCALES ? entry(row, chunk / 2, u32(chunks + 1) / 2) : at;
+      common.scales = common.scales.load(scales + wide);
+      if constexpr (C::HAS_OFFSETS) common.offsets = common.offsets.load(offsets + wide);
+      if constexpr (C::HAS_ZEROS) common.zeros = common.zeros.load(zeros + at);
+      if constexpr (C::HAS_SUBSCALES) common.subscales = common.zeros.load(subscales + at);
+      if constexpr (C::HAS_SUBSCALES && C::HAS_OFFSETS)
+        common.suboffsets = common.zeros.load(suboffsets + at);
+    }
+    if constexpr (SPARSE)
+      common.positions = load_vector<OCTETS>(positions + entry(row, chunk, chunks) * OCTETS);
+    return common;
+  }
+
+  // Of the chunk's span g, which is a constant.
+  RA_DEVICE Affine affine(const Common& common, int g) const {
+    Affine found = {0, C::HAS_ZEROS ? common.zeros[g] : f32(C::CENTRE), 0};
+    if constexpr (C::HAS_NESTED_SCALES) {
+      const f32 fraction = nested_table[common.flat_scales[g].words[0]];
+      found.scale = fraction * common.nested_scales[g] + *nested_offset;
+    } else if constexpr (FLAT) {
+      found.scale = common.flat_scales[g][0];
+    } else if constexpr (C::HAS_SUBSCALES) {
+      found.scale = common.scales[0] * common.subscales[g];
+      found.offset = common.offsets[0] * common.suboffsets[g];
+    } else {
+      found.scale = common.scales[g];
+      found.offset = common.offsets[g];
+    }
+    return found;
+  }
+
+  RA_DEVICE f32 number(const Share& share, int i) const {
+    u32 code = code_in<LOW_BITS>(share.low, i);
+    if constexpr (HIGH_BITS > 0) code |= code_in<HIGH_BITS>(share.high, i) << LOW_BITS;
+    if constexpr (C::NUMBER == Number::TABLE) return table[code];
+    else if constexpr (C::NUMBER == Number::SIGNED) return i8(code);
+    else if constexpr (C::NUMBER == Number::UNSIGNED) return i32(code);
+    else return 256 * widen(f16{u16((code & 0x80) << 8 | (code & 0x7f) << 7)});
+  }
+
+  // Calls body(column, values) for the hand's four octets, with each one's first stored column.
+  template <class Body>
+  RA_DEVICE void for_each_octet(u32 row, u32 chunk, u32 hand, Body body) const {
+    const Share share = load_share(row, chunk, hand);
+    const Common common = load_common(row, chunk);
+    RA_UNROLL_EVERYWHERE for (int j = 0; j < OCTETS; ++j) {
+      const int column = chunk * CHUNK + (j * HANDS + hand) * OCTET;
+      Affine by = affine(common, RAGGED ? 0 : j * HANDS * OCTET / C::SPAN);
+      if constexpr (C::SPAN == 16) {
+        const Affine next = affine(common, 2 * j + 1);
+        if (hand >= HANDS / 2) by = next;
+      }
+      Pack<f32, OCTET> values;
+      RA_UNROLL for (int e = 0; e < OCTET; ++e) {
+        if constexpr (RAGGED) by = ragged_affine(row, column + e);
+        if constexpr (SPARSE) {
+          const u32 places = common.positions[j] >> (8 * hand + e / 4 * 4);
+          const f32 first = value(by, share, 4 * j + e / 4 * 2);
+          const f32 second = value(by, share, 4 * j + e / 4 * 2 + 1);
+          values[e] = places % 4 == e % 4 ? first : places / 4 % 4 == e % 4 ? second : 0;
+        } else {
+          values[e] = value(by, share, OCTET * j + e);
+        }
+      }
+      body(column, values);
+    }
+  }
+
+ private:
+  RA_DEVICE void load_flat(Common& common, int g, u32 group) const {
+    common.flat_scales[g] = Held<Scale, 1>::load(scales + group);
+    if constexpr (C::HAS_NESTED_SCALES) common.nested_scales[g] = nested_scales[group / 256];
+  }
+
+  RA_DEVICE Affine ragged_affine(u32 row, u32 column) const {
+    Common common = {};
+    load_flat(common, 0, lesser<u64>((u64(row) * u32(columns) + column) >> step_shift, last_group));
+    return affine(common, 0);
+  }
+
+  RA_DEVICE f32 value(const Affine& by, const Share& share, int i) const {
+    const f32 scaled = by.scale * (number(share, i) - by.zero);
+    if constexpr (C::INTEGER_PRODUCT) return scaled * (1.0f / 127);
+    else return C::HAS_OFFSETS ? scaled + by.offset : scaled;
+  }
+};
+}  // namespace ra

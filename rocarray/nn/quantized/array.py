@@ -1,0 +1,164 @@
+"""`QuantizedArray`: a weight as codes and scales on one device."""
+
+from __future__ import annotations
+
+import math
+import types
+from collections.abc import Mapping
+from typing import Any
+
+from rocarray.codegen.quantized import CHUNK, Coded, Coding
+from rocarray.core import evaluation, storage
+from rocarray.core.array import ROCArray
+from rocarray.ir import dtypes
+from rocarray.ir.dtypes import C_TYPES, DType, DTypeLike
+from rocarray.ir.layout import Shape
+from rocarray.nn.quantized.formats import Format, format_named
+from rocarray.ops.arguments import as_integer, as_shape, common_device
+from rocarray.runtime.device import Device, DeviceLike
+
+__all__ = ["QuantizedArray"]
+
+_MAX_EXTENT, _MAX_SIZE = 1 << 28, 1 << 35
+
+
+class QuantizedArray:
+    """A weight of shape (out, in) in few bits, for `linear`. `quantize` and `load` make them.
+
+    `parts` are the arrays that hold it, laid out as `rocarray.nn.quantized.formats` describes.
+    `dtype` is what `dequantize` gives.
+    """
+
+    __slots__ = ("__weakref__", "_coded", "_dtype", "_format", "_parts")
+
+    def __init__(
+        self,
+        format: str,
+        shape: Shape,
+        dtype: DTypeLike,
+        group_size: int | None,
+        parts: Mapping[str, ROCArray],
+    ) -> None:
+        operation = "QuantizedArray"
+        self._format = form = format_named(operation, format)
+        self._dtype = dtypes.as_dtype(operation, dtype)
+        if dtypes.kind(self._dtype) != "f":
+            raise TypeError(f"{operation}: dtype must be a real floating type, not {self._dtype}")
+        shape, group_size = checked_sizes(operation, form, shape, group_size)
+        wanted = form.parts(shape, group_size, parts)
+        if set(parts) != set(wanted):
+            raise ValueError(
+                f"{operation}: {form.name} has the parts {', '.join(wanted)}, "
+                f"not {', '.join(map(str, parts)) or 'none'}"
+            )
+        for name, (extents, allowed) in wanted.items():
+            part = parts[name]
+            if not isinstance(part, ROCArray):
+                raise TypeError(f"{operation}: {name} is a {type(part).__name__}, not a ROCArray")
+            if part.shape != extents or part.dtype.name not in allowed:
+                raise ValueError(
+                    f"{operation}: {name} is {part.dtype} of shape {part.shape}; for {form.name} "
+                    f"of shape {shape} in groups of {group_size} it must be "
+                    f"{' or '.join(allowed)} of shape {extents}"
+                )
+        common_device(operation, *parts.values())
+        self._parts = {name: dense_and_aligned(operation, parts[name]) for name in wanted}
+        self._coded = Coded(_coding(form, shape[1], group_size, self._parts), *shape, group_size)
+
+    @property
+    def format(self) -> str:
+        return self._format.name
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._coded.rows, self._coded.columns
+
+    @property
+    def ndim(self) -> int:
+        return 2
+
+    @property
+    def size(self) -> int:
+        return self._coded.rows * self._coded.columns
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    @property
+    def group_size(self) -> int:
+        """How many adjacent elements share a scale."""
+        return self._coded.group_size
+
+    @property
+    def parts(self) -> Mapping[str, ROCArray]:
+        return types.MappingProxyType(self._parts)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it takes, scales and padding included."""
+        return sum(part.nbytes for part in self._parts.values())
+
+    @property
+    def device(self) -> Device:
+        return self._parts["codes"].device
+
+    def to_device(self, device: DeviceLike, /) -> QuantizedArray:
+        """This weight if it is on `device`, else a copy there."""
+        if Device(device) is self.device:
+            return self
+        moved = {name: part.to_device(device) for name, part in self._parts.items()}
+        return QuantizedArray(self.format, self.shape, self.dtype, self.group_size, moved)
+
+    def dequantize(self, dtype: DTypeLike | None = None) -> ROCArray:
+        """The values that the codes stand for, as `dtype` or else as `self.dtype`."""
+        from rocarray.nn.quantized.dequantizing import dequantize  # it imports this module
+
+        return dequantize(self, dtype)
+
+    def _addresses(self) -> list[int]:
+        """The arguments for `Coding.pointers`, for work that is about to be queued."""
+        return storage.read_all(list(self._parts.values()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return QuantizedArray, (self.format, self.shape, self.dtype, self.group_size, self._parts)
+
+    def __array__(self, *_arguments: object, **_options: object) -> Any:
+        raise TypeError("a QuantizedArray serves as the weight of nn.linear; else use dequantize()")
+
+    def __repr__(self) -> str:
+        return (
+            f"QuantizedArray({self.format!r}, shape={self.shape}, dtype={self.dtype}, "
+            f"group_size={self.group_size}, device={str(self.device)!r})"
+        )
+
+
+def checked_sizes(
+    operation: str, form: Format, shape: Shape, group_size: int | None
+) -> tuple[tuple[int, int], int]:
+    """A weight's shape and group size, if the kernels can take them."""
+    shape = as_shape(operation, shape)
+    if len(shape) != 2 or max(shape) > _MAX_EXTENT or math.prod(shape) > _MAX_SIZE:
+        raise ValueError(
+            f"{operation}: the shape is {shape}; a quantized weight has two axes, (out, in), of at "
+            "most 2^28 elements each and 2^35 in all"
+        )
+    if group_size is not None:
+        group_size = as_integer(operation, "group_size", group_size)
+    return (shape[0], shape[1]), form.checked_group_size(operation, group_size, shape[1])
+
+
+def dense_and_aligned(operation: str, x: ROCArray) -> ROCArray:
+    """x, or a copy, that kernels can read in vectors."""
+    storage.read(x)
+    return x if x._layout.contiguous and x._layout.aligned else evaluation.copy(x, operation)
+
+
+def _coding(form: Format, columns: int, group_size: int, parts: dict[str, ROCArray]) -> Coding:
+    span = CHUNK // form.groups_in_chunk(group_size)
+    if form.number == "table":
+        span = math.gcd(span, columns) if columns % 16 == 0 else 1
+    types_ = tuple((name, C_TYPES[part.dtype]) for name, part in parts.items())
+    return Coding(
+        form.name, form.number, form.bits, form.centre, span, form.integer_product, types_
+    )

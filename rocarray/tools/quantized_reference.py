@@ -1,0 +1,121 @@
+"""Random quantized weights, and what they stand for according to NumPy."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from rocarray.codegen.indexing import ceil_div
+from rocarray.codegen.quantized import SUPERGROUP
+from rocarray.core.array import ROCArray
+from rocarray.ir import dtypes
+from rocarray.nn.quantized.array import QuantizedArray
+from rocarray.nn.quantized.formats import FORMATS, NESTED_GROUP, Format
+from rocarray.nn.quantized.packing import pack
+from rocarray.tools.case import Data, Host
+
+_PAIRS = np.array([[0, 1], [0, 2], [0, 3], [1, 2], [1, 3], [2, 3]], np.uint8)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """A weight whose plain parts are drawn at random, so that its values are about 1 at most."""
+
+    format: str
+    shape: tuple[int, int]
+    group_size: int | None = None
+    #: Optional parts; any nested one brings the others.
+    extras: tuple[str, ...] = ()
+    scale_dtype: Any = None
+
+    @property
+    def form(self) -> Format:
+        return FORMATS[self.format]
+
+    @property
+    def group(self) -> int:
+        return self.form.checked_group_size("sample", self.group_size, self.shape[1])
+
+    def inputs(self) -> dict[str, Data]:
+        """What to draw for each plain part. `adjusted` then makes the draws valid."""
+        form, (rows, columns) = self.form, self.shape
+        wanted = form.parts(self.shape, self.group, self.extras)
+        half, subscaled = 1 << (form.bits - 1), "subscales" in wanted
+        low = -half if form.number == "signed" else 0
+        coded = (rows, 2 * ceil_div(columns, 4) if form.sparse else columns)
+        grouped = (rows, ceil_div(columns, self.group))
+        wide = (rows, ceil_div(columns, SUPERGROUP)) if subscaled else grouped
+        flat = ceil_div(rows * columns, self.group)
+        largest = {"float8": 448, "table": 1}.get(form.number, half) * (64 if subscaled else 1)
+        scale = 1 if form.integer_product else 1 / largest
+        scale_dtype = np.dtype(self.scale_dtype or wanted["scales"].dtypes[0])
+        known = {
+            "codes": Data(coded, dtypes.int8 if low else dtypes.uint8, low, low + 2 * half),
+            "positions": Data(coded, dtypes.uint8, 0, len(_PAIRS)),
+            "scales": Data((flat,) if form.number == "table" else wide, scale_dtype, -scale, scale),
+            "offsets": Data(wide, dtypes.float16, -half * scale, half * scale),
+            "zeros": Data(grouped, dtypes.int8, low, low + 2 * half),
+            "subscales": Data(grouped, dtypes.int8, -64, 64),
+            "suboffsets": Data(grouped, dtypes.int8, 0, 64),
+            "table": Data((16,), low=-1, high=1),
+            "nested_table": Data((256,), low=-1, high=1),
+            "nested_scales": Data((ceil_div(flat, NESTED_GROUP),), low=0, high=0.5),
+            "nested_offset": Data((1,), low=0.25, high=0.5),
+            "order": Data((columns,), dtypes.int32, 0, 1 << 30),
+        }
+        if "nested_scales" in wanted:
+            known["scales"] = Data((flat,), dtypes.uint8, 0, 256)
+        return {name: known[name] for name in wanted if name in known}
+
+    def adjusted(self, drawn: Sequence[Host]) -> list[Host]:
+        plain = dict(zip(self.inputs(), drawn, strict=True))
+        if "order" in plain:
+            plain["order"] = np.argsort(plain["order"]).astype(np.int32)
+        if "positions" in plain:
+            plain["positions"] = _PAIRS[plain["positions"][:, ::2]].reshape(plain["codes"].shape)
+        if self.form.number == "float8":  # two codes are NaN
+            plain["codes"] = plain["codes"] - (plain["codes"] % 128 == 127)
+        return list(plain.values())
+
+    def draw(self, rng: np.random.Generator) -> list[Host]:
+        return self.adjusted([data.draw(rng) for data in self.inputs().values()])
+
+    def packed(self, plain: Sequence[ROCArray]) -> QuantizedArray:
+        parts = dict(zip(self.inputs(), plain, strict=True))
+        return pack(self.format, self.shape, dtypes.float32, self.group_size, **parts)
+
+    def values(self, plain: Sequence[Host]) -> Host:
+        """The dense weight in double precision."""
+        form, (rows, columns) = self.form, self.shape
+        parts = dict(zip(self.inputs(), plain, strict=True))
+        codes, scales = parts["codes"], parts["scales"]
+        if form.number == "table":
+            groups = np.arange(rows * columns).reshape(rows, columns) // self.group
+            if "nested_scales" in parts:
+                nested = parts["nested_scales"].repeat(NESTED_GROUP)[: scales.size]
+                scales = parts["nested_table"][scales] * nested + parts["nested_offset"]
+            return np.asarray(parts["table"].astype(np.float64)[codes] * scales[groups])
+
+        def spread(name: str, absent: float, size: int = self.group) -> Any:
+            if name not in parts:
+                return absent
+            return parts[name].astype(np.float64)[:, np.arange(columns) // size]
+
+        if form.number == "float8":
+            codes = codes.view(ml_dtypes.float8_e4m3fn)
+        numbers = codes.astype(np.float64) - form.centre
+        if form.sparse:
+            kept, numbers = numbers, np.zeros((rows, 2 * codes.shape[1]))
+            places = np.arange(codes.shape[1]) // 2 * 4 + parts["positions"]
+            np.put_along_axis(numbers, places, kept, axis=1)
+        wide = SUPERGROUP if "subscales" in parts else self.group
+        scale = spread("scales", 1, wide) * spread("subscales", 1)
+        offset = spread("offsets", 0, wide) * spread("suboffsets", 1)
+        stored = scale * (numbers[:, :columns] - spread("zeros", 0)) + offset
+        if "order" in parts:
+            stored = stored[:, np.argsort(parts["order"])]
+        return np.asarray(stored / 127 if form.integer_product else stored)
