@@ -57,6 +57,10 @@ def test_a_group_of_heads_that_four_does_not_divide(device):
     check(nn, [17, 3], heads=14, dim=40, page_size=16, dtype=xp.bfloat16)
 
 
+def test_halves_on_tiles_with_more_heads_than_a_tile_has_rows(device):
+    check(nn, [0, 1, 150], heads=36, dim=40, dtype=xp.bfloat16)
+
+
 def test_the_plain_twin():
     with xp.Device("cpu"):
         check(plain_paged, [0, 1, 12])
@@ -66,7 +70,8 @@ def test_the_plain_twin():
 @pytest.mark.parametrize("name", ["cpu", "cpu:gfx942", "cpu:gfx1100", "cpu:gfx1201"])
 def test_any_head_size(name):
     with xp.Device(name):
-        for dim, dtype in [(1, xp.float64), (7, xp.float16), (257, xp.float32), (512, xp.bfloat16)]:
+        sizes = (1, xp.float64), (7, xp.float16), (128, xp.float16), (257, xp.float32)
+        for dim, dtype in (*sizes, (512, xp.bfloat16)):
             check(nn, [2, 130], heads=3, kv_heads=1, dim=dim, page_size=1, dtype=dtype)
 
 
@@ -122,6 +127,17 @@ def test_a_bad_page_or_length_is_an_error_and_changes_nothing(device, page, leng
         nn.append_to_pages(q[:, :2], q[:, :2], *caches, table, lengths)
     assert_same(caches[0], k)
     assert_same(caches[1], v)
+
+
+def test_a_graph_on_tiles_passes_over_a_bad_page(device):
+    hosts, _ = problem([3, 7], dim=40, dtype=xp.bfloat16)
+    hosts[3][1, 1] = 2**31 - 1
+    arrays = list(map(xp.asarray, hosts))
+    with xp.Graph() as graph:
+        nn.paged_attention(*arrays)
+    graph.launch()
+    with pytest.raises(IndexError, match="in a graph: index 2147483647 is out of bounds"):
+        xp.synchronize()
 
 
 def test_a_graph_decodes_and_reports_a_bad_page_at_the_next_synchronization(device):

@@ -228,6 +228,21 @@ def test_a_bad_index_in_a_graph_is_raised_by_the_next_synchronization(own):
     assert_same(chosen, [4.0])
 
 
+def test_a_graph_checks_many_indices_with_few_downloads(own):
+    x, good, last = xp.arange(5.0), xp.asarray([1]), xp.asarray([1])
+    with xp.Graph() as graph:
+        for index in [good] * 400 + [last]:
+            x[index]
+    with xp.profile() as seen:
+        graph.launch()
+        own.synchronize()
+    assert len(seen.transfers) == 2
+    last[0] = -6
+    graph.launch()
+    with pytest.raises(IndexError, match="in a graph: index -6 is out of bounds"):
+        own.synchronize()
+
+
 def test_random_numbers_are_not_frozen_into_a_graph():
     with pytest.raises(RuntimeError, match="same numbers at every launch"), xp.Graph():
         xp.random.rand(3)

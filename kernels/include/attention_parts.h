@@ -38,6 +38,7 @@ template <class T, class Index> struct Matrix {
   T* corner;
   Index pitch;
   int rows, columns;
+  template <class P, int THREADS> using StagerOf = Stager<P, THREADS, true>;
 
   RA_DEVICE T* at(int row, int column) const { return corner + (row * pitch + column); }
 };
@@ -152,13 +153,13 @@ template <class B, int NUMBER> class Resident {
 
 // The rows of a matrix that pass by. For each step: `fetch` once no wave reads the last step's,
 // other work, `arrive`, and then the products. Slices are instead staged as they are needed.
-template <class B, int NUMBER> class Passing {
+template <class B, int NUMBER, class From = Input<B>> class Passing {
   using Tiles = typename B::Tiles;
   using Right = typename Tiles::Right;
   using Rows = Panel<typename B::T, B::STEP, B::HEAD>;
 
  public:
-  RA_DEVICE explicit Passing(const Input<B>& matrix) : matrix(matrix) {}
+  RA_DEVICE explicit Passing(const From& matrix) : matrix(matrix) {}
 
   RA_DEVICE void fetch(int row) {
     if constexpr (!B::SLICED) {
@@ -212,8 +213,8 @@ template <class B, int NUMBER> class Passing {
   }
 
  private:
-  const Input<B> matrix;
-  Stager<Rows, B::THREADS, true> stager;
+  const From matrix;
+  typename From::template StagerOf<Rows, B::THREADS> stager;
 
   static RA_DEVICE Rows& panel() {
     __shared__ Rows shared;

@@ -42,9 +42,10 @@ RA_DEVICE f32 share_of(f32 total) { return total == 0 ? 0 : 1 / total; }
 
 // The rows from `top` on and the slice at `column`, over `span` keys from `first` on. `span` is a
 // multiple of STEP, and `first` counts from the first key that the block sees.
-template <class B, class Out, class S>
-RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, Input<B> q, Input<B> k,
-                      Input<B> v, S sight, f32 scale, int top, int column, int first, int span) {
+// If PRECISE, what rounding takes from the weights is weighed too, at half as much work again.
+template <class B, class Out, bool PRECISE = false, class Rows, class S>
+RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, Input<B> q, Rows k, Rows v,
+                      S sight, f32 scale, int top, int column, int first, int span) {
   using Sums = typename B::Sums;
   using PerRow = Pack<f32, Sums::ROWS>;
   const int row = top + B::wave_row();
@@ -52,8 +53,8 @@ RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, Input<B> q, 
   k.rows = v.rows = begin + lesser(end - begin, span);
 
   const Resident<B, 0> queries(q, top);
-  Passing<B, 0> keys(k);
-  Passing<B, 1> values(v);
+  Passing<B, 0, Rows> keys(k);
+  Passing<B, 1, Rows> values(v);
   typename B::Result result = {};
   PerRow most[B::DOWN], total[B::DOWN] = {}, factor[B::DOWN];
   RA_UNROLL for (PerRow& each : most) each = splat<Sums::ROWS>(-infinity<f32>());
@@ -101,6 +102,13 @@ RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, Input<B> q, 
       RA_UNROLL for (int i = 0; i < Sums::ROWS; ++i) total[down][i] += weights[i];
     }
     values.weigh(result, scores, key, column);
+    if constexpr (PRECISE) {
+      for_elements(scores, [&](int down, int across, int i, int j) {
+        f32& score = scores[down][across](i, j);
+        score -= widen(cast<typename B::T>(score));
+      });
+      values.weigh(result, scores, key, column);
+    }
   }
   // The last fetch, which is empty, must land before the block ends.
   await_rounds<0>();

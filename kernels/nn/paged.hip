@@ -3,11 +3,10 @@
 // Work:   a wave takes a stretch of one sequence for up to four query heads that share their keys.
 //         Its teams each keep an online softmax over every few tokens. A second launch merges the
 //         stretches in order. The grid depends on shapes alone, so a graph can replay it.
-// Faults: a bad page number (record 0) or length (record 1) is never followed. It is recorded as
-//         ops/index_faults.py describes.
-// Limit:  memory bandwidth. With so few queries a key, matrix instructions would not help.
+// Limit:  arithmetic. Halves go to paged_tiles.hip instead, where their layout allows.
 
 #include "exponentials.h"
+#include "pages.h"
 #include "wave.h"
 
 #if RA_HOST
@@ -18,46 +17,16 @@ namespace ra::paged {
 RA_DEVICE f32 multiply_add(f32 a, f32 b, f32 sum) { return ::fmaf(a, b, sum); }
 RA_DEVICE f64 multiply_add(f64 a, f64 b, f64 sum) { return a * b + sum; }
 
-struct Place { i64 page; i32 slot; };
-
-// The block table and the lengths, both dense. `capacity` is the tokens that a row's pages hold.
-template <class Page, class Length> struct Table {
-  const Page* numbers;
-  const Length* lengths;
-  i64* faults;
-  i64 pages;
-  i32 columns, page_size, capacity;
-  u32 magic, shift;
-
-  RA_DEVICE void record(int which, i64 index) const {
-    faults[0] = faults[1 + 2 * which] = 1;
-    faults[2 + 2 * which] = index;
-  }
-
-  // The sequence's length, or -1 if it is negative or leaves no room for `more` tokens.
-  RA_DEVICE i32 length(i64 sequence, i64 more) const {
-    const i64 given = lengths[sequence];
-    if (given >= 0 && given <= capacity - more) return i32(given);
-    record(1, given < 0 ? given : i64(u64(given) + more - 1));
-    return -1;
-  }
-
-  RA_DEVICE Place find(i64 sequence, i32 token) const {
-    const i32 column = quotient(token, magic, shift);
-    return {numbers[sequence * columns + column], token - column * page_size};
-  }
-
-  RA_DEVICE bool holds(Place place) const { return u64(place.page) < u64(pages); }
-};
-
-template <class T> struct Cache {
-  T* first;
-  i64 page_stride, slot_stride, head_stride, stride;
-
-  RA_DEVICE T* row(Place place, i32 head) const {
-    return first + place.page * page_stride + place.slot * slot_stride + head * head_stride;
-  }
-};
+// Records the faults that attention passes over, in a launch of its own. So the host can raise an
+// error without waiting for the attention.
+template <int THREADS, class Table> RA_DEVICE void check(const Table& table, i64 batch) {
+  const i64 columns = greater(table.columns, 1);
+  for_each<THREADS>(batch * columns, [&](i64 item) {
+    if (item % columns * table.page_size >= table.checked_length(item / columns, 0)) return;
+    const Place place{table.numbers[item], 0};
+    if (!table.holds(place)) table.record(0, place.page);
+  });
+}
 
 // A stretch leaves, for each head, `dim` weighted sums, its greatest score and its sum of weights.
 // The grid is (sequence and run of GROUP heads, stretch). LANES threads share a token.
@@ -95,7 +64,6 @@ RA_DEVICE void attend(Wide<T>* partials, const T* q, const Cache<const T>& keys,
     most[g] = lowest<Real>();
   }
 
-  Place suspect = {};
   RA_NO_UNROLL for (i32 first = begin; first < end; first += STEP) {
     Place places[UNROLL];
     RA_UNROLL for (int u = 0; u < UNROLL; ++u)
@@ -103,7 +71,6 @@ RA_DEVICE void attend(Wide<T>* partials, const T* q, const Cache<const T>& keys,
     bool live[UNROLL];
     Pack<Pack<T, WIDTH>, PACKS> key[UNROLL], value[UNROLL];
     RA_UNROLL for (int u = 0; u < UNROLL; ++u) {
-      if (!table.holds(places[u])) suspect.page = places[u].page;
       live[u] = first + u * TEAMS + team < end && table.holds(places[u]);
       key[u] = load(keys.row(places[u], kv_head), keys.stride, live[u]);
       value[u] = load(values.row(places[u], kv_head), values.stride, live[u]);
@@ -135,7 +102,6 @@ RA_DEVICE void attend(Wide<T>* partials, const T* q, const Cache<const T>& keys,
       }
     }
   }
-  if (begin < end && !table.holds(suspect)) table.record(0, suspect.page);
 
   RA_UNROLL for (int g = 0; g < GROUP; ++g) {
     Real greatest = most[g];
@@ -189,7 +155,7 @@ RA_DEVICE void append(const Cache<Item>& keys, const Cache<Item>& values, const 
                       i32 heads, i32 dim) {
   if (!writes) {
     return for_each<THREADS>(batch * tokens, [&](i64 item) {
-      const i32 length = table.length(item / tokens, tokens);
+      const i32 length = table.checked_length(item / tokens, tokens);
       if (length < 0) return;
       const Place place = table.find(item / tokens, length + item % tokens);
       if (!table.holds(place)) table.record(0, place.page);

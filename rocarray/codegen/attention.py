@@ -105,14 +105,17 @@ def plan_forward(target: Target, problem: Problem) -> ForwardPlan:
     attend = _launch(target, problem, which, blocking, places, result, {}, constants)
     if splits == 1:
         return ForwardPlan(attend, 1, None)
-    kernel = _join_kernel(q.dtype, target.block_threads(_JOIN_THREADS))
-    join = Launch(
+    return ForwardPlan(attend, splits, plan_join(target, q.dtype, splits, rows, columns))
+
+
+def plan_join(target: Target, dtype: DType, splits: int, rows: int, columns: int) -> Launch:
+    kernel = _join_kernel(dtype, target.block_threads(_JOIN_THREADS))
+    return Launch(
         kernel,
         (indexing.grid_size(target, ceil_div(rows * columns, kernel.threads)), 1, 1),
         {"splits": splits, "rows": rows, "columns": columns},
-        rows * columns * (4 * splits + q.dtype.itemsize),
+        rows * columns * (4 * splits + dtype.itemsize),
     )
-    return ForwardPlan(attend, splits, join)
 
 
 def plan_backward(target: Target, problem: Problem, grad_out: Layout) -> tuple[Launch, Launch]:

@@ -1,6 +1,7 @@
 """How attention's kernels share out their work on each target.
 
-The shapes are chosen to fit each chip's registers and shared memory; none has been timed.
+NVIDIA's shapes are the fastest of those timed on an H100. AMD's are chosen to fit each chip's
+registers and shared memory, and have not been timed.
 """
 
 from __future__ import annotations
@@ -54,9 +55,9 @@ _TUNED = {
         "keys": ((8, 1, 32, 2), (4, 1, 32, 0)),
     },
     "mma_sync": {
-        "forward": ((4, 2, 64, 0), (4, 2, 32, 0)),
-        "queries": ((4, 2, 32, 2), (4, 1, 64, 2)),
-        "keys": ((4, 1, 64, 2), (4, 1, 32, 1)),
+        "forward": ((4, 2, 64, 0), (4, 1, 64, 1)),
+        "queries": ((4, 2, 64, 1), (4, 1, 64, 2)),
+        "keys": ((4, 2, 32, 0), (4, 1, 32, 1)),
     },
 }
 

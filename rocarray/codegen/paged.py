@@ -1,10 +1,12 @@
-"""Planning nn/paged.hip."""
+"""Planning nn/paged.hip and nn/paged_tiles.hip."""
 
 from __future__ import annotations
 
 import functools
 from typing import NamedTuple
 
+from rocarray.codegen.attention import plan_join
+from rocarray.codegen.attention_blocking import Blocking, uses_matrix_instructions
 from rocarray.codegen.indexing import (
     Operand,
     can_vectorize,
@@ -30,6 +32,10 @@ _FAMILY = "nn/paged.hip"
 _ENOUGH_WAVES = 4096
 _LEAST_STRETCH = 64
 _MOST_STRETCHES = 128
+#: Waves that use tiles take more shared memory, so fewer fill a GPU.
+_ENOUGH_TILE_WAVES = 1024
+_TILE_ROWS = 16
+_WIDEST_TILE_HEAD = 128
 _STRIDES = ("page", "slot", "head", "column")
 _SHARED_PARAMS = ", ".join(
     [
@@ -70,9 +76,49 @@ class Pages(NamedTuple):
 class AttendPlan(NamedTuple):
     #: It is given partials, q, scale, k_cache, v_cache, the table, the lengths and the faults.
     attend: Launch
-    #: It is given out and partials.
+    #: It is given out, and then the partials' address plus each of `merge_offsets`.
     merge: Launch
+    merge_offsets: tuple[int, ...]
     partial_bytes: int
+
+
+def plan_check(target: Target, pages: Pages) -> Launch:
+    """It is given the caches, the table, the lengths and the faults."""
+    threads, batch = target.block_threads(256), pages.table.shape[0]
+    return Launch(
+        _check(pages.integers, threads),
+        (grid_size(target, ceil_div(max(pages.table.size, batch), threads)), 1, 1),
+        {**pages.constants(), "batch": batch},
+        pages.table.nbytes + pages.lengths.nbytes,
+    )
+
+
+def _stretches(pages: Pages, enough: int) -> int:
+    return max(1, min(enough, pages.capacity // _LEAST_STRETCH, _MOST_STRETCHES))
+
+
+def _cache_bytes(q: Layout, pages: Pages) -> int:
+    return 2 * q.shape[0] * pages.capacity * pages.keys.shape[2] * q.shape[2] * q.dtype.itemsize
+
+
+def _plan_tiles(target: Target, q: Layout, pages: Pages) -> AttendPlan:
+    (batch, heads, dim), kv_heads = q.shape, pages.keys.shape[2]
+    rows, group = batch * heads, heads // kv_heads
+    items = batch * kv_heads * ceil_div(group, _TILE_ROWS)
+    stretches = _stretches(pages, ceil_div(_ENOUGH_TILE_WAVES, items))
+    # AMD stages through registers, and gfx11's operands take twice the room.
+    step, held = 32 if target.matrix == "mma_sync" else 16, int(target.matrix != "rdna3")
+    blocking = Blocking(max(64, next_power_of_two(dim)), False, 1, 1, step, held)
+    attend = Launch(
+        _attend_tiles(q.dtype, pages.integers, blocking, target.wave),
+        (items, stretches, 1),
+        {**pages.constants(), "group": group, "heads": rows},
+        _cache_bytes(q, pages),
+    )
+    # The spans' results, their lse, and the lse that the join writes too.
+    part_lse, lse = 4 * stretches * rows * dim, 4 * stretches * rows * (dim + 1)
+    join = plan_join(target, q.dtype, stretches, rows, dim)
+    return AttendPlan(attend, join, (lse, 0, part_lse), lse + 4 * rows)
 
 
 def plan_attend(target: Target, q: Layout, pages: Pages) -> AttendPlan:
@@ -83,6 +129,14 @@ def plan_attend(target: Target, q: Layout, pages: Pages) -> AttendPlan:
     width = VECTOR_BYTES // dtype.itemsize
     if dim % width or not all(_has_packs(target, x, width) for x in (q, pages.keys, pages.values)):
         width = 1
+    # Their offsets in q and the partial results are 32-bit.
+    if (
+        width > 1
+        and uses_matrix_instructions(target, dtype)
+        and dim <= _WIDEST_TILE_HEAD
+        and q.size < 2**28
+    ):
+        return _plan_tiles(target, q, pages)
     threads = target.block_threads(target.wave)
     row_packs = next_power_of_two(ceil_div(dim, width))
     lanes = min(threads, row_packs)
@@ -93,14 +147,13 @@ def plan_attend(target: Target, q: Layout, pages: Pages) -> AttendPlan:
     unroll = 4 if packs == 1 else 2
 
     items = batch * kv_heads * ceil_div(group, members)
-    enough = ceil_div(64 if target.serial else _ENOUGH_WAVES, items)
-    stretches = max(1, min(enough, pages.capacity // _LEAST_STRETCH, _MOST_STRETCHES))
+    stretches = _stretches(pages, ceil_div(64 if target.serial else _ENOUGH_WAVES, items))
     partial_bytes = batch * heads * stretches * (dim + 2) * dtypes.widened(dtype).itemsize
     attend = Launch(
         _attend(dtype, pages.integers, (threads, lanes, width, packs, members, unroll)),
         (items, stretches, 1),
         {**pages.constants(), "group": group},
-        2 * batch * pages.capacity * kv_heads * dim * dtype.itemsize,
+        _cache_bytes(q, pages),
     )
     threads = target.block_threads(128)
     merge = Launch(
@@ -109,7 +162,7 @@ def plan_attend(target: Target, q: Layout, pages: Pages) -> AttendPlan:
         {"size": q.size, "stretches": stretches, "dim": dim},
         partial_bytes + q.nbytes,
     )
-    return AttendPlan(attend, merge, partial_bytes)
+    return AttendPlan(attend, merge, (0,), partial_bytes)
 
 
 def plan_append(target: Target, k: Layout, pages: Pages) -> Launch:
@@ -161,6 +214,39 @@ def _attend(dtype: DType, integers: tuple[str, str], shape: tuple[int, ...]) -> 
         threads=threads,
         cooperative=threads > 1,
         expects=frozenset({"wide_loads"} if width > 1 else ()),
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _attend_tiles(dtype: DType, integers: tuple[str, str], blocking: Blocking, wave: int) -> Kernel:
+    item = C_TYPES[dtype]
+    params, structs = _pages_source(f"const {item}", integers)
+    block = f"attention::Blocking<{item}, i32, {', '.join(map(str, blocking)).lower()}>"
+    return Kernel(
+        name=f"paged_attention_{item}",
+        family="nn/paged_tiles.hip",
+        params=parse_params(
+            f"f32* partials, const {item}* q, f32 scale, {params}, i32 group, i32 heads"
+        ),
+        body=(
+            f"{structs}  paged::attend_tiles<{block}>(\n"
+            "      partials, q, keys, values, table, scale, kv_heads, group, dim, heads);"
+        ),
+        threads=wave,
+        cooperative=True,
+        expects=frozenset({"wide_loads", "matrix"}),
+    )
+
+
+@functools.lru_cache(maxsize=16)
+def _check(integers: tuple[str, str], threads: int) -> Kernel:
+    params, structs = _pages_source("const u8", integers)
+    return Kernel(
+        name="check_pages",
+        family=_FAMILY,
+        params=parse_params(f"{params}, i64 batch"),
+        body=f"{structs}  paged::check<{threads}>(table, batch);",
+        threads=threads,
     )
 
 

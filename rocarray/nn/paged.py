@@ -7,7 +7,15 @@ from __future__ import annotations
 
 import math
 
-from rocarray.codegen.paged import MAX_DIM, MAX_HEADS, MAX_TOKENS, Pages, plan_append, plan_attend
+from rocarray.codegen.paged import (
+    MAX_DIM,
+    MAX_HEADS,
+    MAX_TOKENS,
+    Pages,
+    plan_append,
+    plan_attend,
+    plan_check,
+)
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import scalar_packer
@@ -39,7 +47,7 @@ def paged_attention(
     ignored, and an empty sequence gives zeros. `scale` is 1 / sqrt(dim) by default.
 
     A page number outside the cache, or a length outside the table, raises IndexError. So the call
-    waits for the device, except in a graph, where the next synchronization raises.
+    waits for earlier work, though not for its own. In a graph the next synchronization raises.
     """
     operation = "paged_attention"
     q, k_cache, v_cache, table, lengths = as_arrays(
@@ -74,16 +82,17 @@ def paged_attention(
     found = device.plans.get(key)
     if found is None:
         plan = plan_attend(device.target, q._layout, pages)
-        starts = device.prepare(plan.attend), device.prepare(plan.merge)
-        found = device.remember(key, (*starts, plan.partial_bytes))
-    attend, merge, partial_bytes = found
+        launches = plan_check(device.target, pages), plan.attend, plan.merge
+        found = device.remember(key, (*map(device.prepare, launches), plan))
+    check, attend, merge, plan = found
     query, *addresses = storage.read_all([q, k_cache, v_cache, table, lengths])
-    partials = storage.scratch(operation, device, partial_bytes)
-    record = index_faults.new_record(operation, device, 2)
+    partials = storage.scratch(operation, device, plan.partial_bytes)
     (factor,) = scalar_packer(dtypes.widened(q.dtype))(factor)
-    attend(partials.address, query, factor, *addresses, record._address)
-    merge(out._address, partials.address)
+    record = index_faults.new_record(operation, device, 2)
+    check(*addresses, record._address)
     _raise_if_faulted(operation, record, pages)
+    attend(partials.address, query, factor, *addresses, record._address)
+    merge(out._address, *(partials.address + offset for offset in plan.merge_offsets))
     return out
 
 

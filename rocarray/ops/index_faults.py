@@ -15,10 +15,12 @@ from rocarray.core.terms import Lowered, Scalar, lower
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ops.trees import select
+from rocarray.runtime.blocks import Capture
 from rocarray.runtime.device import Device
 
 #: For each array of indices: the axis, its size, and the indices' dtype.
 Bounds = Sequence[tuple[int, int, DType]]
+_LEDGER_WORDS = 1024
 
 
 def out_of_bounds(index: int, axis: int, extent: int) -> str:
@@ -31,10 +33,55 @@ def _zero() -> Lowered:
     return lower("indexing", Scalar(0, dtypes.int64))
 
 
-def new_record(operation: str, device: Device, arrays: int) -> ROCArray:
-    record = storage.new_array(operation, device, dtypes.int64, (1 + 2 * arrays,))
+class _Ledger:
+    """The records of many calls in one graph, which cost two launches and one download together."""
+
+    def __init__(self, operation: str, device: Device, capture: Capture) -> None:
+        self.live = _zeros(operation, device, _LEDGER_WORDS)
+        self.used = 0
+        #: For each record: its first word, the operation and the bounds.
+        self.calls: list[tuple[int, str, Bounds]] = []
+        # A copy outside the graph's own memory, so that a later launch does not wipe a finding.
+        queue = device.pool.current.queue
+        graph_arena, queue.arena = queue.arena, queue.own_arena
+        try:
+            self._kept = storage.new_array(operation, device, dtypes.int64, self.live.shape)
+        finally:
+            queue.arena = graph_arena
+        capture.endings.append(self._keep)
+        capture.setups.append(self._clear)
+        capture.checks.append(self._check)
+
+    def _keep(self) -> None:
+        evaluation.store("indexing", self._kept, select(self.live, self.live, self._kept))
+
+    def _clear(self) -> None:
+        evaluation.store("indexing", self._kept, Scalar(0, dtypes.int64))
+
+    def _check(self) -> None:
+        words, device = self._kept.get(), self._kept.device
+        if words.any():
+            self._clear()
+            device.backend.queues.finish_stream(device.stream)
+            for first, operation, bounds in self.calls:
+                _raise_for(f"{operation}, in a graph", words[first:].tolist(), bounds)
+
+
+def _zeros(operation: str, device: Device, words: int) -> ROCArray:
+    record = storage.new_array(operation, device, dtypes.int64, (words,))
     evaluation.store_job(operation, device, _zero(), record._layout).runner()(record._address, 0)
     return record
+
+
+def new_record(operation: str, device: Device, arrays: int) -> ROCArray:
+    words, capture = 1 + 2 * arrays, device.pool.current.queue.capture
+    if capture is None:
+        return _zeros(operation, device, words)
+    if not capture.ledgers or capture.ledgers[-1].used + words > _LEDGER_WORDS:
+        capture.ledgers.append(_Ledger(operation, device, capture))
+    ledger: _Ledger = capture.ledgers[-1]
+    ledger.used += words
+    return storage.view(ledger.live, (words,), (1,), ledger.used - words)
 
 
 def raise_if_faulted(operation: str, record: ROCArray, bounds: Bounds) -> None:
@@ -42,30 +89,13 @@ def raise_if_faulted(operation: str, record: ROCArray, bounds: Bounds) -> None:
 
     In a graph nothing can wait, so the next synchronization after a launch raises instead.
     """
-    queue = record.device.pool.current.queue
-    if queue.capture is None:
+    capture = record.device.pool.current.queue.capture
+    if capture is None:
         _raise_for(operation, record.get().tolist(), bounds)
         return
-    # A record outside the graph's own memory, so that a later launch does not wipe a finding.
-    graph_arena, queue.arena = queue.arena, queue.own_arena
-    try:
-        kept = storage.new_array(operation, record.device, record.dtype, record.shape)
-    finally:
-        queue.arena = graph_arena
-    evaluation.store(operation, kept, select(record, record, kept))
-
-    def clear() -> None:
-        evaluation.store(operation, kept, Scalar(0, kept.dtype))
-
-    def check() -> None:
-        words = kept.get().tolist()
-        if words[0]:
-            clear()
-            kept.device.backend.queues.finish_stream(kept.device.stream)
-            _raise_for(f"{operation}, in a graph", words, bounds)
-
-    queue.capture.setups.append(clear)
-    queue.capture.checks.append(check)
+    ledger = next(each for each in capture.ledgers if each.live._buffer is record._buffer)
+    first = (record._address - ledger.live._address) // record.itemsize
+    ledger.calls.append((first, operation, bounds))
 
 
 def _raise_for(operation: str, words: list[int], bounds: Bounds) -> None:

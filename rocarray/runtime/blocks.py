@@ -137,6 +137,10 @@ class Capture:
         self.work: list[Callable[[], object]] = []
         self.nbytes = 0
         self.uses_handle = False
+        #: Where its kernels flag bad indices; see ops/index_faults.py.
+        self.ledgers: list[Any] = []
+        #: What queues the graph's last work.
+        self.endings: list[Callable[[], None]] = []
         #: What must run once, between the capture and the first launch.
         self.setups: list[Callable[[], None]] = []
         #: What raises the errors that its kernels have flagged, after a launch has finished.

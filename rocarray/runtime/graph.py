@@ -89,13 +89,18 @@ class Graph:
             capture.buffers.clear()
             capture.work.clear()
             capture.checks.clear()
+            capture.ledgers.clear()
             for handle in handles:
                 queues.destroy_graph(handle)
 
         weakref.finalize(self, device.pool.retire, destroy).atexit = False
+        previous, device.pool.current.queue = device.pool.current.queue, queue
         try:
             device.flush(queue, everything=True)
+            while capture.endings:
+                capture.endings.pop()()
         finally:
+            device.pool.current.queue = previous
             queue.capture, queue.arena = None, queue.own_arena
             arena.capturing = queue.own_arena.capturing = False
             self._handle = queues.end_capture(queue.handle)

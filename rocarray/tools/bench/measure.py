@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import random
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -15,7 +16,7 @@ from rocarray.tools.bench.libraries import Library, ours
 from rocarray.tools.bench.workloads import Workload
 from rocarray.tools.case import Host, as_tuple
 
-_ROUNDS = 7
+_ROUNDS = 9
 #: Each round of each library lasts about this long, so that the one wait at its end hardly counts.
 _ROUND_SECONDS = 0.015
 #: A call that takes longer than this is timed in fewer rounds.
@@ -57,9 +58,11 @@ class Timer:
 
 
 def _medians(timers: dict[str, Timer]) -> dict[str, float]:
-    """The libraries take turns, so that a GPU that warms up or throttles treats them alike."""
+    """The libraries take turns, in shuffled order: a GPU that throttles is fastest after a rest."""
+    order, shuffle = list(timers.values()), random.Random(0).shuffle
     for _ in range(_ROUNDS):
-        for timer in timers.values():
+        shuffle(order)
+        for timer in order:
             timer.sample()
     return {name: timer.median for name, timer in timers.items()}
 
