@@ -71,6 +71,20 @@ def test_a_value_that_an_event_passed_over_is_safe_on_another_stream():
     assert int(later) == 10_000
 
 
+def test_an_event_on_a_blocking_stream_passes_over_the_default_streams_values():
+    blocking, other = xp.Stream(), xp.Stream(non_blocking=True)
+    x = xp.asarray(np.arange(100))
+    doubled = x * 2
+    other.wait_event(blocking.record())
+    keep_busy()
+    later = xp.sum(doubled + 1)
+    del doubled
+    with other:
+        x[...] = 0
+        other.synchronize()
+    assert int(later) == 10_000
+
+
 def test_a_value_that_a_download_passed_over_is_safe_from_another_stream():
     first, second = streams()
     with first:

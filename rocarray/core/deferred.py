@@ -57,6 +57,8 @@ class _Backlog:
                         _store(node, will_wait=True)
                     else:
                         node.overdue = True
+                elif queue and queue.may_follow(node.queue):
+                    node.overdue = True
 
     def relieve(self, urgent: bool) -> None:
         """Before the pool grows: store the values that keep more memory alive than they take."""
@@ -209,7 +211,7 @@ def note_wait(device: Device) -> None:
         queue = device.pool.current.queue
         with blocks.lock:
             for node in _backlog(device).named():
-                node.overdue |= node.queue is queue
+                node.overdue |= queue.may_follow(node.queue)
 
 
 def run(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float], address: int) -> None:

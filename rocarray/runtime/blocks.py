@@ -150,13 +150,19 @@ class Capture:
 class Queue:
     """A stream, as launches and the pool see it."""
 
-    __slots__ = ("__weakref__", "arena", "capture", "handle", "own_arena")
+    __slots__ = ("__weakref__", "arena", "blocking", "capture", "handle", "own_arena")
 
-    def __init__(self, arena: Arena) -> None:
+    def __init__(self, arena: Arena, *, blocking: bool = True) -> None:
         self.handle = arena.stream
+        #: Whether it and the default stream wait for each other.
+        self.blocking = blocking
         #: Where new arrays come from: its own arena, or during a capture the graph's.
         self.arena = self.own_arena = arena
         self.capture: Capture | None = None
+
+    def may_follow(self, other: Queue) -> bool:
+        """Whether its work may wait for `other`'s earlier work without any event."""
+        return self is other or (self.blocking and other.blocking)
 
 
 class CurrentQueue(threading.local):

@@ -157,7 +157,7 @@ class Device:
             arena.closed = True
             queues.destroy_stream(arena.stream)
 
-        queue = blocks.Queue(arena)
+        queue = blocks.Queue(arena, blocking=not non_blocking)
         weakref.finalize(queue, self.pool.retire, destroy).atexit = False
         return queue
 
