@@ -133,14 +133,15 @@ class Device:
 
     def report_faults(self) -> None:
         """Raise what the graphs that have finished by now have found, such as a bad index."""
-        if not self.checks:
+        if not self.checks or self.pool.capturing:
             return
         due, self.checks = self.checks, {}
         try:
-            for check, queue in list(due.items()):
-                if not self.pool.capturing and self.backend.queues.stream_is_done(queue.handle):
-                    del due[check]
-                    check()
+            # Asked first, because a check queues work of its own.
+            is_done = self.backend.queues.stream_is_done
+            for check in [check for check, queue in due.items() if is_done(queue.handle)]:
+                del due[check]
+                check()
         finally:
             self.checks.update(due)
 
