@@ -19,6 +19,8 @@ from rocarray.core import printing as _printing  # gives ROCArray its repr
 from rocarray.core.array import API_VERSIONS as _API_VERSIONS
 from rocarray.core.array import ROCArray
 from rocarray.core.evaluation import evaluate
+from rocarray.interop import einops as _einops  # registers with einops, if that is ever imported
+from rocarray.interop import numpy_protocols as _numpy_protocols  # answers `numpy.sum(x)`
 from rocarray.interop.dlpack import from_dlpack
 from rocarray.ir import dtypes as _dtypes
 from rocarray.ir.dtypes import bool_ as bool
@@ -37,16 +39,24 @@ from rocarray.ir.dtypes import (
     uint32,
     uint64,
 )
+from rocarray.ops import ufuncs as _ufuncs  # gives `add` its `at` and kin
+from rocarray.ops.aliases import *
+from rocarray.ops.arranging import *
+from rocarray.ops.attributes import *
 from rocarray.ops.contractions import *
 from rocarray.ops.creation import *
 from rocarray.ops.data_types import *
+from rocarray.ops.diagonals import *
 from rocarray.ops.elementwise import *
 from rocarray.ops.gathering import *
 from rocarray.ops.inspection import __array_namespace_info__
 from rocarray.ops.joining import *
 from rocarray.ops.masks import *
 from rocarray.ops.matmul import *
+from rocarray.ops.placing import *
+from rocarray.ops.ranges import *
 from rocarray.ops.reductions import *
+from rocarray.ops.rounding import *
 from rocarray.ops.scans import *
 from rocarray.ops.searching import *
 from rocarray.ops.selection import *

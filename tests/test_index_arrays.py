@@ -235,7 +235,7 @@ def test_a_selection_is_a_copy(device):
         (lambda x: x[[0], 4], IndexError, "index 4 is out of bounds for axis 1"),
         (lambda x: x[xp.asarray([0], device="cpu:gfx90a")], ValueError, "different devices"),
         (lambda x: x.__setitem__([0, 1], x), ValueError, r"\(3, 4\) does not broadcast"),
-        (lambda x: xp.take(x, [0]), ValueError, "needs an axis"),
+        (lambda x: xp.take(x, [0], mode="fold"), ValueError, "mode must be"),
         (lambda x: xp.take(x, [True], axis=0), TypeError, "must be integers, not bool"),
         (lambda x: xp.take_along_axis(x, [0]), ValueError, "same number of axes"),
         (lambda x: xp.take_along_axis(x, [[0], [0]]), ValueError, "do not broadcast"),

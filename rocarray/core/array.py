@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from rocarray.core.late import operations
+from rocarray.core.methods import Methods
 from rocarray.ir import dtypes
-from rocarray.ir.dtypes import DType, DTypeLike
+from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape
 from rocarray.runtime.blocks import Buffer
 from rocarray.runtime.device import Device, DeviceLike
@@ -54,7 +55,7 @@ def _unary(name: str) -> Callable[[ROCArray], ROCArray]:
     return apply
 
 
-class ROCArray:
+class ROCArray(Methods):
     """An n-dimensional array on a device. Make one with `asarray`, `zeros` and their kin.
 
     Slices, transposes and broadcasts are views, and share memory as NumPy's do.
@@ -69,7 +70,7 @@ class ROCArray:
     _device: Device
     _layout: Layout
 
-    #: Makes `ndarray + ROCArray` ours to compute. Dask's is 11.
+    #: Above NumPy's, and below Dask's 11: a mixed result is of the type with the higher one.
     __array_priority__ = 10
 
     def __init__(self, *_arguments: object, **_options: object) -> None:
@@ -118,17 +119,6 @@ class ROCArray:
         """A view with the last two axes swapped."""
         return self._apply("matrix_transpose")
 
-    def _apply(self, name: str, *arguments: object, **options: object) -> ROCArray:
-        result: ROCArray = operations[name](self, *arguments, **options)
-        return result
-
-    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> ROCArray:
-        return self._apply("astype", dtype, copy=copy)
-
-    def copy(self) -> ROCArray:
-        """A new row-major array with the same elements."""
-        return self._apply("copy")
-
     def to_device(self, device: DeviceLike, /, *, stream: Stream | None = None) -> ROCArray:
         """This array if it is on `device`, else a copy there, made on `stream` if one is given."""
         if stream is not None and not isinstance(stream, Stream):
@@ -141,15 +131,38 @@ class ROCArray:
         host: npt.NDArray[Any] = operations["download"](self)
         return host
 
-    def item(self) -> PythonScalar:
-        """The only element, as a Python number."""
+    #: What xarray and matplotlib call to fetch an array.
+    to_numpy = get
+
+    def item(self, *index: int | tuple[int, ...]) -> PythonScalar:
+        """The only element as a Python number; or the one at a row-major or a full index."""
+        if index:
+            (key,) = index if len(index) == 1 else (index,)
+            return (self[key] if isinstance(key, tuple) else self.flat[key]).item()
         if self.size != 1:
             raise ValueError(f"item: the array must have one element, not shape {self.shape}")
         value: PythonScalar = self.get().item()
         return value
 
     def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
         return self.get().tolist()
+
+    def tobytes(self, order: Literal["C", "F", "A"] = "C") -> bytes:
+        """The bytes of the elements, on the host."""
+        return self.ravel(order).get().tobytes()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return operations["array_ufunc"](ufunc, method, inputs, options)
+
+    def __array_function__(
+        self,
+        function: Callable[..., Any],
+        types: Collection[type],
+        arguments: tuple[Any, ...],
+        options: dict[str, Any],
+    ) -> Any:
+        return operations["array_function"](self, function, types, arguments, options)
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> npt.NDArray[Any]:
         if copy is False:
@@ -246,6 +259,9 @@ class ROCArray:
 
     def __str__(self) -> str:
         return str(operations["array_str"](self))
+
+    def _repr_html_(self) -> str:
+        return str(operations["array_html"](self))
 
     def __format__(self, spec: str) -> str:
         return (

@@ -35,14 +35,14 @@ def _frequencies(
 
 
 def fftfreq(
-    n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: DeviceLike = None
+    n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike = None
 ) -> ROCArray:
     """The frequency of each bin of `fft`, for `n` samples that lie `d` apart."""
     return _frequencies("fftfreq", n, d, dtype, device, half=False)
 
 
 def rfftfreq(
-    n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: DeviceLike = None
+    n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike = None
 ) -> ROCArray:
     """The frequency of each bin of `rfft`, for `n` samples that lie `d` apart."""
     return _frequencies("rfftfreq", n, d, dtype, device, half=True)
@@ -56,11 +56,11 @@ def _shifted(operation: str, given: ArrayLike, axes: Axes, sign: int) -> ROCArra
     return roll(x, tuple(sign * (x.shape[axis] // 2) for axis in chosen), axis=chosen)
 
 
-def fftshift(x: ArrayLike, /, *, axes: Axes = None) -> ROCArray:
+def fftshift(x: ArrayLike, /, axes: Axes = None) -> ROCArray:
     """A copy with frequency zero in the middle of the given axes, or of all."""
     return _shifted("fftshift", x, axes, 1)
 
 
-def ifftshift(x: ArrayLike, /, *, axes: Axes = None) -> ROCArray:
+def ifftshift(x: ArrayLike, /, axes: Axes = None) -> ROCArray:
     """The inverse of `fftshift`."""
     return _shifted("ifftshift", x, axes, -1)

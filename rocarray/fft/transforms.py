@@ -79,29 +79,27 @@ def _along_axis(
     return _along_axes(operation, kind, x, None if n is None else (n,), (axis,), norm)
 
 
-def fft(
-    x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward"
-) -> ROCArray:
+def fft(x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> ROCArray:
     """The discrete Fourier transform along `axis`, which is cut or padded with zeros to `n`."""
     return _along_axis("fft", "complex", x, n, axis, norm)
 
 
 def ifft(
-    x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward"
+    x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> ROCArray:
     """The inverse of `fft`."""
     return _along_axis("ifft", "complex", x, n, axis, norm)
 
 
 def rfft(
-    x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward"
+    x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> ROCArray:
     """The first `n // 2 + 1` bins of the `fft` of a real array."""
     return _along_axis("rfft", "from_real", x, n, axis, norm)
 
 
 def irfft(
-    x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward"
+    x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> ROCArray:
     """The inverse of `rfft`: `n` real points, by default `2 * (bins - 1)`.
 
@@ -111,14 +109,14 @@ def irfft(
 
 
 def hfft(
-    x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward"
+    x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> ROCArray:
     """The real `fft`, of `n` points, of a Hermitian signal whose first half is x."""
     return _along_axis("hfft", "to_real", x, n, axis, norm)
 
 
 def ihfft(
-    x: ArrayLike, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward"
+    x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> ROCArray:
     """The inverse of `hfft`: the first `n // 2 + 1` points of the `ifft` of a real array."""
     out = _along_axis("ihfft", "from_real", x, n, axis, norm)
@@ -127,7 +125,7 @@ def ihfft(
 
 
 def fftn(
-    x: ArrayLike, /, *, s: Integers = None, axes: Integers = None, norm: Norm = "backward"
+    x: ArrayLike, /, s: Integers = None, axes: Integers = None, norm: Norm = "backward"
 ) -> ROCArray:
     """`fft` along each of `axes`, with lengths `s`; -1 keeps an axis's length.
 
@@ -137,21 +135,21 @@ def fftn(
 
 
 def ifftn(
-    x: ArrayLike, /, *, s: Integers = None, axes: Integers = None, norm: Norm = "backward"
+    x: ArrayLike, /, s: Integers = None, axes: Integers = None, norm: Norm = "backward"
 ) -> ROCArray:
     """The inverse of `fftn`."""
     return _along_axes("ifftn", "complex", x, s, axes, norm)
 
 
 def rfftn(
-    x: ArrayLike, /, *, s: Integers = None, axes: Integers = None, norm: Norm = "backward"
+    x: ArrayLike, /, s: Integers = None, axes: Integers = None, norm: Norm = "backward"
 ) -> ROCArray:
     """`fftn` of a real array, with the last of `axes` halved as by `rfft`."""
     return _along_axes("rfftn", "from_real", x, s, axes, norm)
 
 
 def irfftn(
-    x: ArrayLike, /, *, s: Integers = None, axes: Integers = None, norm: Norm = "backward"
+    x: ArrayLike, /, s: Integers = None, axes: Integers = None, norm: Norm = "backward"
 ) -> ROCArray:
     """The inverse of `rfftn`. `s` gives the result's lengths."""
     return _along_axes("irfftn", "to_real", x, s, axes, norm)

@@ -8,9 +8,19 @@
 from numpy.linalg import LinAlgError
 
 from rocarray.linalg.factors import cholesky, det, inv, matrix_power, qr, slogdet, solve
-from rocarray.linalg.norms import matrix_norm, vector_norm
+from rocarray.linalg.norms import matrix_norm, norm, vector_norm
 from rocarray.linalg.products import cross, diagonal, outer, trace
-from rocarray.linalg.spectra import eig, eigh, eigvals, eigvalsh, matrix_rank, pinv, svd, svdvals
+from rocarray.linalg.spectra import (
+    eig,
+    eigh,
+    eigvals,
+    eigvalsh,
+    lstsq,
+    matrix_rank,
+    pinv,
+    svd,
+    svdvals,
+)
 from rocarray.ops.contractions import tensordot, vecdot
 from rocarray.ops.matmul import matmul
 from rocarray.ops.views import matrix_transpose
@@ -26,11 +36,13 @@ __all__ = [
     "eigvals",
     "eigvalsh",
     "inv",
+    "lstsq",
     "matmul",
     "matrix_norm",
     "matrix_power",
     "matrix_rank",
     "matrix_transpose",
+    "norm",
     "outer",
     "pinv",
     "qr",

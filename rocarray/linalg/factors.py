@@ -164,7 +164,7 @@ def slogdet(x: ArrayLike, /) -> SlogdetResult:
     )
 
 
-def qr(x: ArrayLike, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRResult:
+def qr(x: ArrayLike, /, mode: Literal["reduced", "complete"] = "reduced") -> QRResult:
     """Q with orthonormal columns and an upper triangular R, with Q @ R = x.
 
     For x of (..., M, N), Q has min(M, N) columns if `mode` is "reduced" and M if "complete".

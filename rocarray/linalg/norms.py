@@ -17,6 +17,7 @@ from rocarray.linalg.matrices import as_matrices, result_dtype
 from rocarray.linalg.spectra import singular_values
 from rocarray.ops.arguments import Axes, as_array, as_axes
 from rocarray.ops.trees import term
+from rocarray.ops.views import moveaxis
 
 _SQUARED = Formula("squared", "real_dot(x1, x1)", header="complex.h")
 _MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
@@ -93,3 +94,26 @@ def matrix_norm(
         outer = 1 if isinstance(order, str) else math.copysign(math.inf, order)
         out = _norm("matrix_norm", parts, (rows,), outer, dtype, False)
     return out[..., None, None] if keepdims else out
+
+
+def norm(
+    x: ArrayLike,
+    /,
+    ord: float | Literal["fro", "nuc"] | None = None,
+    axis: Axes = None,
+    keepdims: bool = False,
+) -> ROCArray:
+    """`vector_norm` over one axis, or `matrix_norm` over two.
+
+    With neither `ord` nor `axis`, the root of the sum of all the squares.
+    """
+    x = as_array("norm", x)
+    axes = as_axes("norm", axis, x.ndim)
+    if len(axes) not in (1, 2) and (ord is not None or axis is not None):
+        raise ValueError(f"norm: it takes one axis or two, not axes {axes} of shape {x.shape}")
+    if ord is not None and len(axes) == 2:
+        out = matrix_norm(moveaxis(x, axes, (-2, -1)), ord=ord, keepdims=keepdims)
+        return moveaxis(out, (-2, -1), axes) if keepdims else out
+    if isinstance(ord, str):
+        raise ValueError(f"norm: ord={ord!r} is for matrices; a vector's is a number")
+    return vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)

@@ -10,7 +10,8 @@ from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import broadcast_shapes
 from rocarray.linalg.matrices import as_matrices
 from rocarray.ops import reductions
-from rocarray.ops.arguments import as_arrays, as_axis, as_integer
+from rocarray.ops.arguments import as_arrays, as_axis
+from rocarray.ops.diagonals import diagonal_view
 from rocarray.ops.trees import term
 from rocarray.ops.views import moveaxis
 
@@ -55,11 +56,7 @@ def outer(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
 
 
 def _diagonal(operation: str, given: ArrayLike, offset: int) -> ROCArray:
-    x = as_matrices(operation, given)
-    shift = as_integer(operation, "offset", offset)
-    corner = x[..., max(-shift, 0) :, max(shift, 0) :]
-    *strides, down, across = corner._layout.strides
-    return storage.view(corner, (*x.shape[:-2], min(corner.shape[-2:])), (*strides, down + across))
+    return diagonal_view(operation, as_matrices(operation, given), offset, (-2, -1))
 
 
 def diagonal(x: ArrayLike, /, *, offset: int = 0) -> ROCArray:

@@ -7,7 +7,9 @@ infinity or on which the iteration fails.
 from __future__ import annotations
 
 import numbers
-from typing import NamedTuple
+from typing import Literal, NamedTuple, overload
+
+from numpy.linalg import LinAlgError
 
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
@@ -48,8 +50,12 @@ def _unscaled(operation: str, values: ROCArray, largest: ROCArray, dtype: DType)
     return evaluation.compute(operation, values.device, value, values.shape)
 
 
-def _eigh(operation: str, given: ArrayLike, *, vectors: bool) -> tuple[ROCArray, ...]:
+def _eigh(operation: str, given: ArrayLike, half: str, *, vectors: bool) -> tuple[ROCArray, ...]:
     x = as_matrices(operation, given, square=True)
+    if half not in ("L", "U"):
+        raise ValueError(f"{operation}: UPLO must be 'L' or 'U', not {half!r}")
+    if half == "U":
+        x = x.mT.conj() if dtypes.kind(x.dtype) == "c" else x.mT
     a, dtype, n = Matrices.of(operation, x).triangle(upper=False), result_dtype(x), x.shape[-1]
     if not x.size:
         return a.new(n, dtype=dtypes.real_of(dtype)), a.new(n, n, dtype=dtype)
@@ -61,17 +67,17 @@ def _eigh(operation: str, given: ArrayLike, *, vectors: bool) -> tuple[ROCArray,
     return values, *(each.astype(dtype, copy=False) for each in rest)
 
 
-def eigh(x: ArrayLike, /) -> EighResult:
+def eigh(x: ArrayLike, /, UPLO: Literal["L", "U"] = "L") -> EighResult:
     """A Hermitian matrix's rising eigenvalues, and its eigenvectors as columns.
 
-    Only the lower triangle is read.
+    Only the lower triangle is read, or for `UPLO="U"` the upper.
     """
-    return EighResult(*_eigh("eigh", x, vectors=True))
+    return EighResult(*_eigh("eigh", x, UPLO, vectors=True))
 
 
-def eigvalsh(x: ArrayLike, /) -> ROCArray:
-    """A Hermitian matrix's rising eigenvalues. Only the lower triangle is read."""
-    return _eigh("eigvalsh", x, vectors=False)[0]
+def eigvalsh(x: ArrayLike, /, UPLO: Literal["L", "U"] = "L") -> ROCArray:
+    """A Hermitian matrix's rising eigenvalues, from one triangle as in `eigh`."""
+    return _eigh("eigvalsh", x, UPLO, vectors=False)[0]
 
 
 def _eig(operation: str, given: ArrayLike, *, vectors: bool) -> list[ROCArray]:
@@ -113,11 +119,22 @@ def _scaled_svd(operation: str, x: ROCArray, columns: int) -> tuple[ROCArray, ..
     return largest, values, *([each.mT for each in reversed(vectors)] if wide else vectors)
 
 
-def svd(x: ArrayLike, /, *, full_matrices: bool = True) -> SVDResult:
+@overload
+def svd(
+    x: ArrayLike, /, full_matrices: bool = ..., compute_uv: Literal[True] = ...
+) -> SVDResult: ...
+@overload
+def svd(x: ArrayLike, /, full_matrices: bool = ..., *, compute_uv: Literal[False]) -> ROCArray: ...
+def svd(
+    x: ArrayLike, /, full_matrices: bool = True, compute_uv: bool = True
+) -> SVDResult | ROCArray:
     """U, the falling singular values S, and Vh, with U @ diag(S) @ Vh = x.
 
     U and Vh are square if `full_matrices`, and otherwise have one vector for each value.
+    Without `compute_uv`, just S.
     """
+    if not compute_uv:
+        return svdvals(x)
     x = as_matrices("svd", x)
     dtype, (m, n) = result_dtype(x), x.shape[-2:]
     if not x.size:
@@ -169,21 +186,42 @@ def _significant(values: ROCArray, tolerance: Value) -> Value:
     return term("greater", values, term("multiply", values[..., :1], tolerance))
 
 
-def matrix_rank(x: ArrayLike, /, *, rtol: float | ArrayLike | None = None) -> ROCArray:
-    """How many singular values exceed `rtol` times the largest; by default max(M, N) * eps."""
+def matrix_rank(
+    x: ArrayLike, /, tol: float | ArrayLike | None = None, *, rtol: float | ArrayLike | None = None
+) -> ROCArray:
+    """How many singular values exceed `rtol` times the largest; by default max(M, N) * eps.
+
+    NumPy's `tol` is a threshold that does not depend on the largest.
+    """
     x = as_matrices("matrix_rank", x)
-    tolerance = _tolerance("matrix_rank", x, rtol)
+    if tol is not None and rtol is not None:
+        raise ValueError("matrix_rank: give tol or rtol, not both")
+    tolerance = _tolerance("matrix_rank", x, rtol if tol is None else tol)
     if not x.size:
         return zeros(x.shape[:-2], dtype=dtypes.int64, device=x.device)
-    _, values = _scaled_svd("matrix_rank", x, 0)
-    kept = _significant(values, tolerance)
+    largest, values = _scaled_svd("matrix_rank", x, 0)
+    if tol is None:
+        kept = _significant(values, tolerance)
+    else:
+        kept = term("greater", times(values, unit(largest[..., 0])), tolerance)
     return count_nonzero(evaluation.compute("matrix_rank", x.device, kept, values.shape), axis=-1)
 
 
-def pinv(x: ArrayLike, /, *, rtol: float | ArrayLike | None = None) -> ROCArray:
-    """The pseudo-inverse. Singular values count as zero just as in `matrix_rank`."""
+def pinv(
+    x: ArrayLike,
+    /,
+    rcond: float | ArrayLike | None = None,
+    *,
+    rtol: float | ArrayLike | None = None,
+) -> ROCArray:
+    """The pseudo-inverse. Singular values count as zero just as in `matrix_rank`.
+
+    `rcond` is NumPy's name for `rtol`.
+    """
     x = as_matrices("pinv", x)
-    tolerance, dtype = _tolerance("pinv", x, rtol), result_dtype(x)
+    if rcond is not None and rtol is not None:
+        raise ValueError("pinv: rcond is NumPy's name for rtol; give only one of them")
+    tolerance, dtype = _tolerance("pinv", x, rtol if rcond is None else rcond), result_dtype(x)
     if not x.size:
         return zeros(x.mT.shape, dtype=dtype, device=x.device)
     largest, values, u, vh = _scaled_svd("pinv", x, min(x.shape[-2:]))
@@ -194,3 +232,36 @@ def pinv(x: ArrayLike, /, *, rtol: float | ArrayLike | None = None) -> ROCArray:
     adjoint = matmul(u, weighted).mT
     value = cast(over(term("conj", adjoint), unit(largest)), dtype)
     return evaluation.compute("pinv", x.device, value, adjoint.shape, row_major=True)
+
+
+def lstsq(
+    a: ArrayLike, b: ArrayLike, /, rcond: float | None = None
+) -> tuple[ROCArray, ROCArray, ROCArray, ROCArray]:
+    """The shortest x that brings `a @ x` nearest to b, then the residuals, a's rank and its S.
+
+    Singular values count as zero as in `pinv`. As in NumPy, the residuals are each column's sum of
+    squares, and are empty unless a is tall and of full rank.
+    """
+    a, b = as_arrays("lstsq", a, b)
+    if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
+        raise LinAlgError(
+            f"lstsq: it takes shapes (M, N) and (M,) or (M, K), not {a.shape} and {b.shape}"
+        )
+    dtype = result_dtype(a, b)
+    real = dtypes.real_of(dtype)
+    a, sides = (each.astype(dtypes.widened(dtype), copy=False) for each in (a, b))
+    sides = sides[:, None] if b.ndim == 1 else sides
+    u, values, vh = svd(a, full_matrices=False)
+    if rcond is not None and rcond < 0:  # LAPACK's way to ask for the machine's precision
+        rcond = float(dtypes.float_info(values.dtype).eps)
+    kept = _significant(values, _tolerance("lstsq", a, rcond))
+    rank = count_nonzero(evaluation.compute("lstsq", a.device, kept, values.shape))
+    count = int(rank)
+    weights = matmul(u[:, :count].mT, sides.conj()) / values[:count, None]
+    x = matmul(vh[:count].mT, weights).conj()
+    if count == a.shape[1] < len(a):
+        residuals = (abs(sides - matmul(a, x)) ** 2).sum(0).astype(real, copy=False)
+    else:
+        residuals = zeros(0, real, device=a.device)
+    x = x[:, 0] if b.ndim == 1 else x
+    return x.astype(dtype, copy=False), residuals, rank, values.astype(real, copy=False)

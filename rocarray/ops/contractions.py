@@ -8,19 +8,21 @@ from collections.abc import Sequence
 from rocarray.codegen.reduce import Reducer
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.late import method
 from rocarray.core.terms import cast
 from rocarray.ir import dtypes
 from rocarray.ir.layout import broadcast_shapes
 from rocarray.ops.arguments import as_arrays, as_axes, as_axis, as_integer
 from rocarray.ops.matmul import matmul
+from rocarray.ops.outputs import into
 from rocarray.ops.trees import term
 from rocarray.ops.views import moveaxis, permute_dims, reshape
 
-__all__ = ["tensordot", "vecdot"]
+__all__ = ["dot", "inner", "outer", "tensordot", "vdot", "vecdot"]
 
 
 def tensordot(
-    x1: ArrayLike, x2: ArrayLike, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2
+    x1: ArrayLike, x2: ArrayLike, /, axes: int | tuple[Sequence[int], Sequence[int]] = 2
 ) -> ROCArray:
     """The sum of products over pairs of axes, as one matrix product. Nothing is conjugated.
 
@@ -59,7 +61,9 @@ def _paired_axes(
     return tuple(range(a.ndim - count, a.ndim)), tuple(range(count))
 
 
-def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> ROCArray:
+def vecdot(
+    x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None, *, axis: int = -1
+) -> ROCArray:
     """The sum of conj(x1) * x2 along each array's `axis`; the other axes broadcast.
 
     The products are never stored. Half precision is accumulated in float32.
@@ -76,4 +80,47 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> ROCArray:
     left = term("conj", a) if dtypes.kind(a.dtype) == "c" else a
     products = term("multiply", cast(left, wide), cast(b, wide))
     reducer = Reducer("vecdot", "Sum", wide, dtype)
-    return evaluation.reduce(a.device, reducer, products, shape, (len(shape) - 1,))
+    return into(
+        "vecdot", out, evaluation.reduce(a.device, reducer, products, shape, (len(shape) - 1,))
+    )
+
+
+def _over_axis(operation: str, a: ROCArray, b: ROCArray, axis: int) -> ROCArray:
+    """The sum of products over a's last axis and this one of b; a plain product for a number."""
+    if not (a.ndim and b.ndim):
+        return a * b
+    if a.shape[-1] != b.shape[axis]:
+        raise ValueError(
+            f"{operation}: shapes {a.shape} and {b.shape} do not align: the axes that are summed "
+            f"have sizes {a.shape[-1]} and {b.shape[axis]}"
+        )
+    if b.ndim <= 2:
+        return matmul(a, b.T if axis == -1 else b)
+    return tensordot(a, b, ([-1], [axis]))
+
+
+@method
+def dot(a: ArrayLike, b: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
+    """The sum of products over a's last axis and b's last but one: for matrices, `a @ b`."""
+    left, right = as_arrays("dot", a, b)
+    return into("dot", out, _over_axis("dot", left, right, -2 if right.ndim > 1 else -1))
+
+
+def inner(a: ArrayLike, b: ArrayLike, /) -> ROCArray:
+    """The sum of products over the last axis of each. Nothing is conjugated."""
+    left, right = as_arrays("inner", a, b)
+    return _over_axis("inner", left, right, -1)
+
+
+def vdot(a: ArrayLike, b: ArrayLike, /) -> ROCArray:
+    """The sum of conj(a) * b over all the elements, in row-major order."""
+    left, right = (reshape(x, -1) for x in as_arrays("vdot", a, b))
+    if left.size != right.size:
+        raise ValueError(f"vdot: the arrays have {left.size} and {right.size} elements")
+    return vecdot(left, right)
+
+
+def outer(a: ArrayLike, b: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
+    """The matrix of a[i] * b[j], with both flattened."""
+    left, right = as_arrays("outer", a, b)
+    return into("outer", out, reshape(left, (left.size, 1)) * reshape(right, -1))

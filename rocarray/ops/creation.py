@@ -26,13 +26,19 @@ from rocarray.ops.arguments import (
 )
 from rocarray.ops.data_types import astype
 from rocarray.ops.indexing import assign
+from rocarray.ops.outputs import Order, by_columns, dense_layout
 from rocarray.ops.trees import select, term
 from rocarray.runtime.device import Device, DeviceLike
 
 __all__ = [
     "arange",
+    "array",
+    "asanyarray",
     "asarray",
+    "ascontiguousarray",
+    "asfortranarray",
     "asnumpy",
+    "copy",
     "empty",
     "empty_like",
     "eye",
@@ -56,8 +62,9 @@ def _chosen(operation: str, dtype: DTypeLike | None, default: DType) -> DType:
 def asarray(
     obj: Any,
     /,
-    *,
     dtype: DTypeLike | None = None,
+    order: Order = None,
+    *,
     device: DeviceLike = None,
     copy: bool | None = None,
 ) -> ROCArray:
@@ -67,6 +74,12 @@ def asarray(
     Host data is always copied.
     """
     wanted = None if dtype is None else dtypes.as_dtype("asarray", dtype)
+    if order not in ("K", None):
+        x = asarray(obj, wanted, device=device, copy=copy)
+        arranged = astype(x, x.dtype, copy=False, order=order)
+        if copy is False and arranged is not x:
+            raise ValueError(f"asarray: order={order!r} takes a copy, but copy=False")
+        return arranged
     if isinstance(obj, ROCArray):
         place = obj.device if device is None else Device(device)
         wanted = obj.dtype if wanted is None else wanted
@@ -83,6 +96,40 @@ def asarray(
     return transfer.upload("asarray", host_array("asarray", obj, wanted), Device(device))
 
 
+asanyarray = asarray
+
+
+@method
+def array(
+    object: Any,
+    dtype: DTypeLike | None = None,
+    *,
+    copy: bool | None = True,
+    order: Order = "K",
+    ndmin: int = 0,
+    device: DeviceLike = None,
+) -> ROCArray:
+    """`asarray`, but it copies by default, and gives the result at least `ndmin` axes."""
+    x = asarray(object, dtype, order, device=device, copy=copy)
+    missing = as_integer("array", "ndmin", ndmin) - x.ndim
+    return x[(None,) * missing] if missing > 0 else x
+
+
+def copy(a: ArrayLike, /, order: Order = "K") -> ROCArray:
+    """A new array with the same elements."""
+    return array(a, order=order)
+
+
+def ascontiguousarray(a: Any, /, dtype: DTypeLike | None = None) -> ROCArray:
+    """The array if it is row-major with no gaps, else such a copy. It has at least one axis."""
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+def asfortranarray(a: Any, /, dtype: DTypeLike | None = None) -> ROCArray:
+    """The array if it is column-major with no gaps, else such a copy. It has at least one axis."""
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
 def asnumpy(x: Any, /) -> npt.NDArray[Any]:
     """A NumPy copy of a ROCArray; anything else goes to `numpy.asarray`."""
     return x.get() if isinstance(x, ROCArray) else np.asarray(x)
@@ -94,15 +141,29 @@ def pickled(x: ROCArray) -> Any:
     return asarray, (x.get(),)
 
 
-def _new(operation: str, shape: ShapeLike, dtype: DTypeLike | None, device: DeviceLike) -> ROCArray:
+def _new(
+    operation: str, shape: ShapeLike, dtype: DTypeLike | None, order: Order, device: DeviceLike
+) -> ROCArray:
     extents, chosen = as_shape(operation, shape), _chosen(operation, dtype, dtypes.float64)
-    return storage.new_array(operation, Device(device), chosen, extents)
+    layout = dense_layout(chosen, extents, by_columns(operation, order))
+    return storage.allocate(operation, Device(device), layout)
 
 
-def _new_like(operation: str, x: Any, dtype: DTypeLike | None, device: DeviceLike) -> ROCArray:
+def _new_like(
+    operation: str,
+    x: Any,
+    dtype: DTypeLike | None,
+    order: Order,
+    shape: ShapeLike | None,
+    device: DeviceLike,
+) -> ROCArray:
     x = as_array(operation, x)
-    chosen = _chosen(operation, dtype, x.dtype)
-    return _new(operation, x.shape, chosen, x.device if device is None else device)
+    chosen, order = (
+        _chosen(operation, dtype, x.dtype),
+        "F" if by_columns(operation, order, x) else "C",
+    )
+    place = x.device if device is None else device
+    return _new(operation, x.shape if shape is None else shape, chosen, order, place)
 
 
 def _filled(operation: str, out: ROCArray, value: ArrayLike) -> ROCArray:
@@ -111,31 +172,44 @@ def _filled(operation: str, out: ROCArray, value: ArrayLike) -> ROCArray:
 
 
 def empty(
-    shape: ShapeLike, *, dtype: DTypeLike | None = None, device: DeviceLike = None
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: Order = "C",
+    *,
+    device: DeviceLike = None,
 ) -> ROCArray:
     """An array whose elements are whatever its memory held."""
-    return _new("empty", shape, dtype, device)
+    return _new("empty", shape, dtype, order, device)
 
 
 def zeros(
-    shape: ShapeLike, *, dtype: DTypeLike | None = None, device: DeviceLike = None
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: Order = "C",
+    *,
+    device: DeviceLike = None,
 ) -> ROCArray:
     """An array of zeros, float64 by default."""
-    return _filled("zeros", _new("zeros", shape, dtype, device), 0)
+    return _filled("zeros", _new("zeros", shape, dtype, order, device), 0)
 
 
 def ones(
-    shape: ShapeLike, *, dtype: DTypeLike | None = None, device: DeviceLike = None
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: Order = "C",
+    *,
+    device: DeviceLike = None,
 ) -> ROCArray:
     """An array of ones, float64 by default."""
-    return _filled("ones", _new("ones", shape, dtype, device), 1)
+    return _filled("ones", _new("ones", shape, dtype, order, device), 1)
 
 
 def full(
     shape: ShapeLike,
     fill_value: ArrayLike,
-    *,
     dtype: DTypeLike | None = None,
+    order: Order = "C",
+    *,
     device: DeviceLike = None,
 ) -> ROCArray:
     """An array with `fill_value` everywhere, by default in that value's dtype."""
@@ -146,41 +220,61 @@ def full(
             dtypes.DEFAULTS.get(type(fill_value), None) or host_array("full", fill_value).dtype
         )
     return _filled(
-        "full", _new("full", shape, natural if dtype is None else dtype, device), fill_value
+        "full", _new("full", shape, natural if dtype is None else dtype, order, device), fill_value
     )
 
 
 def empty_like(
-    x: ArrayLike, /, *, dtype: DTypeLike | None = None, device: DeviceLike = None
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    order: Order = "C",
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
 ) -> ROCArray:
     """`empty`, with x's shape and by default its dtype and device."""
-    return _new_like("empty_like", x, dtype, device)
+    return _new_like("empty_like", x, dtype, order, shape, device)
 
 
 def zeros_like(
-    x: ArrayLike, /, *, dtype: DTypeLike | None = None, device: DeviceLike = None
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    order: Order = "C",
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
 ) -> ROCArray:
     """`zeros`, with x's shape and by default its dtype and device."""
-    return _filled("zeros_like", _new_like("zeros_like", x, dtype, device), 0)
+    return _filled("zeros_like", _new_like("zeros_like", x, dtype, order, shape, device), 0)
 
 
 def ones_like(
-    x: ArrayLike, /, *, dtype: DTypeLike | None = None, device: DeviceLike = None
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    order: Order = "C",
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
 ) -> ROCArray:
     """`ones`, with x's shape and by default its dtype and device."""
-    return _filled("ones_like", _new_like("ones_like", x, dtype, device), 1)
+    return _filled("ones_like", _new_like("ones_like", x, dtype, order, shape, device), 1)
 
 
 def full_like(
     x: ArrayLike,
     /,
     fill_value: ArrayLike,
-    *,
     dtype: DTypeLike | None = None,
+    order: Order = "C",
+    *,
+    shape: ShapeLike | None = None,
     device: DeviceLike = None,
 ) -> ROCArray:
     """`full`, with x's shape and by default its dtype and device."""
-    return _filled("full_like", _new_like("full_like", x, dtype, device), fill_value)
+    return _filled("full_like", _new_like("full_like", x, dtype, order, shape, device), fill_value)
 
 
 def _number(operation: str, value: Any) -> Any:
@@ -202,8 +296,8 @@ def arange(
     /,
     stop: float | None = None,
     step: float = 1,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: DeviceLike = None,
 ) -> ROCArray:
     """start, start + step, ... short of `stop`; from 0 if only one bound is given."""
@@ -242,12 +336,11 @@ def arange(
 def linspace(
     start: complex,
     stop: complex,
-    /,
-    num: int,
+    num: int = 50,
+    endpoint: bool = True,
     *,
     dtype: DTypeLike | None = None,
     device: DeviceLike = None,
-    endpoint: bool = True,
 ) -> ROCArray:
     """`num` evenly spaced values from `start` to `stop`, computed in float64 as NumPy does."""
     first, last = _number("linspace", start), _number("linspace", stop)
@@ -277,16 +370,15 @@ def _diagonal(operation: str, comparison: str, shape: Shape, k: int) -> Value:
 
 
 def eye(
-    n_rows: int,
-    n_cols: int | None = None,
-    /,
-    *,
+    N: int,
+    M: int | None = None,
     k: int = 0,
     dtype: DTypeLike | None = None,
+    *,
     device: DeviceLike = None,
 ) -> ROCArray:
-    """A matrix with ones on the k-th diagonal above the main one, and zeros elsewhere."""
-    shape = as_shape("eye", (n_rows, n_rows if n_cols is None else n_cols))
+    """An N by M matrix with ones on the k-th diagonal above the main one, and zeros elsewhere."""
+    shape = as_shape("eye", (N, N if M is None else M))
     value = cast(_diagonal("eye", "equal", shape, k), _chosen("eye", dtype, dtypes.float64))
     return evaluation.compute("eye", Device(device), value, shape)
 
@@ -299,18 +391,26 @@ def _triangle(operation: str, comparison: str, given: ArrayLike, k: int) -> ROCA
     return evaluation.compute(operation, x.device, value, x.shape)
 
 
-def tril(x: ArrayLike, /, *, k: int = 0) -> ROCArray:
+def tril(x: ArrayLike, /, k: int = 0) -> ROCArray:
     """Each matrix of x, with zeros above its k-th diagonal."""
     return _triangle("tril", "less_equal", x, k)
 
 
-def triu(x: ArrayLike, /, *, k: int = 0) -> ROCArray:
+def triu(x: ArrayLike, /, k: int = 0) -> ROCArray:
     """Each matrix of x, with zeros below its k-th diagonal."""
     return _triangle("triu", "greater_equal", x, k)
 
 
-def meshgrid(*arrays: ArrayLike, indexing: Literal["xy", "ij"] = "xy") -> tuple[ROCArray, ...]:
-    """One coordinate array for each vector. With "xy" the first two axes are swapped."""
+def meshgrid(
+    *arrays: ArrayLike,
+    indexing: Literal["xy", "ij"] = "xy",
+    sparse: bool = False,
+    copy: bool = True,
+) -> tuple[ROCArray, ...]:
+    """One coordinate array for each vector. With "xy" the first two axes are swapped.
+
+    If `sparse`, each has size 1 along the others' axes. Without `copy`, they are views.
+    """
     if indexing not in ("xy", "ij"):
         raise ValueError(f"meshgrid: indexing must be 'xy' or 'ij', not {indexing!r}")
     vectors = [evaluation.contiguous("meshgrid", x) for x in as_arrays("meshgrid", *arrays)]
@@ -318,8 +418,11 @@ def meshgrid(*arrays: ArrayLike, indexing: Literal["xy", "ij"] = "xy") -> tuple[
     if indexing == "xy":
         axes[:2] = axes[:2][::-1]
     shape = tuple(vectors[axis].size for axis in axes)
-    grids = (
-        storage.view(vector, shape, tuple(int(axis == own) for axis in range(len(shape))))
-        for vector, own in zip(vectors, axes, strict=True)
-    )
-    return tuple(evaluation.copy(grid, "meshgrid") for grid in grids)
+    grids = []
+    for vector, own in zip(vectors, axes, strict=True):
+        strides = tuple(int(axis == own) for axis in range(len(shape)))
+        extents = tuple(
+            n if step or not sparse else 1 for n, step in zip(shape, strides, strict=True)
+        )
+        grids.append(storage.view(vector, extents, strides))
+    return tuple(evaluation.copy(grid, "meshgrid") if copy else grid for grid in grids)

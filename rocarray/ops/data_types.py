@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import warnings
 from typing import Any
 
@@ -15,9 +16,19 @@ from rocarray.core.terms import cast
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
 from rocarray.ops.arguments import as_array, common_dtype
+from rocarray.ops.outputs import Casting, Order, by_columns, casts, check_cast
 from rocarray.runtime.device import DeviceLike
 
-__all__ = ["astype", "can_cast", "finfo", "iinfo", "isdtype", "result_type"]
+__all__ = [
+    "astype",
+    "can_cast",
+    "finfo",
+    "iinfo",
+    "isdtype",
+    "issubdtype",
+    "promote_types",
+    "result_type",
+]
 
 KINDS = {
     "bool": "b",
@@ -38,13 +49,26 @@ def warn_if_imaginary_is_lost(operation: str, source: DType, dtype: DType) -> No
 
 @method
 def astype(
-    x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike = None
+    x: ArrayLike,
+    dtype: DTypeLike,
+    /,
+    *,
+    copy: bool = True,
+    device: DeviceLike = None,
+    order: Order = "K",
+    casting: Casting = "unsafe",
 ) -> ROCArray:
     """x's elements as `dtype`. With `copy=False`, x itself if nothing is to change.
 
     A float becomes an integer by truncation; NaN gives 0.
     """
     x, dtype = as_array("astype", x), dtypes.as_dtype("astype", dtype)
+    if casting != "unsafe":
+        check_cast("astype", x.dtype, dtype, casting)
+    if order not in ("K", None):
+        columns = by_columns("astype", order, x)
+        if not (x.T if columns else x)._layout.contiguous:
+            x, copy = evaluation.copy(x.T).T if columns else evaluation.copy(x), False
     moved = x if device is None else x.to_device(device)
     if dtype == x.dtype and (not copy or moved is not x):
         return moved
@@ -67,10 +91,21 @@ def result_type(*arrays_and_dtypes: ROCArray | DTypeLike | PythonScalar) -> DTyp
     )
 
 
-def can_cast(from_: ROCArray | DTypeLike, to: DTypeLike, /) -> bool:
-    """Whether promotion leads from one dtype to the other."""
-    goal = dtypes.as_dtype("can_cast", to)
-    return dtypes.promote(_dtype_of("can_cast", from_), goal) == goal
+def promote_types(type1: DTypeLike, type2: DTypeLike, /) -> DType:
+    """The narrowest dtype that both promote to."""
+    return dtypes.promote(*(dtypes.as_dtype("promote_types", each) for each in (type1, type2)))
+
+
+def can_cast(from_: ROCArray | DTypeLike, to: DTypeLike, /, casting: Casting = "safe") -> bool:
+    """Whether promotion leads from one dtype to the other, or NumPy's rule `casting` allows it."""
+    return casts("can_cast", _dtype_of("can_cast", from_), dtypes.as_dtype("can_cast", to), casting)
+
+
+def issubdtype(arg1: DTypeLike, arg2: DTypeLike, /) -> bool:
+    """Whether a dtype is of a kind such as `floating`, as NumPy has it. bfloat16 is floating."""
+    if isinstance(arg1, np.dtype) and arg1.name == "bfloat16" and isinstance(arg2, type):
+        return issubclass(np.floating, arg2) or issubclass(arg1.type, arg2)
+    return np.issubdtype(arg1, arg2)
 
 
 def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> bool:
@@ -98,6 +133,29 @@ class FloatInfo:
     def tiny(self) -> float:
         """NumPy's name for `smallest_normal`."""
         return self.smallest_normal
+
+    @property
+    def smallest_subnormal(self) -> float:
+        return self.smallest_normal * self.eps
+
+    @property
+    def epsneg(self) -> float:
+        """The step from 1 to the number below it."""
+        return self.eps / 2
+
+    @property
+    def nmant(self) -> int:
+        """The bits of the fraction."""
+        return -round(math.log2(self.eps))
+
+    @property
+    def precision(self) -> int:
+        """The decimal digits that it holds."""
+        return int(-math.log10(self.eps))
+
+    @property
+    def resolution(self) -> float:
+        return 10.0**-self.precision
 
 
 @dataclasses.dataclass(frozen=True)

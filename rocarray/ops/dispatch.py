@@ -14,12 +14,21 @@ from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.jobs import Store
 from rocarray.core.late import method, operations
 from rocarray.core.policy import settings
-from rocarray.core.terms import Term, cast, lower, scalar_packer
+from rocarray.core.terms import Scalar, Value, cast, lower, scalar_packer
 from rocarray.ir import dtypes
+from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.expr import SCALAR
 from rocarray.ir.layout import Shape, broadcasts_to
 from rocarray.ops import trees
-from rocarray.ops.arguments import as_input, common_device, common_shape
+from rocarray.ops.arguments import (
+    Input,
+    as_input,
+    as_value,
+    common_device,
+    common_dtype,
+    common_shape,
+)
+from rocarray.ops.outputs import as_mask, as_out, casts, check_cast
 from rocarray.ops.table import OPS, Op
 from rocarray.runtime.blocks import Buffer
 from rocarray.runtime.profiling import active as profiles
@@ -56,20 +65,37 @@ def apply(op: Op, given: tuple[Any, ...], key: Hashable = None) -> ROCArray:
     return evaluation.start(job, tree.arrays, tree.numbers)
 
 
-def apply_into(op: Op, given: tuple[Any, ...], out: Any) -> ROCArray:
-    """`op(*given, out=out)`, by the rules of the in-place operators. NumPy also takes `(out,)`."""
-    target = out[0] if type(out) is tuple and len(out) == 1 else out
-    if not isinstance(target, ROCArray):
-        raise TypeError(
-            f"{op.name}: out must be a ROCArray, not {type(target).__name__}; to fill a NumPy "
-            "array, assign rocarray.asnumpy(result) to it"
-        )
-    device = common_device(op.name, *given, target)
-    inputs = [as_input(op.name, each, device) for each in given]
-    value, shape = trees.build(op, inputs), common_shape(op.name, inputs)
-    _check_fit(op.name, target, value, shape, broadcasts_to(shape, target.shape))
-    evaluation.store(op.name, target, value)
+def apply_with(
+    op: Op, given: tuple[Any, ...], out: Any, where: ArrayLike, dtype: DTypeLike | None
+) -> ROCArray:
+    """`op(*given)` with NumPy's options. `out` follows the rules of the in-place operators."""
+    name = op.name
+    target = None if out is None else as_out(name, out)
+    device = common_device(name, *given, target, where)
+    inputs = [as_input(name, each, device) for each in given]
+    shape = common_shape(name, inputs)
+    value: Value = trees.build(op, inputs) if dtype is None else _in_dtype(op, inputs, dtype)
+    if target is not None:
+        _check_fit(name, target, value, shape, broadcasts_to(shape, target.shape))
+    if where is not True:
+        rest = Scalar(0, value.dtype) if target is None else target
+        mask = as_mask(name, where, device, shape if target is None else target.shape)
+        value = trees.select(mask, cast(value, rest.dtype), rest)
+    if target is None:
+        return evaluation.compute(name, device, value, shape)
+    evaluation.store(name, target, value)
     return target
+
+
+def _in_dtype(op: Op, inputs: Sequence[Input], asked: DTypeLike) -> Value:
+    """The result in the dtype asked for, and computed in it if the operation allows."""
+    dtype = dtypes.as_dtype(op.name, asked)
+    if op.result == "same" and op.argument_dtype(dtype) == dtype:
+        check_cast(op.name, common_dtype(inputs), dtype, "same_kind")
+        return trees.term(op.name, *(as_value(each, dtype) for each in inputs))
+    value = trees.build(op, inputs)
+    check_cast(op.name, value.dtype, dtype, "same_kind")
+    return cast(value, dtype)
 
 
 def _start(job: Store, x: ROCArray, numbers: Sequence[float]) -> ROCArray:
@@ -100,9 +126,11 @@ def _start_and_learn(job: Store, arrays: Sequence[ROCArray], numbers: Sequence[f
 
 
 def unary(op: Op) -> Callable[..., ROCArray]:
-    def function(x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
-        if out is not None:
-            return apply_into(op, (x,), out)
+    def function(
+        x: ArrayLike, /, out: Any = None, where: Any = True, dtype: Any = None
+    ) -> ROCArray:
+        if out is not None or where is not True or dtype is not None:
+            return apply_with(op, (x,), out, where, dtype)
         if type(x) is not ROCArray:
             return apply(op, (x,))
         key = (op, x._layout)
@@ -125,9 +153,11 @@ def _with_number(op: Op, array: ROCArray, number: Any, given: tuple[Any, Any]) -
 
 
 def binary(op: Op) -> Callable[..., ROCArray]:
-    def function(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
-        if out is not None:
-            return apply_into(op, (x1, x2), out)
+    def function(
+        x1: ArrayLike, x2: ArrayLike, /, out: Any = None, where: Any = True, dtype: Any = None
+    ) -> ROCArray:
+        if out is not None or where is not True or dtype is not None:
+            return apply_with(op, (x1, x2), out, where, dtype)
         if type(x1) is not ROCArray:
             if type(x2) is ROCArray and type(x1) in _NUMBERS:
                 return _with_number(op, x2, x1, (x1, x2))
@@ -201,14 +231,13 @@ def update(name: str, x: ROCArray, other: ArrayLike) -> ROCArray:
     return x
 
 
-def _check_fit(name: str, x: ROCArray, value: Term | ROCArray, shape: Shape, fits: bool) -> None:
+def _check_fit(name: str, x: ROCArray, value: Value, shape: Shape, fits: bool) -> None:
     if not fits:
         raise ValueError(
             f"{name}: the result, of shape {shape}, does not fit in place in an array of shape "
             f"{x.shape}; assign it to a new name instead"
         )
-    order = "buifc"
-    if order.index(dtypes.kind(value.dtype)) > order.index(dtypes.kind(x.dtype)):
+    if not casts(name, value.dtype, x.dtype, "same_kind"):
         raise TypeError(
             f"{name}: the {value.dtype} result cannot be stored in place in a {x.dtype} array; "
             "assign it to a new name, or convert the array with astype first"

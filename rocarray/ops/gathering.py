@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from rocarray.codegen import gather as planner
 from rocarray.codegen.gather import IndexedAxis, Selected
 from rocarray.codegen.reduce import Reducer
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.late import method
 from rocarray.core.terms import Scalar, cast
 from rocarray.ir import dtypes
 from rocarray.ir.layout import Shape, Strides, broadcast_shapes, broadcast_strides
@@ -18,12 +19,15 @@ from rocarray.ops import index_faults
 from rocarray.ops.arguments import as_array, as_axis, as_integer, common_device
 from rocarray.ops.joining import spread
 from rocarray.ops.masks import planned
+from rocarray.ops.outputs import into
 from rocarray.ops.scans import scan_into
 from rocarray.ops.trees import term
 from rocarray.ops.views import reshape
 from rocarray.runtime.device import Device
 
 __all__ = ["repeat", "take", "take_along_axis"]
+
+Mode: TypeAlias = Literal["raise", "wrap", "clip"]
 
 #: For a result this large, with this much to an index, a separate pass to check the indices costs
 #: little, and the host need not wait for the rows to be moved.
@@ -125,6 +129,12 @@ def gather(operation: str, selection: Selection) -> ROCArray:
     return out
 
 
+def offsets_of(operation: str, selection: Selection) -> ROCArray:
+    """Where in x each index points, for a selection whose indices `gather` has checked."""
+    shape = selection.shape[selection.first : selection.last]
+    return _Followed(operation, selection.indices).locate(shape)
+
+
 def scatter(operation: str, selection: Selection, values: ROCArray) -> None:
     """Store `values`, of x's dtype, in the selected elements. Of repeated ones the last wins."""
     x, shape, _, indices, first, last = selection
@@ -167,7 +177,7 @@ def as_index_array(operation: str, given: Any, device: Device) -> ROCArray:
     return x
 
 
-def _as_integers(operation: str, name: str, given: Any, device: Device) -> ROCArray:
+def as_integer_array(operation: str, name: str, given: Any, device: Device) -> ROCArray:
     x = as_index_array(operation, given, device)
     if dtypes.kind(x.dtype) not in "iu":
         raise TypeError(f"{operation}: {name} must be integers, not {x.dtype}; convert with astype")
@@ -182,25 +192,41 @@ def _taken(operation: str, x: ROCArray, indices: ROCArray, axis: int, trusted: b
     return gather(operation, Selection(x, shape, strides, [only], axis, axis + indices.ndim))
 
 
-def take(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = None) -> ROCArray:
-    """The slices of x at `indices` along `axis`, which a vector need not name.
+def bounded(operation: str, indices: ROCArray, extent: int, mode: Mode) -> ROCArray:
+    """The indices, wrapped round or clipped into an axis if `mode` says so."""
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"{operation}: mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    if mode == "raise" or not extent:
+        return indices
+    wide = indices if indices.itemsize == 8 else indices.astype(dtypes.int64)
+    return wide % extent if mode == "wrap" else wide.clip(0, extent - 1)
+
+
+@method
+def take(
+    x: ArrayLike,
+    /,
+    indices: ArrayLike,
+    axis: int | None = None,
+    out: ROCArray | None = None,
+    mode: Mode = "raise",
+) -> ROCArray:
+    """The slices of x at `indices` along `axis`; with no axis, the elements in row-major order.
 
     The axes of `indices` replace that axis. Negative indices count from the end. It waits for the
-    device, to raise IndexError for an index out of range.
+    device, to raise IndexError for an index out of range; `mode` can wrap or clip them instead.
     """
     device = common_device("take", x, indices)
     x = as_array("take", x, device)
-    x = x if x.ndim else x[None]
-    if axis is None and x.ndim > 1:
-        raise ValueError(
-            f"take: an array of shape {x.shape} needs an axis; "
-            "to index all its elements in order, pass reshape(x, -1)"
-        )
+    if x.ndim != 1 and (axis is None or not x.ndim):
+        x = reshape(x, -1)
     axis = as_axis("take", 0 if axis is None else axis, x.ndim)
-    return _taken("take", x, _as_integers("take", "indices", indices, device), axis, trusted=False)
+    places = as_integer_array("take", "indices", indices, device)
+    places = bounded("take", places, x.shape[axis], mode)
+    return into("take", out, _taken("take", x, places, axis, trusted=False))
 
 
-def take_along_axis(x: ArrayLike, indices: ArrayLike, /, *, axis: int = -1) -> ROCArray:
+def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: int | None = -1) -> ROCArray:
     """For each line of x along `axis`, the elements at that line of `indices`.
 
     The other axes broadcast. Negative indices count from the end. It waits for the device, to
@@ -208,7 +234,12 @@ def take_along_axis(x: ArrayLike, indices: ArrayLike, /, *, axis: int = -1) -> R
     """
     operation = "take_along_axis"
     device = common_device(operation, x, indices)
-    x, indices = as_array(operation, x, device), _as_integers(operation, "indices", indices, device)
+    x, indices = (
+        as_array(operation, x, device),
+        as_integer_array(operation, "indices", indices, device),
+    )
+    if axis is None:
+        x, axis = reshape(x, -1), 0
     if x.ndim != indices.ndim:
         raise ValueError(
             f"{operation}: x of shape {x.shape} and indices of shape {indices.shape} must have "
@@ -226,7 +257,8 @@ def take_along_axis(x: ArrayLike, indices: ArrayLike, /, *, axis: int = -1) -> R
     return gather(operation, Selection(x, shape, strides, [only], 0, x.ndim))
 
 
-def repeat(x: ArrayLike, repeats: ArrayLike, /, *, axis: int | None = None) -> ROCArray:
+@method
+def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> ROCArray:
     """Each slice along `axis`, or each element in row-major order for None, `repeats` times.
 
     `repeats` is one number for all, or an array with one for each. With an array it waits for the
@@ -239,7 +271,7 @@ def repeat(x: ArrayLike, repeats: ArrayLike, /, *, axis: int | None = None) -> R
     axis = as_axis("repeat", 0 if axis is None else axis, x.ndim)
     extent = x.shape[axis]
     if isinstance(repeats, (list, tuple, range)) or getattr(repeats, "ndim", 0) > 0:
-        counts = _as_integers("repeat", "repeats", repeats, device)
+        counts = as_integer_array("repeat", "repeats", repeats, device)
         if counts.shape not in ((1,), (extent,)):
             raise ValueError(
                 f"repeat: repeats has shape {counts.shape}; for an axis of size {extent} it must "

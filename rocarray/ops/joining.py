@@ -12,6 +12,7 @@ from rocarray.codegen.join import Region, plan_join
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
+from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import Layout, Shape, Strides, dense_strides, layout_of
 from rocarray.ops.arguments import (
     Axes,
@@ -22,6 +23,7 @@ from rocarray.ops.arguments import (
     as_shape,
     common_dtype,
 )
+from rocarray.ops.outputs import into
 from rocarray.ops.views import reshape
 
 __all__ = ["concat", "roll", "stack", "tile"]
@@ -67,7 +69,7 @@ def _assemble(
     return out
 
 
-def _as_pieces(operation: str, given: Any) -> Sequence[ROCArray]:
+def as_pieces(operation: str, given: Any) -> Sequence[ROCArray]:
     """One or more arrays on one device. An array stands for its rows."""
     if not hasattr(given, "__getitem__") or isinstance(given, (dict, str)):
         raise TypeError(
@@ -80,6 +82,15 @@ def _as_pieces(operation: str, given: Any) -> Sequence[ROCArray]:
     device = getattr(arrays[0], "_device", None)
     ready = [x for x in arrays if type(x) is ROCArray and x._device is device]
     return ready if len(ready) == len(arrays) else as_arrays(operation, *arrays)
+
+
+def _pieces_as(operation: str, given: Any, dtype: DTypeLike | None) -> Sequence[ROCArray]:
+    pieces = as_pieces(operation, given)
+    return (
+        pieces
+        if dtype is None
+        else [x.astype(dtype, casting="same_kind", copy=False) for x in pieces]
+    )
 
 
 def _without(values: Strides, axis: int) -> Strides:
@@ -105,9 +116,19 @@ def joined(operation: str, arrays: Sequence[ROCArray], axis: int) -> ROCArray:
     return _assemble(operation, arrays, axis, arrange)
 
 
-def concat(arrays: Sequence[ArrayLike], /, *, axis: int | None = 0) -> ROCArray:
+def concat(
+    arrays: Sequence[ArrayLike],
+    /,
+    axis: int | None = 0,
+    out: ROCArray | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> ROCArray:
     """The arrays one after another along `axis`, in their common dtype; flattened for None."""
-    pieces = _as_pieces("concat", arrays)
+    return into("concat", out, _concat(_pieces_as("concat", arrays, dtype), axis))
+
+
+def _concat(pieces: Sequence[ROCArray], axis: int | None) -> ROCArray:
     if axis is not None:
         if not pieces[0].ndim:
             raise ValueError("concat: 0-dimensional arrays have no axis; use stack, or axis=None")
@@ -122,9 +143,16 @@ def concat(arrays: Sequence[ArrayLike], /, *, axis: int | None = 0) -> ROCArray:
 
 
 @method
-def stack(arrays: Sequence[ArrayLike], /, *, axis: int = 0) -> ROCArray:
+def stack(
+    arrays: Sequence[ArrayLike],
+    /,
+    axis: int = 0,
+    out: ROCArray | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> ROCArray:
     """Arrays of one shape side by side along a new axis, in their common dtype."""
-    pieces = _as_pieces("stack", arrays)
+    pieces = _pieces_as("stack", arrays, dtype)
     first = pieces[0].shape
     new = as_axis("stack", axis, len(first) + 1)
 
@@ -140,7 +168,7 @@ def stack(arrays: Sequence[ArrayLike], /, *, axis: int = 0) -> ROCArray:
         inner = _without(strides, new)
         return shape, [Region(place * strides[new], inner) for place in range(len(pieces))]
 
-    return _assemble("stack", pieces, new, arrange)
+    return into("stack", out, _assemble("stack", pieces, new, arrange))
 
 
 def along(x: ROCArray, axis: int, start: int | None, stop: int | None) -> ROCArray:
@@ -160,7 +188,7 @@ def _rolled(x: ROCArray, shifts: tuple[tuple[int, int], ...]) -> ROCArray:
     return _assemble("roll", pieces, (x.shape, shifts), lambda: (x.shape, regions))
 
 
-def roll(x: ArrayLike, /, shift: int | Sequence[int], *, axis: Axes = None) -> ROCArray:
+def roll(x: ArrayLike, /, shift: int | Sequence[int], axis: Axes = None) -> ROCArray:
     """x with its elements moved `shift` places along each `axis`, and round to the other end.
 
     With no axis, they move in row-major order. Shifts of the same axis add up.
@@ -192,10 +220,10 @@ def spread(operation: str, x: ROCArray, walk: Sequence[tuple[int, int]], shape: 
     return reshape(evaluation.copy(seen, operation), shape)
 
 
-def tile(x: ArrayLike, repetitions: int | Sequence[int], /) -> ROCArray:
+def tile(x: ArrayLike, /, reps: int | Sequence[int]) -> ROCArray:
     """x repeated as a whole along each axis. The shorter of shape and counts gets leading ones."""
     x = as_array("tile", x)
-    counts = as_integers("tile", "each repetition", repetitions)
+    counts = as_integers("tile", "each repetition", reps)
     if min(counts, default=0) < 0:
         raise ValueError(f"tile: repetitions {counts} must not be negative")
     x = x[(None,) * (len(counts) - x.ndim)]

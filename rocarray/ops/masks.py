@@ -9,6 +9,7 @@ from rocarray.codegen import compact
 from rocarray.codegen.indexing import ceil_div
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.late import method
 from rocarray.core.terms import cast
 from rocarray.ir import dtypes
 from rocarray.ir.kernel import Launch
@@ -66,6 +67,7 @@ def coordinates(operation: str, x: ROCArray) -> tuple[ROCArray, ...]:
     return tuple(storage.view(out, (found.total,), (1,), axis * pitch) for axis in range(x.ndim))
 
 
+@method
 def nonzero(x: ArrayLike, /) -> tuple[ROCArray, ...]:
     """The coordinates of the elements that are not zero, in row-major order: int64, by axis.
 

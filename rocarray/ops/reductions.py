@@ -7,13 +7,15 @@ import math
 
 from rocarray.codegen.reduce import Reducer
 from rocarray.core import evaluation
-from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.array import ArrayLike, PythonScalar, ROCArray
 from rocarray.core.late import method
-from rocarray.core.terms import Value, cast
+from rocarray.core.terms import Scalar, Value, cast
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
-from rocarray.ops.arguments import Axes, as_array, as_axes, as_axis
+from rocarray.ops.arguments import Axes, as_array, as_axes, as_axis, common_device
 from rocarray.ops.data_types import warn_if_imaginary_is_lost
+from rocarray.ops.outputs import as_mask, into
+from rocarray.ops.trees import select, term
 
 __all__ = [
     "all",
@@ -25,6 +27,7 @@ __all__ = [
     "mean",
     "min",
     "prod",
+    "ptp",
     "std",
     "sum",
     "var",
@@ -55,6 +58,28 @@ def _reduce(
     )
 
 
+def _chosen(name: str, x: ROCArray, value: Value, where: ArrayLike, neutral: PythonScalar) -> Value:
+    """`value`, with `neutral` for the elements that `where` leaves out."""
+    if where is True:
+        return value
+    mask = as_mask(name, where, common_device(name, x, where), x.shape)
+    return select(mask, value, Scalar(neutral, value.dtype))
+
+
+def _number(initial: ArrayLike) -> PythonScalar:
+    number: PythonScalar = initial.item() if hasattr(initial, "item") else initial
+    return number
+
+
+def _finish(
+    name: str, combine: str, result: ROCArray, initial: ArrayLike | None, out: ROCArray | None
+) -> ROCArray:
+    if initial is not None:
+        value = term(combine, result, Scalar(_number(initial), result.dtype))
+        result = evaluation.compute(name, result.device, value, result.shape)
+    return into(name, out, result)
+
+
 def total_dtype(operation: str, x: ROCArray, dtype: DTypeLike | None) -> DType:
     """The dtype of a sum or product: `dtype`, else x's own with integers widened to 64 bits."""
     if dtype is not None:
@@ -66,44 +91,107 @@ def total_dtype(operation: str, x: ROCArray, dtype: DTypeLike | None) -> DType:
 
 
 def _total(
-    name: str, struct: str, given: ArrayLike, axis: Axes, dtype: DTypeLike | None, keepdims: bool
+    name: str,
+    given: ArrayLike,
+    axis: Axes,
+    dtype: DTypeLike | None,
+    keepdims: bool,
+    where: ArrayLike,
 ) -> ROCArray:
     x = as_array(name, given)
     result = total_dtype(name, x, dtype)
     # The kernel converts to the accumulator; only half precision must be rounded to on the way.
     value = cast(x, result) if dtypes.is_half(result) else x
+    struct, neutral = ("Sum", 0) if name == "sum" else ("Product", 1)
     reducer = Reducer(name, struct, dtypes.widened(result), result)
-    return _reduce(reducer, x, axis, keepdims, value=value)
+    return _reduce(reducer, x, axis, keepdims, value=_chosen(name, x, value, where, neutral))
 
 
+@method
 def sum(
-    x: ArrayLike, /, *, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: ROCArray | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> ROCArray:
     """The sum. Integers and bools add up in 64 bits, unless `dtype` says otherwise."""
-    return _total("sum", "Sum", x, axis, dtype, keepdims)
+    return _finish("sum", "add", _total("sum", x, axis, dtype, keepdims, where), initial, out)
 
 
+@method
 def prod(
-    x: ArrayLike, /, *, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: ROCArray | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> ROCArray:
     """The product. Integers and bools multiply in 64 bits, unless `dtype` says otherwise."""
-    return _total("prod", "Product", x, axis, dtype, keepdims)
+    product = _total("prod", x, axis, dtype, keepdims, where)
+    return _finish("prod", "multiply", product, initial, out)
 
 
-def _extreme(name: str, struct: str, given: ArrayLike, axis: Axes, keepdims: bool) -> ROCArray:
+def _extreme(
+    name: str,
+    given: ArrayLike,
+    axis: Axes,
+    keepdims: bool,
+    initial: ArrayLike | None,
+    where: ArrayLike,
+) -> ROCArray:
     x = as_array(name, given)
-    reducer = Reducer(name, struct, dtypes.widened(x.dtype), x.dtype)
-    return _reduce(reducer, x, axis, keepdims, needs_elements=True)
+    if initial is None and where is not True:
+        raise ValueError(f"{name}: where needs initial, the result if it leaves out every element")
+    value = x if initial is None else _chosen(name, x, x, where, _number(initial))
+    reducer = Reducer(name, name.title(), dtypes.widened(x.dtype), x.dtype)
+    return _reduce(reducer, x, axis, keepdims, value=value, needs_elements=initial is None)
 
 
-def max(x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False) -> ROCArray:
+@method
+def max(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    out: ROCArray | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> ROCArray:
     """The largest element; NaN if there is one."""
-    return _extreme("max", "Max", x, axis, keepdims)
+    return _finish(
+        "max", "maximum", _extreme("max", x, axis, keepdims, initial, where), initial, out
+    )
 
 
-def min(x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False) -> ROCArray:
+@method
+def min(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    out: ROCArray | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> ROCArray:
     """The smallest element; NaN if there is one."""
-    return _extreme("min", "Min", x, axis, keepdims)
+    return _finish(
+        "min", "minimum", _extreme("min", x, axis, keepdims, initial, where), initial, out
+    )
+
+
+def ptp(
+    a: ArrayLike, /, axis: Axes = None, out: ROCArray | None = None, keepdims: bool = False
+) -> ROCArray:
+    """The largest element less the smallest."""
+    x = as_array("ptp", a)
+    return into("ptp", out, max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims))
 
 
 def _place(name: str, struct: str, given: ArrayLike, axis: int | None, keepdims: bool) -> ROCArray:
@@ -113,68 +201,146 @@ def _place(name: str, struct: str, given: ArrayLike, axis: int | None, keepdims:
     return _reduce(reducer, x, along, keepdims, needs_elements=True)
 
 
-def argmax(x: ArrayLike, /, *, axis: int | None = None, keepdims: bool = False) -> ROCArray:
+@method
+def argmax(
+    x: ArrayLike, /, axis: int | None = None, out: ROCArray | None = None, *, keepdims: bool = False
+) -> ROCArray:
     """The index of the first NaN, or else of the first largest element; row-major for no axis."""
-    return _place("argmax", "ArgMax", x, axis, keepdims)
-
-
-def argmin(x: ArrayLike, /, *, axis: int | None = None, keepdims: bool = False) -> ROCArray:
-    """The index of the first NaN, or else of the first smallest element; row-major for no axis."""
-    return _place("argmin", "ArgMin", x, axis, keepdims)
-
-
-def _averaged(x: ROCArray) -> DType:
-    return x.dtype if dtypes.kind(x.dtype) in "fc" else dtypes.float64
-
-
-def mean(x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False) -> ROCArray:
-    """The arithmetic mean; float64 for integers, and NaN for no elements."""
-    x = as_array("mean", x)
-    result = _averaged(x)
-    return _reduce(Reducer("mean", "Mean", dtypes.widened(result), result), x, axis, keepdims)
-
-
-def _spread(
-    name: str, struct: str, given: ArrayLike, axis: Axes, correction: float, keepdims: bool
-) -> ROCArray:
-    x = as_array(name, given)
-    try:
-        lost = float(correction)
-    except (TypeError, ValueError):
-        raise TypeError(f"{name}: correction must be a real number, not {correction!r}") from None
-    dtype = _averaged(x)
-    reducer = Reducer(name, struct, dtypes.widened(dtype), dtypes.real_of(dtype))
-    return _reduce(reducer, x, axis, keepdims, correction=lost)
-
-
-def var(
-    x: ArrayLike, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False
-) -> ROCArray:
-    """The variance: the squared distances from the mean, summed, over `count - correction`."""
-    return _spread("var", "Variance", x, axis, correction, keepdims)
-
-
-def std(
-    x: ArrayLike, /, *, axis: Axes = None, correction: float = 0.0, keepdims: bool = False
-) -> ROCArray:
-    """The square root of `var`."""
-    return _spread("std", "Deviation", x, axis, correction, keepdims)
+    return into("argmax", out, _place("argmax", "ArgMax", x, axis, keepdims))
 
 
 @method
-def any(x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False) -> ROCArray:
+def argmin(
+    x: ArrayLike, /, axis: int | None = None, out: ROCArray | None = None, *, keepdims: bool = False
+) -> ROCArray:
+    """The index of the first NaN, or else of the first smallest element; row-major for no axis."""
+    return into("argmin", out, _place("argmin", "ArgMin", x, axis, keepdims))
+
+
+def _averaged(name: str, x: ROCArray, dtype: DTypeLike | None) -> DType:
+    if dtype is None:
+        return x.dtype if dtypes.kind(x.dtype) in "fc" else dtypes.float64
+    chosen = dtypes.as_dtype(name, dtype)
+    if dtypes.kind(chosen) not in "fc":
+        raise TypeError(f"{name}: dtype must be a floating one, not {chosen}; convert the result")
+    return chosen
+
+
+@method
+def mean(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: ROCArray | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> ROCArray:
+    """The arithmetic mean; float64 for integers, and NaN for no elements."""
+    x = as_array("mean", x)
+    result = _averaged("mean", x, dtype)
+    warn_if_imaginary_is_lost("mean", x.dtype, result)
+    wide = dtypes.widened(result)
+    if where is True:
+        return into("mean", out, _reduce(Reducer("mean", "Mean", wide, result), x, axis, keepdims))
+    ones = _chosen("mean", x, Scalar(1, dtypes.int64), where, 0)
+    count = _reduce(Reducer("mean", "Sum", ones.dtype, ones.dtype), x, axis, keepdims, value=ones)
+    value = term("divide", _total("sum", x, axis, wide, keepdims, where), cast(count, wide))
+    return into("mean", out, evaluation.compute("mean", x.device, cast(value, result), count.shape))
+
+
+def _as_real(name: str, correction: float) -> float:
+    try:
+        return float(correction)
+    except (TypeError, ValueError):
+        raise TypeError(f"{name}: correction must be a real number, not {correction!r}") from None
+
+
+def _spread(
+    name: str, given: ArrayLike, axis: Axes, dtype: DTypeLike | None, keepdims: bool, *losses: float
+) -> ROCArray:
+    x = as_array(name, given)
+    ddof, correction = (_as_real(name, each) for each in losses)
+    if ddof and correction:
+        raise ValueError(f"{name}: ddof is NumPy's name for correction; give only one of them")
+    result = _averaged(name, x, dtype)
+    struct = "Variance" if name == "var" else "Deviation"
+    wide = dtypes.complex_of(result) if dtypes.kind(x.dtype) == "c" else dtypes.widened(result)
+    reducer = Reducer(name, struct, wide, dtypes.real_of(result))
+    return _reduce(reducer, x, axis, keepdims, correction=ddof or correction)
+
+
+@method
+def var(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: ROCArray | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float = 0.0,
+) -> ROCArray:
+    """The variance: the squared distances from the mean, summed, over `count - correction`.
+
+    `ddof` is NumPy's name for `correction`.
+    """
+    return into("var", out, _spread("var", x, axis, dtype, keepdims, ddof, correction))
+
+
+@method
+def std(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: ROCArray | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float = 0.0,
+) -> ROCArray:
+    """The square root of `var`."""
+    return into("std", out, _spread("std", x, axis, dtype, keepdims, ddof, correction))
+
+
+def _truth(name: str, given: ArrayLike, axis: Axes, keepdims: bool, where: ArrayLike) -> ROCArray:
+    x = as_array(name, given)
+    reducer = Reducer(name, "Max" if name == "any" else "Min", dtypes.bool_, dtypes.bool_)
+    return _reduce(reducer, x, axis, keepdims, value=_chosen(name, x, x, where, name == "all"))
+
+
+@method
+def any(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    out: ROCArray | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> ROCArray:
     """Whether some element is not zero."""
-    reducer = Reducer("any", "Max", dtypes.bool_, dtypes.bool_)
-    return _reduce(reducer, as_array("any", x), axis, keepdims)
+    return into("any", out, _truth("any", x, axis, keepdims, where))
 
 
-def all(x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False) -> ROCArray:
+@method
+def all(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    out: ROCArray | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> ROCArray:
     """Whether no element is zero."""
-    reducer = Reducer("all", "Min", dtypes.bool_, dtypes.bool_)
-    return _reduce(reducer, as_array("all", x), axis, keepdims)
+    return into("all", out, _truth("all", x, axis, keepdims, where))
 
 
-def count_nonzero(x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False) -> ROCArray:
+def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> ROCArray:
     """How many elements are not zero."""
     x = as_array("count_nonzero", x)
     reducer = Reducer("count_nonzero", "Sum", dtypes.int64, dtypes.int64)

@@ -8,17 +8,19 @@ from typing import NamedTuple
 from rocarray.codegen.scan import Running, plan_scan
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.late import method
 from rocarray.core.terms import Scalar
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import axis_order, dense_strides, layout_of, result_layout
 from rocarray.ops.arguments import as_array, as_axis, as_integer, common_device
 from rocarray.ops.joining import along, joined
+from rocarray.ops.outputs import into
 from rocarray.ops.reductions import total_dtype
 from rocarray.ops.trees import term
-from rocarray.ops.views import broadcast_to
+from rocarray.ops.views import broadcast_to, reshape
 
-__all__ = ["cumulative_prod", "cumulative_sum", "diff"]
+__all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
 
 
 class _Level(NamedTuple):
@@ -84,6 +86,7 @@ def cumulative_sum(
     *,
     axis: int | None = None,
     dtype: DTypeLike | None = None,
+    out: ROCArray | None = None,
     include_initial: bool = False,
 ) -> ROCArray:
     """The running sum along `axis`, which a vector need not name; from 0 if `include_initial`.
@@ -93,7 +96,7 @@ def cumulative_sum(
     NumPy's chain, but where an element is below the sum's rounding error, the sums of positive
     numbers may step back by that error.
     """
-    return _cumulative("sum", x, axis, dtype, include_initial)
+    return into("cumulative_sum", out, _cumulative("sum", x, axis, dtype, include_initial))
 
 
 def cumulative_prod(
@@ -102,6 +105,7 @@ def cumulative_prod(
     *,
     axis: int | None = None,
     dtype: DTypeLike | None = None,
+    out: ROCArray | None = None,
     include_initial: bool = False,
 ) -> ROCArray:
     """The running product along `axis`, which a vector need not name; from 1 if `include_initial`.
@@ -110,15 +114,38 @@ def cumulative_prod(
     float32. A product that overflows or underflows spoils only its own element: later ones that
     are in range again are right, where NumPy's stay infinite or 0.
     """
-    return _cumulative("prod", x, axis, dtype, include_initial)
+    return into("cumulative_prod", out, _cumulative("prod", x, axis, dtype, include_initial))
+
+
+@method
+def cumsum(
+    a: ArrayLike,
+    /,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: ROCArray | None = None,
+) -> ROCArray:
+    """`cumulative_sum`, which with no axis runs through all the elements in row-major order."""
+    return cumulative_sum(reshape(a, -1) if axis is None else a, axis=axis, dtype=dtype, out=out)
+
+
+@method
+def cumprod(
+    a: ArrayLike,
+    /,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: ROCArray | None = None,
+) -> ROCArray:
+    """`cumulative_prod`, which with no axis runs through all the elements in row-major order."""
+    return cumulative_prod(reshape(a, -1) if axis is None else a, axis=axis, dtype=dtype, out=out)
 
 
 def diff(
     x: ArrayLike,
     /,
-    *,
-    axis: int = -1,
     n: int = 1,
+    axis: int = -1,
     prepend: ArrayLike | None = None,
     append: ArrayLike | None = None,
 ) -> ROCArray:

@@ -7,6 +7,7 @@ from typing import Literal
 from rocarray.codegen.search import plan_search
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.late import method
 from rocarray.core.terms import Scalar, Value
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
@@ -30,11 +31,11 @@ from rocarray.runtime.device import Device
 __all__ = ["isin", "searchsorted"]
 
 
+@method
 def searchsorted(
     x1: ArrayLike,
     x2: ArrayLike,
     /,
-    *,
     side: Literal["left", "right"] = "left",
     sorter: ArrayLike | None = None,
 ) -> ROCArray:
@@ -85,7 +86,9 @@ def _in_order(x: ROCArray, sorter: ROCArray) -> ROCArray:
         raise IndexError(f"searchsorted: in sorter, {reason}") from None
 
 
-def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> ROCArray:
+def isin(
+    x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False, invert: bool = False
+) -> ROCArray:
     """Whether each element of x1 equals some element of x2, or with `invert`, none.
 
     Elements compare as in `equal`: NaN is in nothing, and -0 is +0. It sorts a copy of x2.

@@ -7,6 +7,7 @@ from typing import overload
 
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.late import method
 from rocarray.core.terms import Value, cast
 from rocarray.ir import dtypes
 from rocarray.ops import masks, trees
@@ -18,6 +19,7 @@ from rocarray.ops.arguments import (
     common_dtype,
     common_shape,
 )
+from rocarray.ops.outputs import into
 
 __all__ = ["clip", "where"]
 
@@ -42,11 +44,25 @@ def where(
     return evaluation.compute("where", device, value, common_shape("where", inputs))
 
 
-def clip(x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = None) -> ROCArray:
+@method
+def clip(
+    x: ArrayLike,
+    /,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
+    out: ROCArray | None = None,
+    *,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
+) -> ROCArray:
     """x, raised to `min` and then lowered to `max`. NaN in any of them gives NaN.
 
     The result has x's dtype, unless a bound is of a wider kind, such as a float for integers.
+    `a_min` and `a_max` are NumPy's names for the bounds.
     """
+    if (min is not None and a_min is not None) or (max is not None and a_max is not None):
+        raise ValueError("clip: a_min and a_max are NumPy's names for min and max; give each once")
+    min, max = a_min if min is None else min, a_max if max is None else max
     device = common_device("clip", x, min, max)
     x = as_array("clip", x, device)
     bounds = {
@@ -65,4 +81,6 @@ def clip(x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = 
         value = trees.term(name, value, as_value(bound, dtype))
     if all(dtypes.rank(common_dtype([each])) <= dtypes.rank(x.dtype) for each in inputs):
         value = cast(value, x.dtype)
-    return evaluation.compute("clip", device, value, common_shape("clip", inputs))
+    return into(
+        "clip", out, evaluation.compute("clip", device, value, common_shape("clip", inputs))
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rocarray.codegen import runs
 from rocarray.codegen.indexing import ceil_div
@@ -10,15 +10,17 @@ from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.layout import Shape
-from rocarray.ops.arguments import as_array
+from rocarray.ops import reductions
+from rocarray.ops.arguments import as_array, as_axis
+from rocarray.ops.creation import arange, empty, ones
 from rocarray.ops.gathering import take
-from rocarray.ops.masks import planned
-from rocarray.ops.scans import scan_into
+from rocarray.ops.masks import nonzero, planned
+from rocarray.ops.scans import cumsum, diff, scan_into
 from rocarray.ops.sorting import sorted_rows, sorting_indices
 from rocarray.ops.trees import term
-from rocarray.ops.views import reshape
+from rocarray.ops.views import moveaxis, reshape
 
-__all__ = ["unique_all", "unique_counts", "unique_inverse", "unique_values"]
+__all__ = ["unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
 
 
 class UniqueAllResult(NamedTuple):
@@ -71,6 +73,59 @@ def unique_all(x: ArrayLike, /) -> UniqueAllResult:
     bounds, firsts, inverse = map(found.new_indices, [(found.total + 1,), (found.total,), x.shape])
     values = found.write(bounds, firsts, inverse)
     return UniqueAllResult(values, firsts, inverse, _lengths("unique_all", bounds))
+
+
+def unique(
+    ar: ArrayLike,
+    /,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Any:
+    """The distinct elements, or slices along `axis`, in ascending order; NaNs count as one.
+
+    If any is asked for, a tuple of them and the fields of `unique_all`. Slices take one sort for
+    each of their elements, and those that hold NaN are all distinct, as in NumPy.
+    """
+    x = as_array("unique", ar)
+    if axis is not None and x.ndim > 1:
+        values, *details = _unique_slices(x, as_axis("unique", axis, x.ndim))
+    else:
+        if return_index or return_inverse:
+            values, *details = unique_all(x)
+        else:
+            values, counts = unique_counts(x) if return_counts else (unique_values(x),) * 2
+            details = [counts] * 3
+        inexact = dtypes.kind(x.dtype) in "fc"
+        if equal_nan and inexact and (nans := int(reductions.sum(values != values))) > 1:
+            kept = values.size - nans + 1
+            firsts, inverse, counts = details
+            values, details = values[:kept], [firsts[:kept], inverse, counts[:kept]]
+            if return_inverse:
+                details[1] = inverse.clip(max=kept - 1)
+            if return_counts:
+                counts[kept - 1] = nans
+    asked = zip(details, (return_index, return_inverse, return_counts), strict=True)
+    extras = [detail for detail, wanted in asked if wanted]
+    return (values, *extras) if extras else values
+
+
+def _unique_slices(x: ROCArray, axis: int) -> UniqueAllResult:
+    count, device = x.shape[axis], x.device
+    rows = reshape(moveaxis(x, axis, 0), (count, x.size // max(count, 1)))
+    order = arange(count, device=device)
+    for column in reversed(range(rows.shape[1])):
+        order = order[sorting_indices("unique", rows[:, column][order])]
+    ordered, is_first = rows[order], ones(count, dtypes.bool_, device=device)
+    is_first[1:] = reductions.any(ordered[1:] != ordered[:-1], 1)
+    (starts,) = nonzero(is_first)
+    firsts, inverse = order[starts], empty(count, dtypes.int64, device=device)
+    inverse[order] = cumsum(is_first) - 1
+    return UniqueAllResult(take(x, firsts, axis), firsts, inverse, diff(starts, append=count))
 
 
 class _Runs:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from rocarray.codegen.sort import (
     DIGIT_BITS,
@@ -14,40 +14,78 @@ from rocarray.codegen.sort import (
 )
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.late import method
 from rocarray.ir import dtypes
-from rocarray.ops.arguments import as_array, as_axis
+from rocarray.ops.arguments import as_array, as_axis, as_integers
 from rocarray.ops.masks import planned
-from rocarray.ops.views import moveaxis
+from rocarray.ops.views import moveaxis, reshape
 
-__all__ = ["argsort", "sort"]
+__all__ = ["argpartition", "argsort", "partition", "sort"]
 
 
+@method
 def sort(
-    x: ArrayLike, /, *, axis: int = -1, descending: bool = False, stable: bool = True
+    x: ArrayLike,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
 ) -> ROCArray:
     """A copy of x, sorted along `axis`, which is the result's fastest axis in memory.
 
-    It is always stable, in both directions, and -0 equals +0. NaNs come last in both directions.
+    With no axis it is flattened first. Whatever `kind` and `stable` say, it is stable in both
+    directions, and -0 equals +0. NaNs come last in both directions.
     Complex numbers are ordered by real part and then by imaginary part, as in NumPy.
     """
     return _along_axis("sort", sorted_rows, x, axis, descending)
 
 
+@method
 def argsort(
-    x: ArrayLike, /, *, axis: int = -1, descending: bool = False, stable: bool = True
+    x: ArrayLike,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
 ) -> ROCArray:
     """The int64 indices along `axis` that put x in the order of `sort`. It is always stable."""
     return _along_axis("argsort", sorting_indices, x, axis, descending)
+
+
+def _with_places(operation: str, given: ArrayLike, kth: Any, axis: int | None) -> ROCArray:
+    x = as_array(operation, given)
+    extent = x.size if axis is None else x.shape[as_axis(operation, axis, x.ndim)]
+    if x.size and any(not -extent <= k < extent for k in as_integers(operation, "kth", kth)):
+        raise ValueError(f"{operation}: kth {kth} is out of bounds for an axis of size {extent}")
+    return x
+
+
+@method
+def partition(a: ArrayLike, /, kth: int | Sequence[int], axis: int | None = -1) -> ROCArray:
+    """A copy with the k-th element in its sorted place, and no larger one before it. It sorts."""
+    return sort(_with_places("partition", a, kth, axis), axis)
+
+
+@method
+def argpartition(a: ArrayLike, /, kth: int | Sequence[int], axis: int | None = -1) -> ROCArray:
+    """The indices along `axis` that put the array in the order of `partition`."""
+    return argsort(_with_places("argpartition", a, kth, axis), axis)
 
 
 def _along_axis(
     operation: str,
     function: Callable[[str, ROCArray, bool], ROCArray],
     x: ArrayLike,
-    axis: int,
+    axis: int | None,
     descending: bool,
 ) -> ROCArray:
     x = as_array(operation, x)
+    if axis is None:
+        x, axis = reshape(x, -1), 0
     axis = as_axis(operation, axis, x.ndim)
     if axis == x.ndim - 1:
         return function(operation, x, bool(descending))

@@ -20,6 +20,7 @@ from rocarray.ops.arguments import (
     as_integers,
     as_shape,
 )
+from rocarray.ops.outputs import Order, by_columns
 
 __all__ = [
     "broadcast_arrays",
@@ -36,13 +37,18 @@ __all__ = [
 ]
 
 
-def reshape(x: ArrayLike, /, shape: ShapeLike, *, copy: bool | None = None) -> ROCArray:
-    """x's elements, in row-major order, as `shape`. One size may be -1.
+@method
+def reshape(
+    x: ArrayLike, /, shape: ShapeLike, order: Order = "C", *, copy: bool | None = None
+) -> ROCArray:
+    """x's elements, in row-major order or for "F" column-major, as `shape`. One size may be -1.
 
     The result is a view if that is possible, unless `copy` is true.
     """
     x = as_array("reshape", x)
     asked = as_integers("reshape", "each size in a shape", shape)
+    if order != "C" and by_columns("reshape", order, x):
+        return reshape(x.T, asked[::-1], copy=copy).T
     known = math.prod(extent for extent in asked if extent != -1)
     extents = tuple(x.size // known if extent == -1 and known > 0 else extent for extent in asked)
     if asked.count(-1) > 1 or min(extents, default=0) < 0 or math.prod(extents) != x.size:
@@ -85,7 +91,7 @@ def matrix_transpose(x: ArrayLike, /) -> ROCArray:
 
 
 def moveaxis(
-    x: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int], /
+    x: ArrayLike, /, source: int | Sequence[int], destination: int | Sequence[int]
 ) -> ROCArray:
     """A view with the `source` axes at `destination`, and the others in their order."""
     x = as_array("moveaxis", x)
@@ -105,6 +111,7 @@ def expand_dims(x: ArrayLike, /, axis: int | Sequence[int] = 0) -> ROCArray:
     return x[tuple(None if place in new else slice(None) for place in range(ndim))]
 
 
+@method
 def squeeze(x: ArrayLike, /, axis: Axes = None) -> ROCArray:
     """A view without the given axes of size 1; without all of them for None."""
     x = as_array("squeeze", x)
@@ -115,7 +122,7 @@ def squeeze(x: ArrayLike, /, axis: Axes = None) -> ROCArray:
     return _pick_axes(x, [place for place in range(x.ndim) if place not in dropped])
 
 
-def flip(x: ArrayLike, /, *, axis: Axes = None) -> ROCArray:
+def flip(x: ArrayLike, /, axis: Axes = None) -> ROCArray:
     """A view with the given axes, or all of them, running backwards."""
     x = as_array("flip", x)
     flipped = as_axes("flip", axis, x.ndim)

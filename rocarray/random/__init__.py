@@ -8,6 +8,32 @@ One seed gives the same draws on every device, but not NumPy's.
 """
 
 from rocarray.random.generator import Generator, default_rng
-from rocarray.random.shared import rand, randn, seed
+from rocarray.random.shared import (
+    choice,
+    normal,
+    permutation,
+    rand,
+    randint,
+    randn,
+    random,
+    seed,
+    shuffle,
+    standard_normal,
+    uniform,
+)
 
-__all__ = ["Generator", "default_rng", "rand", "randn", "seed"]
+__all__ = [
+    "Generator",
+    "choice",
+    "default_rng",
+    "normal",
+    "permutation",
+    "rand",
+    "randint",
+    "randn",
+    "random",
+    "seed",
+    "shuffle",
+    "standard_normal",
+    "uniform",
+]

@@ -9,17 +9,38 @@ from rocarray.ops.table import OPS
 PATH = Path(__file__).parents[1] / "ops" / "elementwise.pyi"
 
 
+_HEAD = """\
+# Generated from table.py by `python -m rocarray.tools.stubs`.
+# fmt: off
+# ruff: noqa: E501
+
+from collections.abc import Callable
+from typing import Generic, ParamSpec, TypeAlias
+
+from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.ir.dtypes import DTypeLike
+from rocarray.ops.ufuncs import Methods
+
+_P = ParamSpec("_P")
+_Out: TypeAlias = ROCArray | None
+_DType: TypeAlias = DTypeLike | None
+
+class _Ufunc(Methods, Generic[_P]):
+    def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> ROCArray: ...
+
+def _ufunc(function: Callable[_P, ROCArray]) -> _Ufunc[_P]: ...
+"""
+_OPTIONS = "out: _Out = None, where: ArrayLike = True, dtype: _DType = None"
+
+
 def stub_text() -> str:
-    lines = [
-        "# Generated from table.py by `python -m rocarray.tools.stubs`.",
-        "",
-        "from rocarray.core.array import ArrayLike, ROCArray",
-        "",
-    ]
+    lines = [_HEAD]
     for name, op in sorted(OPS.items()):
+        if name == "round":  # the public one takes decimals, and is in rounding.py
+            continue
         arguments = "x: ArrayLike" if op.arity == 1 else "x1: ArrayLike, x2: ArrayLike"
-        signature = f"def {name}({arguments}, /, out: ROCArray | None = None) -> ROCArray:"
-        lines += [signature, f'    """{op.doc}"""', ""]
+        lines += ["@_ufunc"] * (op.arity == 2)
+        lines += [f"def {name}({arguments}, /, {_OPTIONS}) -> ROCArray:", f'    """{op.doc}"""', ""]
     return "\n".join(lines)
 
 

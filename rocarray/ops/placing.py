@@ -1,0 +1,109 @@
+"""NumPy's functions that pick elements or store them, in terms of indexing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rocarray.core import evaluation
+from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.late import method
+from rocarray.core.terms import cast
+from rocarray.ir import dtypes
+from rocarray.ops.arguments import as_array, as_arrays, as_axis, common_device, common_dtype
+from rocarray.ops.creation import arange, empty
+from rocarray.ops.gathering import Mode, as_integer_array, bounded, take
+from rocarray.ops.indexing import assigned_value
+from rocarray.ops.joining import stack, tile
+from rocarray.ops.masks import nonzero
+from rocarray.ops.outputs import Casting, as_mask, check_cast
+from rocarray.ops.trees import select
+from rocarray.ops.views import reshape
+
+__all__ = ["argwhere", "compress", "copyto", "flatnonzero", "put", "put_along_axis"]
+
+
+def as_destination(operation: str, x: Any) -> ROCArray:
+    if not isinstance(x, ROCArray):
+        raise TypeError(
+            f"{operation}: it writes to a ROCArray, not {type(x).__name__}; to fill a NumPy array, "
+            "convert the other arguments with rocarray.asnumpy"
+        )
+    return x
+
+
+def cycled(operation: str, values: ArrayLike, count: int, home: ROCArray) -> ArrayLike:
+    """What to assign to `count` elements of `home`: a number, or `values` over and over."""
+    if type(values) in dtypes.DEFAULTS:
+        return values
+    vector = reshape(as_arrays(operation, home, values)[1], -1)
+    if count and not vector.size:
+        raise ValueError(f"{operation}: there are {count} places to fill, and no values")
+    return (tile(vector, -(-count // vector.size)) if vector.size < count else vector)[:count]
+
+
+def copyto(
+    dst: ROCArray, src: ArrayLike, casting: Casting = "same_kind", where: ArrayLike = True
+) -> None:
+    """Store `src`, broadcast, in the elements of `dst` where `where` is true."""
+    dst = as_destination("copyto", dst)
+    device = common_device("copyto", dst, src, where)
+    weak = isinstance(src, (int, float, complex)) and type(src) in dtypes.DEFAULTS
+    source: Any = src if weak else as_array("copyto", src, device)
+    check_cast("copyto", common_dtype([dst, source] if weak else [source]), dst.dtype, casting)
+    value = assigned_value("copyto", source, dst.dtype, dst.shape, device)
+    if where is not True:
+        value = select(as_mask("copyto", where, device, dst.shape), cast(value, dst.dtype), dst)
+    evaluation.store("copyto", dst, value)
+
+
+@method
+def put(a: ROCArray, /, ind: ArrayLike, v: ArrayLike, mode: Mode = "raise") -> None:
+    """`a.flat[ind] = v`. The values repeat if there are too few. `mode` is as in `take`."""
+    a = as_destination("put", a)
+    places = reshape(as_integer_array("put", "indices", ind, common_device("put", a, ind)), -1)
+    a.flat[bounded("put", places, a.size, mode)] = cycled("put", v, places.size, a)
+
+
+def put_along_axis(arr: ROCArray, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
+    """Store `values` in the elements that `take_along_axis` would read."""
+    operation = "put_along_axis"
+    x = as_destination(operation, arr)
+    places = as_integer_array(operation, "indices", indices, common_device(operation, x, indices))
+    if places.ndim != (1 if axis is None else x.ndim):
+        raise ValueError(
+            f"{operation}: indices of shape {places.shape} must have as many axes as the array, "
+            f"of shape {x.shape}, or one for axis=None"
+        )
+    if axis is None:
+        x.flat[places] = values
+        return
+    key = [
+        reshape(arange(extent, device=x.device), (extent,) + (1,) * (x.ndim - 1 - place))
+        for place, extent in enumerate(x.shape)
+    ]
+    key[as_axis(operation, axis, x.ndim)] = places
+    x[tuple(key)] = values
+
+
+def flatnonzero(a: ArrayLike, /) -> ROCArray:
+    """The row-major indices of the elements that are not zero. It waits for the device."""
+    return nonzero(reshape(as_array("flatnonzero", a), -1))[0]
+
+
+def argwhere(a: ArrayLike, /) -> ROCArray:
+    """One row of coordinates for each element that is not zero. It waits for the device."""
+    x = as_array("argwhere", a)
+    if not x.ndim:
+        return empty((int(bool(x)), 0), dtypes.int64, device=x.device)
+    return stack(nonzero(x), 1)
+
+
+@method
+def compress(
+    condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: ROCArray | None = None
+) -> ROCArray:
+    """The slices along `axis`, or the elements for None, where a vector is true."""
+    chosen, x = as_arrays("compress", condition, a)
+    if chosen.ndim != 1:
+        raise ValueError(f"compress: condition must be a vector, not of shape {chosen.shape}")
+    return take(x, nonzero(chosen)[0], axis, out)

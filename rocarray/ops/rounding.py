@@ -1,0 +1,50 @@
+"""Rounding to decimal places, and the quotient with its remainder."""
+
+from __future__ import annotations
+
+from rocarray.core import evaluation
+from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.late import method, operations
+from rocarray.core.terms import Scalar, Value, cast
+from rocarray.ir import dtypes
+from rocarray.ops import elementwise
+from rocarray.ops.arguments import as_array, as_integer
+from rocarray.ops.outputs import into
+from rocarray.ops.trees import select, term
+
+__all__ = ["around", "divmod", "round"]
+
+
+@method
+def around(x: ArrayLike, /, decimals: int = 0, out: ROCArray | None = None) -> ROCArray:
+    """x rounded to `decimals` places, or to tens for -1. Halves go to the even digit.
+
+    As in NumPy it scales, rounds and scales back. An element that would overflow is kept.
+    """
+    places = as_integer("round", "decimals", decimals)
+    if not places:
+        whole: ROCArray = operations["round"](x, out)
+        return whole
+    x = as_array("round", x)
+    kind = dtypes.kind(x.dtype)
+    if kind == "c":
+        result = evaluation.copy(x, "round")
+        result.real, result.imag = around(x.real, places), around(x.imag, places)
+        return into("round", out, result)
+    value: Value = x
+    if kind == "f" or places < 0:
+        wide = dtypes.widened(x.dtype) if kind == "f" else dtypes.float64
+        reach = 38 if wide == dtypes.float32 else 308
+        scale, exact = Scalar(10.0 ** min(abs(places), reach), wide), cast(x, wide)
+        there, back = ("multiply", "divide") if places > 0 else ("divide", "multiply")
+        scaled = term(there, exact, scale)
+        value = select(term("isinf", scaled), exact, term(back, term("round", scaled), scale))
+    return into("round", out, evaluation.compute("round", x.device, cast(value, x.dtype), x.shape))
+
+
+round = around
+
+
+def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[ROCArray, ROCArray]:
+    """x1 // x2 and x1 % x2."""
+    return elementwise.floor_divide(x1, x2), elementwise.remainder(x1, x2)

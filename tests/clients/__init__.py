@@ -1,0 +1,1 @@
+"""Other libraries, unmodified, on rocarray's arrays."""
