@@ -87,8 +87,8 @@ def _adam_kernel(item: str, gradient: str, threads: int, lanes: int) -> Kernel:
             "f32 rest2, f32 log1, f32 log2, f32 eps, f32 weight_decay, i64 size"
         ),
         body=(
-            "const blockwise::AdamSettings settings{rate_at ? *rate_at : rate, rest1, rest2, log1,\n"
-            "      log2, eps, weight_decay, step_at ? *step_at : step};\n"
+            "const blockwise::AdamSettings settings{rate_at ? *rate_at : rate, rest1, rest2,\n"
+            "      log1, log2, eps, weight_decay, step_at ? *step_at : step};\n"
             f"  blockwise::adam<{threads}, {lanes}, {ADAM_BLOCK}>(\n"
             "      weight, grad, {m_codes, m_scales}, {v_codes, v_scales}, settings, size);"
         ),

@@ -11,12 +11,11 @@ from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import cast, scalar_packer
 from rocarray.ir import dtypes
 from rocarray.nn.floats import float_arrays, real_number
+from rocarray.nn.quantized.array import dense_and_aligned
 from rocarray.nn.quantized.blockwise import BlockwiseArray
-from rocarray.nn.quantized.launching import aligned, starter
+from rocarray.nn.quantized.launching import starter
 from rocarray.ops.arguments import as_integer, common_device
 from rocarray.ops.creation import full, zeros
-
-__all__ = ["adam_moments", "adam_step"]
 
 # The kernel's `ZERO_CODE`, signed and unsigned.
 _ZERO_CODES = {True: 127, False: 0}
@@ -85,7 +84,7 @@ def adam_step(
     storage.writable(operation, weight)
     if not weight.size:
         return
-    dense, grad = aligned(operation, weight), aligned(operation, grad)
+    dense, grad = dense_and_aligned(operation, weight), dense_and_aligned(operation, grad)
     if storage.may_overlap(dense, grad):
         grad = evaluation.copy(grad, operation)
     inputs = [0 if each is None else storage.read(each) for each in (grad, *held)]

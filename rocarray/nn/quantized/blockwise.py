@@ -12,12 +12,11 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Shape
 from rocarray.nn.floats import float_arrays
-from rocarray.nn.quantized.launching import aligned, all_finite, refuse_values, starter
+from rocarray.nn.quantized.array import dense_and_aligned
+from rocarray.nn.quantized.launching import all_finite, refuse_values, starter
 from rocarray.ops import reductions
 from rocarray.ops.arguments import as_integer
 from rocarray.runtime.device import Device, DeviceLike
-
-__all__ = ["BlockwiseArray", "quantize_blockwise"]
 
 _BLOCK_SIZES = tuple(1 << shift for shift in range(5, 13))
 
@@ -116,7 +115,7 @@ def encode(operation: str, x: ROCArray, block_size: int, signed: bool) -> Blockw
     codes = storage.new_array(operation, x.device, dtypes.uint8, x.shape)
     scales = storage.new_array(operation, x.device, dtypes.float32, (ceil_div(x.size, block_size),))
     if x.size:
-        dense = aligned(operation, x)
+        dense = dense_and_aligned(operation, x)
         start = starter(x.device, plan_quantize, x.dtype, x.size, block_size, signed)
         start(codes._address, scales._address, storage.read(dense))
     return BlockwiseArray(codes, scales, x.dtype, block_size, signed)

@@ -7,7 +7,6 @@ from typing import NoReturn
 
 import numpy as np
 
-from rocarray.core import evaluation
 from rocarray.core.array import ROCArray
 from rocarray.ir.kernel import Launch
 from rocarray.ops import reductions
@@ -20,11 +19,6 @@ def starter(device: Device, plan: Callable[..., Launch], *facts: Hashable) -> Ca
     key = (plan, *facts)
     found: Callable[..., None] | None = device.plans.get(key)
     return found or device.remember(key, device.prepare(plan(device.target, *facts)))
-
-
-def aligned(operation: str, x: ROCArray) -> ROCArray:
-    """x itself if it is row-major and starts where a vector load may, else such a copy."""
-    return x if x._layout.contiguous and x._layout.aligned else evaluation.copy(x, operation)
 
 
 def all_finite(scales: ROCArray) -> bool:
