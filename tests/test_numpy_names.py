@@ -92,6 +92,7 @@ np.maximum.at(m, (slice(None), i), v)
 np.multiply.at(v[::-1], [0, -4, 0], 2); np.minimum.at(t, (..., i[:, None], [1, 1]), -1)
 np.add.at(m, m > 2, 1); np.add.at(m, 1, v); np.add.at(v, [], 1)
 np.bitwise_or.at(i, i, [4, 8, 16, 32])
+m[m > 2] = m.dtype.type(0); m[[0, 2]] = m.dtype.type(0)
 np.add.at(t, ([1, 1, 0], slice(None), [2, 2, 2]), m[:, :3])
 """
 

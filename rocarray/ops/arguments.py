@@ -90,7 +90,7 @@ def as_arrays(operation: str, *given: Any) -> list[ROCArray]:
 
 def as_input(operation: str, x: Any, device: Device) -> Input:
     """Like `as_array`, but numbers stay numbers, to be passed at launch."""
-    if type(x) is ROCArray:
+    if type(x) is ROCArray or type(x) is Scalar:
         return x
     if isinstance(x, np.generic):
         return Scalar(x.item(), dtypes.as_dtype(operation, x.dtype))

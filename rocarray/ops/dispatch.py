@@ -127,7 +127,7 @@ def _start_and_learn(job: Store, arrays: Sequence[ROCArray], numbers: Sequence[f
 
 def unary(op: Op) -> Callable[..., ROCArray]:
     def function(
-        x: ArrayLike, /, out: Any = None, where: Any = True, dtype: Any = None
+        x: ArrayLike, /, out: ROCArray | None = None, where: Any = True, dtype: Any = None
     ) -> ROCArray:
         if out is not None or where is not True or dtype is not None:
             return apply_with(op, (x,), out, where, dtype)
@@ -154,7 +154,12 @@ def _with_number(op: Op, array: ROCArray, number: Any, given: tuple[Any, Any]) -
 
 def binary(op: Op) -> Callable[..., ROCArray]:
     def function(
-        x1: ArrayLike, x2: ArrayLike, /, out: Any = None, where: Any = True, dtype: Any = None
+        x1: ArrayLike,
+        x2: ArrayLike,
+        /,
+        out: ROCArray | None = None,
+        where: Any = True,
+        dtype: Any = None,
     ) -> ROCArray:
         if out is not None or where is not True or dtype is not None:
             return apply_with(op, (x1, x2), out, where, dtype)
