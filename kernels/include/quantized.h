@@ -82,45 +82,40 @@ template <class Coding> struct Weights : Coding {
 
   struct Affine { f32 scale, zero, offset; };
 
-  // The number of a row's entry in a part that has `count` steps in each band.
-  static RA_DEVICE i64 entry(u32 row, u32 step, u32 count) {
-    return i64(row / BAND * count + step) * BAND + row % BAND;
-  }
-
-  RA_DEVICE Share load_share(u32 row, u32 chunk, u32 hand) const {
+  // A row is given as its band and its line there.
+  RA_DEVICE Share load_share(u32 band, u32 line, u32 chunk, u32 hand) const {
     constexpr int ADJACENT = WORDS < 4 ? WORDS : 4, SLAB = BAND * HANDS * ADJACENT;
-    const i64 tile = row / BAND * chunks + chunk;
-    const u32 place = row % BAND * HANDS + hand;
+    const u32 tile = band * chunks + chunk, place = line * HANDS + hand;
     Share share = {};
     RA_UNROLL for (int w = 0; w < WORDS; w += ADJACENT) {
-      const u32* from = codes + place * ADJACENT + tile * (BAND * HANDS * WORDS);
+      const u32* from = codes + place * ADJACENT + u64(tile) * (BAND * HANDS * WORDS);
       const auto words = load_vector<ADJACENT>(from + w / ADJACENT * SLAB);
       RA_UNROLL for (int e = 0; e < ADJACENT; ++e) share.low[w + e] = words[e];
     }
     if constexpr (HIGH_BITS > 0)
-      share.high = load_vector<HIGH_BITS>(high_codes + (tile * BAND * HANDS + place) * HIGH_BITS);
+      share.high = load_vector<HIGH_BITS>(
+          entry<HANDS * HIGH_BITS>(high_codes, tile, line) + hand * HIGH_BITS);
     return share;
   }
 
-  RA_DEVICE Common load_common(u32 row, u32 chunk) const {
+  RA_DEVICE Common load_common(u32 band, u32 line, u32 chunk) const {
     Common common = {};
     if constexpr (FLAT && !RAGGED) {
-      const u32 first = row * (u32(columns) / C::SPAN) + chunk * ACROSS;
+      const u32 first = (band * BAND + line) * (u32(columns) / C::SPAN) + chunk * ACROSS;
       RA_UNROLL for (int g = 0; g < ACROSS; ++g)
         load_flat(common, g, lesser((first + g) >> step_shift, last_group));
     } else if constexpr (!FLAT) {
       const u32 step = ACROSS > 1 ? chunk : quotient(chunk, step_magic, step_shift);
-      const i64 at = entry(row, step, steps) * ACROSS;
-      const i64 wide = C::HAS_SUBSCALES ? entry(row, chunk / 2, u32(chunks + 1) / 2) : at;
-      common.scales = common.scales.load(scales + wide);
-      if constexpr (C::HAS_OFFSETS) common.offsets = common.offsets.load(offsets + wide);
-      if constexpr (C::HAS_ZEROS) common.zeros = common.zeros.load(zeros + at);
-      if constexpr (C::HAS_SUBSCALES) common.subscales = common.zeros.load(subscales + at);
-      if constexpr (C::HAS_SUBSCALES && C::HAS_OFFSETS)
-        common.suboffsets = common.zeros.load(suboffsets + at);
+      const u32 at = band * steps + step;
+      const u32 wide = C::HAS_SUBSCALES ? band * (u32(chunks + 1) / 2) + chunk / 2 : at;
+      load(common.scales, scales, wide, line);
+      if constexpr (C::HAS_OFFSETS) load(common.offsets, offsets, wide, line);
+      if constexpr (C::HAS_ZEROS) load(common.zeros, zeros, at, line);
+      if constexpr (C::HAS_SUBSCALES) load(common.subscales, subscales, at, line);
+      if constexpr (C::HAS_SUBSCALES && C::HAS_OFFSETS) load(common.suboffsets, suboffsets, at, line);
     }
     if constexpr (SPARSE)
-      common.positions = load_vector<OCTETS>(positions + entry(row, chunk, chunks) * OCTETS);
+      common.positions = load_vector<OCTETS>(entry<OCTETS>(positions, band * chunks + chunk, line));
     return common;
   }
 
@@ -154,8 +149,8 @@ template <class Coding> struct Weights : Coding {
   // Calls body(column, values) for the hand's four octets, with each one's first stored column.
   template <class Body>
   RA_DEVICE void for_each_octet(u32 row, u32 chunk, u32 hand, Body body) const {
-    const Share share = load_share(row, chunk, hand);
-    const Common common = load_common(row, chunk);
+    const Share share = load_share(row / BAND, row % BAND, chunk, hand);
+    const Common common = load_common(row / BAND, row % BAND, chunk);
     RA_UNROLL_EVERYWHERE for (int j = 0; j < OCTETS; ++j) {
       const int column = chunk * CHUNK + (j * HANDS + hand) * OCTET;
       Affine by = affine(common, RAGGED ? 0 : j * HANDS * OCTET / C::SPAN);
@@ -179,7 +174,25 @@ template <class Coding> struct Weights : Coding {
     }
   }
 
+  // One code of 8 bits.
+  RA_DEVICE i8 byte_at(u32 row, u32 column) const {
+    const u32 i = column % CHUNK / (HANDS * OCTET) * OCTET + column % OCTET, word = i / 4;
+    const u32 slab = (row / BAND * chunks + column / CHUNK) * 2 + word / 4;
+    const u32* hands = entry<HANDS * 4>(codes, slab, row % BAND);
+    return hands[column / OCTET % HANDS * 4 + word % 4] >> bit_of_code<8>(i);
+  }
+
  private:
+  // A line's N values in a part whose axes are (block, line, value).
+  template <int N, class T> static RA_DEVICE const T* entry(const T* part, u32 block, u32 line) {
+    return part + line * N + u64(block) * (BAND * N);
+  }
+
+  template <class T, int N>
+  static RA_DEVICE void load(Held<T, N>& held, const T* part, u32 block, u32 line) {
+    held = Held<T, N>::load(entry<N>(part, block, line));
+  }
+
   RA_DEVICE void load_flat(Common& common, int g, u32 group) const {
     common.flat_scales[g] = Held<Scale, 1>::load(scales + group);
     if constexpr (C::HAS_NESTED_SCALES) common.nested_scales[g] = nested_scales[group / 256];

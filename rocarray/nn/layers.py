@@ -1,6 +1,8 @@
-"""`linear` and `rope`, which need no kernel of their own."""
+"""`linear` and `rope`."""
 
 from __future__ import annotations
+
+from typing import Any
 
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
@@ -8,6 +10,9 @@ from rocarray.core.terms import Position, cast
 from rocarray.ir import dtypes
 from rocarray.ir.layout import broadcasts_to
 from rocarray.nn.floats import float_arrays, require_one_dtype
+from rocarray.nn.quantized.array import QuantizedArray
+from rocarray.nn.quantized.product import quantized_linear
+from rocarray.ops.arguments import as_array, common_device
 from rocarray.ops.matmul import matmul
 from rocarray.ops.trees import select, term
 from rocarray.ops.views import expand_dims, flip, reshape
@@ -15,25 +20,36 @@ from rocarray.ops.views import expand_dims, flip, reshape
 __all__ = ["linear", "rope"]
 
 
-def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> ROCArray:
-    """x @ weight.T + bias, for x (..., in), weight (out, in) and bias (out,), all of one dtype."""
-    given = {"x": x, "weight": weight} | ({} if bias is None else {"bias": bias})
+def linear(
+    x: ArrayLike, weight: ArrayLike | QuantizedArray, bias: ArrayLike | None = None
+) -> ROCArray:
+    """x @ weight.T + bias, for x (..., in), weight (out, in) and bias (out,), all of one dtype.
+
+    A `QuantizedArray` goes with x of any floating dtype, which the result then has. It is decoded
+    in registers, unless x has so many rows that dequantizing it first is faster.
+    """
+    given: dict[str, Any] = {"x": x, "weight": weight} | ({} if bias is None else {"bias": bias})
+    if isinstance(weight, QuantizedArray):
+        del given["weight"]
+        device = common_device("linear", *given.values(), weight.parts["codes"])
+        given = {name: as_array("linear", each, device) for name, each in given.items()}
     arrays = dict(zip(given, float_arrays("linear", **given), strict=True))
     require_one_dtype("linear", **arrays)
-    x, weight = arrays["x"], arrays["weight"]
-    if weight.ndim != 2 or x.shape[-1:] != weight.shape[1:]:
+    x, bias = arrays["x"], arrays.get("bias")
+    matrix = weight if isinstance(weight, QuantizedArray) else arrays["weight"]
+    if matrix.ndim != 2 or x.shape[-1:] != matrix.shape[1:]:
         raise ValueError(
-            f"linear: x has shape {x.shape} and weight {weight.shape}; their axes must be "
+            f"linear: x has shape {x.shape} and weight {matrix.shape}; their axes must be "
             "(..., in) and (out, in), so transpose a weight that is stored as (in, out)"
         )
-    if bias is None:
-        return matmul(x, weight.T)
-    if arrays["bias"].shape != weight.shape[:1]:
+    if bias is not None and bias.shape != matrix.shape[:1]:
         raise ValueError(
-            f"linear: bias has shape {arrays['bias'].shape}, and must be {weight.shape[:1]} for a "
-            f"weight of shape {weight.shape}, whose axes are (out, in)"
+            f"linear: bias has shape {bias.shape}, and must be {matrix.shape[:1]} for a "
+            f"weight of shape {matrix.shape}, whose axes are (out, in)"
         )
-    return matmul(x, weight.T) + arrays["bias"]
+    if isinstance(matrix, QuantizedArray):
+        return quantized_linear(x, matrix, bias)
+    return matmul(x, matrix.T) if bias is None else matmul(x, matrix.T) + bias
 
 
 def rope(x: ArrayLike, cos: ArrayLike, sin: ArrayLike, interleaved: bool = False) -> ROCArray:

@@ -18,6 +18,7 @@ from rocarray.nn.quantized.formats import FORMATS, NESTED_GROUP, Format
 from rocarray.nn.quantized.packing import pack
 from rocarray.tools.case import Data, Host
 
+_OUTLIER = 6
 _PAIRS = np.array([[0, 1], [0, 2], [0, 3], [1, 2], [1, 3], [2, 3]], np.uint8)
 
 
@@ -119,3 +120,13 @@ class Sample:
         if "order" in parts:
             stored = stored[:, np.argsort(parts["order"])]
         return np.asarray(stored / 127 if form.integer_product else stored)
+
+    def product(self, x: Host, plain: Sequence[Host]) -> Host:
+        """x @ weight.T in double precision, after rounding x if the format does."""
+        if self.form.integer_product:
+            narrow = x.astype(np.float32)
+            ordinary = np.abs(narrow) < _OUTLIER
+            largest = np.abs(narrow).max(-1, keepdims=True, initial=2**-120, where=ordinary)
+            rounded = np.rint(narrow * (127 / largest)) * (largest.astype(np.float64) / 127)
+            x = np.where(ordinary.reshape(-1, x.shape[-1]).all(0), rounded, narrow)
+        return np.asarray(x.astype(np.float64) @ self.values(plain).T)

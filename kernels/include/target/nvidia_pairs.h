@@ -1,0 +1,43 @@
+// NVIDIA's instructions on two halves in a word, under the names of target/amd_pairs.h.
+
+namespace ra {
+template <class T> constexpr bool SUBTRACTS_PAIRS = true;
+
+// Given two constants, the compiler would use two instructions.
+RA_DEVICE u32 masked_xor(u32 word, u32 mask, u32 flips) {
+  asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(word) : "r"(mask), "r"(flips));
+  return word;
+}
+
+// As __byte_perm, without the mask that it puts on `choices`.
+RA_DEVICE u32 pick_by_nibbles(u32 low, u32 high, u32 choices) {
+  asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(choices));
+  return low;
+}
+
+RA_DEVICE u32 bf16_pair(f32 first, f32 second) {
+  return pick_by_nibbles(bit_cast<u32>(first), bit_cast<u32>(second), 0x7632);
+}
+
+template <class T> RA_DEVICE u32 subtract_pairs(u32 a, u32 b) {
+  if constexpr (is_same<T, f16>) asm("sub.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  else asm("fma.rn.bf16x2 %0, %1, %2, %0;" : "+r"(a) : "r"(b), "r"(0xbf80bf80));
+  return a;
+}
+
+RA_DEVICE Pack<u32, 4> look_up_pairs(u32 word, const Pack<u32, 4>& low, const Pack<u32, 4>& high) {
+  // Each half of the word then holds two whole pairs.
+  word = pick_by_nibbles(word, 0, 0x3120);
+  const u32 within = word & 0x77777777, halves = masked_xor(word >> 1, 0x44444444, 0x32103210);
+  Pack<u32, 4> pairs;
+  RA_UNROLL for (int h = 0; h < 2; ++h) {
+    const auto bytes = [&](const Pack<u32, 4>& of) {
+      return pick_by_nibbles(pick_by_nibbles(of[0], of[1], within >> 16 * h),
+                             pick_by_nibbles(of[2], of[3], within >> 16 * h), halves >> 16 * h);
+    };
+    pairs[2 * h] = pick_by_nibbles(bytes(low), bytes(high), 0x6240);
+    pairs[2 * h + 1] = pick_by_nibbles(bytes(low), bytes(high), 0x7351);
+  }
+  return pairs;
+}
+}  // namespace ra

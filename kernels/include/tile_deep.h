@@ -1,0 +1,96 @@
+// Tiles 32 deep, for weights that are decoded in registers: dense, or with a left operand that
+// keeps two of every four columns. See docs/tiles.md. Only for targets with matrix instructions.
+
+#include "tile.h"
+
+namespace ra {
+constexpr int DEEP = 32;
+
+// Each hand holds runs of 8 adjacent columns. The instructions number them otherwise, but any order
+// that both operands share gives the same product. T is a half or i8.
+template <class T> struct DeepTile {
+  using Step = Tile<T>;
+  using Rows = typename Step::Left::Rows;
+  template <int EXTENT, int RUN>
+  using Dealt = Deal<EXTENT, RUN, Step::Left::Columns::HANDS, Step::Left::Columns::APART>;
+  using Accumulator = typename Step::Accumulator;
+  using Left = Fragment<Role::LEFT, T, Rows, Dealt<DEEP, 8>>;
+  using Right = Fragment<Role::RIGHT, T, Rows, Dealt<DEEP, 8>>;
+
+  static RA_DEVICE void multiply_add(Accumulator& sums, const Left& a, const Right& b) {
+    RA_UNROLL for (int step = 0; step < DEEP / Step::DEPTH; ++step)
+      Step::multiply_add(sums, part<typename Step::Left>(a, step),
+                         part<typename Step::Right>(b, step));
+  }
+
+  // Over the columns [16 * half, 16 * half + 16) alone.
+  static RA_DEVICE void multiply_add_half(Accumulator& sums, const Left& a, Right b, int half) {
+    using Columns = typename Right::Columns;
+    if constexpr (Columns::HANDS <= 2 && Step::DEPTH == DEEP / 2) {
+      Step::multiply_add(sums, part<typename Step::Left>(a, half),
+                         part<typename Step::Right>(b, half));
+    } else {
+      RA_UNROLL for (int w = 0; w < int(sizeof(b)) / 4; ++w)
+        if (Columns::index(w * 4 / sizeof(T) % Columns::COUNT) / 16 != half) b.held[w] = 0;
+      multiply_add(sums, a, b);
+    }
+  }
+
+ private:
+  template <class F, class Whole> static RA_DEVICE F part(const Whole& whole, int step) {
+    constexpr int WORDS = sizeof(F) / 4 / F::ROWS, ROW = sizeof(Whole) / 4 / F::ROWS;
+    F fragment;
+    RA_UNROLL for (int w = 0; w < WORDS * F::ROWS; ++w)
+      fragment.held[w] = whole.held[w / WORDS * ROW + step * WORDS + w % WORDS];
+    return fragment;
+  }
+};
+
+// A 2:4 operand of halves: the 16 kept elements of each row, and for each of the lane's rows a word
+// whose bits 2e and 2e + 1 say where kept element e lies among its four columns. Of each two
+// elements, the first has the lower position.
+template <class T> struct SparseLeft {
+  using Dense = DeepTile<T>;
+  using Kept =
+      Fragment<Role::LEFT, T, typename Dense::Rows, typename Dense::template Dealt<DEEP / 2, 4>>;
+  Kept kept;
+  Pack<u32, Kept::ROWS> positions;
+
+  // The positions of run r of the lane's row i, in the low byte.
+  RA_DEVICE u32 positions_of(int i, int r) const {
+    return positions[i] >> 2 * Kept::Columns::index(4 * r);
+  }
+};
+
+// What a target has unless it has sparse instructions: zeros fill the gaps.
+template <class T> struct FilledTile {
+  using Dense = DeepTile<T>;
+  using Accumulator = typename Dense::Accumulator;
+  using Left = SparseLeft<T>;
+  using Right = typename Dense::Right;
+
+  // The order in which the right operand takes each run of 8 columns.
+  static RA_DEVICE Pack<u32, 4> arranged(const Pack<u32, 4>& run) { return run; }
+
+  static RA_DEVICE void multiply_add(Accumulator& sums, const Left& a, const Right& b) {
+    constexpr int PAIRS = Left::Kept::COLUMNS / 2;
+    typename Dense::Left filled;
+    RA_UNROLL for (int w = 0; w < Left::Kept::ROWS * PAIRS; ++w) {
+      const u32 pair = a.kept.held[w], at = a.positions_of(w / PAIRS, w % PAIRS / 2) >> w % 2 * 4;
+      const u64 four = u64(pair & 0xffff) << at % 4 * 16 | u64(pair >> 16) << at / 4 % 4 * 16;
+      filled.held[2 * w] = u32(four), filled.held[2 * w + 1] = four >> 32;
+    }
+    Dense::multiply_add(sums, filled, b);
+  }
+};
+}  // namespace ra
+
+#if RA_MATRIX_MMA_SYNC
+#include "target/nvidia_sparse.h"
+#elif RA_MATRIX_CDNA3 || RA_MATRIX_RDNA4
+#include "target/amd_sparse.h"
+#else
+namespace ra {
+template <class T> using SparseTile = FilledTile<T>;
+}
+#endif

@@ -1,0 +1,208 @@
+// quantized_tiles: out = x * weight^T + bias, for a quantized weight and x of halves or int8.
+// Work:  a block takes B::ROWS rows of x, WAVES_DOWN * BANDS bands of the weight, and one split of
+//        the chunks. In each round it stages x for WAVES_ACROSS * SLOTS chunks in shared memory.
+// Codes: they go from global memory to registers a round ahead, and are decoded there. The weight
+//        is the left operand, so that a lane's sums share few scales.
+// Sums:  float32, in an order that depends on the shapes alone.
+// Limit: memory bandwidth up to about 32 rows, then the matrix instructions.
+
+#include "quantized_operands.h"
+#include "quantized_problem.h"
+
+namespace ra {
+template <class B, class W, class T, class Out> class QuantizedTiles {
+  using Codes = Decoder<W, T, B::CENTRED>;
+  using Tiles = typename Codes::Tiles;
+  using Accumulator = typename Tiles::Accumulator;
+  using Right = typename Tiles::Right;
+  using Totals = Fragment<Role::SUM, f32, typename Accumulator::Rows, typename Accumulator::Columns>;
+
+  static constexpr int THREADS = B::WAVES_DOWN * B::WAVES_ACROSS * WAVE;
+  static constexpr int X_TILES = (B::ROWS + TILE - 1) / TILE, IN_TILE = B::ROWS / X_TILES;
+  static constexpr int ROUND = B::WAVES_ACROSS * B::SLOTS, DOWN = B::WAVES_DOWN * B::BANDS * BAND;
+  static constexpr int PIECES = W::SPAN < DEEP ? 1 : W::SPAN / DEEP;
+  // x moves in vectors of 16 bytes. The padding spreads the rows that lanes read at once over the
+  // banks: lanes that are adjacent hold either one row's hands, or one hand's rows.
+  static constexpr int VECTOR = 16 / sizeof(T), ACROSS = ROUND * CHUNK / VECTOR;
+  static constexpr int RUN = Right::Columns::RUN;
+  static constexpr int PADDING = Right::Columns::APART == 1 ? HANDS * RUN : VECTOR;
+  static constexpr int PASSES = (B::ROWS * ACROSS + THREADS - 1) / THREADS;
+
+  using Panel = T[B::ROWS][ROUND * CHUNK + PADDING];
+  using Staged = Pack<u32, 4>[PASSES];
+
+ public:
+  union alignas(16) Shared {
+    Panel panels[2];
+    f32 sums[B::WAVES_ACROSS][IN_TILE][DOWN + 4];
+  };
+
+  const W& weights;
+  const Product<T, Out>& product;
+  Shared& shared;
+  const int first_m, first_band, split;
+
+  RA_DEVICE void run(int first_chunk, int end) const {
+    const int down = wave_index() % B::WAVES_DOWN, across = wave_index() / B::WAVES_DOWN;
+    typename Codes::Loaded slots[B::SLOTS][B::BANDS] = {};
+    const auto load_slot = [&](int slot, int round) {
+      // Past the edges we load what is at hand, and either skip it or drop its sums.
+      const int chunk = round + across * B::SLOTS + slot;
+      if (chunk >= end) return;
+      RA_UNROLL for (int b = 0; b < B::BANDS; ++b) {
+        const int band = lesser(first_band + down * B::BANDS + b, (weights.rows - 1) / BAND);
+        slots[slot][b] = Codes::load(weights, band, chunk);
+      }
+    };
+
+    Staged staged;
+    load_x(staged, first_chunk);
+    RA_UNROLL for (int slot = 0; slot < B::SLOTS; ++slot) load_slot(slot, first_chunk);
+    const Codes codes(weights);
+    Totals totals[B::BANDS][X_TILES] = {};
+    int turn = 0;
+    RA_NO_UNROLL for (int round = first_chunk; round < end; round += ROUND, turn ^= 1) {
+      store_x(shared.panels[turn], staged);
+      __syncthreads();
+      if (round + ROUND < end) load_x(staged, round + ROUND);
+      RA_UNROLL for (int slot = 0; slot < B::SLOTS; ++slot) {
+        const int place = across * B::SLOTS + slot;
+        typename Codes::Loaded loaded[B::BANDS];
+        RA_UNROLL for (int b = 0; b < B::BANDS; ++b) loaded[b] = slots[slot][b];
+        if constexpr (B::EARLY) load_slot(slot, round + ROUND);
+        if (round + place < end) add_chunk(totals, codes, loaded, shared.panels[turn], place * CHUNK);
+        if constexpr (!B::EARLY) load_slot(slot, round + ROUND);
+      }
+    }
+    RA_UNROLL for (int t = 0; t < X_TILES; ++t) store_tile(totals, t, down, across);
+    __syncthreads();
+  }
+
+ private:
+  RA_DEVICE void load_x(Staged& staged, int chunk) const {
+    RA_UNROLL for (int pass = 0; pass < PASSES; ++pass) {
+      const u32 item = threadIdx.x % THREADS + pass * THREADS;
+      const int m = first_m + item / ACROSS, column = chunk * CHUNK + item % ACROSS * VECTOR;
+      const T* from = product.x + (i64(m) * product.pitch + column);
+      staged[pass] = {};
+      if (item < B::ROWS * ACROSS && m < product.count && column < product.pitch)
+        staged[pass] = load_vector<4>(reinterpret_cast<const u32*>(from));
+    }
+  }
+
+  static RA_DEVICE void store_x(Panel& panel, const Staged& staged) {
+    RA_UNROLL for (int pass = 0; pass < PASSES; ++pass) {
+      const u32 item = threadIdx.x % THREADS + pass * THREADS;
+      if (item >= B::ROWS * ACROSS) continue;
+      T* to = &panel[item / ACROSS][item % ACROSS * VECTOR];
+      store_vector(reinterpret_cast<u32*>(to), Codes::arranged(staged[pass]));
+    }
+  }
+
+  // Where the block has less than a tile of rows, they repeat.
+  static RA_DEVICE Right x_operand(const Panel& panel, int tile, int column) {
+    constexpr int WORDS = RUN * sizeof(T) / 4, RUNS = Right::COLUMNS / RUN;
+    Right right;
+    RA_UNROLL for (int at = 0; at < Right::ROWS * RUNS; ++at) {
+      const Coords own = Right::coords(at / RUNS, at % RUNS * RUN);
+      const T* from = &panel[tile * TILE + u32(own.row) % IN_TILE][column + own.column];
+      const auto words = load_vector<WORDS>(reinterpret_cast<const u32*>(from));
+      RA_UNROLL for (int w = 0; w < WORDS; ++w) right.held[at * WORDS + w] = words[w];
+    }
+    return right;
+  }
+
+  // Whether any lane's sums in place j belong to a row of x. Compilers drop the work on the others.
+  static RA_DEVICE constexpr bool is_used(int j) {
+    using Columns = typename Accumulator::Columns;
+    return j / Columns::RUN * Columns::HANDS * Columns::RUN + j % Columns::RUN < IN_TILE;
+  }
+
+  static RA_DEVICE void multiply_add(Accumulator& sums, const typename Tiles::Left& a,
+                                     const Right& b, int span) {
+    if constexpr (W::SPAN < DEEP) Tiles::multiply_add_half(sums, a, b, span % 2);
+    else Tiles::multiply_add(sums, a, b);
+  }
+
+  RA_DEVICE void add_chunk(Totals (&totals)[B::BANDS][X_TILES], const Codes& codes,
+                           const typename Codes::Loaded (&loaded)[B::BANDS], const Panel& panel,
+                           int column) const {
+    RA_UNROLL for (int span = 0; span < W::ACROSS; ++span) {
+      const int first = span * W::SPAN / DEEP;
+      typename Codes::Factors factors[B::BANDS];
+      typename Tiles::Left operands[B::BANDS][PIECES];
+      RA_UNROLL for (int b = 0; b < B::BANDS; ++b) {
+        factors[b] = Codes::factors(weights, loaded[b], span);
+        RA_UNROLL for (int p = 0; p < PIECES; ++p)
+          operands[b][p] = codes.operand(loaded[b], factors[b], first + p);
+      }
+      RA_UNROLL for (int t = 0; t < X_TILES; ++t) {
+        Accumulator sums[B::BANDS] = {}, sums_of_x = {};
+        RA_UNROLL for (int p = 0; p < PIECES; ++p) {
+          const Right right = x_operand(panel, t, column + (first + p) * DEEP);
+          RA_UNROLL for (int b = 0; b < B::BANDS; ++b)
+            multiply_add(sums[b], operands[b][p], right, span);
+          if constexpr (Codes::NEEDS_SUMS) {
+            const auto ones = make_fragment<typename Tiles::Left>([](int, int) { return 1.0f; });
+            multiply_add(sums_of_x, ones, right, span);
+          }
+        }
+        RA_UNROLL for (int b = 0; b < B::BANDS; ++b)
+          add_scaled(totals[b][t], factors[b], sums[b], sums_of_x);
+      }
+    }
+  }
+
+  static RA_DEVICE void add_scaled(Totals& totals, const typename Codes::Factors& by,
+                                   const Accumulator& sums, const Accumulator& sums_of_x) {
+    RA_UNROLL for (int i = 0; i < Totals::ROWS; ++i) {
+      // AMD's sparse instructions leave a lane with the sums of rows that other lanes decoded.
+      constexpr bool OWN = is_same<typename Totals::Rows, typename Codes::Rows>;
+      const f32 scale = OWN ? by.scale[i] : shuffle(by.scale[0], Totals::Rows::index(i));
+      RA_UNROLL for (int j = 0; j < Totals::COLUMNS; ++j) {
+        if (!is_used(j)) continue;
+        totals(i, j) = ::fmaf(scale, f32(sums(i, j)), totals(i, j));
+        if constexpr (Codes::NEEDS_SUMS)
+          totals(i, j) = ::fmaf(by.offset[i], sums_of_x(i, j), totals(i, j));
+      }
+    }
+  }
+
+  // Through shared memory, which adds up the waves and turns the tile so that stores are adjacent.
+  RA_DEVICE void store_tile(const Totals (&totals)[B::BANDS][X_TILES], int t, int down,
+                            int across) const {
+    __syncthreads();
+    RA_UNROLL for (int b = 0; b < B::BANDS; ++b) {
+      RA_UNROLL for (int e = 0; e < Totals::ROWS * Totals::COLUMNS; ++e) {
+        const int i = e / Totals::COLUMNS, j = e % Totals::COLUMNS;
+        const Coords at = Totals::coords(i, j);
+        if (is_used(j) && at.column < IN_TILE)
+          shared.sums[across][at.column][(down * B::BANDS + b) * BAND + at.row] = totals[b][t](i, j);
+      }
+    }
+    __syncthreads();
+    RA_NO_UNROLL for (u32 item = threadIdx.x; item < IN_TILE * DOWN; item += THREADS) {
+      const int m = item / DOWN, row = item % DOWN;
+      f32 sum = shared.sums[0][m][row];
+      RA_UNROLL for (int wave = 1; wave < B::WAVES_ACROSS; ++wave) sum += shared.sums[wave][m][row];
+      product.store(weights.rows, split, first_m + t * TILE + m, first_band * BAND + row, sum);
+    }
+  }
+};
+
+// Blocks that read the same codes are adjacent, so that all but one find them in the cache.
+template <class B, class W, class T, class Out>
+RA_DEVICE void quantized_tiles(const W& weights, const Product<T, Out>& product, int blocks,
+                               int splits, int split_chunks) {
+  using Block = QuantizedTiles<B, W, T, Out>;
+  __shared__ typename Block::Shared shared;
+  const u32 x_blocks = (product.count + B::ROWS - 1) / B::ROWS;
+  for_each_block_item(blocks, [&](u32 item) {
+    const int x_block = item % x_blocks, split = item / x_blocks % splits;
+    const int first_band = item / x_blocks / splits * (B::WAVES_DOWN * B::BANDS);
+    const int first_chunk = split * split_chunks;
+    const Block block = {weights, product, shared, x_block * B::ROWS, first_band, split};
+    block.run(first_chunk, lesser(first_chunk + split_chunks, weights.chunks));
+  });
+}
+}  // namespace ra

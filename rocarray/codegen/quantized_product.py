@@ -1,0 +1,211 @@
+"""Planning products with a quantized weight: nn/quantized_{tiles,rows,ends}.hip."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from typing import Literal, NamedTuple
+
+from rocarray.codegen.indexing import ceil_div, grid_size
+from rocarray.codegen.quantized import SIZES, Coded, Coding
+from rocarray.codegen.quantized_blocking import Blocking, choose_blocking, has_tiles
+from rocarray.ir import dtypes
+from rocarray.ir.dtypes import C_TYPES, DType
+from rocarray.ir.kernel import Kernel, Launch, parse_params
+from rocarray.ir.target import Target
+
+_ENDS = "nn/quantized_ends.hip"
+_ROWS_AT_ONCE = 4
+_OUTLIER_ROWS = 8
+
+
+class Problem(NamedTuple):
+    """`count` rows of `dtype` times a weight."""
+
+    weight: Coded
+    dtype: DType
+    count: int
+
+    @property
+    def operand(self) -> DType:
+        """What the product's kernel reads x as."""
+        return dtypes.int8 if self.weight.coding.integer_product else self.dtype
+
+    @property
+    def pitch(self) -> int:
+        """The elements in a row of that operand."""
+        vector = 16 if self.weight.coding.integer_product else 8
+        return ceil_div(self.weight.columns, vector) * vector
+
+    def takes_tiles(self, target: Target) -> bool:
+        return has_tiles(target) and self.operand.itemsize < 4 and self.weight.coding.span > 1
+
+
+class Product(NamedTuple):
+    #: Per call: out, partials, x, bias and the weight's parts.
+    launch: Launch
+    #: How many float32 matrices it writes to `partials`; 0 if it writes `out` itself.
+    splits: int
+
+
+def plan_product(target: Target, problem: Problem, weight_bytes: int) -> Product:
+    if problem.takes_tiles(target):
+        blocking, splits = choose_blocking(target, problem.weight, problem.operand, problem.count)
+        return plan_tiles(target, problem, weight_bytes, blocking, splits)
+    weight, threads = problem.weight, target.block_threads(256)
+    at_once = 1 if problem.count == 1 else _ROWS_AT_ONCE
+    blocks = weight.bands * ceil_div(problem.count, at_once)
+    kernel = _rows_kernel(weight.coding, *_ctypes(problem), threads, at_once)
+    return _product(target, problem, weight_bytes, kernel, {"blocks": blocks, "splits": 1})
+
+
+def plan_tiles(
+    target: Target, problem: Problem, weight_bytes: int, blocking: Blocking, most_splits: int
+) -> Product:
+    weight = problem.weight
+    split_chunks = ceil_div(weight.chunks, most_splits * blocking.round) * blocking.round
+    splits = ceil_div(weight.chunks, split_chunks)
+    blocks = ceil_div(weight.bands, blocking.block_bands) * ceil_div(problem.count, blocking.rows)
+    kernel = _tiles_kernel(weight.coding, *_ctypes(problem), target.wave, blocking)
+    sizes = {"blocks": blocks * splits, "splits": splits, "split_chunks": split_chunks}
+    return _product(target, problem, weight_bytes, kernel, sizes)
+
+
+def _ctypes(problem: Problem) -> tuple[str, str]:
+    """Of x and of the result. An integer product writes partials only."""
+    operand = C_TYPES[problem.operand]
+    return operand, "f32" if problem.weight.coding.integer_product else operand
+
+
+def _product(
+    target: Target, problem: Problem, weight_bytes: int, kernel: Kernel, sizes: dict[str, int]
+) -> Product:
+    weight, splits = problem.weight, sizes["splits"]
+    if splits == 1 and not weight.coding.integer_product:
+        splits = 0
+    constants = {**weight.constants(), **sizes, "count": problem.count, "pitch": problem.pitch}
+    row_bytes = problem.pitch * problem.operand.itemsize
+    row_bytes += weight.rows * (4 * splits or problem.dtype.itemsize)
+    grid = (grid_size(target, sizes["blocks"]), 1, 1)
+    return Product(
+        Launch(kernel, grid, constants, weight_bytes + problem.count * row_bytes), splits
+    )
+
+
+def _product_kernel(
+    algorithm: str, coding: Coding, ctypes: tuple[str, str], sizes: str, threads: int, choices: str
+) -> Kernel:
+    operand, out = ctypes
+    arguments = ", ".join(param.name for param in parse_params(sizes))
+    expects: set[Literal["wide_loads", "matrix"]] = {"wide_loads"}
+    declarations = coding.declarations
+    if algorithm == "tiles":
+        expects.add("matrix")
+        declarations, choices = declarations + choices, "Blocking"
+    return Kernel(
+        name=f"quantized_{algorithm}_{coding.name}_{operand}",
+        family=f"nn/quantized_{algorithm}.hip",
+        params=(
+            *parse_params(f"{out}* out, f32* partials, const {operand}* x, const {out}* bias"),
+            *coding.pointers,
+            *SIZES,
+            *parse_params(f"i32 count, i32 pitch, {sizes}"),
+        ),
+        body=f"{coding.prologue}const Product<{operand}, {out}> product = "
+        "{out, partials, x, bias, count, pitch};\n"
+        f"  quantized_{algorithm}<{choices}>(weights, product, {arguments});",
+        threads=threads,
+        declarations=declarations,
+        cooperative=threads > 1,
+        expects=frozenset(expects),
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _rows_kernel(coding: Coding, operand: str, out: str, threads: int, rows: int) -> Kernel:
+    choices = f"{threads}, {rows}"
+    return _product_kernel("rows", coding, (operand, out), "i64 blocks", threads, choices)
+
+
+@functools.lru_cache(maxsize=1024)
+def _tiles_kernel(coding: Coding, operand: str, out: str, wave: int, blocking: Blocking) -> Kernel:
+    sizes, threads = "i32 blocks, i32 splits, i32 split_chunks", blocking.waves * wave
+    kernel = _product_kernel("tiles", coding, (operand, out), sizes, threads, blocking.declaration)
+    return dataclasses.replace(kernel, resident_blocks=blocking.resident_blocks)
+
+
+def plan_arrange(target: Target, problem: Problem) -> Launch:
+    """Per call: the copy, x, and the order or 0."""
+    bits, size = f"u{8 * problem.dtype.itemsize}", problem.count * problem.pitch
+    params = f"{bits}* out, const {bits}* x, const i32* order, i64 size, i32 columns, i32 pitch"
+    moved = 2 * size * problem.dtype.itemsize
+    return _end(target, problem, "arrange_input", params, size, moved, size=size)
+
+
+def plan_add_splits(target: Target, problem: Problem, splits: int) -> Launch:
+    """Per call: out, partials, and the bias or 0."""
+    params = "T* out, const f32* partials, const T* bias, i64 size, i32 rows, i32 splits"
+    size = problem.count * problem.weight.rows
+    moved = size * (4 * splits + problem.dtype.itemsize)
+    return _end(target, problem, "add_splits", params, size, moved, size=size, splits=splits)
+
+
+def plan_mark_outliers(target: Target, problem: Problem) -> Launch:
+    """Per call: a byte for each column, and x."""
+    params, columns = "u8* marks, const T* x, i32 count, i32 columns", problem.weight.columns
+    moved = problem.count * columns * problem.dtype.itemsize
+    return _end(target, problem, "mark_outliers", params, columns, moved)
+
+
+def plan_round_input(target: Target, problem: Problem) -> Launch:
+    """Per call: the int8 rows, a float32 for each, columns + 1 int32s, the marks, and x."""
+    params = (
+        "i8* out, f32* row_steps, i32* listed, const u8* marks, const T* x, i32 count, "
+        "i32 columns, i32 pitch"
+    )
+    moved = problem.count * problem.pitch * (1 + problem.dtype.itemsize)
+    threads = (problem.count + 1) * target.block_threads(256)
+    return _end(target, problem, "round_input", params, threads, moved)
+
+
+def plan_add_outliers(target: Target, problem: Problem, splits: int) -> Launch:
+    """Per call: out, partials, the bias or 0, two of `round_input`'s results, x, and the parts."""
+    params = (
+        "T* out, const f32* partials, const T* bias, const f32* row_steps, const i32* listed, "
+        "const T* x, i32 count, i32 splits"
+    )
+    rows = problem.weight.rows
+    moved = problem.count * rows * (4 * splits + problem.dtype.itemsize)
+    threads = ceil_div(problem.count, _OUTLIER_ROWS) * rows
+    return _end(target, problem, "add_outliers", params, threads, moved, splits=splits)
+
+
+def _end(
+    target: Target, problem: Problem, name: str, params: str, items: int, moved: int, **sizes: int
+) -> Launch:
+    """A launch of quantized_ends.hip with a thread for each item. T in `params` is x's type."""
+    threads = target.block_threads(256)
+    coding = problem.weight.coding if name == "add_outliers" else None
+    kernel = _end_kernel(name, params.replace("T*", f"{C_TYPES[problem.dtype]}*"), threads, coding)
+    constants = problem.weight.constants() | {"count": problem.count, "pitch": problem.pitch}
+    grid = (grid_size(target, ceil_div(items, threads)), 1, 1)
+    return Launch(kernel, grid, constants | sizes, moved)
+
+
+@functools.lru_cache(maxsize=64)
+def _end_kernel(name: str, declared: str, threads: int, coding: Coding | None) -> Kernel:
+    params = parse_params(declared)
+    arguments = ", ".join(param.name for param in params)
+    body = f"{name}<{threads}>({arguments});"
+    if coding:
+        body = f"{coding.prologue}{name}<{threads}, {_OUTLIER_ROWS}>(weights, {arguments});"
+        params = (*params[:-2], *coding.pointers, *SIZES, *params[-2:])
+    return Kernel(
+        name=name,
+        family=_ENDS,
+        params=params,
+        body=body,
+        threads=threads,
+        declarations=coding.declarations if coding else "",
+        cooperative=name == "round_input" and threads > 1,
+    )
