@@ -61,6 +61,87 @@ def test_a_cache_folder_that_cannot_be_made_only_costs_time(tmp_path):
     assert result.stdout == "4950\n"
 
 
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROCARRAY_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+NAME, OTHER = (disk_cache.file_name("kernel", key, ".so") for key in "ab")
+
+
+@pytest.mark.parametrize("mode", [0o777, 0o1777, 0o702])
+def test_nothing_is_loaded_from_a_folder_that_others_can_write(cache, mode):
+    disk_cache.write(NAME, b"code")
+    assert (cache.stat().st_mode & 0o777, (cache / NAME).stat().st_mode & 0o777) == (0o700, 0o600)
+    cache.chmod(mode)
+    with pytest.warns(RuntimeWarning, match="another user can write to it.*chmod go-w"):
+        assert disk_cache.read(NAME) is None
+    disk_cache.write(OTHER, b"code")
+    assert os.listdir(cache) == [NAME]
+    cache.chmod(0o755)
+    assert disk_cache.read(NAME) == b"code"
+    (cache / NAME).chmod(0o666)
+    assert disk_cache.read(NAME) is None
+
+
+def test_another_users_or_groups_folder_is_not_private():
+    me, stranger = os.geteuid(), 54321
+    for mode, user, group, private in [
+        (0o755, 0, stranger, True),
+        (0o755, me, stranger, True),
+        (0o775, me, stranger, False),
+        (0o700, stranger, stranger, False),
+    ]:
+        status = os.stat_result((mode, 0, 0, 0, user, group, 0, 0, 0, 0))
+        assert disk_cache.is_private(status) == private
+
+
+def test_an_altered_entry_counts_as_absent(cache):
+    disk_cache.write(NAME, b"code")
+    stored = (cache / NAME).read_bytes()
+    for altered in (b"", b"mode" + stored[4:], stored[:-1] + b"?", stored + b"\0"):
+        (cache / NAME).write_bytes(altered)
+        assert disk_cache.read(NAME) is None
+    (cache / OTHER).write_bytes(stored)  # whole, but another kernel's
+    (cache / OTHER).chmod(0o600)
+    assert disk_cache.read(OTHER) is None
+    (cache / NAME).unlink()
+    os.mkfifo(cache / NAME, 0o600)
+    assert disk_cache.read(NAME) is None
+
+
+def test_a_write_that_runs_out_of_room_leaves_the_old_entry_and_nothing_else(cache):
+    disk_cache.write(NAME, b"code")
+    script = f"""
+        import resource
+        from rocarray.backends import disk_cache
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        disk_cache.write({NAME!r}, bytes(5000))
+    """
+    assert run_python(script).returncode == 0
+    assert (os.listdir(cache), disk_cache.read(NAME)) == ([NAME], b"code")
+
+
+@pytest.mark.parametrize("home", ["missing", "/proc"])
+def test_a_missing_or_read_only_home_only_costs_time(tmp_path, home):
+    variables = {"ROCARRAY_CACHE_DIR": None, "XDG_CACHE_HOME": None, "HOME": tmp_path / home}
+    result = run_python(PROGRAM, ROCARRAY_DEVICE="cpu", **variables)
+    assert (result.stdout, result.stderr, os.listdir(tmp_path)) == ("4950\n", "", [])
+
+
+def test_the_cache_stays_within_its_bound(cache, monkeypatch):
+    monkeypatch.setattr(disk_cache, "MAX_BYTES", 64_000)
+    monkeypatch.setattr(disk_cache, "_bytes_until_pruning", 0)
+    cache.mkdir(0o700)
+    (killed := cache / ".rocarray-partial-x").write_bytes(bytes(64_000))
+    os.utime(killed, (0, 0))
+    for number in range(200):
+        disk_cache.write(disk_cache.file_name("kernel", str(number), ".so"), bytes(968))
+        assert sum(path.stat().st_size for path in cache.iterdir()) <= 64_000
+    assert len(os.listdir(cache)) > 55
+
+
 def test_pruning_keeps_the_newest_and_other_peoples_files(tmp_path):
     names = [disk_cache.file_name("kernel", str(age), ".so") for age in range(3)]
     for age, name in enumerate([*names, "notes.so"]):

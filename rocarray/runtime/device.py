@@ -371,4 +371,9 @@ def _after_fork() -> None:
             device.kernels = KernelCache(device.backend)
 
 
-os.register_at_fork(after_in_child=_after_fork)
+# With the lock held, a child inherits no evaluation that another thread had half done.
+os.register_at_fork(
+    before=lambda: blocks.lock.acquire(),
+    after_in_parent=lambda: blocks.lock.release(),
+    after_in_child=_after_fork,
+)

@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     kernels = [entry.kernel for entry in catalogue.entries(target)]
     with ParallelHipCompiler(target.name) as compiler:
         added = fill(folder, compiler, kernels, arguments.jobs)
-        disk_cache.store(folder, compiler.probe_name, compiler.probe_binary)
+        disk_cache.store(folder, compiler.probe_name, compiler.probe_binary, shared=True)
     print(
         f"{len(kernels)} kernels for {target.name} are in {folder} ({added} added).\n"
         f"To use them with HIP {version_text(runtime_version())}: "
@@ -69,7 +69,7 @@ def fill(folder: Path, compiler: Compiler, kernels: Sequence[Kernel], jobs: int)
     missing = [name for name in named if disk_cache.read(name, folder) is None]
 
     def add(name: str) -> None:
-        disk_cache.store(folder, name, kernel_cache.build(compiler, [named[name]]))
+        disk_cache.store(folder, name, kernel_cache.build(compiler, [named[name]]), shared=True)
 
     present = len(named) - len(missing)
     with tqdm(desc=compiler.target.name, total=len(named), initial=present, unit="kernel") as bar:

@@ -160,7 +160,7 @@ def anonymizer() -> Callable[[Any], Any]:
         os.path.expanduser("~"): "~",
         os.getcwd(): "<current folder>",
         str(Path(rocarray.__file__).parents[1]): "<packages>",
-        str(disk_cache.folder()): "<cache>",
+        str(disk_cache.folder() or "~"): "<cache>",
         sys.prefix: "<python>",
     }
     rules = [
