@@ -29,7 +29,8 @@ def test_the_table_is_the_standards_list():
     assert sorted(OPS) == sorted(STANDARD)
     for name, op in OPS.items():
         parameters = inspect.signature(getattr(xp, name)).parameters
-        assert list(parameters) == [["x"], ["x1", "x2"]][op.arity - 1]
+        required = [each.name for each in parameters.values() if each.default is each.empty]
+        assert required == [["x"], ["x1", "x2"]][op.arity - 1]
 
 
 def test_the_type_stub_is_current():

@@ -19,6 +19,7 @@ from rocarray.ir.dtypes import DType
 from rocarray.ir.gemm import BLAS_MAX
 from rocarray.ir.layout import Layout, Shape, broadcast_shapes
 from rocarray.ops.arguments import as_arrays
+from rocarray.ops.outputs import into
 from rocarray.ops.trees import term
 from rocarray.ops.views import broadcast_to, reshape
 
@@ -29,13 +30,13 @@ _CALL_BYTES = 256 << 10
 
 
 @method
-def matmul(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
+def matmul(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The matrix product over the last two axes; the others broadcast.
 
     A vector on the left is a row and on the right a column, and its axis is dropped from the
     result. Half precision is accumulated in float32, and float32 is never rounded to TF32.
     """
-    return _matmul(x1, x2, _product)
+    return into("matmul", out, _matmul(x1, x2, _product))
 
 
 def matmul_without_blas(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
