@@ -52,6 +52,8 @@ template <class Coding> struct Weights : Coding {
   static constexpr bool RAGGED = C::SPAN == 1;
   static constexpr int LOW_BITS = C::BITS == 8 ? 8 : 4, HIGH_BITS = C::BITS - LOW_BITS;
   static constexpr int WORDS = SPARSE ? 2 : LOW_BITS, ACROSS = RAGGED ? 1 : CHUNK / C::SPAN;
+  static constexpr int ADJACENT = WORDS < 4 ? WORDS : 4;
+  static constexpr int SCALES_ACROSS = C::HAS_SUBSCALES ? 1 : ACROSS;
 
   const u32 *codes, *high_codes, *positions;
   const Scale* scales;
@@ -63,6 +65,8 @@ template <class Coding> struct Weights : Coding {
   // They divide a chunk's number into its step's. If FLAT, the shift does so for a span and its group.
   u32 step_magic, step_shift;
   u32 last_group;
+  // If FLAT, the span at which line 0 of band 0 begins.
+  u32 first_span;
 
   // One hand's codes of one row and chunk.
   struct Share {
@@ -72,8 +76,8 @@ template <class Coding> struct Weights : Coding {
 
   // What the hands of one row and chunk have in common. Absent parts take no registers.
   struct Common {
-    Held<Scale, C::HAS_SUBSCALES ? 1 : ACROSS> scales;
-    Held<f16, C::HAS_SUBSCALES ? 1 : ACROSS> offsets;
+    Held<Scale, SCALES_ACROSS> scales;
+    Held<f16, SCALES_ACROSS> offsets;
     Held<i8, ACROSS> zeros, subscales, suboffsets;
     Held<Scale, 1> flat_scales[ACROSS];
     f32 nested_scales[ACROSS];
@@ -82,9 +86,24 @@ template <class Coding> struct Weights : Coding {
 
   struct Affine { f32 scale, zero, offset; };
 
+  // The same weights, with lines and hands counted from these.
+  RA_DEVICE Weights starting_at(u32 line, u32 hand) const {
+    Weights moved = *this;
+    moved.codes += (line * HANDS + hand) * ADJACENT;
+    if constexpr (HIGH_BITS > 0) moved.high_codes += (line * HANDS + hand) * HIGH_BITS;
+    if constexpr (SPARSE) moved.positions += line * OCTETS;
+    if constexpr (FLAT) moved.first_span += line * (u32(columns) / C::SPAN);
+    else moved.scales += line * SCALES_ACROSS;
+    if constexpr (C::HAS_OFFSETS) moved.offsets += line * SCALES_ACROSS;
+    if constexpr (C::HAS_ZEROS) moved.zeros += line * ACROSS;
+    if constexpr (C::HAS_SUBSCALES) moved.subscales += line * ACROSS;
+    if constexpr (C::HAS_SUBSCALES && C::HAS_OFFSETS) moved.suboffsets += line * ACROSS;
+    return moved;
+  }
+
   // A row is given as its band and its line there.
   RA_DEVICE Share load_share(u32 band, u32 line, u32 chunk, u32 hand) const {
-    constexpr int ADJACENT = WORDS < 4 ? WORDS : 4, SLAB = BAND * HANDS * ADJACENT;
+    constexpr int SLAB = BAND * HANDS * ADJACENT;
     const u32 tile = band * chunks + chunk, place = line * HANDS + hand;
     Share share = {};
     RA_UNROLL for (int w = 0; w < WORDS; w += ADJACENT) {
@@ -101,7 +120,8 @@ template <class Coding> struct Weights : Coding {
   RA_DEVICE Common load_common(u32 band, u32 line, u32 chunk) const {
     Common common = {};
     if constexpr (FLAT && !RAGGED) {
-      const u32 first = (band * BAND + line) * (u32(columns) / C::SPAN) + chunk * ACROSS;
+      const u32 first =
+          first_span + (band * BAND + line) * (u32(columns) / C::SPAN) + chunk * ACROSS;
       RA_UNROLL for (int g = 0; g < ACROSS; ++g)
         load_flat(common, g, lesser((first + g) >> step_shift, last_group));
     } else if constexpr (!FLAT) {

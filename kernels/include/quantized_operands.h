@@ -63,14 +63,17 @@ template <class W, class T, bool CENTRED> class Decoder {
     }
   }
 
-  static RA_DEVICE Loaded load(const W& weights, u32 band, u32 chunk) {
+  static RA_DEVICE W for_lane(const W& weights) {
+    return weights.starting_at(Rows::hand(), Columns::hand());
+  }
+
+  // From `for_lane`'s weights, in which all of a lane's addresses differ by constants.
+  static RA_DEVICE Loaded load(const W& own, u32 band, u32 chunk) {
     Loaded loaded;
     RA_UNROLL for (int i = 0; i < Rows::COUNT; ++i) {
-      RA_UNROLL for (int s = 0; s < SHARES; ++s) {
-        const u32 hand = Columns::index(s * OCTET) / OCTET;
-        loaded.shares[i][s] = weights.load_share(band, Rows::index(i), chunk, hand);
-      }
-      loaded.common[i] = weights.load_common(band, Rows::index(i), chunk);
+      RA_UNROLL for (int s = 0; s < SHARES; ++s)
+        loaded.shares[i][s] = own.load_share(band, i * Rows::HANDS, chunk, s * Columns::HANDS);
+      loaded.common[i] = own.load_common(band, i * Rows::HANDS, chunk);
     }
     return loaded;
   }

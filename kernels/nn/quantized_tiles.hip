@@ -43,58 +43,69 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
   const int first_m, first_band, split;
 
   RA_DEVICE void run(int first_chunk, int end) const {
-    const int down = wave_index() % B::WAVES_DOWN, across = wave_index() / B::WAVES_DOWN;
-    typename Codes::Loaded slots[B::SLOTS][B::BANDS] = {};
-    const auto load_slot = [&](int slot, int round) {
-      // Past the edges we load what is at hand, and either skip it or drop its sums.
-      const int chunk = round + across * B::SLOTS + slot;
-      if (chunk >= end) return;
-      RA_UNROLL for (int b = 0; b < B::BANDS; ++b) {
+    const int wave = uniform(wave_index());
+    const int down = B::WAVES_DOWN > 1 ? wave % B::WAVES_DOWN : 0;
+    const int across = B::WAVES_ACROSS > 1 ? wave / B::WAVES_DOWN : 0;
+    const W own = Codes::for_lane(weights);
+    using Slots = typename Codes::Loaded[B::SLOTS][B::BANDS];
+    // Past the edges we load the last band or chunk again: its sums are dropped, or its x is zero.
+    const auto load_round = [&](Slots& slots, int round) {
+      RA_UNROLL for (int at = 0; at < B::SLOTS * B::BANDS; ++at) {
+        const int slot = at / B::BANDS, b = at % B::BANDS;
         const int band = lesser(first_band + down * B::BANDS + b, (weights.rows - 1) / BAND);
-        slots[slot][b] = Codes::load(weights, band, chunk);
+        slots[slot][b] = Codes::load(own, band, lesser(round + across * B::SLOTS + slot, end - 1));
       }
     };
 
     Staged staged;
+    Slots slots[B::STAGES];
     load_x(staged, first_chunk);
-    RA_UNROLL for (int slot = 0; slot < B::SLOTS; ++slot) load_slot(slot, first_chunk);
+    load_round(slots[0], first_chunk);
     const Codes codes(weights);
     Totals totals[B::BANDS][X_TILES] = {};
-    int turn = 0;
-    RA_NO_UNROLL for (int round = first_chunk; round < end; round += ROUND, turn ^= 1) {
-      store_x(shared.panels[turn], staged);
-      __syncthreads();
-      if (round + ROUND < end) load_x(staged, round + ROUND);
-      RA_UNROLL for (int slot = 0; slot < B::SLOTS; ++slot) {
-        const int place = across * B::SLOTS + slot;
-        typename Codes::Loaded loaded[B::BANDS];
-        RA_UNROLL for (int b = 0; b < B::BANDS; ++b) loaded[b] = slots[slot][b];
-        if constexpr (B::EARLY) load_slot(slot, round + ROUND);
-        if (round + place < end) add_chunk(totals, codes, loaded, shared.panels[turn], place * CHUNK);
-        if constexpr (!B::EARLY) load_slot(slot, round + ROUND);
+    RA_NO_UNROLL for (int round = first_chunk, turn = 0; round < end;) {
+      RA_UNROLL for (int stage = 0; stage < B::STAGES; ++stage) {
+        Panel& panel = shared.panels[B::STAGES == 2 ? stage : turn ^= 1];
+        store_x(panel, staged);
+        round += ROUND;
+        if (round < end) {
+          load_x(staged, round);
+          if constexpr (B::STAGES == 2) load_round(slots[1 - stage], round);
+        }
+        __syncthreads();
+        RA_UNROLL for (int slot = 0; slot < B::SLOTS; ++slot)
+          add_chunk(totals, codes, slots[stage][slot], panel, (across * B::SLOTS + slot) * CHUNK);
+        if (round >= end) break;
+        if constexpr (B::STAGES == 1) load_round(slots[0], round);
       }
     }
     RA_UNROLL for (int t = 0; t < X_TILES; ++t) store_tile(totals, t, down, across);
-    __syncthreads();
   }
 
  private:
+  // Spelled so that the passes differ by constants.
+  static RA_DEVICE Coords staged_at(int pass) {
+    static_assert(THREADS % ACROSS == 0 || ACROSS % THREADS == 0, "passes must be alike");
+    const u32 thread = threadIdx.x % THREADS, before = pass * THREADS;
+    return {int(thread / ACROSS + before / ACROSS), int(thread % ACROSS + before % ACROSS) * VECTOR};
+  }
+
   RA_DEVICE void load_x(Staged& staged, int chunk) const {
     RA_UNROLL for (int pass = 0; pass < PASSES; ++pass) {
-      const u32 item = threadIdx.x % THREADS + pass * THREADS;
-      const int m = first_m + item / ACROSS, column = chunk * CHUNK + item % ACROSS * VECTOR;
-      const T* from = product.x + (i64(m) * product.pitch + column);
+      const Coords at = staged_at(pass);
+      const int m = lesser(first_m + at.row, product.count - 1), column = chunk * CHUNK + at.column;
       staged[pass] = {};
-      if (item < B::ROWS * ACROSS && m < product.count && column < product.pitch)
-        staged[pass] = load_vector<4>(reinterpret_cast<const u32*>(from));
+      if (at.row < B::ROWS && column < product.pitch)
+        staged[pass] = load_vector<4>(
+            reinterpret_cast<const u32*>(product.x + u64(u32(m)) * u32(product.pitch) + column));
     }
   }
 
   static RA_DEVICE void store_x(Panel& panel, const Staged& staged) {
     RA_UNROLL for (int pass = 0; pass < PASSES; ++pass) {
-      const u32 item = threadIdx.x % THREADS + pass * THREADS;
-      if (item >= B::ROWS * ACROSS) continue;
-      T* to = &panel[item / ACROSS][item % ACROSS * VECTOR];
+      const Coords at = staged_at(pass);
+      if (at.row >= B::ROWS) continue;
+      T* to = &panel[at.row][at.column];
       store_vector(reinterpret_cast<u32*>(to), Codes::arranged(staged[pass]));
     }
   }
@@ -197,12 +208,12 @@ RA_DEVICE void quantized_tiles(const W& weights, const Product<T, Out>& product,
   using Block = QuantizedTiles<B, W, T, Out>;
   __shared__ typename Block::Shared shared;
   const u32 x_blocks = (product.count + B::ROWS - 1) / B::ROWS;
-  for_each_block_item(blocks, [&](u32 item) {
-    const int x_block = item % x_blocks, split = item / x_blocks % splits;
-    const int first_band = item / x_blocks / splits * (B::WAVES_DOWN * B::BANDS);
-    const int first_chunk = split * split_chunks;
-    const Block block = {weights, product, shared, x_block * B::ROWS, first_band, split};
-    block.run(first_chunk, lesser(first_chunk + split_chunks, weights.chunks));
-  });
+  const u32 item = blockIdx.y * gridDim.x + blockIdx.x;
+  if (item >= blocks) return;
+  const int x_block = item % x_blocks, split = item / x_blocks % splits;
+  const int first_band = item / x_blocks / splits * (B::WAVES_DOWN * B::BANDS);
+  const int first_chunk = split * split_chunks;
+  const Block block = {weights, product, shared, x_block * B::ROWS, first_band, split};
+  block.run(first_chunk, lesser(first_chunk + split_chunks, weights.chunks));
 }
 }  // namespace ra

@@ -26,7 +26,8 @@ class Blocking(NamedTuple):
     slots: int
     #: Whether the zero point is subtracted from each code, where the target can.
     centred: bool = False
-    early: bool = True
+    #: 2 loads the next round's codes during this one's work; 1 saves those registers.
+    stages: int = 2
     resident_blocks: int | None = None
 
     @property

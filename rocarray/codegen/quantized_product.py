@@ -86,7 +86,9 @@ def _product(
     constants = {**weight.constants(), **sizes, "count": problem.count, "pitch": problem.pitch}
     row_bytes = problem.pitch * problem.operand.itemsize
     row_bytes += weight.rows * (4 * splits or problem.dtype.itemsize)
-    grid = (grid_size(target, sizes["blocks"]), 1, 1)
+    across = grid_size(target, sizes["blocks"])
+    # The tile kernel has no registers to spare for a loop over blocks.
+    grid = (across, ceil_div(sizes["blocks"], across) if "split_chunks" in sizes else 1, 1)
     return Product(
         Launch(kernel, grid, constants, weight_bytes + problem.count * row_bytes), splits
     )

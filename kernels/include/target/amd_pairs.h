@@ -4,6 +4,15 @@ namespace ra {
 // Whether one instruction subtracts a pair.
 template <class T> constexpr bool SUBTRACTS_PAIRS = is_same<T, f16>;
 
+// A value that all lanes share, which the compiler may then keep in a scalar register.
+RA_DEVICE int uniform(int value) {
+#if RA_HOST
+  return value;
+#else
+  return __builtin_amdgcn_readfirstlane(value);
+#endif
+}
+
 RA_DEVICE u32 masked_xor(u32 word, u32 mask, u32 flips) { return (word & mask) ^ flips; }
 
 // Each byte of `choices` picks a byte of `low` (0 to 3) or of `high` (4 to 7).

@@ -3,6 +3,9 @@
 namespace ra {
 template <class T> constexpr bool SUBTRACTS_PAIRS = true;
 
+// A value that all lanes share, which the compiler may then keep once for the wave.
+RA_DEVICE int uniform(int value) { return shuffle(value, 0); }
+
 // Given two constants, the compiler would use two instructions.
 RA_DEVICE u32 masked_xor(u32 word, u32 mask, u32 flips) {
   asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(word) : "r"(mask), "r"(flips));
