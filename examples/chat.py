@@ -1,6 +1,6 @@
-"""Chat with a Llama-style model: a paged cache, and one graph launch for each token.
+"""Chat with a Llama-style model, dense or quantized. The network is in llama.py.
 
-    python examples/chat.py ["A question"] [--model HUB_ID_OR_FOLDER]
+    python examples/chat.py ["A question"] [--model HUB_ID_FOLDER_OR_GGUF] [--quantize FORMAT]
 
 Without a question it holds a conversation. It always takes the likeliest token.
 """
@@ -11,152 +11,97 @@ import argparse
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import jinja2
-import numpy as np
-from huggingface_hub import snapshot_download
+import llama_gguf
+from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from llama import Model, check_type, is_projection
 from tokenizers import Tokenizer
 
 import rocarray as xp
-from rocarray import ROCArray, nn
+from rocarray import nn
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-MODEL_TYPES = ("llama", "mistral", "qwen2")
-PAGE_SIZE = 16
+FORMATS = ("int8", "llm_int8", "fp8", "int4", "int4_sparse", "nf4", "fp4", "q4_0", "q8_0")
+QUANTIZERS = ("bitsandbytes", "gptq", "awq")
 
 
-def rope_frequencies(config: dict[str, Any], dim: int) -> Any:
-    """Radians a token, for each pair of a head's elements."""
-    rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
-    theta = rope.get("rope_theta") or config.get("rope_theta", 10000)
-    frequencies = float(theta) ** (-np.arange(0, dim, 2) / dim)
-    kind = rope.get("rope_type") or rope.get("type", "default")
-    if kind == "default":
-        return frequencies
-    if kind != "llama3":
-        raise ValueError(f"its rope scaling is {kind!r}, and only 'llama3' is supported")
-    turns = rope["original_max_position_embeddings"] * frequencies / (2 * np.pi)
-    bounds = [rope["low_freq_factor"], rope["high_freq_factor"]]
-    return frequencies * np.interp(turns, bounds, [1 / rope["factor"], 1])
+def read_json(file: Path) -> Any:
+    return json.loads(file.read_text("utf-8"))
 
 
-class Model:
-    """The network, with a cache for one sequence of up to `context` tokens."""
+def load_model(path: Path, dtype: Any, context: int, format: str | None = None) -> Model:
+    """The model in a folder or a GGUF file, with its layers' dense weights rounded to `format`."""
 
-    def __init__(self, folder: Path, dtype: Any, context: int) -> None:
-        config = json.loads((folder / "config.json").read_text("utf-8"))
-        if config.get("model_type") not in MODEL_TYPES or "quantization_config" in config:
-            raise ValueError(f"it is not an unquantized model of type {' or '.join(MODEL_TYPES)}")
-        self.eps = config["rms_norm_eps"]
-        self.layers = config["num_hidden_layers"]
-        heads = config["num_attention_heads"]
-        self.dim = config.get("head_dim") or config["hidden_size"] // heads
-        # Within its window, a model with sliding attention sees every token.
-        window = config.get("use_sliding_window", True) and config.get("sliding_window")
-        self.context = min(context, config["max_position_embeddings"], window or context)
-        angles = np.outer(np.arange(self.context), rope_frequencies(config, self.dim))
-        self.cos = xp.asarray(np.cos(angles), dtype=xp.float32)
-        self.sin = xp.asarray(np.sin(angles), dtype=xp.float32)
+    def convert(name: str, weight: Any) -> Any:
+        if not format or not is_projection(llama_gguf.rename(name)):
+            return weight
+        if isinstance(weight, nn.QuantizedArray):
+            raise ValueError(f"it is already quantized, to {weight.format}; leave out --quantize")
+        try:
+            return nn.quantize(xp.astype(weight, dtype, copy=False), format)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
 
-        self.weights = nn.load(folder)
-        for name, weight in self.weights.items():
-            self.weights[name] = converted = xp.astype(weight, dtype, copy=False)
-            xp.evaluate(converted)
-        if config.get("tie_word_embeddings"):
-            self.weights["lm_head.weight"] = self.weights["model.embed_tokens.weight"]
+    if path.is_file():
+        metadata = nn.load_metadata(path)
+        check_type(metadata["general.architecture"])
+        weights = {llama_gguf.rename(name): x for name, x in nn.load(path, convert=convert).items()}
+        return Model(llama_gguf.config(metadata, weights), weights, dtype, context)
+    config = read_json(path / "config.json")
+    check_type(config.get("model_type"))
+    method = (config.get("quantization_config") or {}).get("quant_method")
+    if method and method not in QUANTIZERS:
+        raise ValueError(f"it was quantized by {method!r}, not by one of {', '.join(QUANTIZERS)}")
+    return Model(config, nn.load(path, convert=convert), dtype, context)
 
-        pages = -(-self.context // PAGE_SIZE)
-        shape = (pages, PAGE_SIZE, config.get("num_key_value_heads") or heads, self.dim)
-        self.caches = xp.empty((self.layers, 2, *shape), dtype=dtype)
-        self.table = xp.arange(pages, dtype=xp.int32)[None]
-        #: The newest token, and how many came before it. The graph reads and advances both.
-        self.token = xp.zeros(1, dtype=xp.int64)
-        self.length = xp.zeros(1, dtype=xp.int32)
-        with xp.Graph() as self.step:
-            self.advance(self.token, self.attend_to_cache)
 
-    def attend_to_cache(self, layer: int, q: ROCArray, _k: ROCArray, _v: ROCArray) -> ROCArray:
-        k_cache, v_cache = self.caches[layer]
-        out = nn.paged_attention(q[:, :, 0], k_cache, v_cache, self.table, self.length + 1)
-        return out[:, :, None]
+def read_tokenizer(path: Path) -> tuple[str, dict[str, Any]]:
+    """The text of tokenizer.json, and its settings with the chat template and the `ends`."""
+    if path.is_file():
+        metadata = nn.load_metadata(path)
+        if "general.architecture" not in metadata:
+            raise ValueError("it is not a GGUF file; for safetensors, name the model's folder")
+        return llama_gguf.tokenizer(metadata), llama_gguf.tokenizer_config(metadata)
+    config = read_json(path / "tokenizer_config.json")
+    if (separate := path / "chat_template.jinja").exists():
+        config["chat_template"] = separate.read_text("utf-8")
+    if (generation := path / "generation_config.json").exists():
+        ends = read_json(generation).get("eos_token_id")
+        config["ends"] = ends if isinstance(ends, list) else [ends]
+    return (path / "tokenizer.json").read_text("utf-8"), config
 
-    def linear(self, x: ROCArray, name: str) -> ROCArray:
-        return nn.linear(x, self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias"))
 
-    def heads(self, x: ROCArray, name: str) -> ROCArray:
-        """A projection, as (1, heads, tokens, dim)."""
-        projected = xp.reshape(self.linear(x, name), (1, x.shape[0], -1, self.dim))
-        return xp.permute_dims(projected, (0, 2, 1, 3))
-
-    def advance(self, tokens: ROCArray, attend: Callable[..., ROCArray]) -> None:
-        """Put `tokens` in the cache, and the likeliest next one in `self.token`."""
-        count, weights = tokens.shape[0], self.weights
-        positions = self.length + xp.arange(count, dtype=xp.int32)
-        cos, sin = self.cos[positions], self.sin[positions]
-        x = weights["model.embed_tokens.weight"][tokens]
-        residual = xp.zeros_like(x)
-        for layer in range(self.layers):
-            at = f"model.layers.{layer}"
-            gain = weights[f"{at}.input_layernorm.weight"]
-            x, residual = nn.add_rms_norm(x, residual, gain, self.eps)
-            q, k, v = (self.heads(x, f"{at}.self_attn.{letter}_proj") for letter in "qkv")
-            q, k = nn.rope(q, cos, sin), nn.rope(k, cos, sin)
-            k_cache, v_cache = self.caches[layer]
-            nn.append_to_pages(k, v, k_cache, v_cache, self.table, self.length)
-            mixed = xp.permute_dims(attend(layer, q, k, v), (0, 2, 1, 3))
-            x = self.linear(xp.reshape(mixed, (count, -1)), f"{at}.self_attn.o_proj")
-
-            gain = weights[f"{at}.post_attention_layernorm.weight"]
-            x, residual = nn.add_rms_norm(x, residual, gain, self.eps)
-            gate, up = (self.linear(x, f"{at}.mlp.{part}_proj") for part in ("gate", "up"))
-            x = self.linear(nn.swiglu(gate, up), f"{at}.mlp.down_proj")
-        x, _ = nn.add_rms_norm(x[-1:], residual[-1:], weights["model.norm.weight"], self.eps)
-        self.token[...] = xp.argmax(self.linear(x, "lm_head"), axis=-1)
-        self.length += count
-
-    def generate(self, prompt: list[int], most: int) -> Iterator[int]:
-        """Up to `most` tokens that follow `prompt`; fewer if the context fills."""
-        if len(prompt) > self.context:
-            raise ValueError(
-                f"the conversation has {len(prompt)} tokens and the context holds {self.context}; "
-                "shorten it, or raise --context"
-            )
-        self.length[...] = 0
-        self.advance(xp.asarray(prompt), lambda _, q, k, v: nn.attention(q, k, v, causal=True))
-        for count in range(min(most, self.context - len(prompt) + 1)):
-            if count:
-                self.step.launch()
-            yield int(self.token.get()[0])
+def refuse_messages(reason: str) -> NoReturn:
+    raise jinja2.TemplateError(reason)
 
 
 class Text:
     """The model's tokenizer, chat template and end tokens."""
 
-    def __init__(self, folder: Path) -> None:
-        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
-        config = json.loads((folder / "tokenizer_config.json").read_text("utf-8"))
-        separate = folder / "chat_template.jinja"
-        source = separate.read_text("utf-8") if separate.exists() else config.get("chat_template")
-        if not isinstance(source, str):
+    def __init__(self, path: Path) -> None:
+        tokenizer, config = read_tokenizer(path)
+        self.tokenizer = Tokenizer.from_str(tokenizer).compile()
+        if not isinstance(source := config.get("chat_template"), str):
             raise ValueError("it has no chat template; choose an instruction-tuned model")
-        helpers = {
+        tokens = {
             name: token["content"] if isinstance(token, dict) else token
             for name in ("bos_token", "eos_token")
             if (token := config.get(name))
         }
+        helpers = {"strftime_now": time.strftime, "raise_exception": refuse_messages}
         # The template is code from the model's publisher, so it runs in a sandbox.
         sandbox = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
-        self.template = sandbox.from_string(source, {**helpers, "strftime_now": time.strftime})
-
-        self.ends = {self.tokenizer.token_to_id(helpers.get("eos_token", ""))}
-        if (generation := folder / "generation_config.json").exists():
-            ends = json.loads(generation.read_text("utf-8")).get("eos_token_id")
-            self.ends.update(ends if isinstance(ends, list) else [ends])
+        self.template = sandbox.from_string(source, {**tokens, **helpers})
+        self.ends = {
+            self.tokenizer.token_to_id(tokens.get("eos_token", "")),
+            *config.get("ends", ()),
+        }
 
     def encode(self, messages: list[dict[str, str]]) -> list[int]:
         text = self.template.render(messages=messages, add_generation_prompt=True)
@@ -185,12 +130,15 @@ def answer(model: Model, text: Text, messages: list[dict[str, str]], most: int) 
 
 
 def find_model(name: str) -> Path:
-    """A folder on this machine, else the hub's model of that name."""
-    if (folder := Path(name).expanduser()).is_dir():
-        return folder
-    if name.startswith(("/", ".", "~")) or folder.exists():
-        raise FileNotFoundError("there is no such folder")
-    patterns = ["*.json", "*.jinja", "model*.safetensors"]
+    """A folder or file on this machine, else the hub's OWNER/MODEL or OWNER/MODEL/FILE.gguf."""
+    if (path := Path(name).expanduser()).exists():
+        return path
+    if name.startswith(("/", ".", "~")) or (name.endswith(".gguf") and name.count("/") < 2):
+        raise FileNotFoundError("there is no such folder or file")
+    if name.endswith(".gguf"):
+        owner, model, file = name.split("/", 2)
+        return Path(hf_hub_download(f"{owner}/{model}", file))
+    patterns = ["*.json", "*.jinja", "*model*.safetensors"]
     return Path(snapshot_download(name, allow_patterns=patterns))
 
 
@@ -208,7 +156,10 @@ def questions(first: str | None) -> Iterator[str]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Chat with a Llama-style model.")
     parser.add_argument("question", nargs="?", help="default: converse until an empty line")
-    parser.add_argument("--model", default=DEFAULT_MODEL, help="a hub id or a folder")
+    parser.add_argument("--model", default=DEFAULT_MODEL, help="a hub id, a folder or a GGUF file")
+    parser.add_argument(
+        "--quantize", choices=FORMATS, help="round the layers' weights as they load"
+    )
     parser.add_argument(
         "--dtype",
         choices=("float32", "bfloat16", "float16"),
@@ -230,13 +181,14 @@ def main() -> int:
         sys.exit(str(error))
     dtype = arguments.dtype or ("float32" if device.kind == "cpu" else "bfloat16")
     try:
-        folder = find_model(arguments.model)
-        text, model = Text(folder), Model(folder, getattr(xp, dtype), arguments.context)
+        text = Text(path := find_model(arguments.model))
+        model = load_model(path, getattr(xp, dtype), arguments.context, arguments.quantize)
     except KeyError as error:
         sys.exit(f"{arguments.model} cannot be used: its files lack {error}")
     except (OSError, ValueError, MemoryError, HfHubHTTPError, jinja2.TemplateError) as error:
         sys.exit(f"{arguments.model} cannot be used: {error}")
-    print(f"[{arguments.model} in {dtype} on {device} ({device.model})]", file=sys.stderr)
+    precision = f"{dtype} with {arguments.quantize} weights" if arguments.quantize else dtype
+    print(f"[{arguments.model} in {precision} on {device} ({device.model})]", file=sys.stderr)
 
     messages: list[dict[str, str]] = []
     try:

@@ -1,6 +1,6 @@
 """examples/chat.py on real weights, which it downloads, against the tokens of transformers."""
 
-import importlib.util
+import importlib
 import json
 import subprocess
 import sys
@@ -21,15 +21,18 @@ def run(*arguments, typed=""):
     return subprocess.run(command, input=typed, capture_output=True, text=True, timeout=600)
 
 
-def test_32_greedy_tokens_match_transformers():
-    spec = importlib.util.spec_from_file_location("chat", SCRIPT)
-    chat = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(chat)
+@pytest.fixture
+def chat(monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPT.parent)
+    return importlib.import_module("chat")
+
+
+def test_32_greedy_tokens_match_transformers(chat):
     folder = chat.find_model(FIXTURE["model"])
     prompt = chat.Text(folder).encode([{"role": "user", "content": FIXTURE["prompt"]}])
     assert prompt == FIXTURE["prompt_tokens"]
     with xp.Device("cpu"):
-        model = chat.Model(folder, xp.float32, 128)
+        model = chat.load_model(folder, xp.float32, 128)
         assert list(model.generate(prompt, 32)) == FIXTURE["tokens"]
         assert len(FIXTURE["tokens"]) == 32
 

@@ -1,198 +1,183 @@
-"""Reading weights from safetensors files: one file, the shards of an index, or a model's folder."""
+"""Loading weights from the files of other tools, and saving and loading our own."""
 
 from __future__ import annotations
 
 import contextlib
 import json
-import math
 import os
 import re
+import secrets
+import stat
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+import numpy as np
 from tqdm import tqdm
 
 from rocarray.core.array import ROCArray
-from rocarray.core.transfer import upload
 from rocarray.ir import dtypes
-from rocarray.ir.dtypes import DType
+from rocarray.nn.quantized import BlockwiseArray, QuantizedArray
+from rocarray.nn.quantized.launching import all_finite
+from rocarray.nn.readers import gguf, safetensors, saved
+from rocarray.nn.readers.entries import Tensor, label
+from rocarray.nn.readers.gguf_header import is_gguf, read_header
 from rocarray.runtime.device import Device, DeviceLike
 
-__all__ = ["load"]
+__all__ = ["load", "load_metadata", "save"]
 
-#: The format's name for each dtype that arrays can have.
-_DTYPES = {
-    "BOOL": "bool",
-    "BF16": "bfloat16",
-    "C64": "complex64",
-    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
-    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-}
-#: How the files begin that are often mistaken for safetensors.
-_OTHER_FILES = {
-    b"version https://git-lfs": "it is a Git LFS pointer, not the weights; run `git lfs pull`",
-    b"PK\x03\x04": "it is a zip archive, such as a PyTorch checkpoint; convert it to safetensors",
-    b"GGUF": "it is a GGUF file; use the model's safetensors files",
-    b"<!DOCTYPE": "it is a web page, not the weights; download the raw file",
-}
-_SHARD_NAME = re.compile(r"(.*)-(\d+)-of-(\d+)\.safetensors")
-#: A file opens with the length of its header, in this many bytes.
-_PREFIX_BYTES = 8
-_MAX_HEADER_BYTES = 100_000_000
 _SECONDS_BEFORE_PROGRESS = 0.5
+_METADATA = "__metadata__"
 
 
-def load(path: str | os.PathLike[str], device: DeviceLike = None) -> dict[str, ROCArray]:
-    """The weights at `path` by name, as arrays on `device` with the dtypes that they have there.
+def load(
+    path: str | os.PathLike[str],
+    device: DeviceLike = None,
+    *,
+    convert: Callable[[str, Any], Any] | None = None,
+) -> dict[str, Any]:
+    """The weights at `path` by name, on `device`, with the dtypes and values that they have there.
 
-    `path` is a safetensors file, the `.index.json` of a sharded one, or a folder that holds
-    either. Every file is checked before the first weight is copied, and the host holds one weight
-    at a time. A load that takes a while shows a progress bar on a terminal.
+    `path` is a GGUF file, a safetensors file, the `.index.json` of a sharded one, or a folder that
+    holds safetensors. Weights from llama.cpp, bitsandbytes, GPTQ, AWQ and `save` stay quantized, as
+    `QuantizedArray`s; the others are arrays. Each is replaced with `convert(name, weight)` as it
+    arrives, so a model that fits only when quantized can be loaded too.
+
+    Every header is checked before the first weight is copied, the host holds one weight at a time,
+    and nothing is unpickled. A load that takes a while shows a progress bar on a terminal.
     """
-    if not isinstance(path, (str, os.PathLike)):
-        raise TypeError(f"load: path must be a string or a Path, not {type(path).__name__}")
-    given, chosen = Path(path).expanduser(), Device(device)
+    given, chosen = _as_path("load", path), Device(device)
+    if convert is not None and not callable(convert):
+        raise TypeError(f"load: convert must be a function of a name and a weight, not {convert!r}")
     with contextlib.ExitStack() as stack:
-        homes: dict[str, Path] = {}
-        readers: dict[Path, Any] = {}
-        nbytes = 0
-        for file, promised in _files(given).items():
-            readers[file] = reader = stack.enter_context(_open(file))
-            for name in _names(file, reader, promised):
-                if homes.setdefault(name, file) != file:
-                    raise ValueError(
-                        f"load: {homes[name]} and {file} both hold {name!r}, so they are not "
-                        "parts of one model; pass the file that you want"
-                    )
-                entry = reader.get_slice(name)
-                itemsize = _dtype(file, name, entry.get_dtype()).itemsize
-                nbytes += math.prod(entry.get_shape()) * itemsize
-        progress = tqdm(
-            desc=f"loading {given.name}",
-            total=nbytes,
-            unit="B",
-            unit_scale=True,
-            delay=_SECONDS_BEFORE_PROGRESS,
-            leave=False,
-            disable=None,
-        )
-        stack.enter_context(progress)
+        entries = gguf.entries(given) if is_gguf(given) else safetensors.entries(given, stack)
+        total = sum(entry.nbytes for entry in entries.values())
+        progress = stack.enter_context(_progress(f"loading {given.name}", total))
         weights = {}
-        for name, file in homes.items():
-            weights[name] = upload("load", readers[file].get_tensor(name), chosen)
-            progress.update(weights[name].nbytes)
+        for name, entry in entries.items():
+            weight = entry.make(chosen)
+            _check_scales(label(given, name), weight)
+            weights[name] = convert(name, weight) if convert else weight
+            progress.update(entry.nbytes)
         return weights
 
 
-def _files(path: Path) -> dict[Path, list[str] | None]:
-    """The files to read, each with the names that an index expects in it."""
-    if not path.exists():
-        raise FileNotFoundError(
-            f"load: there is no file or folder {path}; for a model on the Hugging Face hub, "
-            "pass the folder that huggingface_hub.snapshot_download returns"
-        )
-    if not path.is_dir():
-        return _indexed(path) if path.suffix == ".json" else {path: None}
-    indexes = sorted(path.glob("*.safetensors.index.json"))
-    if len(indexes) > 1:
-        names = ", ".join(index.name for index in indexes)
-        raise ValueError(f"load: {path} holds several models ({names}); pass the one that you want")
-    if indexes:
-        return _indexed(indexes[0])
-    files = sorted(path.glob("*.safetensors"))
-    if not files:
-        raise FileNotFoundError(f"load: the folder {path} holds no .safetensors file")
-    # Without an index, only the shards' names can tell that one is missing.
-    for shard in filter(None, (_SHARD_NAME.fullmatch(file.name) for file in files)):
-        stem, number, count = shard.groups()
-        for other in range(1, int(count) + (int(number) > 0)):
-            _require_shard(path / f"{stem}-{other:0{len(number)}}-of-{count}.safetensors")
-    return dict.fromkeys(files)
+def load_metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """What the header of a GGUF or safetensors file says beside its tensors, as Python values.
+
+    A GGUF file keeps the model's configuration, tokenizer and chat template there.
+    """
+    given = _as_path("load_metadata", path)
+    if is_gguf(given):
+        return read_header("load_metadata", gguf.files_of(given)[0]).metadata
+    with safetensors.open_file(next(iter(safetensors.files_of(given)), given)) as reader:
+        return dict(reader.metadata() or {})
 
 
-def _indexed(index: Path) -> dict[Path, list[str] | None]:
-    shards: dict[Path, list[str]] = {}
+def save(path: str | os.PathLike[str], tensors: Mapping[str, Tensor]) -> None:
+    """Write arrays, `QuantizedArray`s and `BlockwiseArray`s by name, as a safetensors file.
+
+    `load` opens it on any device. The file appears whole or not at all, so an interrupted save
+    leaves the one that was there. The host holds one array at a time.
+    """
+    given = _as_path("save", path)
+    arrays, descriptions = _flattened(tensors)
+    codes = {name: code for code, name in safetensors.DTYPES.items()}
+    about = json.dumps({"version": saved.VERSION, "tensors": descriptions})
+    header: dict[str, Any] = {_METADATA: {saved.KEY: about}}
+    # The widest come first, so that each is aligned.
+    names, end = sorted(arrays, key=lambda name: -arrays[name].dtype.itemsize), 0
+    for name in names:
+        array = arrays[name]
+        if array.dtype.name not in codes:
+            raise TypeError(f"save: {name!r} is {array.dtype}, which safetensors cannot hold")
+        span = [end, end := end + array.nbytes]
+        header[name] = {
+            "dtype": codes[array.dtype.name],
+            "shape": array.shape,
+            "data_offsets": span,
+        }
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % safetensors.PREFIX_BYTES)
+
+    with _replacing(given) as stream, _progress(f"saving {given.name}", end) as progress:
+        stream.write(len(text).to_bytes(safetensors.PREFIX_BYTES, "little") + text)
+        for name in names:
+            progress.update(stream.write(arrays[name].get().reshape(-1).view(np.uint8).data))
+
+
+def _as_path(operation: str, path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, (str, os.PathLike)):
+        raise TypeError(f"{operation}: path must be a string or a Path, not {type(path).__name__}")
+    return Path(path).expanduser()
+
+
+def _progress(title: str, nbytes: int) -> tqdm[Any]:
+    return tqdm(
+        desc=title,
+        total=nbytes,
+        unit="B",
+        unit_scale=True,
+        delay=_SECONDS_BEFORE_PROGRESS,
+        leave=False,
+        disable=None,
+    )
+
+
+def _check_scales(owner: str, weight: Tensor) -> None:
+    parts = weight.parts if isinstance(weight, QuantizedArray) else {}
+    for name, part in parts.items():
+        if dtypes.kind(part.dtype) == "f" and not all_finite(part):
+            raise ValueError(
+                f"{owner} has NaN or infinity in its {name}, so it is damaged or was quantized "
+                "from such values; get the model again"
+            )
+
+
+def _flattened(tensors: Mapping[str, Tensor]) -> tuple[dict[str, ROCArray], dict[str, Any]]:
+    """The arrays to write by name, and the description of each tensor that has parts."""
+    if not isinstance(tensors, Mapping):
+        raise TypeError(f"save: tensors must be a dict of names, not {type(tensors).__name__}")
+    arrays, descriptions = {}, {}
+    for name, tensor in tensors.items():
+        if not isinstance(name, str) or name == _METADATA or re.search("[\ud800-\udfff]", name):
+            raise TypeError(f"save: a name must be text other than {_METADATA!r}, not {name!r}")
+        if isinstance(tensor, ROCArray):
+            arrays[name] = tensor
+            continue
+        if not isinstance(tensor, (QuantizedArray, BlockwiseArray)):
+            raise TypeError(
+                f"save: {name!r} is a {type(tensor).__name__}, and must be a ROCArray, "
+                "QuantizedArray or BlockwiseArray; convert it with rocarray.asarray"
+            )
+        descriptions[name], parts = saved.described(tensor)
+        for part, array in parts.items():
+            if (whole := f"{name}.{part}") in tensors:
+                raise ValueError(f"save: {whole!r} is needed for a part of {name!r}; rename it")
+            arrays[whole] = array
+    return arrays, descriptions
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    """A new file, which takes the place of `path` once it is all on the disk."""
+    final = path.resolve()
+    if final.exists() and not final.is_file():
+        raise ValueError(f"save: {path} is not a plain file; name one, such as model.safetensors")
+    if not final.parent.is_dir():
+        raise FileNotFoundError(f"save: there is no folder {path.parent}; make it first")
+    partial = final.with_name(f".{final.name[:50]}.{secrets.token_hex(4)}.partial")
     try:
-        for name, file in json.loads(index.read_bytes())["weight_map"].items():
-            shards.setdefault(index.parent / file, []).append(name)
-    except ValueError as error:
-        raise ValueError(f"load: the index {index} is damaged: it is not JSON ({error})") from None
-    except (KeyError, TypeError, AttributeError):
-        raise ValueError(
-            f"load: {index} is not an index of shards: it has no weight_map from names to files"
-        ) from None
-    for shard in shards:
-        if shard.parent != index.parent:
-            raise ValueError(f"load: the index {index} names {shard}, which is not beside it")
-        _require_shard(shard)
-    return dict(sorted(shards.items()))
-
-
-def _require_shard(shard: Path) -> None:
-    if not shard.is_file():
-        raise FileNotFoundError(f"load: the shard {shard} is missing; download the model again")
-
-
-def _open(file: Path) -> Any:
-    try:
-        import safetensors
-    except ImportError:
-        raise ImportError(
-            "load: this needs the safetensors package: pip install 'rocarray[nn]'"
-        ) from None
-    try:
-        return safetensors.safe_open(file, framework="numpy")
-    except (safetensors.SafetensorError, OSError) as error:
-        cause = _damage(file) or f"it is damaged ({error}); download it again"
-        raise ValueError(f"load: cannot read {file} as safetensors: {cause}") from None
-
-
-def _damage(file: Path) -> str | None:
-    """Why a file was refused, where we can say more than the library does."""
-    size = file.stat().st_size
-    with file.open("rb") as stream:
-        start = stream.read(max(map(len, _OTHER_FILES)))
-        for signature, cause in _OTHER_FILES.items():
-            if start.startswith(signature):
-                return cause
-        header_bytes = int.from_bytes(start[:_PREFIX_BYTES], "little")
-        if size >= _PREFIX_BYTES and header_bytes > _MAX_HEADER_BYTES:
-            return "it does not begin with a safetensors header"
-        needed = _PREFIX_BYTES + header_bytes
-        if size < needed:
-            return f"it is truncated, to {size:,} bytes that end in its header; download it again"
-        stream.seek(_PREFIX_BYTES)
-        try:
-            header = json.loads(stream.read(header_bytes))
-            header.pop("__metadata__", None)
-            needed += max((entry["data_offsets"][1] for entry in header.values()), default=0)
-        except (ValueError, LookupError, TypeError, AttributeError):
-            return None
-    if size == needed:
-        return None
-    state = "it is truncated" if size < needed else "it is too long"
-    return f"{state}: it has {size:,} bytes and its header describes {needed:,}; download it again"
-
-
-def _names(file: Path, reader: Any, promised: list[str] | None) -> list[str]:
-    """The weights to take from a file: all of them, or those that the index assigns to it."""
-    present: list[str] = reader.keys()
-    if promised is None:
-        return present
-    if absent := sorted(set(promised) - set(present)):
-        raise ValueError(
-            f"load: {file} lacks {absent[0]!r}, which the index places there; "
-            "the files may be from different versions of the model"
-        )
-    return promised
-
-
-def _dtype(file: Path, name: str, code: str) -> DType:
-    if code not in _DTYPES:
-        raise ValueError(
-            f"load: {name!r} in {file} has the dtype {code}, which arrays cannot have; "
-            f"use a version of the model in one of {', '.join(_DTYPES)}"
-        )
-    # For bfloat16 this also imports ml_dtypes, without which the library cannot make the array.
-    return dtypes.as_dtype("load", _DTYPES[code])
+        with partial.open("xb") as stream:
+            if final.exists():
+                partial.chmod(stat.S_IMODE(final.stat().st_mode))
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(final)
+    except OSError as error:
+        cause = f"save: cannot write {path}, which is as it was: {error.strerror or error}"
+        raise type(error)(cause) from error
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()

@@ -35,7 +35,7 @@ class BlockwiseArray:
     signed: bool
 
     def __post_init__(self) -> None:
-        _check_block_size("BlockwiseArray", self.block_size)
+        check_block_size("BlockwiseArray", self.block_size)
         blocks = ceil_div(self.codes.size, self.block_size)
         if (
             (self.codes.dtype, self.scales.dtype) != (dtypes.uint8, dtypes.float32)
@@ -101,7 +101,7 @@ def quantize_blockwise(
     operation = "quantize_blockwise"
     (x,) = float_arrays(operation, x=x)
     block_size = as_integer(operation, "block_size", block_size)
-    _check_block_size(operation, block_size)
+    check_block_size(operation, block_size)
     packed = encode(operation, x, block_size, bool(signed))
     if not all_finite(packed.scales):
         negative = not signed and bool(reductions.any(x < 0))
@@ -121,8 +121,8 @@ def encode(operation: str, x: ROCArray, block_size: int, signed: bool) -> Blockw
     return BlockwiseArray(codes, scales, x.dtype, block_size, signed)
 
 
-def _check_block_size(operation: str, block_size: int) -> None:
-    if block_size not in _BLOCK_SIZES:
+def check_block_size(operation: str, block_size: int) -> None:
+    if not isinstance(block_size, int) or block_size not in _BLOCK_SIZES:
         raise ValueError(
             f"{operation}: block_size is {block_size}, and must be a power of two from 32 to 4096"
         )

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
+from rocarray.codegen.unpacking import Fields
 from rocarray.ir import dtypes
+from rocarray.nn.quantized.unpacking import from_fields, from_ggml
 from rocarray.tools.case import Case, Data, Host
 
 #: For each format, the most that a value between -1 and 1 may move.
@@ -28,5 +31,22 @@ def _round_trip(format: str, half_step: float) -> Case:
     )
 
 
+def _ggml_codes(xp: Any, blocks: Any) -> Any:
+    blocks[:, :2] = xp.asarray([0, 0x3C], dtype=xp.uint8)  # a scale of 1
+    return from_ggml(blocks, 2, (3, 32)).dequantize()
+
+
+def _ggml_reference(np: Any, blocks: Any) -> Any:
+    return np.hstack([blocks[:, 2:] & 15, blocks[:, 2:] >> 4]) - 8.0
+
+
 def cases() -> Iterator[Case]:
     yield from (_round_trip(*each) for each in _HALF_STEPS.items())
+    blocks = Data((3, 18), dtypes.uint8, 0, 256)
+    yield Case("unpack GGUF's Q4_0", (blocks,), _ggml_codes, _ggml_reference, tolerance=0)
+    yield Case(
+        "unpack GPTQ's codes",
+        (Data((2, 5), dtypes.int32, -(2**31), 2**31),),
+        lambda _xp, words: from_fields(words, Fields("column words", 8), (5, 8)),
+        lambda np, words: words.T.copy().view(np.uint8),
+    )

@@ -1,0 +1,1 @@
+"""The files that `nn.load` opens. Each reader checks headers alone, and gives `Entry`s to load."""
