@@ -17,6 +17,7 @@ from rocarray.core.terms import Scalar, Value, cast
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import broadcasts_to
+from rocarray.linalg import tall
 from rocarray.linalg.matrices import Matrices, as_matrices, over, result_dtype, times, unit
 from rocarray.linalg.routines import routines
 from rocarray.ops.arguments import as_arrays
@@ -114,8 +115,13 @@ def _scaled_svd(operation: str, x: ROCArray, columns: int) -> tuple[ROCArray, ..
     wide = x.shape[-2] < x.shape[-1]
     a = Matrices.of(operation, x.mT if wide else x)
     largest = a.largest()
-    info, values, *vectors = routines(a.scaled(largest).finite(largest)).svd(columns)
+    safe = a.scaled(largest).finite(largest)
+    factors = tall.factor(safe) if columns <= a.shape[-1] else None
+    core = safe if factors is None else Matrices.of(operation, factors.square)
+    info, values, *vectors = routines(core).svd(columns)
     a.check(info, _STALLED, largest)
+    if factors is not None and vectors:
+        vectors[0] = factors.q_times(vectors[0])
     return largest, values, *([each.mT for each in reversed(vectors)] if wide else vectors)
 
 
