@@ -1,7 +1,8 @@
 // Runs the threads of one block as fibers on the calling thread.
 // Order:  a wave runs until it needs the block, and waves go backwards in every other block, so a
 //         missing barrier gives a wrong answer.
-// Checks: all lanes of a wave must reach a wave operation together.
+// Checks: all lanes of a wave must reach a wave operation together; in a user's kernel, all
+//         that its mask names.
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 #include <sys/mman.h>
 
 #include "../host/abi.h"
+#include "../host/raw_abi.h"
 
 #if defined(__x86_64__) && !defined(RA_PORTABLE_FIBERS)
 // Swapping six registers is about 30 times faster than swapcontext, which makes a system call.
@@ -61,6 +63,8 @@ struct Block {
   unsigned wave, current, exchanges;
   Context scheduler, fibers[MAX_THREADS];
   Wait waits[MAX_THREADS];
+  struct { unsigned long long lanes; unsigned word; int line; } requests[MAX_WAVE];
+  RaMeeting meeting;
   // Two sets: a lane may post its next value while others still read the last.
   alignas(64) unsigned char slots[2][MAX_WAVE * RA_HOST_SLOT_BYTES];
   alignas(64) char stacks[MAX_THREADS][STACK_BYTES];
@@ -123,6 +127,64 @@ bool run_wave(Block& b, unsigned first, unsigned last) {
   }
 }
 
+const RaMeeting* meet(unsigned word, unsigned long long lanes, int line) {
+  static const RaMeeting nobody = {};
+  if (!on_fibers) return fail(NOT_COOPERATIVE), &nobody;
+  Block& b = *block;
+  b.requests[b.current % b.wave] = {lanes, word, line};
+  suspend(b, AT_EXCHANGE);
+  return &b.meeting;
+}
+
+void leave() {
+  if (on_fibers) suspend(*block, FINISHED);
+}
+
+// The waiting lanes that can go on: those whose masks are complete, else those on the earliest line
+// that names no mask, since the lanes on later lines may be waiting for them to catch up.
+unsigned long long ready_lanes(const Block& b, unsigned long long waiting, unsigned long long live) {
+  unsigned long long ready = 0, earliest = 0;
+  int line = 0;
+  for (unsigned lane = 0; lane < b.wave; ++lane) {
+    if (!((waiting & ~ready) >> lane & 1)) continue;
+    const auto& request = b.requests[lane];
+    if (request.lanes) {
+      unsigned long long alike = 0;
+      for (unsigned other = 0; other < b.wave; ++other)
+        if (b.requests[other].lanes == request.lanes) alike |= waiting & 1ull << other;
+      if (alike == (request.lanes & live)) ready |= alike;
+    } else if (!earliest || request.line <= line) {
+      earliest = (request.line == line ? earliest : 0) | 1ull << lane;
+      line = request.line;
+    }
+  }
+  return ready ? ready : earliest;
+}
+
+// `run_wave`, where a wave operation may involve only some of the lanes.
+bool run_divergent_wave(Block& b, unsigned first, unsigned last) {
+  for (unsigned long long ready = ~0ull;;) {
+    unsigned long long waiting = 0, live = 0;
+    for (b.current = first; b.current < last; ++b.current) {
+      const unsigned long long self = 1ull << (b.current - first);
+      if (ready & self && b.waits[b.current] != FINISHED)
+        ra_switch(&b.scheduler, &b.fibers[b.current]);
+      if (b.waits[b.current] != FINISHED) live |= self;
+      if (b.waits[b.current] == AT_EXCHANGE) waiting |= self;
+    }
+    if (!waiting) return live;
+    b.meeting.present = ready = ready_lanes(b, waiting, live);
+    if (!ready) {
+      fail("the mask of a warp operation must name just the lanes that reach it");
+      return false;
+    }
+    // A lane that is not there reads as 0, as on AMD's chips.
+    for (unsigned lane = 0; lane < b.wave; ++lane)
+      b.meeting.words[lane] = ready >> lane & 1 ? b.requests[lane].word : 0;
+  }
+}
+
+template <auto RUN_WAVE>
 void run_fibers(void (*body)(const char*, unsigned), const char* arguments, unsigned threads,
                 unsigned wave, bool backwards) {
   if (!block) {
@@ -143,17 +205,18 @@ void run_fibers(void (*body)(const char*, unsigned), const char* arguments, unsi
     running = false;
     for (unsigned turn = 0; turn < waves; ++turn) {
       const unsigned first = (backwards ? waves - 1 - turn : turn) * wave;
-      running |= run_wave(b, first, first + wave < threads ? first + wave : threads);
+      running |= RUN_WAVE(b, first, first + wave < threads ? first + wave : threads);
     }
   }
 }
 
+template <auto RUN_WAVE>
 const char* run_block(void (*body)(const char*, unsigned), const char* arguments,
                       unsigned threads, unsigned wave, bool cooperative, bool backwards) {
   failure = nullptr;
   on_fibers = cooperative;
   if (cooperative) {
-    run_fibers(body, arguments, threads, wave, backwards);
+    run_fibers<RUN_WAVE>(body, arguments, threads, wave, backwards);
   } else {
     for (unsigned thread = 0; thread < threads; ++thread) body(arguments, thread);
   }
@@ -162,4 +225,7 @@ const char* run_block(void (*body)(const char*, unsigned), const char* arguments
 }  // namespace
 
 extern "C" __attribute__((visibility("default")))
-const RaHostRuntime ra_host_runtime = {run_block, barrier, exchange, fail};
+const RaHostRuntime ra_host_runtime = {run_block<run_wave>, barrier, exchange, fail};
+
+extern "C" __attribute__((visibility("default"))) const RaRawRuntime ra_raw_runtime = {
+    {run_block<run_divergent_wave>, barrier, nullptr, fail}, meet, leave};

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 from rocarray.ir.convolution import Convolution
 from rocarray.ir.dtypes import DType
 from rocarray.ir.fft import Transform
 from rocarray.ir.gemm import Gemm
-from rocarray.ir.kernel import Launch
+from rocarray.ir.kernel import CompileOptions, Grid, Launch
 from rocarray.ir.target import Target
 
 #: Starts a prepared launch: `launcher(stream, *per_call_arguments)`.
 Launcher: TypeAlias = Callable[..., None]
+#: Starts a user's kernel: `launcher(stream, grid, block, shared_bytes, packed_arguments)`.
+RawLauncher: TypeAlias = Callable[[int, Grid, Grid, int, bytes], None]
 
 
 class Compiler(Protocol):
@@ -28,12 +30,26 @@ class Compiler(Protocol):
     def compile(self, source: str) -> bytes:
         """The binary. Raises CompileError with the compiler's log."""
 
+    def compile_raw(
+        self, source: str, options: CompileOptions, names: Sequence[str]
+    ) -> tuple[bytes, list[str]]:
+        """The binary of a user's source, and the symbol that launches each of the C++ `names`."""
+
 
 class Module(Protocol):
     """A loaded binary. It is unloaded when neither it nor a launcher of it is referenced."""
 
     def launcher(self, launch: Launch) -> Launcher:
         """Do all the work of `launch` that need not be repeated on each call."""
+
+    def raw_launcher(self, symbol: str, name: str) -> RawLauncher:
+        """What starts a user's kernel, which errors call `name`."""
+
+    def attributes(self, symbol: str) -> dict[str, int]:
+        """What the driver says of a kernel, under the names of `gpu.ATTRIBUTES`."""
+
+    def address_of(self, symbol: str) -> int:
+        """Where a `__device__` or `__constant__` variable lies."""
 
 
 class Blas(Protocol):

@@ -5,21 +5,30 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import math
 import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple, NoReturn, Protocol
 
-from rocarray.backends.base import Backend, Blas, Compiler, Convolver, Launcher, Queues
+from rocarray.backends.base import Backend, Blas, Compiler, Convolver, Launcher, Queues, RawLauncher
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError
 from rocarray.backends.gpu_blas import BlasLibrary, GpuBlas
 from rocarray.backends.gpu_fft import FftLibrary, GpuFft
 from rocarray.backends.gpu_queues import GpuQueues, QueueCalls
 from rocarray.backends.gpu_solver import GpuSolver, SolverLibrary
-from rocarray.ir.kernel import Launch
+from rocarray.ir.kernel import MAX_ARGUMENT_BYTES, Grid, Launch
 
 Direction = Literal["upload", "download", "within"]
+#: CuPy's names for a function's attributes, in the order of both vendors' enumerations.
+ATTRIBUTES = (
+    "max_threads_per_block",
+    "shared_size_bytes",
+    "const_size_bytes",
+    "local_size_bytes",
+    "num_regs",
+)
 
 
 class GpuInfo(NamedTuple):
@@ -64,6 +73,11 @@ class Driver(Protocol):
     def load(self, binary: bytes) -> Any: ...
     def unload(self, module: Any) -> None: ...
     def function(self, module: Any, symbol: str) -> Any: ...
+    def attribute(self, function: Any, number: int) -> int: ...
+    def allow_shared(self, function: Any, nbytes: int) -> None:
+        """Let a function be launched with that much dynamic shared memory."""
+
+    def address_of(self, module: Any, symbol: str) -> int: ...
     def wrap_extra(self, address: int) -> Any:
         """The `extra` list at `address`, in the form that `launch` takes fastest."""
 
@@ -226,20 +240,21 @@ class GpuModule:
         # HIP may read the image until the first launch, so the finalizer holds it.
         weakref.finalize(self, _unload, backend, self.handle, binary).atexit = False
 
+    def _function(self, symbol: str) -> Any:
+        if symbol not in self.functions:
+            with self.backend.current() as driver:
+                self.functions[symbol] = driver.function(self.handle, symbol)
+        return self.functions[symbol]
+
     def launcher(self, launch: Launch) -> Launcher:
         backend = self.backend
         driver = backend.driver
         kernel = launch.kernel
-        if kernel.symbol not in self.functions:
-            with backend.current():
-                self.functions[kernel.symbol] = driver.function(self.handle, kernel.symbol)
-        function = self.functions[kernel.symbol]
+        function = self._function(kernel.symbol)
 
         packer, packed = launch.prepack()
         arguments = ctypes.create_string_buffer(packed, len(packed))
-        # [BUFFER_POINTER, arguments, BUFFER_SIZE, &size, END], followed by the size itself.
-        words = (ctypes.c_uint64 * 6)(1, ctypes.addressof(arguments), 2, 0, driver.extra_end)
-        words[3], words[5] = ctypes.addressof(words) + 40, len(packed)
+        words = _extra_list(driver, arguments)
         extra = driver.wrap_extra(ctypes.addressof(words))
 
         x, y, z = launch.grid
@@ -269,6 +284,61 @@ class GpuModule:
 
         launcher.__dict__["keeps_alive"] = self, words
         return launcher
+
+    def raw_launcher(self, symbol: str, name: str) -> RawLauncher:
+        backend, function, lock = self.backend, self._function(symbol), threading.Lock()
+        driver = backend.driver
+        arguments = ctypes.create_string_buffer(MAX_ARGUMENT_BYTES)
+        words = _extra_list(driver, arguments)
+        listed = driver.wrap_extra(ctypes.addressof(words))
+        allowed = 0
+
+        def launcher(handle: int, grid: Grid, block: Grid, shared: int, packed: bytes) -> None:
+            nonlocal allowed
+            call = (function, *grid, *block, shared, handle or None, 0, listed if packed else 0)
+            if os.getpid() != backend.process:
+                refuse_after_fork()
+            with lock:
+                arguments.raw, words[5] = packed, len(packed)
+                if backend.alone and shared <= allowed and not driver.launch(*call)[0]:
+                    return
+                with backend.current():
+                    if shared > allowed:
+                        driver.allow_shared(function, shared)
+                        allowed = shared
+                    (status,) = driver.launch(*call)
+                    if status:
+                        self._refuse(symbol, name, math.prod(block), status)
+
+        return launcher
+
+    def _refuse(self, symbol: str, name: str, threads: int, status: int) -> None:
+        try:
+            self.backend.driver.check(f"launching {name}", status)
+        except DeviceError:
+            with contextlib.suppress(DeviceError):
+                if threads > (most := self.attributes(symbol)["max_threads_per_block"]):
+                    raise ValueError(
+                        f"{name}: its __launch_bounds__ or its registers allow {most} threads in "
+                        f"a block, not {threads}"
+                    ) from None
+            raise
+
+    def attributes(self, symbol: str) -> dict[str, int]:
+        function = self._function(symbol)
+        with self.backend.current() as driver:
+            return {name: driver.attribute(function, at) for at, name in enumerate(ATTRIBUTES)}
+
+    def address_of(self, symbol: str) -> int:
+        with self.backend.current() as driver:
+            return driver.address_of(self.handle, symbol)
+
+
+def _extra_list(driver: Driver, arguments: ctypes.Array[ctypes.c_char]) -> Any:
+    """[BUFFER_POINTER, arguments, BUFFER_SIZE, &size, END], followed by the size itself."""
+    words = (ctypes.c_uint64 * 6)(1, ctypes.addressof(arguments), 2, 0, driver.extra_end)
+    words[3], words[5] = ctypes.addressof(words) + 40, len(arguments)
+    return words
 
 
 def _unload(backend: GpuBackend, handle: Any, _image: bytes) -> None:

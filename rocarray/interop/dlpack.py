@@ -13,7 +13,8 @@ from rocarray.core import deferred, evaluation, storage, transfer
 from rocarray.core.array import ROCArray
 from rocarray.core.late import method
 from rocarray.interop import capsules
-from rocarray.ir.layout import VECTOR_BYTES, layout_of
+from rocarray.ir.dtypes import DType
+from rocarray.ir.layout import VECTOR_BYTES, Shape, Strides, layout_of
 from rocarray.runtime import blocks
 from rocarray.runtime.device import Device, DeviceLike, refuse_in_capture
 
@@ -109,7 +110,7 @@ def _expose(x: ROCArray, consumer: int) -> blocks.Block:
 class _Lender:
     """The home of another library's memory."""
 
-    def __init__(self, device: Device, give_back: Callable[[], None]) -> None:
+    def __init__(self, device: Device, give_back: Callable[[], object]) -> None:
         self._device, self._give_back = device, give_back
 
     def append(self, _address: int, /) -> None:
@@ -158,7 +159,8 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
         source = goal if goal and goal.kind == source.kind == "cpu" else source
         if unpacked.address % unpacked.dtype.itemsize and 0 not in unpacked.shape:
             return _realigned(unpacked, source, goal or source, copy)
-        shared = _borrow(unpacked, source)
+        arrangement = (unpacked.address, unpacked.dtype, unpacked.shape, unpacked.strides)
+        shared = borrow(source, *arrangement, unpacked.claim(), read_only=unpacked.read_only)
         del capsule
     if goal is None or goal is shared.device:
         return evaluation.copy(shared, "from_dlpack") if copy else shared
@@ -167,11 +169,29 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
     return shared.to_device(goal)
 
 
-def _borrow(unpacked: capsules.Unpacked, device: Device) -> ROCArray:
-    address = unpacked.address
-    layout = layout_of(unpacked.dtype, unpacked.shape, unpacked.strides, not address % VECTOR_BYTES)
-    block = blocks.Block(address, layout.nbytes, _Lender(device, unpacked.claim()))
-    block.exposed, block.read_only = True, unpacked.read_only
+def is_on_gpu(x: Any) -> bool:
+    """Whether x is another library's array in a GPU's memory."""
+    return hasattr(x, "__dlpack_device__") and _KINDS.get(int(x.__dlpack_device__()[0])) != "cpu"
+
+
+def share(x: Any) -> ROCArray:
+    return from_dlpack(x)
+
+
+def borrow(
+    device: Device,
+    address: int,
+    dtype: DType,
+    shape: Shape,
+    strides: Strides,
+    give_back: Callable[[], object],
+    *,
+    read_only: bool = False,
+) -> ROCArray:
+    """An array over memory that is not the pool's. `give_back` is called when its use has ended."""
+    layout = layout_of(dtype, shape, strides, not address % VECTOR_BYTES)
+    block = blocks.Block(address, layout.nbytes, _Lender(device, give_back))
+    block.exposed, block.read_only = True, read_only
     return storage.wrap(device, layout, blocks.buffer_at(address, block), address)
 
 

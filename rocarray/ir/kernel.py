@@ -13,6 +13,9 @@ from rocarray.ir.target import MAX_BLOCK_THREADS, MAX_GRID, MAX_THREADS_PER_AXIS
 
 Grid: TypeAlias = tuple[int, int, int]
 
+#: The most that all of a kernel's arguments may take, on every chip.
+MAX_ARGUMENT_BYTES = 4096
+
 _STRUCT_CODES = {"i32": "i", "u32": "I", "i64": "q", "u64": "Q", "f32": "f", "f64": "d"}
 
 
@@ -88,6 +91,19 @@ class Kernel:
         for param, offset in zip(self.params[:count], self.offsets, strict=False):
             layout += "x" * (offset - struct.calcsize(layout)) + param.code
         return struct.Struct(layout)
+
+
+class CompileOptions(NamedTuple):
+    """How a user's own source is to be compiled, in terms that every compiler understands."""
+
+    standard: int = 17
+    #: Whether a multiply and an add may become one operation on a GPU.
+    contract: bool = True
+    fast_math: bool = False
+    #: NVRTC's tuning options, which the other compilers do without.
+    nvidia: tuple[str, ...] = ()
+    #: Passed to any compiler as they are.
+    other: tuple[str, ...] = ()
 
 
 class Launch(NamedTuple):

@@ -13,9 +13,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from rocarray.backends.errors import CompileError, DeviceUnavailableError
+from rocarray.ir.kernel import CompileOptions
 from rocarray.ir.target import HOST, amd_target
 
 _OPTIONS = (
@@ -65,10 +67,23 @@ class HostCompiler:
         self.identity = " ".join((*described, platform.machine(), *sorted(_cpu_flags())))
 
     def compile(self, source: str) -> bytes:
+        return self._compile(source, ())
+
+    def compile_raw(
+        self, source: str, options: CompileOptions, names: Sequence[str]
+    ) -> tuple[bytes, list[str]]:
+        entries = "".join(f"RA_RAW_ENTRY({number}, {name})\n" for number, name in enumerate(names))
+        # A user's variable or function may have the name of one in a library that is loaded.
+        flags = (f"-std=c++{options.standard}", "-Wl,-Bsymbolic", *options.other)
+        binary = self._compile(f"{source}\n{entries}", flags)
+        return binary, [f"ra_entry_{number}" for number in range(len(names))]
+
+    def _compile(self, source: str, flags: Sequence[str]) -> bytes:
         with tempfile.TemporaryDirectory(prefix="rocarray-") as folder:
             text, binary = Path(folder, "kernel.cpp"), Path(folder, "kernel.so")
             text.write_text(source, "utf-8")
-            command = [*self._command, *self._options, text, "-o", binary, *self._libraries]
+            command = [*self._command, *self._options, *flags, text, "-o", binary]
+            command += self._libraries
             finished = subprocess.run(command, capture_output=True, text=True, errors="replace")
             if finished.returncode:
                 raise CompileError(finished.stderr or f"exit status {finished.returncode}")

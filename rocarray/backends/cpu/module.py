@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import _ctypes
+import contextlib
 import ctypes
 import functools
+import itertools
 import math
 import os
 import tempfile
 import uuid
 import weakref
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from ctypes import c_char_p, c_uint, c_uint64, c_void_p
 
 from rocarray.backends import disk_cache, source
-from rocarray.backends.base import Launcher
+from rocarray.backends.base import Launcher, RawLauncher
 from rocarray.backends.cpu.compiler import HostCompiler
 from rocarray.backends.errors import DeviceError
-from rocarray.ir.kernel import Launch
+from rocarray.ir.kernel import Grid, Launch
+from rocarray.ir.target import MAX_BLOCK_THREADS
 
 # Waking another thread takes about as long as one takes over this many bytes.
 _BYTES_PER_WORKER = 1 << 20
+# The same, in threads of a user's kernel, whose work is unknown.
+_THREADS_PER_WORKER = 1 << 13
 
 
 class _HostLaunch(ctypes.Structure):
@@ -31,6 +37,17 @@ class _HostLaunch(ctypes.Structure):
         ("grid", c_uint * 3),
         ("threads", c_uint),
         ("argument_bytes", c_uint64),
+    )
+
+
+class _RawLaunch(ctypes.Structure):
+    """RaRawLaunch of kernels/host/raw_abi.h."""
+
+    _fields_ = (
+        ("runtime", c_void_p),
+        ("grid", c_uint * 3),
+        ("block", c_uint * 3),
+        ("shared_bytes", c_uint),
     )
 
 
@@ -62,15 +79,58 @@ def _open_library(binary: bytes) -> ctypes.CDLL:
 
 
 @functools.cache
-def _runtime() -> int:
-    """The address of the fiber runtime's function table."""
+def _fibers() -> ctypes.CDLL:
     compiler, text = HostCompiler(), source.inline("host/fibers.cpp")
     name = disk_cache.file_name("fibers", compiler.identity + text, compiler.suffix)
     binary = disk_cache.read(name)
     if binary is None:
         binary = compiler.compile(text)
         disk_cache.write(name, binary)
-    return ctypes.addressof(c_void_p.in_dll(_open_library(binary), "ra_host_runtime"))
+    return _open_library(binary)
+
+
+def _runtime(table: str = "ra_host_runtime") -> int:
+    """The address of one of the fiber runtime's function tables."""
+    return ctypes.addressof(c_void_p.in_dll(_fibers(), table))
+
+
+def _spread(
+    name: str,
+    entry: Callable[..., bytes | None],
+    shape: object,
+    arguments: bytes,
+    blocks: int,
+    parts: int,
+) -> None:
+    """Run a grid's blocks in `parts` shares, one of them on this thread."""
+    if parts == 1:
+        failure = entry(shape, arguments, 0, blocks)
+    else:
+        edges = [blocks * part // parts for part in range(parts + 1)]
+        others: list[Future[bytes | None]] = []
+        try:
+            # Once the main thread has ended the pool takes no work, and this thread does the rest.
+            with contextlib.suppress(RuntimeError):
+                for share in itertools.pairwise(edges[:-1]):
+                    others.append(_workers().submit(entry, shape, arguments, *share))
+            failure = entry(shape, arguments, edges[len(others)], blocks)
+        finally:
+            _outlast(others)
+        failure = failure or next(filter(None, (job.result() for job in others)), None)
+    if failure:
+        raise DeviceError(f"{name}: {failure.decode(errors='replace')}")
+
+
+def _outlast(jobs: list[Future[bytes | None]]) -> None:
+    """Wait, and raise what a signal's handler raises only afterwards: the arrays must stay."""
+    interruption = None
+    while not all(job.done() for job in jobs):
+        try:
+            wait(jobs)
+        except BaseException as error:
+            interruption = error
+    if interruption:
+        raise interruption
 
 
 class HostModule:
@@ -93,30 +153,39 @@ class HostModule:
     def runner(self, launch: Launch, argument_bytes: int) -> Launcher:
         """What runs the launch's whole grid, given all its arguments as packed bytes."""
         kernel = launch.kernel
-        entry = getattr(self._library, f"{kernel.symbol}_host")
-        entry.argtypes = (c_void_p, c_char_p, c_uint64, c_uint64)
-        entry.restype = c_char_p
+        entry = self._entry(f"{kernel.symbol}_host")
         shape = ctypes.pointer(_HostLaunch(_runtime(), launch.grid, kernel.threads, argument_bytes))
         blocks = math.prod(launch.grid)
         weight = launch.nbytes * (16 if kernel.cooperative else 1)
         parts = max(1, min(core_count(), blocks, weight // _BYTES_PER_WORKER))
-        edges = [blocks * part // parts for part in range(parts + 1)]
 
         def run(arguments: bytes) -> None:
-            if parts == 1:
-                failure = entry(shape, arguments, 0, blocks)
-            else:
-                submit = _workers().submit
-                others = []
-                try:
-                    for part in range(1, parts):
-                        others.append(submit(entry, shape, arguments, *edges[part : part + 2]))
-                    failure = entry(shape, arguments, 0, edges[1])
-                finally:
-                    wait(others)  # even after Ctrl-C: the arrays must outlive the workers
-                failure = failure or next(filter(None, (job.result() for job in others)), None)
-            if failure:
-                raise DeviceError(f"{kernel.name}: {failure.decode()}")
+            _spread(kernel.name, entry, shape, arguments, blocks, parts)
 
         run.__dict__["keeps_alive"] = self
         return run
+
+    def _entry(self, symbol: str) -> Callable[..., bytes | None]:
+        entry = self._library[symbol]
+        entry.argtypes = (c_void_p, c_char_p, c_uint64, c_uint64)
+        entry.restype = c_char_p
+        return entry
+
+    def raw_launcher(self, symbol: str, name: str) -> RawLauncher:
+        entry, runtime, cores = self._entry(symbol), _runtime("ra_raw_runtime"), core_count()
+
+        def launcher(_stream: int, grid: Grid, block: Grid, shared: int, arguments: bytes) -> None:
+            blocks, threads = math.prod(grid), math.prod(block)
+            # Blocks of one thread are there to loop, so each is worth a worker.
+            worth = blocks if threads == 1 else blocks * threads // _THREADS_PER_WORKER
+            shape = ctypes.byref(_RawLaunch(runtime, grid, block, shared))
+            _spread(name, entry, shape, arguments, blocks, max(1, min(cores, blocks, worth)))
+
+        launcher.__dict__["keeps_alive"] = self
+        return launcher
+
+    def attributes(self, symbol: str) -> dict[str, int]:
+        return {"max_threads_per_block": MAX_BLOCK_THREADS}
+
+    def address_of(self, symbol: str) -> int:
+        return ctypes.addressof(ctypes.c_char.in_dll(self._library, symbol))

@@ -143,6 +143,17 @@ class CudaDriver:
     def function(self, module: Any, symbol: str) -> Any:
         return self._call("cuModuleGetFunction", module, symbol.encode())
 
+    def attribute(self, function: Any, number: int) -> int:
+        code = self._cuda.CUfunction_attribute(number)
+        return int(self._call("cuFuncGetAttribute", code, function))
+
+    def allow_shared(self, function: Any, nbytes: int) -> None:
+        code = self._cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        self._call("cuFuncSetAttribute", function, code, nbytes)
+
+    def address_of(self, module: Any, symbol: str) -> int:
+        return int(self._call("cuModuleGetGlobal", module, symbol.encode())[0])
+
     def wrap_extra(self, address: int) -> Any:
         return address
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Self
 
 from rocarray.backends import disk_cache
@@ -9,11 +10,18 @@ from rocarray.backends.errors import CompileError, DeviceUnavailableError
 from rocarray.backends.hip import hiprtc
 from rocarray.backends.hip.bindings import runtime_version, version_text
 from rocarray.backends.worker import Worker, WorkerError
+from rocarray.ir.kernel import CompileOptions
 from rocarray.ir.target import amd_target
 
 _PROBE_SOURCE = 'extern "C" __global__ void probe() {}'
 _PROBE_SECONDS = 120
 _COMPILE_SECONDS = 3600
+# What CUDA's --use_fast_math means. -ffast-math would also assume that there is no NaN.
+_FAST_MATH = (
+    "-fgpu-flush-denormals-to-zero",
+    "-fno-hip-fp32-correctly-rounded-divide-sqrt",
+    "-fgpu-approx-transcendentals",
+)
 
 
 class HipCompiler:
@@ -35,6 +43,18 @@ class HipCompiler:
 
     def compile(self, source: str) -> bytes:
         return hiprtc.compile_for(self.target.name, source)
+
+    def compile_raw(
+        self, source: str, options: CompileOptions, names: Sequence[str]
+    ) -> tuple[bytes, list[str]]:
+        flags = [
+            *hiprtc.OPTIONS,  # the later of two options wins
+            f"-std=c++{options.standard}",
+            f"-ffp-contract={'fast-honor-pragmas' if options.contract else 'off'}",
+            *(_FAST_MATH if options.fast_math else ()),
+            *options.other,
+        ]
+        return hiprtc.compile_named(self.target.name, source, flags, names)
 
 
 class ParallelHipCompiler(HipCompiler):

@@ -134,6 +134,16 @@ class HipDriver:
     def function(self, module: Any, symbol: str) -> Any:
         return self._call("hipModuleGetFunction", module, bytearray(symbol.encode() + b"\0"))
 
+    def attribute(self, function: Any, number: int) -> int:
+        code = self._hip.hipFunction_attribute(number)
+        return int(self._call("hipFuncGetAttribute", code, function))
+
+    def allow_shared(self, function: Any, nbytes: int) -> None:
+        """All of it is allowed from the start."""
+
+    def address_of(self, module: Any, symbol: str) -> int:
+        return int(self._call("hipModuleGetGlobal", module, bytearray(symbol.encode() + b"\0"))[0])
+
     def wrap_extra(self, address: int) -> Any:
         return binding("_hip_helpers").HipModuleLaunchKernel_extra(address)
 

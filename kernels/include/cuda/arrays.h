@@ -1,0 +1,60 @@
+// What the code of an ElementwiseKernel or a ReductionKernel sees: raw arrays and `_ind`.
+
+namespace ra::cuda {
+template <int RANK> struct Steps { i64 along[RANK]; };
+
+// A position in a row-major shape. Index has 32 bits where the size fits: dividing is cheaper.
+template <int RANK, class Index> struct Indexer {
+  static constexpr int ndim = RANK;
+  i64 count;
+  ptrdiff_t extents[RANK], place[RANK];
+
+  RA_DEVICE ptrdiff_t size() const { return count; }
+  RA_DEVICE const auto& get() const { return place; }
+
+  RA_DEVICE void set(ptrdiff_t flat) {
+    Index rest = flat;
+    RA_UNROLL for (int axis = RANK - 1; axis > 0; --axis) {
+      const Index quotient = rest / Index(extents[axis]);
+      place[axis] = rest - quotient * Index(extents[axis]);
+      rest = quotient;
+    }
+    place[0] = rest;
+  }
+
+  RA_DEVICE i64 offset(const Steps<RANK>& steps) const {
+    i64 total = 0;
+    RA_UNROLL for (int axis = 0; axis < RANK; ++axis) total += place[axis] * steps.along[axis];
+    return total;
+  }
+};
+
+// A `raw` argument. One index counts its elements in row-major order, whatever its strides.
+template <class T, int RANK, bool DENSE> struct RawArray {
+  static constexpr int ndim = RANK;
+  T* data;
+  ptrdiff_t count, extents[RANK ? RANK : 1], byte_steps[RANK ? RANK : 1];
+
+  RA_DEVICE ptrdiff_t size() const { return count; }
+  RA_DEVICE const ptrdiff_t* shape() const { return extents; }
+  RA_DEVICE const ptrdiff_t* strides() const { return byte_steps; }
+
+  RA_DEVICE T& operator[](ptrdiff_t flat) const {
+    if constexpr (DENSE) {
+      return data[flat];
+    } else {
+      ptrdiff_t place[RANK];
+      RA_UNROLL for (int axis = RANK - 1; axis > 0; --axis) place[axis] = flat % extents[axis], flat /= extents[axis];
+      place[0] = flat;
+      return (*this)[place];
+    }
+  }
+
+  template <class Integer, int COUNT> RA_DEVICE T& operator[](const Integer (&place)[COUNT]) const {
+    static_assert(COUNT == RANK, "give one index for each axis; for _ind.get(), pass reduce_dims=False");
+    ptrdiff_t bytes = 0;
+    RA_UNROLL for (int axis = 0; axis < RANK; ++axis) bytes += place[axis] * byte_steps[axis];
+    return *(T*)((char*)data + bytes);
+  }
+};
+}  // namespace ra::cuda

@@ -1,0 +1,50 @@
+// The loop of a ReductionKernel. rocarray/raw/reduction.py says how the work is cut.
+
+namespace ra::cuda {
+struct Cut {
+  // Each result has `length` elements, and each block along y takes `share` of them.
+  i64 results, length, share;
+  // The threads of one result, a power of two; and whether they are neighbours in the block.
+  i64 depth, along;
+};
+
+// With one block along y, calls finish(result, state). Otherwise leaves each block's in `states`.
+template <int THREADS, class State, class Select, class Element, class Merge, class Finish>
+RA_DEVICE void reduce(const Cut& cut, State* states, const State identity, Select select,
+                      Element element, Merge merge, Finish finish) {
+  static_assert(THREADS * sizeof(State) <= 48 * 1024, "reduce_type can have at most 192 bytes");
+  const int depth = THREADS == 1 ? 1 : cut.depth, width = THREADS / depth, thread = threadIdx.x;
+  const int row = cut.along ? thread % depth : thread / width;
+  const int column = cut.along ? thread / depth : thread % width;
+  const i64 first = blockIdx.y * cut.share, last = lesser(cut.length, first + cut.share);
+  for (i64 base = i64(blockIdx.x) * width; base < cut.results; base += i64(gridDim.x) * width) {
+    const i64 result = base + column;
+    State state = identity;
+    if (result < cut.results) {
+      select(result);
+      i64 at = first + row;
+      // Four loads are under way at once.
+      RA_NO_UNROLL for (; at + 3 * depth < last; at += 4 * depth) {
+        const State a = element(result, at), b = element(result, at + depth);
+        const State c = element(result, at + 2 * depth), d = element(result, at + 3 * depth);
+        state = merge(state, merge(merge(a, b), merge(c, d)));
+      }
+      RA_NO_UNROLL for (; at < last; at += depth) state = merge(state, element(result, at));
+    }
+    if constexpr (THREADS > 1) {
+      // Bytes, because a State may have a constructor.
+      __shared__ __align__(16) char bytes[THREADS * sizeof(State)];
+      State* const posted = reinterpret_cast<State*>(bytes);
+      for (int distance = depth / 2; distance; distance /= 2) {
+        if (row >= distance && row < 2 * distance) posted[thread] = state;
+        __syncthreads();
+        if (row < distance) state = merge(state, posted[thread + distance * (cut.along ? 1 : width)]);
+      }
+      __syncthreads();
+    }
+    if (row != 0 || result >= cut.results) continue;
+    if (gridDim.y == 1) finish(result, state);
+    else states[result * gridDim.y + blockIdx.y] = state;
+  }
+}
+}  // namespace ra::cuda

@@ -1,0 +1,232 @@
+"""Checking what a kernel is given, before anything is launched."""
+
+from __future__ import annotations
+
+import math
+import operator
+import struct
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from rocarray.core import deferred, storage
+from rocarray.core.array import ROCArray
+from rocarray.interop.dlpack import is_on_gpu, share
+from rocarray.ir import dtypes
+from rocarray.ir.dtypes import DType
+from rocarray.ir.kernel import Grid
+from rocarray.ir.target import MAX_BLOCK_THREADS, MAX_GRID, MAX_THREADS_PER_AXIS
+from rocarray.ops.arguments import common_device
+from rocarray.raw.loading import Function
+from rocarray.raw.signature import Parameter
+from rocarray.runtime.blocks import Block
+from rocarray.runtime.device import Device
+from rocarray.runtime.streams import Stream
+
+_MAX_BLOCK_DEPTH = 64
+_CURRENT_STREAM = nullcontext()
+_PLAIN = frozenset((ROCArray, int, float, bool, complex, type(None)))
+_STRUCT_CODES = {
+    **{("i", struct.calcsize(code)): code for code in "bhiq"},
+    **{("u", struct.calcsize(code)): code for code in "BHIQ"},
+    ("f", 4): "f",
+    ("f", 8): "d",
+}
+
+
+def adopted(given: Sequence[Any]) -> list[Any]:
+    """The arguments, with other libraries' GPU arrays as ours over the same memory."""
+    return [
+        x if type(x) in _PLAIN or isinstance(x, np.generic) or not is_on_gpu(x) else share(x)
+        for x in given
+    ]
+
+
+def entered(name: str, stream: Any) -> AbstractContextManager[Any]:
+    """What makes `stream` the current one, if there is one."""
+    if stream is not None and not isinstance(stream, Stream):
+        raise TypeError(f"{name}: stream must be a rocarray.Stream, not {type(stream).__name__}")
+    return stream or _CURRENT_STREAM
+
+
+def device_for(name: str, arguments: Sequence[Any], stream: Stream | None) -> Device:
+    if stream is None:
+        return common_device(name, *arguments)
+    with stream.device:
+        device = common_device(name, *arguments)
+    if device is not stream.device:
+        raise ValueError(f"{name}: the arrays are on {device}, and the stream on {stream.device}")
+    return device
+
+
+def _three(name: str, what: str, given: Any) -> Grid:
+    try:
+        sizes = tuple(map(operator.index, given if isinstance(given, (tuple, list)) else [given]))
+    except TypeError:
+        raise TypeError(f"{name}: {what} must be a tuple of integers, not {given!r}") from None
+    if not 1 <= len(sizes) <= 3 or min(sizes) < 0:
+        raise ValueError(f"{name}: {what} must be one to three sizes, none negative, not {given!r}")
+    x, y, z, *_ = *sizes, 1, 1
+    return x, y, z
+
+
+def launch_shape(name: str, grid: Any, block: Any) -> tuple[Grid, Grid]:
+    """Refuses what any supported GPU would refuse, whichever device is in use."""
+    blocks, threads = _three(name, "grid", grid), _three(name, "block", block)
+    if not 0 < math.prod(threads) <= MAX_BLOCK_THREADS or threads[2] > _MAX_BLOCK_DEPTH:
+        raise ValueError(
+            f"{name}: a block has 1 to {MAX_BLOCK_THREADS} threads, at most {_MAX_BLOCK_DEPTH} of "
+            f"them along z, not {threads}. The order of the arguments is grid, block."
+        )
+    if any(map(operator.gt, blocks, MAX_GRID)) or blocks[0] * threads[0] > MAX_THREADS_PER_AXIS:
+        raise ValueError(
+            f"{name}: a grid has at most {MAX_GRID} blocks, and fewer than 2**32 threads along x, "
+            f"not {blocks} blocks of {threads}; loop over the rest inside the kernel"
+        )
+    return blocks, threads
+
+
+def shared_bytes(function: Function, shared_mem: Any) -> int:
+    try:
+        wanted = operator.index(shared_mem)
+    except TypeError:
+        raise TypeError(f"{function.name}: shared_mem counts bytes, not {shared_mem!r}") from None
+    target = function.device.target
+    # NVIDIA's chips grant more than their record says, and their driver refuses the rest.
+    if wanted and (wanted < 0 or target.vendor != "nvidia"):
+        left = target.shared_bytes - function.attributes.get("shared_size_bytes", 0)
+        if not 0 <= wanted <= left:
+            raise ValueError(
+                f"{function.name}: shared_mem can be 0 to {left} bytes on {target.name}, "
+                f"not {wanted}"
+            )
+    return wanted
+
+
+def refuse_host_array(place: str, given: Any) -> None:
+    if (
+        isinstance(given, (np.ndarray, list, tuple))
+        or hasattr(given, "__array_namespace__")
+        or (hasattr(given, "__dlpack__"))
+    ):
+        kind = f"{type(given).__module__}.{type(given).__name__}".removeprefix("builtins.")
+        raise TypeError(
+            f"{place} is a host array ({kind}), which a kernel cannot reach; copy it to the device "
+            "with rocarray.asarray"
+        )
+
+
+def number_bytes(number: Any, dtype: DType) -> bytes:
+    """A number as `dtype`, if that keeps its kind. Raises TypeError or OverflowError."""
+    value = number.item() if isinstance(number, (np.generic, np.ndarray)) else number
+    kind = dtypes.kind(dtype)
+    if kind in "biu" and isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if not isinstance(value, {"f": (int, float), "c": (int, float, complex)}.get(kind, int)):
+        raise TypeError
+    with np.errstate(over="ignore"):
+        return np.array(value, dtype).tobytes()
+
+
+def _kind(dtype: DType) -> str:
+    return "g" if dtype.name == "bfloat16" else dtype.kind
+
+
+def _holds(parameter: Parameter, dtype: DType) -> bool:
+    """Whether the pointer can be meant for such an array. Bytes and structs may stand for anything,
+    integers for the bits of floats, and real numbers for the parts of complex ones."""
+    kind, size = parameter.kind, parameter.itemsize
+    given = "g" if dtypes.is_bfloat16(dtype) else dtype.kind
+    if kind == "V" or size == 1 or dtype == dtypes.uint8:
+        return True
+    if kind in "iu":
+        return given not in "iub" or size == dtype.itemsize
+    return (kind, size) in {
+        (given, dtype.itemsize),
+        ("f", dtypes.real_of(dtype).itemsize * (given == "c")),
+    }
+
+
+def _value(function: Function, number: int, given: Any) -> bytes:
+    parameter = function.parameters[number]
+    kind, size = parameter.kind, parameter.itemsize
+    if type(given) in (int, float) and (code := _STRUCT_CODES.get((kind, size))):
+        try:
+            return struct.pack(code, given)
+        except (struct.error, OverflowError):
+            pass
+    place = f"{function.name}: args[{number}]"
+    if isinstance(given, np.generic) or (isinstance(given, np.ndarray) and given.size == 1):
+        kinds = {kind, _kind(given.dtype)}
+        fits = len(kinds) == 1 or "V" in kinds or kinds <= set("iub")
+        if fits and given.nbytes == size and given.dtype.isnative and not given.dtype.hasobject:
+            return given.tobytes()
+        way = "a NumPy record of that size" if kind == "V" else f"a Python number or a {parameter}"
+        raise TypeError(
+            f"{place} must be {parameter}, not {given.dtype} ({given.nbytes} bytes); pass {way}"
+        )
+    if kind == "V" and isinstance(given, np.ndarray) and given.nbytes == size:
+        return given.tobytes()
+    if kind != "V" and isinstance(given, (int, float, complex)):
+        dtype = dtypes.bfloat16 if kind == "g" else np.dtype(f"{kind}{size}")
+        try:
+            return number_bytes(given, dtype)
+        except (TypeError, OverflowError) as error:
+            raise type(error)(f"{place} must be {parameter}, which cannot hold {given}") from None
+    hint = "; x.item() gives an array's number" if isinstance(given, ROCArray) else ""
+    raise TypeError(f"{place} must be {parameter}, not {type(given).__name__}{hint}")
+
+
+def _check_pointer(function: Function, number: int, given: Any) -> None:
+    parameter = function.parameters[number]
+    if type(given) is ROCArray:
+        if not _holds(parameter, given.dtype):
+            raise TypeError(
+                f"{function.name}: args[{number}] must be {parameter}, but the array is "
+                f"{given.dtype}; convert it with astype, or reinterpret it with view"
+            )
+    elif given is not None and not isinstance(given, np.uint64):
+        place = f"{function.name}: args[{number}]"
+        if not isinstance(given, np.generic):
+            refuse_host_array(place, given)
+        raise TypeError(
+            f"{place} must be {parameter}, not {type(given).__name__}; pass an array, None, or an "
+            "address as a numpy.uintp"
+        )
+
+
+def _address(function: Function, number: int, x: ROCArray) -> int:
+    """A kernel has only a pointer, and may write through it anywhere in the array's memory."""
+    address = storage.read(x)
+    if isinstance(block := x._buffer.home, Block):
+        if block.read_only and function.parameters[number].is_written:
+            raise ValueError(
+                f"{function.name}: args[{number}] shares memory that its library marked read-only; "
+                "declare the pointer const, or pass a copy"
+            )
+        deferred.release_block(block)
+    return address
+
+
+def packed(function: Function, given: Sequence[Any]) -> list[int | bytes]:
+    """The arguments as `Function.start` takes them."""
+    parameters = function.parameters
+    if len(given) != len(parameters):
+        listed = f" ({', '.join(map(str, parameters))})" if parameters else ""
+        raise TypeError(
+            f"{function.name}: the kernel takes {len(parameters)} arguments{listed}, "
+            f"but args has {len(given)}"
+        )
+    values: list[int | bytes] = []
+    for number, (parameter, each) in enumerate(zip(parameters, given, strict=True)):
+        if parameter.is_pointer:
+            _check_pointer(function, number, each)
+            values.append(0 if each is None or type(each) is ROCArray else int(each))
+        else:
+            values.append(_value(function, number, each))
+    for number, each in enumerate(given):
+        if type(each) is ROCArray:
+            values[number] = _address(function, number, each)
+    return values

@@ -1,0 +1,249 @@
+"""The parameters of ElementwiseKernel and ReductionKernel, and the arguments that fill them."""
+
+from __future__ import annotations
+
+import functools
+import re
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rocarray.core import evaluation, storage
+from rocarray.core.array import ROCArray
+from rocarray.ir import dtypes
+from rocarray.ir.dtypes import DType
+from rocarray.ir.layout import Layout, Shape, same_elements
+from rocarray.raw.arguments import number_bytes, refuse_host_array
+
+_C_TYPES = {
+    "bool": "bool",
+    "int8": "signed char",
+    "int16": "short",
+    "int32": "int",
+    "int64": "long long",
+    "uint8": "unsigned char",
+    "uint16": "unsigned short",
+    "uint32": "unsigned int",
+    "uint64": "unsigned long long",
+    "float16": "float16",
+    "bfloat16": "bfloat16",
+    "float32": "float",
+    "float64": "double",
+    "complex64": "complex<float>",
+    "complex128": "complex<double>",
+}
+_HALVES = {"float16": "ra::f16", "bfloat16": "ra::bf16"}
+
+
+class Declared(NamedTuple):
+    """One parameter, such as `raw T x` or `float32 y`."""
+
+    name: str
+    #: A letter that stands for a dtype, or else the dtype.
+    type: str | DType
+    is_raw: bool
+    is_output: bool
+
+
+def parse(kernel: str, in_params: str, out_params: str) -> tuple[Declared, ...]:
+    found = []
+    for text, is_output in ((in_params, False), (out_params, True)):
+        for each in text.split(",") if text.strip() else ():
+            parts = re.fullmatch(r"\s*(raw\s+)?(\w+)\s+([A-Za-z_]\w*)\s*", each, re.ASCII)
+            if not parts:
+                raise ValueError(
+                    f"{kernel}: {each.strip()!r} is not a parameter; write a dtype or a letter and "
+                    "then a name, as in 'float32 x, T y, raw T z'"
+                )
+            kind = parts[2] if len(parts[2]) == 1 else dtypes.as_dtype(kernel, parts[2])
+            found.append(Declared(parts[3], kind, bool(parts[1]), is_output))
+    names = [each.name for each in found]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"{kernel}: two parameters are called {repeated[0]}")
+    return tuple(found)
+
+
+def key_of(arguments: Sequence[Any]) -> tuple[Any, ...]:
+    """All of the arguments that a plan depends on."""
+    return tuple(
+        [
+            x._layout
+            if type(x) is ROCArray
+            else (x.dtype, x.ndim)
+            if type(x) is np.ndarray
+            else type(x)
+            for x in arguments
+        ]
+    )
+
+
+class Binding:
+    """Parameters with the dtypes that one call's arguments give them."""
+
+    def __init__(self, kernel: str, declared: Sequence[Declared], given: Sequence[Any]) -> None:
+        self.kernel, self.declared = kernel, declared
+        self.inputs = sum(not each.is_output for each in declared)
+        if len(given) not in (self.inputs, len(declared)):
+            raise TypeError(
+                f"{kernel}: it takes {self.inputs} arguments, or {len(declared)} with the outputs "
+                f"({', '.join(each.name for each in declared)}), not {len(given)}"
+            )
+        #: None for a number, and for an output that is still to be made.
+        self.layouts: list[Layout | None] = [getattr(x, "_layout", None) for x in given]
+        self.layouts += [None] * (len(declared) - len(given))
+        self.letters: dict[str, DType] = {}
+        pairs = list(zip(declared, given, strict=False))
+        for each, x in pairs:
+            if type(x) is ROCArray:
+                self._bind(each, x.dtype)
+        for each, x in pairs:
+            if type(x) is not ROCArray:
+                dtype = self._number_dtype(each, x)
+                if isinstance(each.type, str):
+                    self.letters.setdefault(each.type, dtype)
+        self.dtypes = [self._dtype(each) for each in declared]
+
+    def _bind(self, each: Declared, dtype: DType) -> None:
+        is_letter = isinstance(each.type, str)
+        wanted = self.letters.setdefault(str(each.type), dtype) if is_letter else each.type
+        if dtype != wanted:
+            reason = f", as an earlier argument makes {each.type}" if is_letter else ""
+            raise TypeError(
+                f"{self.kernel}: {each.name} must be {wanted}{reason}, not {dtype}; "
+                "convert it with astype"
+            )
+
+    def _number_dtype(self, each: Declared, x: Any) -> DType:
+        place = f"{self.kernel}: {each.name}"
+        is_numpy = isinstance(x, np.generic) or (type(x) is np.ndarray and not x.ndim)
+        if not is_numpy:
+            refuse_host_array(place, x)
+        if each.is_output:
+            raise TypeError(f"{place} is an output, and must be an array, not {type(x).__name__}")
+        if not is_numpy and not isinstance(x, (int, float, complex)):
+            raise TypeError(f"{place} must be an array or a number, not {type(x).__name__}")
+        return dtypes.as_dtype(self.kernel, np.asarray(x).dtype if is_numpy else _python_type(x))
+
+    def _dtype(self, each: Declared) -> DType:
+        if not isinstance(each.type, str):
+            return each.type
+        if each.type not in self.letters:
+            raise TypeError(
+                f"{self.kernel}: no argument says which dtype {each.type} is; pass {each.name}"
+            )
+        return self.letters[each.type]
+
+    def c_type(self, number: int) -> str:
+        each = self.declared[number]
+        return each.type if isinstance(each.type, str) else _C_TYPES[each.type.name]
+
+    def typedefs(self, code: str) -> str:
+        """What the letters stand for, after the half-precision types that anything names."""
+        names = {dtype.name for dtype in self.dtypes} | set(re.findall(r"\bb?float16\b", code))
+        lines = [
+            f"typedef ra::cuda::Half<{bits}, false> {name};"
+            for name, bits in _HALVES.items()
+            if name in names
+        ]
+        lines = ["#include <cuda_fp16.h>", *lines] if lines else []
+        lines += [f"typedef {_C_TYPES[t.name]} {letter};" for letter, t in self.letters.items()]
+        return "\n".join(lines)
+
+    def looped(self) -> list[int]:
+        """The places of the arrays that are not raw, with the outputs that are to be made."""
+        return [
+            number
+            for number, each in enumerate(self.declared)
+            if not each.is_raw and (each.is_output or self.layouts[number])
+        ]
+
+    def parameter(self, number: int) -> str:
+        """The kernel's parameter for one argument."""
+        each, layout, kind = self.declared[number], self.layouts[number], self.c_type(number)
+        const = "" if each.is_output else "const "
+        if layout is None:
+            return f"const {kind} {each.name}"
+        if not each.is_raw:
+            return f"{const}{kind}* _raw_{each.name}"
+        dense = str(layout.contiguous).lower()
+        return f"const ra::cuda::RawArray<{const}{kind}, {len(layout.shape)}, {dense}> {each.name}"
+
+    def check_output(self, number: int, shape: Shape) -> None:
+        layout = self.layouts[number]
+        if layout is not None and layout.shape != shape:
+            raise ValueError(
+                f"{self.kernel}: the output {self.declared[number].name} must have shape {shape}, "
+                f"not {layout.shape}"
+            )
+
+    def values(self, arguments: list[Any]) -> list[int | bytes]:
+        """The value for each `parameter`. The outputs are in `arguments` by now."""
+        values: list[int | bytes] = [0] * len(arguments)
+        for number, x in enumerate(arguments):
+            if type(x) is not ROCArray:
+                values[number] = self._number(number, x)
+            elif number < self.inputs:
+                values[number] = storage.read(x)
+        for number in range(self.inputs, len(arguments)):
+            values[number] = storage.write(self.kernel, arguments[number])
+        for number, each in enumerate(self.declared):
+            if each.is_raw and (layout := self.layouts[number]):
+                values[number] = struct.pack("Q", values[number]) + _raw_fields(layout)
+        return values
+
+    def _number(self, number: int, x: Any) -> bytes:
+        dtype = self.dtypes[number]
+        try:
+            return number_bytes(x, dtype)
+        except (TypeError, OverflowError) as error:
+            name = self.declared[number].name
+            raise type(error)(f"{self.kernel}: {name} is {dtype}, which cannot hold {x}") from None
+
+    def unshared(self, arguments: list[Any], *, elementwise: bool) -> list[Any] | None:
+        """The arguments with a copy of each input that an output overlaps; None if none does."""
+        copies = {}
+        for number, x in enumerate(arguments[: self.inputs]):
+            for place, out in enumerate(arguments[self.inputs :], self.inputs):
+                if type(x) is ROCArray:
+                    addresses = storage.read(x), storage.read(out)
+                    in_place = (
+                        elementwise
+                        and self.declared[number].is_raw == self.declared[place].is_raw
+                        and (x is out or not self.declared[place].is_raw)
+                        and storage.may_overlap(x, out)
+                        and same_elements(addresses[0], x._layout, addresses[1], out._layout)
+                    )
+                    if not in_place and storage.may_overlap(x, out):
+                        copies[number] = evaluation.copy(x, self.kernel)
+        return [copies.get(number, x) for number, x in enumerate(arguments)] if copies else None
+
+
+def _python_type(number: complex) -> type:
+    return next(kind for kind in dtypes.DEFAULTS if isinstance(number, kind))
+
+
+@functools.lru_cache(maxsize=1024)
+def _raw_fields(layout: Layout) -> bytes:
+    """`RawArray` of kernels/include/cuda/arrays.h, after its pointer."""
+    steps = [stride * layout.dtype.itemsize for stride in layout.strides]
+    return integers(layout.size, *(layout.shape or [1]), *(steps or [0]))
+
+
+def integers(*values: int) -> bytes:
+    return struct.pack(f"{len(values)}q", *values)
+
+
+def indexer(shape: Shape, size: int) -> bytes:
+    """`Indexer` of kernels/include/cuda/arrays.h."""
+    return integers(size, *shape, *[0] * len(shape))
+
+
+def indexer_type(shape: Shape, size: int) -> str:
+    return f"ra::cuda::Indexer<{len(shape)}, {'unsigned' if size < 2**32 else 'size_t'}>"
+
+
+def section(name: str, code: str) -> str:
+    """A piece of the user's code, which the compiler's errors then call by its name."""
+    return f'\n#line 1 "{name}"\n{code}\n#line 1 "generated"\n'

@@ -1,0 +1,184 @@
+"""From CUDA source to a text that hiprtc, NVRTC or the host's compiler takes.
+
+The headers of kernels/include/cuda/ supply CUDA's types and functions. Macros give those a prefix,
+in the headers and in the user's source alike, because each release of hiprtc declares its own
+choice of the same names, some with other meanings.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from itertools import product
+
+from rocarray.backends.source import inline
+from rocarray.ir.target import Target
+from rocarray.raw.program import Program
+
+PREFIX = "ra_cuda_"
+#: What the compiler is made to say where it meets inline assembly for another chip.
+ASSEMBLY_ERROR = "RA_FOREIGN_ASSEMBLY"
+
+
+def _words(*choices: str) -> list[str]:
+    """Every name made of one word from each of `choices`, where `-` is no word."""
+    return ["".join(words).replace("-", "") for words in product(*map(str.split, choices))]
+
+
+_NAMES = [
+    *_words("- u", "int", "8_t 16_t 32_t 64_t ptr_t"),
+    *_words("min max std warpSize __activemask __syncwarp __match_any_sync __match_all_sync"),
+    *_words("__shfl __shfl_up __shfl_down __shfl_xor __ballot __any __all __uni", "- _sync"),
+    *_words("__reduce_", "add min max and or xor", "_sync"),
+    *_words("__", "ldg ldca ldcs ldlu ldcg ldcv stwb stcg stcs stwt"),
+    *_words("cooperative_groups half half2 __half __half2 __hip_bfloat16 __hip_bfloat162"),
+]
+# Only the conversions that cannot be told from HIP's own by their parameters.
+_HALF_NAMES = [
+    *_words("__", "float double", "2", "half bfloat16", "- _rn _ru _rd _rz"),
+    *_words("__", "float2 floats2 float22", "half bfloat16", "2_rn"),
+    *_words("__", "- u", "short int ll", "2", "half bfloat16", "_rn"),
+    *_words("__", "- u", "short_as_", "half bfloat16"),
+    *_words("make_", "half2 bfloat162"),
+]
+_NAMES_BEYOND_NVIDIA = [
+    *_words("atomic", "Add Sub Min Max And Or Xor Inc Dec Exch CAS", "- _block _system"),
+    *_words("__popc __popcll __ffs __ffsll __dp4a"),
+]
+_VECTOR_NAMES = [
+    *_words("- make_", "- u", "char short int long longlong", "1 2 3 4"),
+    *_words("- make_", "float double", "1 2 3 4"),
+    "dim3",
+]
+
+#: The headers that cost time to compile, and what in a source shows that it needs each.
+_OPTIONAL = {
+    "cuda/half.h": re.compile(r"(?i)half|bfloat16"),
+    "cuda/complex.h": re.compile(r"\bcomplex\s*<|thrust\s*::"),
+    "cuda/cu_complex.h": re.compile(r"cu(Float|Double)?Complex"),
+    "cuda/std.h": re.compile(r"\bstd\b"),
+    "cuda/groups.h": re.compile(r"\bcooperative_groups\b"),
+    "cuda/arrays.h": re.compile(r"ra::cuda::Indexer"),
+    "cuda/reduction.h": re.compile(r"ra::cuda::Cut"),
+}
+_COOPERATIVE = re.compile(
+    r"__(sync|shfl|ballot|any|all\b|uni|activemask|trap)|_sync\b|\bassert\b|cooperative_groups"
+)
+_KNOWS_HIP = re.compile(r"\b__(HIP|AMDGCN)")
+_ASSEMBLY = re.compile(r'\b(?:asm|__asm|__asm__)\b[\s\w\\]*\([\s\\]*"(?!"\s*[:)])')
+_AMD_INSTRUCTION = re.compile(r"(\s|\\[nt])*(;|(v|s|ds|flat|global|buffer|scratch|image)_)")
+_EXTERN_SHARED = re.compile(
+    r"\b(?:extern(?P<before>[^;{}\"]*?)\b__shared__|__shared__\s+extern)\b(?P<type>[^;{}\[]*?)"
+    r"\b(?P<name>\w+)\s*(?P<axes>\[\s*\](?:\s*\[[^\]]*\])*)(?:\s*__attribute__\s*\(\(.*?\)\))?"
+)
+_ALIGNMENT = re.compile(
+    r"\b(__align__|alignas|__attribute__)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
+)
+
+
+def is_cooperative(text: str) -> bool:
+    """Whether a thread of this code may wait for another, or stop half-way."""
+    return bool(_COOPERATIVE.search(text))
+
+
+def _is_hip_source(program: Program) -> bool:
+    """Whether its author knew of 64-wide waves."""
+    included = any(header.startswith("hip/") for header in program.headers)
+    return included or bool(_KNOWS_HIP.search(program.text))
+
+
+@functools.cache
+def _renamed(target_vendor: str, on_host: bool, hip_source: bool) -> tuple[str, ...]:
+    if target_vendor == "nvidia":
+        return (*_NAMES, *_HALF_NAMES)
+    vectors = _VECTOR_NAMES if on_host or not hip_source else []
+    return (*_NAMES, *_HALF_NAMES, *_NAMES_BEYOND_NVIDIA, *vectors)
+
+
+def kernel_names(program: Program, target: Target, on_host: bool) -> list[str]:
+    """The program's names, as the compiler knows them once the macros have done their work."""
+    renamed = _renamed(target.vendor, on_host, _is_hip_source(program))
+    return [
+        re.sub(r"\w+", lambda word: PREFIX * (word[0] in renamed) + word[0], name)
+        for name in program.names
+    ]
+
+
+def translation_unit(program: Program, target: Target, on_host: bool) -> str:
+    text, hip_source = program.text, _is_hip_source(program)
+    optional = [header for header, sign in _OPTIONAL.items() if sign.search(text)]
+    cooperative = is_cooperative(text) if program.cooperative is None else program.cooperative
+    defines = {
+        **target.defines(),
+        "RA_HIP_SOURCE": int(hip_source),
+        "RA_COOPERATIVE": int(cooperative),
+        "RA_DYNAMIC_SHARED": int(bool(_EXTERN_SHARED.search(text))),
+        "RA_HALF_HEADER": int(any(header.endswith("16") for header in program.headers)),
+    }
+    base = ["cuda/base.h", *(["target/raw_host_math.h"] if on_host else [])]
+    base += ["complex_math.h"] if any("complex" in header for header in optional) else []
+    atomics = [] if target.vendor == "nvidia" else ["cuda/atomics.h"]
+    headers = ["cuda/language.h", "cuda/warp.h", *atomics, *optional, "cuda/constants.h"]
+    if target.vendor != "nvidia":
+        text = _ASSEMBLY.sub(functools.partial(_refused, on_host), text)
+    if on_host:
+        text = _EXTERN_SHARED.sub(_dynamic_shared, text)
+    return "".join(
+        (
+            *(f"#define {name} {value}\n" for name, value in defines.items()),
+            inline(*(f"include/{header}" for header in base)),
+            *(
+                f"#undef {name}\n#define {name} {PREFIX}{name}\n"
+                for name in _renamed(target.vendor, on_host, hip_source)
+            ),
+            inline(*(f"include/{header}" for header in headers)),
+            _identity(target, hip_source),
+            # The user's variables are the library's to export, for `get_global`.
+            "#pragma GCC visibility push(default)\n" * on_host,
+            text,
+            '#line 1 "name_expressions"\n',
+            *(
+                f'extern "C" {{ RA_KEPT auto ra_signature_{number} = ra::cuda::describe('
+                f"decltype(&{name})(), {program.mark}ull, {number}); }}\n"
+                for number, name in enumerate(program.names)
+            ),
+        )
+    )
+
+
+def _identity(target: Target, hip_source: bool) -> str:
+    """The macros by which source asks where it is.
+
+    Without __CUDA_ARCH__, a kernel that tests it for half precision would compile to nothing.
+    """
+    if target.vendor == "nvidia":
+        return ""
+    hip = {"__HIP_PLATFORM_AMD__": 1, "__HIPCC__": 1, "__HIP_DEVICE_COMPILE__": 1, "__HIP__": 1}
+    cuda = {"__CUDACC__": 1, "__CUDACC_RTC__": 1, "__CUDA_ARCH__": 800}
+    macros = {**hip, "__AMDGCN_WAVEFRONT_SIZE": target.wave} if hip_source else cuda
+    return "".join(f"#undef {name}\n#define {name} {value}\n" for name, value in macros.items())
+
+
+def _refused(on_host: bool, found: re.Match[str]) -> str:
+    """An error that the preprocessor raises, and so only in code that #if leaves in."""
+    if not on_host and _AMD_INSTRUCTION.match(found.string, found.end()):
+        return found[0]
+    return f'_Pragma("GCC error \\"{ASSEMBLY_ERROR}_{found.start()}_\\"") {found[0]}'
+
+
+def _dynamic_shared(found: re.Match[str]) -> str:
+    element = _ALIGNMENT.sub(" ", f"{found['before'] or ''} {found['type']}").replace("\\\n", " ")
+    name = found["name"]
+    declared = (
+        f"static thread_local {element} (&{name}){found['axes']} = "
+        f"reinterpret_cast<decltype({name})>(ra::cuda::dynamic_shared)"
+    )
+    return " ".join(declared.split()) + "\\\n" * found[0].count("\n")
+
+
+def place_of(program: Program, offset: int) -> tuple[str, int, str]:
+    """The file and number of the line that holds `program.text[offset]`, and that line."""
+    text = program.text
+    *_, marker = re.finditer(r'^#line (\d+) "(.*)"\n', text[:offset], re.MULTILINE)
+    line = text[text.rfind("\n", 0, offset) + 1 : text.find("\n", offset)]
+    return marker[2], int(marker[1]) + text.count("\n", marker.end(), offset), line.strip()

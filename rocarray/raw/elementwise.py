@@ -1,0 +1,178 @@
+"""The source and the launch of an ElementwiseKernel."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import TYPE_CHECKING, Any
+
+from rocarray.core import storage
+from rocarray.core.array import ROCArray
+from rocarray.ir.layout import Shape, broadcast_shapes, broadcast_strides, collapse, layout_of
+from rocarray.ir.target import GRID_CAP, MAX_BLOCK_THREADS
+from rocarray.ops.arguments import as_integer
+from rocarray.raw import declared, dialect, loading
+from rocarray.raw.declared import Binding, section
+from rocarray.raw.program import program_of
+from rocarray.runtime.device import Device
+
+if TYPE_CHECKING:
+    from rocarray.raw.kernels import ElementwiseKernel
+
+_THREADS = 256
+# A thread that loads this many elements before it stores any keeps the memory busy. The operation
+# is compiled that many times over, so a long one, which has enough to do anyway, goes without.
+_BATCH = 4
+_MAX_BATCHED_CHARACTERS = 600
+#: On the plain cpu, a block is one thread that takes this many elements.
+_CHUNK = 1 << 15
+_SEES_THREADS = re.compile(r"\b(threadIdx|blockIdx|blockDim|gridDim|__shared__)\b")
+
+
+class Plan:
+    """One kernel for the layouts of one call."""
+
+    def __init__(
+        self, kernel: ElementwiseKernel, device: Device, given: list[Any], size: Any, threads: Any
+    ) -> None:
+        name = kernel.name
+        self.binding = binding = Binding(name, kernel.params, given)
+        shape = _loop_shape(binding, size)
+        for number in range(binding.inputs, len(binding.declared)):
+            if not binding.declared[number].is_raw:
+                binding.check_output(number, shape)
+            elif len(given) == binding.inputs and size is None:
+                raise ValueError(f"{name}: the size of a raw output is unknown; pass the output")
+            binding.layouts[number] = binding.layouts[number] or layout_of(
+                binding.dtypes[number], shape
+            )
+        self.new = binding.layouts[len(given) :]
+        self.nbytes = sum(layout.nbytes for layout in binding.layouts if layout)
+        count = math.prod(shape)
+        self.function = None
+        if not count:
+            return
+
+        looped = [(n, layout) for n in binding.looped() if (layout := binding.layouts[n])]
+        strides = [broadcast_strides(layout, shape) for _, layout in looped]
+        if not shape or (kernel.reduce_dims and looped):
+            shape, strides = collapse(shape, strides, range(len(shape)))
+        steps = {number: each for (number, _), each in zip(looped, strides, strict=True)}
+        dense = layout_of(binding.dtypes[0], shape).strides if steps else ()
+        strided = {number: each for number, each in steps.items() if each != dense}
+        self.constants = [
+            *(declared.integers(*each) for each in strided.values()),
+            declared.indexer(shape, count),
+        ]
+
+        code = "\n".join((kernel.preamble, kernel.loop_prep, kernel.operation, kernel.after_loop))
+        sees_threads = dialect.is_cooperative(code) or bool(_SEES_THREADS.search(code))
+        if device.target.serial and not sees_threads:
+            loop, threads, per_block = "chunks", 1, _CHUNK
+        else:
+            # Loading ahead would break code that takes an input's address, or leaves the loop.
+            names = "|".join(each.name for each in binding.declared if not each.is_raw)
+            direct = re.search(rf"&\s*\(?\s*({names})\b|\b(break|goto|static)\b", kernel.operation)
+            is_short = len(code) <= _MAX_BATCHED_CHARACTERS
+            batched = is_short and len(shape) == 1 and not sees_threads and not direct
+            threads = _block_size(name, threads, 128 if sees_threads else _THREADS, count)
+            loop, per_block = ("batches", threads * _BATCH) if batched else ("strides", threads)
+        self.grid, self.block = (min(-(-count // per_block), GRID_CAP), 1, 1), (threads, 1, 1)
+        self.source = _source(kernel, binding, list(strided), shape, loop, code)
+        program = program_of(name, self.source, kernel.options, [f"{name}_elementwise"])
+        self.function = loading.Function(loading.load(device, program), 0, name)
+
+
+def _block_size(name: str, given: Any, default: int, count: int) -> int:
+    threads = default if given is None else as_integer(name, "block_size", given)
+    if not 0 < threads <= MAX_BLOCK_THREADS:
+        raise ValueError(f"{name}: block_size must be 1 to {MAX_BLOCK_THREADS}, not {threads}")
+    return min(threads, count)
+
+
+def _loop_shape(binding: Binding, size: Any) -> Shape:
+    name = binding.kernel
+    shapes = [layout.shape for n in binding.looped() if (layout := binding.layouts[n])]
+    if size is None and not shapes:
+        raise ValueError(f"{name}: every argument is raw or a number, so pass the loop's size=")
+    if size is None:
+        return broadcast_shapes(name, *shapes)
+    if shapes:
+        raise ValueError(f"{name}: size= is for kernels whose arrays are all raw")
+    if (count := as_integer(name, "size", size)) < 0:
+        raise ValueError(f"{name}: size must not be negative, but is {count}")
+    return (count,)
+
+
+def _source(
+    kernel: ElementwiseKernel,
+    binding: Binding,
+    strided: list[int],
+    shape: Shape,
+    loop: str,
+    code: str,
+) -> str:
+    names = [each.name for each in binding.declared]
+    parameters = [
+        *map(binding.parameter, range(len(names))),
+        *(f"const ra::cuda::Steps<{len(shape)}> _steps_{names[n]}" for n in strided),
+        f"{declared.indexer_type(shape, math.prod(shape))} _ind",
+    ]
+    held, loads, references = "", "", ""
+    for number in binding.looped():
+        name, kind = names[number], binding.c_type(number)
+        element = f"_raw_{name}[{f'_ind.offset(_steps_{name})' if number in strided else 'i'}]"
+        if number >= binding.inputs:
+            references += f"{kind}& {name} = {element}; "
+        elif loop == "batches":
+            held += f"{kind} _held_{name}[{_BATCH}]; "
+            loads += f"_held_{name}[_turn] = {element}; "
+            references += f"const {kind} {name} = _held_{name}[_turn]; "
+        else:
+            references += f"const {kind}& {name} = {element}; "
+    body = f"_ind.set(i); {references}{{{section('operation', kernel.operation + ';')}}}"
+    turns = (
+        f"RA_UNROLL for (int _turn = 0; _turn < {_BATCH}; ++_turn)\n"
+        "if (const ptrdiff_t i = _first + _turn * blockDim.x; i < _ind.size())"
+    )
+    loops = {
+        "strides": (
+            "RA_NO_UNROLL for (ptrdiff_t i = ptrdiff_t(blockIdx.x) * blockDim.x + threadIdx.x;\n"
+            f"i < _ind.size(); i += ptrdiff_t(gridDim.x) * blockDim.x) {{ {body} }}"
+        ),
+        "batches": (
+            f"RA_NO_UNROLL for (ptrdiff_t _first = ptrdiff_t(blockIdx.x) * blockDim.x * {_BATCH} + "
+            "threadIdx.x;\n_first < _ind.size(); "
+            f"_first += ptrdiff_t(gridDim.x) * blockDim.x * {_BATCH}) {{\n"
+            f"{held}\n{turns} {{ _ind.set(i); {loads}}}\n{turns} {{ {body} }}\n}}"
+        ),
+        "chunks": (
+            "const ptrdiff_t _chunk = (_ind.size() + gridDim.x - 1) / gridDim.x;\n"
+            "const ptrdiff_t _end = ra::lesser(_ind.size(), _chunk * (blockIdx.x + 1));\n"
+            f"for (ptrdiff_t i = _chunk * blockIdx.x; i < _end; ++i) {{ {body} }}"
+        ),
+    }
+    return (
+        f"{binding.typedefs(code)}{section('preamble', kernel.preamble)}"
+        f'extern "C" __global__ void {kernel.name}_elementwise({", ".join(parameters)}) {{'
+        f"{section('loop_prep', kernel.loop_prep + ';')}{loops[loop]}"
+        f"{section('after_loop', kernel.after_loop + ';')}}}\n"
+    )
+
+
+def run(
+    kernel: ElementwiseKernel, device: Device, given: list[Any], size: Any, threads: Any
+) -> list[ROCArray]:
+    """Launch it, and give the outputs."""
+    key = (kernel, size, threads, *declared.key_of(given))
+    plan: Plan = device.plans.get(key) or device.remember(
+        key, Plan(kernel, device, given, size, threads)
+    )
+    binding = plan.binding
+    if not plan.new and (copies := binding.unshared(given, elementwise=True)):
+        return run(kernel, device, copies, size, threads)
+    arguments = given + [storage.allocate(kernel.name, device, each) for each in plan.new if each]
+    if plan.function:
+        values = binding.values(arguments) + plan.constants
+        plan.function.start(plan.grid, plan.block, 0, values, plan.nbytes)
+    return arguments[binding.inputs :]

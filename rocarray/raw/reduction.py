@@ -1,0 +1,214 @@
+"""The source and the launches of a ReductionKernel.
+
+A block takes `width` results, and for each `depth` threads that walk its elements and then merge in
+a tree. A long reduction is cut into splits, whose states a second launch merges in the same way.
+The cut depends on the shapes alone, so results repeat bit for bit.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from rocarray.core import storage
+from rocarray.core.array import ROCArray
+from rocarray.ir.kernel import Grid
+from rocarray.ir.layout import Shape, broadcast_shapes, broadcast_strides, collapse, layout_of
+from rocarray.ir.target import GRID_CAP
+from rocarray.ops.arguments import as_axes
+from rocarray.raw import declared, dialect, loading
+from rocarray.raw.declared import Binding, indexer, indexer_type, integers, section
+from rocarray.raw.program import program_of
+from rocarray.runtime.device import Device
+
+if TYPE_CHECKING:
+    from rocarray.raw.kernels import ReductionKernel
+
+_THREADS = 256
+#: Reductions are split until there are this many blocks, or a thread has this few elements.
+_ENOUGH_BLOCKS = 2048
+_FEWEST_PER_THREAD = 16
+#: On the plain cpu a block is one thread. More elements in one float32 sum would lose digits.
+_SERIAL_SPLIT = 4096
+_MAX_SPLITS = 65535
+
+
+class _Cut(NamedTuple):
+    grid: Grid
+    #: `Cut` of kernels/include/cuda/reduction.h.
+    fields: bytes
+
+
+def _power_above(count: int) -> int:
+    return 1 << max(count - 1, 0).bit_length()
+
+
+def _cut(results: int, length: int, threads: int, along: bool, *, may_split: bool) -> _Cut:
+    """`along` says that a result's elements are neighbours in memory."""
+    if along:
+        depth = min(_power_above(length // 4), threads)
+    else:
+        depth = threads // min(_power_above(results), 64, threads)
+    blocks = min(-(-results // (threads // depth)), GRID_CAP)
+    if threads == 1:
+        splits = length // _SERIAL_SPLIT
+        blocks = min(blocks, max(1, results * length // (16 * _SERIAL_SPLIT * max(splits, 1))))
+    else:
+        splits = min(_ENOUGH_BLOCKS // blocks, length // (depth * _FEWEST_PER_THREAD))
+    splits = max(1, min(splits, _MAX_SPLITS)) if may_split else 1
+    share = -(-length // (splits * depth)) * depth
+    return _Cut((blocks, splits, 1), integers(results, length, share, depth, along))
+
+
+class Plan:
+    """One kernel for the layouts and axes of one call."""
+
+    def __init__(
+        self, kernel: ReductionKernel, device: Device, given: list[Any], axis: Any, keepdims: bool
+    ) -> None:
+        name = kernel.name
+        self.binding = binding = Binding(name, kernel.params, given)
+        looped = {n: layout for n in binding.looped() if (layout := binding.layouts[n])}
+        inputs = {n: layout for n, layout in looped.items() if n < binding.inputs}
+        if not inputs:
+            raise ValueError(f"{name}: one input must be an array that is not raw")
+        shape = broadcast_shapes(name, *(layout.shape for layout in inputs.values()))
+        reduced = sorted(as_axes(name, axis, len(shape)))
+        kept = [each for each in range(len(shape)) if each not in reduced]
+        ones = tuple(1 if each in reduced else extent for each, extent in enumerate(shape))
+        out_shape = ones if keepdims else tuple(shape[each] for each in kept)
+        strides = {n: broadcast_strides(layout, shape) for n, layout in inputs.items()}
+        for number in range(binding.inputs, len(binding.declared)):
+            if binding.declared[number].is_raw and len(given) == binding.inputs:
+                raise ValueError(f"{name}: the size of a raw output is unknown; pass the output")
+            if not binding.declared[number].is_raw:
+                binding.check_output(number, out_shape)
+                layout = binding.layouts[number] or layout_of(binding.dtypes[number], out_shape)
+                binding.layouts[number] = layout
+                own = dict(
+                    zip(range(len(shape)) if keepdims else kept, layout.strides, strict=True)
+                )
+                strides[number] = tuple(own.get(each, 0) for each in range(len(shape)))
+        self.new = binding.layouts[len(given) :]
+        self.nbytes = sum(layout.nbytes for layout in binding.layouts if layout)
+        results, length = math.prod(ones), math.prod(shape[each] for each in reduced)
+        self.functions: list[loading.Function] = []
+        if not results:
+            return
+        if not length and kernel.identity is None:
+            raise ValueError(f"{name}: it has no identity, and so cannot reduce an axis of size 0")
+
+        outer, outer_steps = collapse(shape, list(strides.values()), kept)
+        inner, inner_steps = collapse(shape, [strides[n] for n in inputs], reduced)
+        self.constants = [
+            *(integers(*steps) for steps in (*outer_steps, *inner_steps)),
+            indexer(outer, results),
+            indexer(inner, length),
+            indexer((results * length,), results * length),
+        ]
+        # The input with the most elements decides which way threads lie.
+        largest = max(range(len(inputs)), key=lambda n: list(inputs.values())[n].size)
+        nearest = [
+            min((abs(step) for step in steps[largest] if step), default=math.inf)
+            for steps in (inner_steps, outer_steps)
+        ]
+        threads = 1 if device.target.serial else _THREADS
+        self.block = (threads, 1, 1)
+        self.first = _cut(results, length, threads, nearest[0] <= nearest[1], may_split=True)
+        splits = self.first.grid[1]
+        self.second = _cut(results, splits, threads, True, may_split=False) if splits > 1 else None
+        self.source = _source(kernel, binding, list(strides), outer, inner, threads)
+        names = [f"{name}_reduce", f"{name}_merge"]
+        cooperative = threads > 1 or dialect.is_cooperative(self.source)
+        loaded = loading.load(
+            device, program_of(name, self.source, kernel.options, names, cooperative)
+        )
+        self.functions = [loading.Function(loaded, number, name) for number in range(2)]
+        state_bytes = self.functions[0].parameters[-2].itemsize
+        self.scratch_bytes = results * splits * state_bytes if self.second else 0
+
+
+def _source(
+    kernel: ReductionKernel,
+    binding: Binding,
+    looped: list[int],
+    outer: Shape,
+    inner: Shape,
+    threads: int,
+) -> str:
+    names = [each.name for each in binding.declared]
+    inputs = [number for number in looped if number < binding.inputs]
+    parameters = ", ".join(
+        [
+            *map(binding.parameter, range(len(names))),
+            *(f"const ra::cuda::Steps<{len(outer)}> _outer_{names[n]}" for n in looped),
+            *(f"const ra::cuda::Steps<{len(inner)}> _inner_{names[n]}" for n in inputs),
+            f"{indexer_type(outer, math.prod(outer))} _out_ind",
+            f"{indexer_type(inner, math.prod(inner))} _within",
+            "const ra::cuda::Indexer<1, size_t> _in_ind",
+            "_type_reduce* _states, const ra::cuda::Cut _cut",
+        ]
+    )
+    loads = "".join(
+        f"const {binding.c_type(n)} {names[n]} = _raw_{names[n]}["
+        f"_out_ind.offset(_outer_{names[n]}) + _within.offset(_inner_{names[n]})];\n"
+        for n in inputs
+    )
+    outputs = "".join(
+        f"{binding.c_type(n)}& {names[n]} = _raw_{names[n]}[_out_ind.offset(_outer_{names[n]})];\n"
+        for n in looped
+        if n >= binding.inputs
+    )
+    mapped = (
+        f"_within.set(_J); const ptrdiff_t _j = _J * _out_ind.size() + _i;\n{loads}"
+        f"return static_cast<_type_reduce>({section('map_expr', kernel.map_expr)});"
+    )
+    entries = "".join(
+        f'extern "C" __global__ void __launch_bounds__({threads}) {kernel.name}_{stage}('
+        f"{parameters}) {{\nra::cuda::reduce<{threads}>(_cut, _states,\n"
+        f"_type_reduce({section('identity', kernel.identity or '')}),\n"
+        "[&](ptrdiff_t _i) { _out_ind.set(_i); },\n"
+        f"[&](ptrdiff_t _i, ptrdiff_t _J) {{ {element} }},\n"
+        "[&](_type_reduce a, _type_reduce b) -> _type_reduce { return ("
+        f"{section('reduce_expr', kernel.reduce_expr)}); }},\n"
+        f"[&](ptrdiff_t _i, _type_reduce _s) {{\n{outputs}{{ _type_reduce& a = _s;"
+        f"{section('post_map_expr', kernel.post_map_expr + ';')}}} }});\n}}\n"
+        for stage, element in (
+            ("reduce", mapped),
+            ("merge", "return _states[_i * _cut.length + _J];"),
+        )
+    )
+    state = kernel.reduce_type or binding.c_type(binding.inputs)
+    code = f"{kernel.preamble} {state} {entries}"
+    return (
+        f"{binding.typedefs(code)}{section('preamble', kernel.preamble)}"
+        f"typedef {section('reduce_type', state)} _type_reduce;\n{entries}"
+    )
+
+
+def run(
+    kernel: ReductionKernel, device: Device, given: list[Any], axis: Any, keepdims: bool
+) -> list[ROCArray]:
+    """Launch it, and give the outputs."""
+    key = (
+        kernel,
+        tuple(axis) if isinstance(axis, list) else axis,
+        keepdims,
+        *declared.key_of(given),
+    )
+    plan: Plan = device.plans.get(key) or device.remember(
+        key, Plan(kernel, device, given, axis, keepdims)
+    )
+    binding = plan.binding
+    if not plan.new and (copies := binding.unshared(given, elementwise=False)):
+        return run(kernel, device, copies, axis, keepdims)
+    arguments = given + [storage.allocate(kernel.name, device, each) for each in plan.new if each]
+    if plan.functions:
+        values = binding.values(arguments) + plan.constants
+        states = storage.scratch(kernel.name, device, plan.scratch_bytes) if plan.second else None
+        values.append(states.address if states else 0)
+        stages = ((plan.first, plan.nbytes), (plan.second, plan.scratch_bytes))
+        for function, (cut, nbytes) in zip(plan.functions, stages, strict=True):
+            if cut:
+                function.start(cut.grid, plan.block, 0, [*values, cut.fields], nbytes)
+    return arguments[binding.inputs :]
