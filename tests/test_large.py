@@ -7,6 +7,7 @@ import rocarray as xp
 from rocarray.core import storage
 from rocarray.ir.target import amd_target
 from rocarray.tools.catalogue.recording import RecordingDevice
+from tests import huge
 from tests.support import assert_same
 
 
@@ -45,6 +46,24 @@ def test_the_largest_uncapped_grids_stay_inside_the_limits(shape, view):
         xp.evaluate(view(x).copy())
     (launch,) = device.launches
     assert launch.grid[0] * launch.kernel.threads < 2**32
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1100"])
+def test_every_family_plans_more_than_2_to_the_32_elements_inside_the_limits(arch):
+    with RecordingDevice.for_target(amd_target(arch)) as device:
+        for work in huge.WORK.values():
+            work(2**32)
+    for launch in device.launches:
+        assert launch.grid[0] * launch.kernel.threads < 2**32, launch.kernel.name
+        assert max(launch.grid[1:]) < 2**16, launch.kernel.name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", huge.WORK)
+def test_every_family_is_right_on_more_than_2_to_the_32_elements(name):
+    """It needs a GPU of 80 GB. The cpu device checks the same work at a size that it can afford."""
+    huge.WORK[name](2**14 if xp.Device().kind == "cpu" else 2**32)()
+    xp.memory.release()
 
 
 @pytest.mark.slow

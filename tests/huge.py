@@ -1,0 +1,208 @@
+"""Work for each kernel family on more than a given number of elements, with exact checks.
+
+Most inputs repeat a few rows, so NumPy can afford the reference. The period is odd, so an index
+that wraps at a power of two lands on another row.
+"""
+
+import math
+
+import numpy as np
+
+import rocarray as xp
+from rocarray import nn
+from rocarray.linalg import own_kernels
+from rocarray.linalg.matrices import Matrices
+from rocarray.nn.convolution import conv2d_without_miopen
+from rocarray.ops.matmul import matmul_without_blas
+from rocarray.tools import attention_reference
+from rocarray.tools.bench import layers
+from rocarray.tools.bench.convolution import host_conv2d, host_windows
+from rocarray.tools.case import as_tuple
+from tests.support import assert_close, assert_same, exact, random_array
+
+PERIOD = 7
+#: Each takes the size, and returns a function that checks what it computed.
+WORK = {}
+
+
+def work(function):
+    WORK[function.__name__] = function
+    return function
+
+
+def repeated(host, times):
+    x = xp.broadcast_to(xp.asarray(host), (times, *host.shape)).copy()
+    return xp.reshape(x, (times * len(host), *host.shape[1:]))
+
+
+def assert_repeats(result, expected, ulps=0):
+    """Every period of the result is within `ulps`, as its least and its greatest are."""
+    periods = xp.reshape(result, (-1, *expected.shape))
+    for extreme in (xp.min(periods, axis=0), xp.max(periods, axis=0)):
+        if ulps:
+            assert_close(extreme, expected, result.dtype, ulps, scale=1)
+        else:
+            assert_same(extreme, expected.astype(result.dtype))
+
+
+def by_rows(name, shapes, dtype, function, reference=None, ulps=0):
+    """Enter `function(xp, *inputs)`, which treats the entries of the first axis alike."""
+
+    def run(size):
+        hosts = [random_array((PERIOD, *each), dtype, seed) for seed, each in enumerate(shapes)]
+        results = as_tuple(function(xp, *(repeated(x, size // hosts[0].size + 1) for x in hosts)))
+        xp.evaluate(*results)
+
+        def check():
+            expected = as_tuple((reference or function)(np, *map(exact, hosts)))
+            for result, wanted in zip(results, expected, strict=True):
+                assert_repeats(result, wanted, ulps)
+
+        return check
+
+    WORK[name] = run
+
+
+BYTES, HALF = np.int8, np.float16
+MATRIX = random_array((48, 40), BYTES)
+FILTERS = random_array((8, 8, 3, 3), HALF) / 8
+
+
+def _attention(xp, q, k, v, grad_out):
+    out, lse = nn.attention(q, k, v, return_lse=True)
+    return out, *nn.attention_backward(grad_out, q, k, v, out, lse)
+
+
+def _paged(xp, k, v):
+    """Each sequence is one page, and its query the first key."""
+    table = xp.arange(len(k), dtype=xp.int32)[:, None]
+    lengths = xp.full(len(k), k.shape[1], dtype=xp.int32)
+    return nn.paged_attention(k[:, 0], k, v, table, lengths)
+
+
+def _paged_reference(np, k, v):
+    k, v = k.swapaxes(1, 2), v.swapaxes(1, 2)
+    return attention_reference.results(k[:, :, :1], k, v, None, None, causal=False)[0][:, :, 0]
+
+
+def _determinant(xp, lu):
+    pivots = xp.broadcast_to(xp.arange(1, 9, dtype=xp.int32), lu.shape[:-1]).copy()
+    return own_kernels.determinants(Matrices.of("det", lu), lu, pivots)[0]
+
+
+by_rows("elementwise", [(1001,), (1001,)], BYTES, lambda xp, a, b: (a + b, a[:, ::-1] - b))
+by_rows("transposing", [(48, 80)], BYTES, lambda xp, a: a.mT.copy())
+by_rows("reducing", [(33, 65)], BYTES, lambda xp, a: (xp.sum(a, axis=1), xp.argmax(a, axis=2)))
+by_rows("scanning", [(33, 65)], BYTES, lambda xp, a: tuple(a.cumsum(n, a.dtype) for n in (1, 2)))
+by_rows("joining", [(64,), (3,)], BYTES, lambda xp, a, b: xp.concat([a, b], axis=1))
+by_rows("gathering", [(64,)], BYTES, lambda xp, a: a[:, np.arange(65) * 5 % 64])
+by_rows("sorting_rows", [(100,)], BYTES, lambda xp, a: xp.sort(a, axis=1))
+by_rows(
+    "multiplying",
+    [(16, 48)],
+    BYTES,
+    lambda xp, a: matmul_without_blas(a, MATRIX),
+    lambda np, a: a @ MATRIX,
+)
+by_rows("softmax", [(200,)], HALF, lambda xp, x: nn.softmax(x), layers.softmax, ulps=1)
+by_rows(
+    "pooling",
+    [(3, 9, 8)],
+    HALF,
+    lambda xp, x: nn.max_pool2d(x, 3, 1, 1),
+    lambda np, x: host_windows(x, 3, 1, 1, -np.inf).max(axis=(4, 5)),
+)
+by_rows(
+    "convolving",
+    [(8, 9, 7)],
+    HALF,
+    lambda xp, x: conv2d_without_miopen(x, FILTERS, padding=1),
+    lambda np, x: host_conv2d(x, exact(FILTERS), 1, 1),
+    ulps=1,
+)
+by_rows(
+    "attending",
+    [(1, 40, 64)] * 4,
+    HALF,
+    _attention,
+    lambda np, *inputs: tuple(attention_reference.results(*inputs, None, causal=False)),
+    ulps=4,
+)
+by_rows("paged_tiles", [(20, 2, 64)] * 2, HALF, _paged, _paged_reference, ulps=1)
+by_rows("paged", [(20, 2, 63)] * 2, HALF, _paged, _paged_reference, ulps=1)
+by_rows(
+    "determinants",
+    [(8, 8)],
+    np.float32,
+    _determinant,
+    lambda np, lu: np.linalg.diagonal(lu).prod(axis=-1),
+    ulps=16,
+)
+
+
+def _ends(size):
+    """Zeros, with a one at both ends."""
+    x = xp.zeros(size + 5, dtype=xp.int8)
+    x[0] = x[-1] = 1
+    return x
+
+
+@work
+def running_sum(size):
+    sums = xp.cumulative_sum(_ends(size), dtype=xp.int8)
+    found = xp.stack([xp.min(sums[:-1]), xp.max(sums[:-1]), sums[-1]])
+    return lambda: assert_same(found, np.int8([1, 1, 2]))
+
+
+@work
+def selecting(size):
+    (places,) = xp.nonzero(_ends(size))
+    return lambda: assert_same(places, [0, size + 4])
+
+
+@work
+def scattering(size):
+    x = _ends(size)
+    x[np.array([3, size + 3])] = np.int8([5, 7])
+    found = xp.stack([xp.sum(x), xp.argmax(x)])
+    return lambda: assert_same(found, [14, size + 3])
+
+
+@work
+def sorting_and_searching(size):
+    host, times = np.int8([5, -3, 0, 127, -128, 1, 2]), size // PERIOD + 1
+    ordered = xp.sort(repeated(host, times))
+    starts = xp.searchsorted(ordered, np.sort(host))
+    rows = xp.reshape(ordered, (PERIOD, times))
+
+    def check():
+        assert_repeats(rows.T, np.sort(host))
+        assert_same(starts, np.arange(PERIOD) * times)
+
+    return check
+
+
+@work
+def counting_runs(size):
+    values, counts = xp.unique_counts(_ends(size))
+    return lambda: (assert_same(values, np.int8([0, 1])), assert_same(counts, [size + 3, 2]))
+
+
+@work
+def drawing(size):
+    """The draws past `size` are uniform, and are not the first ones again."""
+    x = xp.random.default_rng(1).integers(0, 256, size + 4096, dtype=xp.uint8)
+    mean, alike = xp.mean(x[size:]), xp.sum(x[size:] == x[:4096])
+
+    def check():
+        assert abs(float(mean) - 127.5) < 5 * 74 / math.sqrt(4096)
+        assert int(alike) < 40
+
+    return check
+
+
+@work
+def layer_norm_of_many_rows(size):
+    """At 2^32 it is 2^23 + 1 rows, whose blocks would hold more threads than HIP's grid does."""
+    result = nn.layer_norm(repeated(np.float32([[1, 2, 3]]), size // 512 + 1), eps=0)
+    return lambda: assert_repeats(result, np.sqrt(1.5) * np.array([[-1, 0, 1]]), ulps=2)
