@@ -19,14 +19,15 @@ exp expm1 floor floor_divide greater greater_equal hypot imag isfinite isinf isn
 log log1p log2 log10 logaddexp logical_and logical_not logical_or logical_xor maximum minimum
 multiply negative nextafter not_equal positive pow real reciprocal remainder round sign signbit sin
 sinh square sqrt subtract tan tanh trunc""".split()  # noqa: SIM905
+FROM_NUMPY = "cbrt deg2rad exp2 fabs fmax fmin fmod gcd heaviside lcm logaddexp2 rad2deg rint"
 INTEGERS = [dtype for dtype in dtypes.ALL if dtypes.kind(dtype) in "biu"]
 REALS = [dtype for dtype in dtypes.ALL if dtypes.kind(dtype) == "f"]
 #: IEEE 754 leaves the sign of max(0, -0) open, and NumPy's depends on the processor.
-EITHER_ZERO = ("maximum", "minimum")
+EITHER_ZERO = ("maximum", "minimum", "fmax", "fmin")
 
 
-def test_the_table_is_the_standards_list():
-    assert sorted(OPS) == sorted(STANDARD)
+def test_the_table_is_the_standards_list_and_some_of_numpys():
+    assert sorted(OPS) == sorted(STANDARD + FROM_NUMPY.split())
     for name, op in OPS.items():
         parameters = inspect.signature(getattr(xp, name)).parameters
         required = [each.name for each in parameters.values() if each.default is each.empty]
@@ -104,7 +105,7 @@ def test_real_rows_are_within_their_ulps(device, dtype):
                 continue
             got, rounded = exact(result.get()), exact(exact(reference).astype(dtype))
             size = np.abs(rounded)
-            if op.name == "logaddexp":  # its two terms cancel near 0, as they do in NumPy
+            if op.name.startswith("logaddexp"):  # its two terms cancel near 0, as they do in NumPy
                 size = np.maximum(size, 1)
             unit = 2.0 ** np.floor(np.log2(np.maximum(size, float(info.smallest_normal))))
             ulps = min(op.ulps, 1) if dtype in dtypes.HALVES else op.ulps

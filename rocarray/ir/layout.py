@@ -41,9 +41,15 @@ class Layout:
 
     @property
     def repeats(self) -> bool:
-        """Whether broadcasting makes several elements share one address."""
-        pairs = zip(self.shape, self.strides, strict=True)
-        return self.size > 0 and any(extent > 1 and stride == 0 for extent, stride in pairs)
+        """Whether several elements may share one address, as in a broadcast or sliding windows."""
+        if self.contiguous:
+            return False
+        reach = 0
+        for stride, extent in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if extent > 1 and stride <= reach:
+                return True
+            reach += (extent - 1) * stride
+        return False
 
     def byte_span(self) -> tuple[int, int]:
         """The half-open range of bytes that holds the elements, from the first one's address."""

@@ -70,6 +70,9 @@ def bitwise_right_shift(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where
 def bitwise_xor(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """x1 ^ x2."""
 
+def cbrt(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
+    """The cube root."""
+
 def ceil(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """The least whole number that is not below x."""
 
@@ -86,6 +89,9 @@ def cos(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DTyp
 def cosh(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """The hyperbolic cosine."""
 
+def deg2rad(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
+    """An angle in degrees, as radians."""
+
 @_ufunc
 def divide(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """x1 / x2. Integers give float64."""
@@ -97,8 +103,14 @@ def equal(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = 
 def exp(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """e ** x."""
 
+def exp2(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
+    """2 ** x."""
+
 def expm1(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """exp(x) - 1, accurate near 0."""
+
+def fabs(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
+    """The absolute value, as a float."""
 
 def floor(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """The greatest whole number that is not above x."""
@@ -108,12 +120,32 @@ def floor_divide(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: Array
     """x1 // x2. An integer divided by 0 gives 0."""
 
 @_ufunc
+def fmax(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
+    """The larger; NaN only if both are."""
+
+@_ufunc
+def fmin(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
+    """The smaller; NaN only if both are."""
+
+@_ufunc
+def fmod(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
+    """The remainder, with the sign of x1."""
+
+@_ufunc
+def gcd(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
+    """The greatest common divisor."""
+
+@_ufunc
 def greater(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """x1 > x2."""
 
 @_ufunc
 def greater_equal(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """x1 >= x2."""
+
+@_ufunc
+def heaviside(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
+    """0 where x1 is negative, x2 where it is 0, and 1 where it is positive."""
 
 @_ufunc
 def hypot(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
@@ -130,6 +162,10 @@ def isinf(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DT
 
 def isnan(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """Whether x is NaN."""
+
+@_ufunc
+def lcm(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
+    """The least common multiple."""
 
 @_ufunc
 def less(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
@@ -154,6 +190,10 @@ def log2(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DTy
 @_ufunc
 def logaddexp(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """log(exp(x1) + exp(x2)), without overflow."""
+
+@_ufunc
+def logaddexp2(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
+    """log2(2 ** x1 + 2 ** x2), without overflow."""
 
 @_ufunc
 def logical_and(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
@@ -200,6 +240,9 @@ def positive(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: 
 def pow(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """x1 ** x2. In an integer array of exponents, a negative one gives the truncated power."""
 
+def rad2deg(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
+    """An angle in radians, as degrees."""
+
 def real(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """The real part."""
 
@@ -209,6 +252,9 @@ def reciprocal(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype
 @_ufunc
 def remainder(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """x1 % x2, with the sign of x2."""
+
+def rint(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
+    """The nearest whole number, as a float."""
 
 def sign(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """x / abs(x), or 0."""

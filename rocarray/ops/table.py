@@ -68,7 +68,8 @@ class Op:
         code = next(text for kinds, text in self.code.items() if kind in kinds)
         if kind == "c":
             return Formula(self.name, code, header=self.header)
-        return Formula(self.name, code, self.raw, self.libm if kind == "f" else None)
+        header = None if self.header == _COMPLEX_MATH else self.header
+        return Formula(self.name, code, self.raw, self.libm if kind == "f" else None, header)
 
 
 def _math(name: str, reference: Callable[..., Any], doc: str, ulps: int = 4) -> Op:
@@ -107,6 +108,7 @@ def _reciprocal(x: Any) -> Any:
 
 _COMPLEX_MATH = "complex_math.h"
 _predicate = functools.partial(Op, arity=1, result="bool")
+_more = functools.partial(Op, widens="float", header="more_real.h")
 _logical = functools.partial(Op, widens="bool")
 
 # fmt: off
@@ -203,6 +205,32 @@ _ROWS = (
        widens="int8"),
     Op("bitwise_right_shift", 2, {"iu": "shift_right(x1, x2)"}, np.right_shift, "x1 >> x2.",
        widens="int8"),
+
+    # NumPy's, beyond the standard.
+    Op("rint", 1, {"fc": "rint(x1)"}, np.rint, "The nearest whole number, as a float.",
+       widens="float"),
+    Op("fabs", 1, {"f": "fabs(x1)"}, np.fabs, "The absolute value, as a float.", widens="float"),
+    Op("fmax", 2, {_ANY: "is_nan(x2) || x1 >= x2 ? x1 : x2"}, np.fmax,
+       "The larger; NaN only if both are."),
+    Op("fmin", 2, {_ANY: "is_nan(x2) || x1 <= x2 ? x1 : x2"}, np.fmin,
+       "The smaller; NaN only if both are."),
+    Op("fmod", 2, {"iu": "x2 == 0 || x2 == -1LL && is_signed<decltype(x2)> ? 0 : x1 % x2",
+                   "f": "fmod(x1, x2)"}, np.fmod, "The remainder, with the sign of x1.",
+       widens="int8"),
+    Op("heaviside", 2, {"f": "is_nan(x1) ? x1 : x1 == 0 ? x2 : x1 > 0"}, np.heaviside,
+       "0 where x1 is negative, x2 where it is 0, and 1 where it is positive.", widens="float"),
+    _more("exp2", 1, {"f": "exp2(x1)"}, np.exp2, "2 ** x.", ulps=4),
+    _more("cbrt", 1, {"f": "cbrt(x1)"}, np.cbrt, "The cube root.", ulps=4),
+    _more("logaddexp2", 2, {"f": "log_add_exp2(x1, x2)"}, np.logaddexp2,
+          "log2(2 ** x1 + 2 ** x2), without overflow.", ulps=4),
+    _more("deg2rad", 1, {"f": "x1 * decltype(x1)(PI<f64> / 180)"}, np.deg2rad,
+          "An angle in degrees, as radians.", ulps=2),
+    _more("rad2deg", 1, {"f": "x1 * decltype(x1)(180 / PI<f64>)"}, np.rad2deg,
+          "An angle in radians, as degrees.", ulps=2),
+    _more("gcd", 2, {"iu": "common_divisor(x1, x2)"}, np.gcd, "The greatest common divisor.",
+          widens="none"),
+    _more("lcm", 2, {"iu": "common_multiple(x1, x2)"}, np.lcm, "The least common multiple.",
+          widens="none"),
 )
 # fmt: on
 
