@@ -1,0 +1,246 @@
+"""rocarray.special against mpmath, within the bounds of docs/special.md, and at SciPy's edges."""
+
+import functools
+import itertools
+import re
+
+import mpmath as mp
+import numpy as np
+import pytest
+import scipy.special
+
+import rocarray as xp
+from tests import special_tables
+from tests.support import ROOT, assert_close, assert_same, compile_together, eps, run_python
+
+ROWS = re.findall(r"(?m)^\| (`.*`) \| (\d+) \|", (ROOT / "docs/special.md").read_text())
+BOUNDS = {name: int(bound) for names, bound in ROWS for name in re.findall(r"\w+", names)}
+COUNT = 48
+
+
+def ndtri(p):
+    start = float(scipy.special.ndtri(float(p)))
+    return mp.findroot(lambda x: mp.log(mp.ncdf(x) / p), start) if p < 0.5 else -ndtri(1 - p)
+
+
+def gammainc(a, x):
+    series = mp.hyp1f1(1, a + 1, x, maxterms=10**6)
+    return mp.exp(a * mp.log(x) - x - mp.loggamma(a + 1)) * series
+
+
+def gammaincc(a, x):
+    with mp.workdps(350):
+        return 1 - gammainc(a, x)
+
+
+def betainc(a, b, x):
+    """DLMF 8.17.8, on the side where its terms soon fall."""
+    if x > (a + 1) / (a + b + 2):
+        return 1 - betainc(b, a, 1 - x)
+    term, total, n = mp.mpf(1), mp.mpf(0), 0
+    if x > 0.99:  # too slow; near 1 the mirrored series converges, if digits are spent on it
+        with mp.workdps(400):
+            return 1 - (1 - x) ** b * x**a / b / mp.beta(a, b) * mp.hyp2f1(a + b, 1, b + 1, 1 - x)
+    while term > total * 1e-25:
+        total, term, n = total + term, term * (a + b + n) / (a + 1 + n) * x, n + 1
+    return x**a * (1 - x) ** b / a / mp.beta(a, b) * total
+
+
+def stdtr(df, t):
+    tail = betainc(df / 2, mp.mpf(0.5), df / (df + t * t)) / 2
+    return tail if t < 0 else 1 - tail
+
+
+REFERENCES = {
+    "erf": mp.erf,
+    "erfc": mp.erfc,
+    "erfcx": lambda x: mp.erfc(x) * mp.exp(x * x),
+    "erfinv": mp.erfinv,
+    "erfcinv": lambda y: -ndtri(y / 2) / mp.sqrt(2),
+    "ndtr": mp.ncdf,
+    "log_ndtr": lambda x: mp.log(mp.ncdf(x)) if x < 0 else mp.log1p(-mp.ncdf(-x)),
+    "ndtri": ndtri,
+    "expit": lambda x: 1 / (1 + mp.exp(-x)),
+    "log_expit": lambda x: -mp.log1p(mp.exp(-x)),
+    "logit": lambda p: mp.log(p / (1 - p)),
+    "exprel": lambda x: mp.expm1(x) / x,
+    "xlogy": lambda x, y: x * mp.log(y),
+    "xlog1py": lambda x, y: x * mp.log1p(y),
+    "entr": lambda x: -x * mp.log(x),
+    "rel_entr": lambda x, y: x * mp.log(x / y),
+    "kl_div": lambda x, y: x * mp.log(x / y) - x + y,
+    "boxcox": lambda x, power: mp.expm1(power * mp.log(x)) / power,
+    "boxcox1p": lambda x, power: mp.expm1(power * mp.log1p(x)) / power,
+    "inv_boxcox": lambda y, power: mp.exp(mp.log1p(power * y) / power),
+    "inv_boxcox1p": lambda y, power: mp.expm1(mp.log1p(power * y) / power),
+    "gamma": mp.gamma,
+    "gammaln": lambda x: mp.loggamma(x).real,
+    "gammasgn": lambda x: mp.sign(mp.gamma(x)),
+    "digamma": mp.digamma,
+    "i0": lambda x: mp.besseli(0, x),
+    "i1": lambda x: mp.besseli(1, x),
+    "i0e": lambda x: mp.besseli(0, x) * mp.exp(-abs(x)),
+    "i1e": lambda x: mp.besseli(1, x) * mp.exp(-abs(x)),
+    "betaln": lambda a, b: mp.log(mp.beta(a, b)),
+    "gammainc": gammainc,
+    "gammaincc": gammaincc,
+    "chdtr": lambda v, x: gammainc(v / 2, x / 2),
+    "chdtrc": lambda v, x: gammaincc(v / 2, x / 2),
+    "betainc": betainc,
+    "betaincc": lambda a, b, x: betainc(b, a, 1 - x),
+    "stdtr": stdtr,
+    "fdtr": lambda m, n, x: betainc(m / 2, n / 2, m * x / (m * x + n)),
+    "fdtrc": lambda m, n, x: betainc(n / 2, m / 2, n / (m * x + n)),
+}
+GAMMAS = ("gammainc", "gammaincc", "chdtr", "chdtrc")
+BETAS = ("betainc", "betaincc", "stdtr", "fdtr", "fdtrc")
+
+
+def arguments(name, dtype, rng, count):
+    """Across the domain, with many in the tails and where a function changes its method."""
+
+    def between(low, high):
+        return rng.uniform(low, high, count)
+
+    def scales(low, high):
+        return 10 ** between(low, high)
+
+    def mixed(*choices):
+        return np.choose(np.arange(count) % len(choices), choices)
+
+    tiny, step = np.log10(np.finfo(dtype).smallest_normal), np.log10(eps(dtype))
+    sign, spread = np.sign(between(-1, 1)), rng.standard_normal(count) * scales(-1, 1)
+    share = mixed(
+        between(0, 1), scales(tiny, 0), 1 - scales(step, 0), 0.5 + sign * scales(step, -1)
+    )
+    if name in ("erfinv", "erfcinv", "ndtri", "logit", "entr"):
+        return [share * {"erfinv": sign, "erfcinv": 2}.get(name, 1)]
+    if name in ("xlogy", "xlog1py", "rel_entr", "kl_div"):
+        x = scales(-9, 9)
+        return [x, mixed(scales(-20, 20), x * between(0.2, 5), x * (1 + scales(-6, 0)))]
+    if "boxcox" in name:
+        power = sign * scales(-9, 0.5)
+        return [
+            between(-0.8, 3) * scales(-6, 0) * np.minimum(1 / abs(power), 9) * sign
+            if "inv" in name
+            else scales(-6, 6),
+            power,
+        ]
+    if name == "betaln":
+        return [scales(-6, 6), scales(-1, 3)]
+    if name in GAMMAS:
+        a = mixed(scales(-3, 5), scales(0, 3))
+        return [
+            a,
+            mixed(
+                abs(a + spread * a**0.5),
+                abs(a + spread * a**0.5),
+                np.minimum(a, 500) * scales(-2, 1),
+                between(0, 3),
+            ),
+        ]
+    if name in BETAS:
+        a, b = scales(-0.3, 4), scales(-0.3, 4)
+        odds = np.exp(np.clip(spread * (1 / a + 1 / b) ** 0.5, -6, 6))
+        if name == "stdtr":
+            return [a, spread]
+        return [a, b, odds if name.startswith("fdtr") else 1 / (1 + b / a / odds) * (1 - 1e-6)]
+    return [sign * mixed(between(0, 3), between(0, 13), between(0, 40), scales(-9, 5))]
+
+
+@functools.cache
+def sample(name, dtype, count=COUNT):
+    inputs = [x.astype(dtype) for x in arguments(name, dtype, np.random.default_rng(7), count)]
+    if name in ("gamma", "gammaln", "gammasgn", "digamma"):
+        inputs = [inputs[0][inputs[0] % 1 != 0]]
+    with mp.workdps(50):
+        exact = [REFERENCES[name](*map(mp.mpf, each)) for each in np.array(inputs, float).T]
+        high = [float(each) for each in exact]
+        low = [float(each - mp.mpf(near)) for each, near in zip(exact, high, strict=True)]
+    return inputs, np.array(high), np.array(low)
+
+
+def errors(name, dtype, count=COUNT):
+    """In the units of the docs."""
+    inputs, high, low = sample(name, dtype, count)
+    result = getattr(xp.special, name)(*map(xp.asarray, inputs))
+    assert result.dtype == dtype
+    with np.errstate(all="ignore"):
+        size = np.maximum(abs(high), np.finfo(dtype).smallest_normal)
+        if name == "betaln" or name in ("gammaln", "digamma"):
+            size = np.maximum(size, name == "betaln" or inputs[0] < 0)
+        elif "boxcox" in name or name in GAMMAS + BETAS:
+            size *= 1 + abs(np.log(size))
+        found = abs(result.get() - high - low) / size / eps(dtype)
+        return np.where(result.get() == high.astype(dtype), 0, found)
+
+
+def check_accuracy(device, dtype):
+    def work():
+        for name in BOUNDS:
+            getattr(xp.special, name)(*map(xp.asarray, sample(name, dtype)[0]))
+
+    compile_together(device, work)
+    worst = {name: errors(name, dtype).max() for name in BOUNDS}
+    assert {name: error for name, error in worst.items() if not error <= BOUNDS[name]} == {}
+
+
+def test_the_docs_bound_every_function():
+    assert sorted([*BOUNDS, "psi"]) == sorted([*REFERENCES, "psi"]) == xp.special.__all__
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_accuracy(dtype):
+    check_accuracy(xp.Device(), dtype)
+
+
+@pytest.mark.parametrize("name", BOUNDS)
+def test_edges_are_scipys(name):
+    edges = [np.nan, -np.inf, -2, -1.5, -1, -0.5, -0.0, 0, 0.5, 1, 2, np.inf]
+    inputs = np.array(list(itertools.product(edges, repeat=len(sample(name, np.float64)[0])))).T
+    if name in ("i0", "i1", "betaln"):  # as the docs say
+        inputs = inputs[:, np.isfinite(inputs).all(axis=0)]
+    inputs = np.ascontiguousarray(inputs)
+    got = getattr(xp.special, name)(*map(xp.asarray, inputs)).get()
+    expected = getattr(scipy.special, name)(*inputs)
+    wrong = ~np.isclose(got, expected, 1e-13, 1e-15, equal_nan=True)
+    assert [
+        (*inputs[:, at].tolist(), got[at].item(), expected[at].item())
+        for at in np.flatnonzero(wrong)
+    ] == []
+
+
+def test_it_fuses_and_takes_numbers_integers_and_out(device):
+    x = xp.linspace(0.1, 3, 50, dtype=xp.float16)
+    with xp.fusion.mode("never"):
+        apart = xp.special.gammaincc(2, xp.special.erf(x * 2) + 1).get()
+    with xp.fusion.mode("always"), xp.profile() as profile:
+        assert_same(xp.special.gammaincc(2, xp.special.erf(x * 2) + 1), apart)
+    assert [each.operations[-1] for each in profile.launches] == ["gammaincc"]
+    out = xp.empty(3)
+    assert xp.special.gamma(xp.asarray([1, 4, 6]), out=out) is out
+    assert_close(out, [1.0, 6.0, 120.0], xp.float64, BOUNDS["gamma"])
+    with pytest.raises(TypeError, match="real arrays"):
+        xp.special.erf(1j)
+
+
+@pytest.mark.slow
+def test_scipy_computes_p_values_without_the_host():
+    code = """
+        import numpy as np, scipy.stats, rocarray as xp
+        host = np.random.default_rng(0).standard_normal((3, 40))
+        x = xp.asarray(host)
+        with xp.profile() as profile:
+            found = scipy.special.stdtr(39, x)
+        assert [each.operations[-1] for each in profile.launches] == ["stdtr"]
+        assert not profile.transfers
+        found, expected = (scipy.stats.ttest_1samp(each, 0.0, axis=1).pvalue for each in (x, host))
+        np.testing.assert_allclose(found.get(), expected, 1e-12)
+    """
+    result = run_python(code, SCIPY_ARRAY_API=1)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.slow
+def test_the_tables_are_current():
+    assert special_tables.PATH.read_text() == special_tables.header()
