@@ -1,0 +1,162 @@
+"""NumPy's .npy and .npz files. Nothing is ever pickled or unpickled."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import IO, Any, Self, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.transfer import upload
+from rocarray.ir import dtypes
+from rocarray.ops.arguments import host_array
+from rocarray.runtime.device import Device, DeviceLike
+
+File: TypeAlias = str | os.PathLike[str] | IO[bytes]
+
+_NPY, _ZIPS = b"\x93NUMPY", (b"PK\x03\x04", b"PK\x05\x06")
+
+
+def _for_file(operation: str, array: ArrayLike) -> npt.NDArray[Any]:
+    host = array.get() if isinstance(array, ROCArray) else host_array(operation, array)
+    if dtypes.is_bfloat16(dtypes.as_dtype(operation, host.dtype)):
+        raise TypeError(
+            f"{operation}: NumPy's format has no bfloat16; convert to float32, which holds every "
+            "value, or use rocarray.nn.save"
+        )
+    return host
+
+
+def save(file: File, arr: ArrayLike, allow_pickle: bool = False) -> None:
+    """Write an array as a .npy file. A path gets that ending if it lacks it."""
+    np.save(file, _for_file("save", arr), allow_pickle=False)
+
+
+def _members(operation: str, unnamed: tuple[ArrayLike, ...], named: dict[str, Any]) -> Any:
+    """All are fetched and checked before the file is touched."""
+    numbered = {f"arr_{place}": array for place, array in enumerate(unnamed)}
+    if both := sorted(numbered.keys() & named.keys()):
+        raise ValueError(
+            f"{operation}: {both[0]} is already the name of an array without a keyword"
+        )
+    return {name: _for_file(operation, array) for name, array in (numbered | named).items()}
+
+
+def savez(file: File, *args: ArrayLike, allow_pickle: bool = False, **kwds: ArrayLike) -> None:
+    """Write arrays as a .npz file, under their keywords or as arr_0, arr_1, ..."""
+    np.savez(file, **_members("savez", args, kwds))
+
+
+def savez_compressed(
+    file: File, *args: ArrayLike, allow_pickle: bool = False, **kwds: ArrayLike
+) -> None:
+    """`savez`, with compression."""
+    np.savez_compressed(file, **_members("savez_compressed", args, kwds))
+
+
+def _damaged(source: str, error: Exception) -> ValueError:
+    if "allow_pickle" in str(error) and "max_header_size" not in str(error):
+        return ValueError(
+            f"load: {source} holds pickled Python objects, which can run code and are never "
+            "loaded; if you trust the file, read it with numpy.load and convert its numbers"
+        )
+    return ValueError(f"load: {source} is damaged or cut short: {error}")
+
+
+def _read_errors() -> tuple[type[Exception], ...]:
+    import tokenize
+    import zipfile
+    import zlib
+
+    return (ValueError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
+
+
+class NpzFile(Mapping[str, ROCArray]):
+    """The arrays of a .npz file, each read when it is asked for. Close it, or use `with`."""
+
+    def __init__(self, archive: Any, source: str, device: Device) -> None:
+        self._archive, self._source, self._device = archive, source, device
+        self.files: list[str] = archive.files
+
+    def __getitem__(self, name: str) -> ROCArray:
+        source = f"{name!r} in {self._source}"
+        if name not in self._archive:
+            raise KeyError(f"load: there is no {source}, which holds {self.files}")
+        if self._archive.zip is None:
+            raise ValueError(f"load: {self._source} is closed; read {name!r} inside the with block")
+        try:
+            host = self._archive[name]
+        except _read_errors() as error:
+            raise _damaged(source, error) from None
+        if not isinstance(host, np.ndarray):
+            raise ValueError(f"load: {source} is not an array in NumPy's format")
+        return upload(f"load of {source}", host, self._device)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._archive
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.files)
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __repr__(self) -> str:
+        return f"NpzFile {self._source} with keys: {', '.join(self.files)}"
+
+    def close(self) -> None:
+        self._archive.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_failure: object) -> None:
+        self.close()
+
+
+def _first_bytes(file: File) -> bytes:
+    if isinstance(file, (str, bytes, os.PathLike)):
+        with open(file, "rb") as opened:
+            return opened.read(len(_NPY))
+    start = file.read(len(_NPY))
+    if not isinstance(start, bytes):
+        raise TypeError('load: the file is open as text; open it with "rb"')
+    file.seek(-len(start), os.SEEK_CUR)
+    return start
+
+
+def load(
+    file: File,
+    mmap_mode: str | None = None,
+    allow_pickle: bool = False,
+    *,
+    device: DeviceLike = None,
+) -> Any:
+    """The ROCArray in a .npy file, or a mapping from names to those in a .npz file.
+
+    The data is copied to `device`. Pickled objects are refused, whatever `allow_pickle` says.
+    """
+    if mmap_mode not in (None, "r", "c"):
+        raise ValueError(
+            f"load: mmap_mode={mmap_mode!r} would write to the file, but the array is a copy; "
+            "change it and call save"
+        )
+    place, start = Device(device), _first_bytes(file)
+    is_path = isinstance(file, (str, bytes, os.PathLike))
+    source = repr(str(file if is_path else getattr(file, "name", "the file")))
+    if not start.startswith((_NPY, *_ZIPS)):
+        found = f"starts with {start!r}" if start else "is empty"
+        raise ValueError(
+            f"load: {source} {found}, so it is not a .npy or .npz file; pickles are never loaded, "
+            "and rocarray.nn.load reads safetensors and GGUF"
+        )
+    try:
+        if start != _NPY:
+            return NpzFile(np.lib.npyio.NpzFile(file, allow_pickle=False), source, place)
+        host = np.load(file, allow_pickle=False)
+    except _read_errors() as error:
+        raise _damaged(source, error) from None
+    return upload(f"load of {source}", host, place)

@@ -1,0 +1,177 @@
+"""Sampled functions: interpolating, convolving, differentiating and integrating them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rocarray.codegen.signals import correlation_splits, plan_correlation, plan_interpolation
+from rocarray.core import storage
+from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.ir import dtypes
+from rocarray.ops import elementwise, reductions
+from rocarray.ops.arguments import Axes, as_array, as_arrays, as_axes, as_axis
+from rocarray.ops.data_types import astype
+from rocarray.ops.gathering import take
+from rocarray.ops.joining import concat, stack
+from rocarray.ops.masks import planned
+from rocarray.ops.sorting import argsort
+from rocarray.ops.views import moveaxis
+from rocarray.routines.common import Values, along_axis, as_vector, dense, inexact, require_real
+
+
+def interp(
+    x: Values,
+    xp: Values,
+    fp: Values,
+    left: ArrayLike | None = None,
+    right: ArrayLike | None = None,
+    period: float | None = None,
+) -> ROCArray:
+    """The broken line through the points (xp, fp) at x, in double precision. xp must ascend."""
+    queries, xs, ys = as_arrays("interp", x, xp, fp)
+    require_real("interp", "x", queries)
+    require_real("interp", "xp", xs)
+    if xs.ndim != 1 or xs.shape != ys.shape or not xs.size:
+        raise ValueError(
+            f"interp: xp and fp must be vectors of one length above 0, not of shapes {xs.shape} "
+            f"and {ys.shape}"
+        )
+    xs, ys = (
+        dense("interp", xs, dtypes.float64),
+        astype(ys, dtypes.promote(ys.dtype, dtypes.float64)),
+    )
+    if period is not None:
+        if not (period := abs(period)):
+            raise ValueError("interp: period cannot be 0")
+        queries, xs = astype(queries, dtypes.float64, copy=False) % period, xs % period
+        order = argsort(xs)
+        xs, ys = take(xs, order), take(ys, order)
+        xs, ys = concat([xs[-1:] - period, xs, xs[:1] + period]), concat([ys[-1:], ys, ys[:1]])
+    given = as_arrays(
+        "interp", ys, ys[0] if left is None else left, ys[-1] if right is None else right
+    )
+    if given[1].size != 1 or given[2].size != 1:
+        raise ValueError("interp: left and right must each be one number")
+    heights = [astype(each, ys.dtype, copy=False) for each in given]
+    if ys.dtype == dtypes.float64:
+        return _interpolated(queries, xs, heights)
+    parts = ([part(each) for each in heights] for part in (elementwise.real, elementwise.imag))
+    pairs = stack([_interpolated(queries, xs, each) for each in parts], axis=-1)
+    strides = tuple(stride // 2 for stride in pairs._layout.strides[:-1])
+    return storage.view(pairs, queries.shape, strides, dtype=ys.dtype)
+
+
+def _interpolated(queries: ROCArray, xs: ROCArray, heights: list[ROCArray]) -> ROCArray:
+    out = storage.new_array("interp", xs.device, dtypes.float64, queries.shape)
+    if out.size:
+        arrays = [dense("interp", each) for each in (queries, xs, *heights)]
+        start = planned(xs.device, plan_interpolation, queries.dtype, xs.size, out.size)
+        start(out._address, *storage.read_all(arrays))
+    return out
+
+
+def _vectors(name: str, a: Values, v: Values, mode: str) -> list[ROCArray]:
+    vectors = [as_vector(name, *each) for each in zip("av", as_arrays(name, a, v), strict=True)]
+    if not all(x.size for x in vectors):
+        raise ValueError(f"{name}: a and v cannot be empty")
+    if mode not in ("full", "same", "valid"):
+        raise ValueError(f"{name}: mode must be 'full', 'same' or 'valid', not {mode!r}")
+    return vectors
+
+
+def _convolved(name: str, a: ROCArray, v: ROCArray, mode: str, *, late: bool = False) -> ROCArray:
+    """`late` starts mode "same" one element later where its result cannot be centred."""
+    signal, taps = (a, v) if a.size >= v.size else (v, a)
+    result = dtypes.promote(a.dtype, v.dtype)
+    dtype = dtypes.int64 if result == dtypes.bool_ else result
+    overhang = taps.size - 1
+    start, count = {
+        "full": (-overhang, signal.size + overhang),
+        "same": (-((taps.size - late) // 2), signal.size),
+        "valid": (0, signal.size - overhang),
+    }[mode]
+    splits = correlation_splits(taps.size, count)
+    partial = dtypes.widened(dtype) if splits > 1 else dtype
+    out = storage.new_array(name, a.device, partial, (splits, count))
+    arrays = [dense(name, signal, dtype), dense(name, taps[::-1], dtype)]
+    launch = planned(a.device, plan_correlation, dtype, signal.size, taps.size, start, count)
+    launch(out._address, *storage.read_all(arrays))
+    total = reductions.sum(out, axis=0, dtype=partial) if splits > 1 else out[0]
+    return astype(total, result, copy=False)
+
+
+def convolve(a: Values, v: Values, mode: str = "full") -> ROCArray:
+    """The convolution of two vectors, summed directly as in NumPy.
+
+    For two long vectors `scipy.signal.fftconvolve`, which takes ROCArrays, is faster.
+    """
+    first, second = _vectors("convolve", a, v, mode)
+    return _convolved("convolve", first, second, mode)
+
+
+def correlate(a: Values, v: Values, mode: str = "valid") -> ROCArray:
+    """The sums of a[n + k] * conj(v[n]), for each shift k that `mode` allows."""
+    first, second = _vectors("correlate", a, v, mode)
+    second = elementwise.conj(second) if dtypes.kind(second.dtype) == "c" else second
+    return _convolved("correlate", first, second[::-1], mode, late=first.size < second.size)
+
+
+def trapezoid(y: Values, x: Values | None = None, dx: ArrayLike = 1.0, axis: int = -1) -> ROCArray:
+    """The integral along `axis` by the trapezoidal rule, at the places x or at steps of dx."""
+    heights = as_array("trapezoid", y) if x is None else as_arrays("trapezoid", y, x)[0]
+    place = as_axis("trapezoid", axis, heights.ndim)
+    if x is not None:
+        places = as_arrays("trapezoid", heights, x)[1]
+        places = moveaxis(places, place - heights.ndim, -1) if places.ndim > 1 else places
+        dx = places[..., 1:] - places[..., :-1]
+    heights = moveaxis(heights, place, -1)
+    return reductions.sum((heights[..., 1:] + heights[..., :-1]) * dx / 2.0, axis=-1)
+
+
+def gradient(
+    f: Values, *varargs: Any, axis: Axes = None, edge_order: int = 1
+) -> ROCArray | tuple[ROCArray, ...]:
+    """The derivative along each axis, by central differences; one array if there is one axis.
+
+    `varargs` are one step for all axes, or for each a step or a vector of coordinates.
+    """
+    x = as_array("gradient", f)
+    axes = as_axes("gradient", axis, x.ndim)
+    if len(varargs) not in (0, 1, len(axes)):
+        raise TypeError(f"gradient: give one spacing or {len(axes)}, not {len(varargs)}")
+    if edge_order not in (1, 2):
+        raise ValueError(f"gradient: edge_order must be 1 or 2, not {edge_order!r}")
+    spacings = varargs if len(varargs) > 1 else (varargs or (1.0,)) * len(axes)
+    x = astype(x, inexact(x.dtype), copy=False)
+    found = tuple(_derivative(x, *each, edge_order) for each in zip(axes, spacings, strict=True))
+    return found[0] if len(found) == 1 else found
+
+
+def _derivative(x: ROCArray, axis: int, spacing: Any, edge_order: int) -> ROCArray:
+    if x.shape[axis] <= edge_order:
+        raise ValueError(f"gradient: axis {axis} of {x.shape} needs {edge_order + 1} elements")
+    result = storage.new_array("gradient", x.device, x.dtype, x.shape)
+    f, out = moveaxis(x, axis, 0), moveaxis(result, axis, 0)
+    given = spacing if isinstance(spacing, (int, float)) else as_arrays("gradient", x, spacing)[1]
+    steps: Any
+    if isinstance(given, ROCArray) and given.ndim:
+        if given.shape != (len(f),):
+            raise ValueError(
+                f"gradient: the coordinates of axis {axis} must have shape {(len(f),)}, "
+                f"not {given.shape}"
+            )
+        places = along_axis(astype(given, inexact(given.dtype), copy=False), 0, f.ndim)
+        steps = places[1:] - places[:-1]
+        slopes, before, after = (f[1:] - f[:-1]) / steps, steps[:-1], steps[1:]
+        out[1:-1] = (slopes[:-1] * after + slopes[1:] * before) / (before + after)
+    else:
+        steps = [given] * 2
+        out[1:-1] = (f[2:] - f[:-2]) / (2.0 * given)
+    for side in (1, -1):
+        values, widths = f[::side], steps[::side]
+        slope = (values[1] - values[0]) / widths[0]
+        if edge_order == 2:
+            bend = ((values[2] - values[1]) / widths[1] - slope) / (widths[0] + widths[1])
+            slope = slope - bend * widths[0]
+        out[::side][0] = side * slope
+    return result
