@@ -15,7 +15,7 @@ def test_launches_and_transfers_with_their_bytes(device):
     assert transfers == [("host to device", 4000), ("device to host", 4000)]
     assert profile.launches[0].seconds > 0
     assert "add_f32" in str(profile)
-    assert "<td>add_f32</td>" in profile._repr_html_()
+    assert ">add_f32</td>" in profile._repr_html_()
 
 
 def test_profiles_nest_and_end_with_their_block(device):

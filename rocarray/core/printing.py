@@ -1,7 +1,8 @@
-"""`repr` and `str`, in NumPy's style and with its print options."""
+"""`repr`, `str` and a notebook's view, with NumPy's print options."""
 
 from __future__ import annotations
 
+import html
 import sys
 from typing import Any
 
@@ -12,20 +13,17 @@ from rocarray.core import storage
 from rocarray.core.array import ROCArray
 from rocarray.core.late import method
 from rocarray.ir import dtypes
+from rocarray.runtime import display
+from rocarray.runtime.pool import format_bytes
 
 _PREFIX = "ROCArray("
+#: A notebook's table shows this many rows and columns from each end.
+_TABLE_EDGE = 4
+_GAP = "…"
 
 
-def _printed_part(x: ROCArray) -> tuple[npt.NDArray[Any], bool]:
-    """A host array that prints as x does, and whether it is to be summarized.
-
-    Of a large array only the corners are fetched. Each long axis gets one filler element between
-    them, which NumPy replaces by "...".
-    """
-    options = np.get_printoptions()
-    if x.size <= options["threshold"]:
-        return x.get(), False
-    edge = max(options["edgeitems"], 1)
+def _corners(x: ROCArray, edge: int) -> npt.NDArray[Any]:
+    """On the host, `edge` elements from each end of every long axis, with one filler between."""
     shape: list[int] = []
     strides: list[int] = []
     for extent, stride in zip(x.shape, x._layout.strides, strict=True):
@@ -36,11 +34,14 @@ def _printed_part(x: ROCArray) -> tuple[npt.NDArray[Any], bool]:
     for axis, extent in enumerate(x.shape):
         if extent > 2 * edge:
             corners = corners.take([*range(edge), 0, *range(edge, 2 * edge)], axis)
-    return corners, True
+    return corners
 
 
 def _text(x: ROCArray, **style: Any) -> tuple[str, bool]:
-    host, summarized = _printed_part(x)
+    """The elements, and whether NumPy has put "..." in place of the fillers of `_corners`."""
+    options = np.get_printoptions()
+    summarized = x.size > options["threshold"]
+    host = _corners(x, max(options["edgeitems"], 1)) if summarized else x.get()
     return np.array2string(host, threshold=0 if summarized else sys.maxsize, **style), summarized
 
 
@@ -60,3 +61,34 @@ def array_repr(x: ROCArray) -> str:
     head, tail = f"{_PREFIX}{body},", ", ".join([*extras, f"device='{x.device}')"])
     fits = len(head.rpartition("\n")[2]) + 1 + len(tail) <= np.get_printoptions()["linewidth"]
     return head + (" " if fits else "\n" + " " * len(_PREFIX)) + tail
+
+
+def _labels(extent: int) -> list[object]:
+    if extent <= 2 * _TABLE_EDGE:
+        return list(range(extent))
+    return [*range(_TABLE_EDGE), _GAP, *range(extent - _TABLE_EDGE, extent)]
+
+
+def _grid(x: ROCArray) -> str:
+    """The corners of a vector or a matrix, as a table."""
+    host = _corners(x, _TABLE_EDGE)
+    host = host.astype(np.float32) if dtypes.is_bfloat16(x.dtype) else host
+    # Formatted together, the elements share one notation and number of digits.
+    joined = np.array2string(host.reshape(-1), sys.maxsize, separator="|", threshold=sys.maxsize)
+    texts = np.array([text.strip() for text in joined[1:-1].split("|")], object).reshape(host.shape)
+    for axis, extent in enumerate(x.shape):
+        if extent > 2 * _TABLE_EDGE:
+            np.moveaxis(texts, axis, 0)[_TABLE_EDGE] = _GAP
+    columns = _labels(x.shape[-1])
+    if x.ndim == 1:
+        return display.table([display.cells(texts)], display.cells(columns, "th"))
+    pairs = zip(_labels(len(x)), texts, strict=True)
+    rows = (display.cells([label], "th") + display.cells(row) for label, row in pairs)
+    return display.table(rows, display.cells(["", *columns], "th"))
+
+
+@method
+def array_html(x: ROCArray) -> str:
+    details = [f"shape {x.shape}", str(x.dtype), format_bytes(x.nbytes), f"on {x.device}"]
+    body = _grid(x) if x.size and x.ndim in (1, 2) else f"<pre>{html.escape(array_str(x))}</pre>"
+    return display.titled("ROCArray", details, body)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import html
+import time
+import weakref
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from rocarray.backends.base import Queues
+from rocarray.runtime import display
 from rocarray.runtime.pool import format_bytes
 
 #: The profiles now recording. Launches look at this list, and cost no more while it is empty.
@@ -27,22 +29,44 @@ class Record(NamedTuple):
     operations: tuple[str, ...] = ()
 
 
+class _Origin:
+    """A mark on one device's clock, with the host's time when it was made."""
+
+    def __init__(self, queues: Queues, stream: int) -> None:
+        self.queues, self.event, self.host_time = queues, queues.create_event(), time.perf_counter()
+        queues.record_event(self.event, stream)
+        weakref.finalize(self, queues.destroy_event, self.event).atexit = False
+
+
+#: One for each device that has worked since some profile began.
+_origins: dict[Queues, _Origin] = {}
+
+
 class _Timed:
     """Work between two marks. The device is asked for its time only once, and only when needed."""
 
-    def __init__(self, record: Record, queues: Queues, start: int, end: int) -> None:
+    def __init__(self, record: Record, origin: _Origin, start: int, end: int) -> None:
         self._record = record
-        self._marks: tuple[Queues, int, int] | None = (queues, start, end)
+        self._marks: tuple[_Origin, int, int] | None = (origin, start, end)
+        self._start = 0.0
 
     def record(self) -> Record:
         marks, self._marks = self._marks, None
         if marks:
-            queues, start, end = marks
+            origin, start, end = marks
+            queues = origin.queues
+            queues.finish_event(origin.event)
             queues.finish_event(end)
+            self._start = origin.host_time + queues.seconds_between(origin.event, start)
             self._record = self._record._replace(seconds=queues.seconds_between(start, end))
             queues.destroy_event(start)
             queues.destroy_event(end)
         return self._record
+
+    def span(self) -> tuple[float, float]:
+        """When the device began and ended it, by the host's clock."""
+        seconds = self.record().seconds
+        return self._start, self._start + seconds
 
 
 class Profile:
@@ -62,30 +86,58 @@ class Profile:
         """Copies to, from and between devices, in order."""
         return [timed.record() for timed in self._transfers]
 
-    def _rows(self) -> list[tuple[str, ...]]:
-        groups: dict[Record, list[Record]] = {}
-        for record in (*self.launches, *self.transfers):
-            groups.setdefault(record._replace(seconds=0, bytes=0), []).append(record)
-        rows: list[tuple[str, ...]] = [("name", "device", "calls", "ms", "bytes", "GB/s", "holds")]
-        for group in sorted(groups.values(), key=lambda each: -sum(r.seconds for r in each)):
-            seconds, nbytes = sum(r.seconds for r in group), sum(r.bytes for r in group)
-            rate = f"{nbytes / seconds / 1e9:.1f}" if seconds else "-"
-            figures = (str(len(group)), f"{seconds * 1e3:.3f}", format_bytes(nbytes), rate)
-            counts = collections.Counter(group[0].operations).items()
-            held = ", ".join(name if count == 1 else f"{count} {name}" for name, count in counts)
-            rows.append((group[0].name, group[0].device, *figures, held))
-        return rows
+    def _groups(self) -> list[list[_Timed]]:
+        """The calls of each kernel or kind of copy."""
+        groups: dict[Record, list[_Timed]] = {}
+        for timed in (*self._launches, *self._transfers):
+            groups.setdefault(timed.record()._replace(seconds=0, bytes=0), []).append(timed)
+        return list(groups.values())
 
     def __repr__(self) -> str:
-        rows = self._rows()
+        groups = sorted(self._groups(), key=lambda group: -sum(t.record().seconds for t in group))
+        rows = [_HEADINGS, *map(_summary, groups)]
         lines = format_table([row[:-1] for row in rows], text_columns=2).splitlines()
         return "\n".join(
             f"{line}  {row[-1]}".rstrip() for line, row in zip(lines, rows, strict=True)
         )
 
     def _repr_html_(self) -> str:
-        cells = ("".join(f"<td>{html.escape(cell)}</td>" for cell in row) for row in self._rows())
-        return "<table>" + "".join(f"<tr>{row}</tr>" for row in cells) + "</table>"
+        """The table, in the order of first calls, with a track that shows when each call ran."""
+        counts = [f"launches: {len(self._launches)}", f"transfers: {len(self._transfers)}"]
+        groups = sorted(self._groups(), key=lambda group: group[0].span())
+        if not groups:
+            return display.titled("Profile", counts, "")
+        starts, ends = zip(*(timed.span() for group in groups for timed in group), strict=True)
+        first = min(starts)
+        length, transfers, rows = max(ends) - first or 1e-9, set(self._transfers), []
+        for group in groups:
+            spans = (
+                ((a - first) / length, (b - first) / length) for a, b in map(_Timed.span, group)
+            )
+            track = display.track(spans, transfer=group[0] in transfers)
+            rows.append(_html_row(_summary(group), track, "td"))
+        scale = display.cells([f"timeline: 0 to {length * 1e3:.3f} ms"], "th", left=True)
+        return display.titled(
+            "Profile", counts, display.table(rows, _html_row(_HEADINGS, scale, "th"))
+        )
+
+
+_HEADINGS = ("name", "device", "calls", "ms", "bytes", "GB/s", "holds")
+
+
+def _summary(group: list[_Timed]) -> tuple[str, ...]:
+    records = [timed.record() for timed in group]
+    seconds, nbytes = sum(r.seconds for r in records), sum(r.bytes for r in records)
+    rate = f"{nbytes / seconds / 1e9:.1f}" if seconds else "-"
+    figures = (str(len(records)), f"{seconds * 1e3:.3f}", format_bytes(nbytes), rate)
+    counts = collections.Counter(records[0].operations).items()
+    held = ", ".join(name if count == 1 else f"{count} {name}" for name, count in counts)
+    return (records[0].name, records[0].device, *figures, held)
+
+
+def _html_row(row: tuple[str, ...], track: str, tag: str) -> str:
+    name, held = (display.cells([text], tag, left=True) for text in (row[0], row[-1]))
+    return name + track + display.cells(row[1:-1], tag) + held
 
 
 def format_table(rows: list[tuple[str, ...]], text_columns: int = 1) -> str:
@@ -104,11 +156,12 @@ def timed(
     work: Callable[[], object], record: Record, queues: Queues, stream: int, *, transfer: bool
 ) -> None:
     """Do `work`, and enter it in every active profile."""
+    origin = _origins.get(queues) or _origins.setdefault(queues, _Origin(queues, stream))
     start, end = queues.create_event(), queues.create_event()
     queues.record_event(start, stream)
     work()
     queues.record_event(end, stream)
-    entry = _Timed(record, queues, start, end)
+    entry = _Timed(record, origin, start, end)
     for each in active:
         (each._transfers if transfer else each._launches).append(entry)
 
@@ -122,5 +175,7 @@ def record_work() -> Iterator[Profile]:
         yield recording
     finally:
         active.remove(recording)
+        if not active:
+            _origins.clear()
     for entry in (*recording._launches, *recording._transfers):
         entry.record()
