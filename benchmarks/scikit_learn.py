@@ -4,7 +4,7 @@
 
 Each time is the median of several calls of `fit` and then `transform` or `predict`, with the data
 already on the GPU. The libraries take turns. Each answer is checked against scikit-learn on NumPy
-in float64 for the first rows, and the two libraries' answers against each other for all of them.
+for the first rows, and the two libraries' answers against each other for all of them.
 """
 
 from __future__ import annotations
@@ -118,13 +118,15 @@ def measure(name: str, data: Data, repeats: int) -> dict[str, float]:
     """Each library's seconds for a task."""
     task, tolerance, peers = TASKS[name], TOLERANCES[data.x.dtype.name], libraries()
     few = Data(*(each[:CHECKED_ROWS] for each in data))
-    exact = task(Data(few.x.get().astype(float), few.target.get().astype(float), few.label.get()))
+    on_host = task(Data(*(each.get() for each in few)))
     inputs, answers = [], []
     for library in peers:
-        check(f"{name} on {library.name}", task(Data(*map(library.asarray, few))), exact, tolerance)
+        results = task(Data(*map(library.asarray, few)))
+        check(f"{name} on {library.name}", results, on_host, tolerance)
         inputs.append(Data(*map(library.asarray, data)))
         answers.append(task(inputs[-1]))
     check(f"{name}, between the libraries", answers[0], answers[-1], tolerance)
+    xp.fusion.wait()  # for kernels that are compiling in the background
     times: dict[str, list[float]] = {library.name: [] for library in peers}
     for _ in range(repeats):
         for library, given in zip(peers, inputs, strict=True):

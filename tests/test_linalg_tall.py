@@ -8,7 +8,12 @@ from rocarray.linalg import tall
 from rocarray.linalg.matrices import Matrices
 from tests.support import eps, exact, random_array
 
-ROWS, COLUMNS = 17_000, 12
+ROWS, COLUMNS = 5000, 12
+
+
+@pytest.fixture(autouse=True)
+def _at_any_size(monkeypatch):
+    monkeypatch.setattr(tall, "LEAST_ELEMENTS", 0)
 
 
 def matrix(kind, dtype):

@@ -18,7 +18,7 @@ from rocarray.linalg.routines import routines
 from rocarray.ops.creation import eye
 
 #: Below these, the small factorizations cost more than the passes that they save.
-_LEAST_ROWS, _LEAST_ROWS_A_COLUMN = 1 << 14, 32
+LEAST_ELEMENTS, _LEAST_ROWS_A_COLUMN = 1 << 24, 256
 #: BLAS adds one product after another, so its error grows with their number. We add such sums.
 _ROWS_A_SUM = 1024
 #: The most that the scaled B^H B may be from the identity, in the square of the Frobenius norm.
@@ -54,7 +54,7 @@ def factor(a: Matrices) -> Factors | None:
     None if it is not tall enough to gain, or if its columns are too nearly dependent.
     """
     m, n = a.shape[-2:]
-    if a.batch or n < 2 or m < max(_LEAST_ROWS, _LEAST_ROWS_A_COLUMN * n):
+    if a.batch or n < 2 or m * n < LEAST_ELEMENTS or m < _LEAST_ROWS_A_COLUMN * n:
         return None
     x = a.by_rows()
     # In double precision, so that columns in very different units are still told apart.
