@@ -5,9 +5,12 @@ import json
 import subprocess
 import sys
 
+import gguf
+import numpy as np
 import pytest
 
 import rocarray as xp
+from tests.oracles import finish_gguf
 from tests.support import ROOT
 
 pytestmark = pytest.mark.slow
@@ -49,3 +52,71 @@ def test_a_folder_without_a_model_is_named(tmp_path):
     result = run("Hello", "--model", tmp_path)
     assert result.returncode == 1
     assert f"{tmp_path} cannot be used" in result.stderr
+
+
+def write_gguf(folder, path):
+    """SmolLM2 in Q8_0, as llama.cpp's converter writes a Llama."""
+    config = json.loads((folder / "config.json").read_text())
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    heads = {"q": config["num_attention_heads"], "k": config["num_key_value_heads"]}
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_head_count(heads["q"])
+    writer.add_head_count_kv(heads["k"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+
+    tokens = sorted(vocabulary := tokenizer["model"]["vocab"], key=vocabulary.get)
+    special = {each["content"] for each in tokenizer["added_tokens"]}
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens)
+    writer.add_token_types([3 if each in special else 1 for each in tokens])
+    writer.add_token_merges(tokenizer["model"]["merges"])
+    gguf.SpecialVocab(folder).add_to_gguf(writer)
+
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    for name, weight in xp.nn.load(folder).items():
+        values, kind = weight.get().astype(np.float32), None
+        if count := heads.get(name.split(".")[-2].removesuffix("_proj")):
+            halves = values.reshape(count, 2, -1, values.shape[1])
+            values = halves.swapaxes(1, 2).reshape(values.shape)
+        if values.ndim == 2:
+            values = gguf.quantize(values, kind := gguf.GGMLQuantizationType.Q8_0)
+        writer.add_tensor(names.get_name(name, [".weight"]), values, raw_dtype=kind)
+    finish_gguf(writer)
+
+
+def test_quantized_models_follow_the_dense_one(chat, tmp_path):
+    def log_chances(path, format=None):
+        model = chat.load_model(path, xp.float32, 64, format)
+        assert isinstance(model.layers[0].qkv.weights[0], xp.ROCArray) == (
+            path == folder and not format
+        )
+        return xp.nn.log_softmax(model.head(model.read(FIXTURE["prompt_tokens"]))).get()
+
+    folder, file = chat.find_model(FIXTURE["model"]), tmp_path / "model.gguf"
+    write_gguf(folder, file)
+    dense = log_chances(folder)
+    for quantized in (log_chances(file), log_chances(folder, "q8_0")):
+        divergence = (np.exp(dense) * (dense - quantized)).sum(-1)
+        assert 0 < divergence.max() < 0.05
+
+    messages = [{"role": "user", "content": "In 1984,  naïve cafés\n\ncost 12.50 € 🙂 don't they?"}]
+    assert chat.Text(file).encode(messages) == chat.Text(folder).encode(messages)
+    result = run(FIXTURE["prompt"], "--model", file, "--max-tokens", "4")
+    assert result.stdout == "The sky is blue\n"
+    assert "already quantized, to q8_0" in run("Hi", "--model", file, "--quantize", "int4").stderr
+
+
+def test_a_sentence_piece_vocabulary_merges_by_score_and_falls_back_to_bytes(chat):
+    tokens = ["<unk>", "<s>", "<0xC3>", "<0xA9>", "▁", "a", "b", "ab", "▁a"]
+    metadata = {"model": "llama", "tokens": tokens, "token_type": [2, 3, 6, 6, 1, 1, 1, 1, 1]}
+    for last, expected in [(-1, ["▁a", "b"]), (-3, ["▁", "ab"])]:
+        source = chat.llama_gguf.tokenizer(metadata | {"scores": [0] * 7 + [-2, last]})
+        tokenizer = chat.Tokenizer.from_str(source).compile()
+        numbers = list(tokenizer.encode("<s>abé", add_special_tokens=False).ids)
+        assert [tokens[each] for each in numbers] == ["<s>", *expected, "<0xC3>", "<0xA9>"]
+        assert tokenizer.decode(numbers[1:]) == "abé"
