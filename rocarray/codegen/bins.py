@@ -13,7 +13,7 @@ from rocarray.ir.target import Target
 Pass: TypeAlias = Literal["count", "find_unit", "add_digits"]
 
 _FAMILY = "array/bins.hip"
-_THREADS, _ITEMS = 512, 4
+_THREADS, _ITEMS = 1024, 4
 _TABLE_BYTES = 32768
 _MAX_COPIES = 32
 #: Each block clears and hands in a whole table, so there are only enough to fill a large GPU.
