@@ -17,7 +17,7 @@ template <class T> RA_DEVICE Tails<T> from_lower(T lower) { return {lower, 1 - l
 template <class T> RA_DEVICE Tails<T> from_upper(T upper) { return {1 - upper, upper}; }
 
 // a^a e^-a / a!
-template <class T> RA_CALLED T saddle(T a) {
+template <class T> RA_DEVICE T saddle(T a) {
   if (a >= 4) return exp(-fit_stirling(1 / (a * a)) / a) / (sqrt(a) * T(2.506628274631000502416));
   T fraction = a, product = 1;
   RA_NO_UNROLL for (; fraction > 1; fraction -= 1) product *= fraction;
