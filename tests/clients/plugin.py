@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import rocarray
+from rocarray.ops.inspection import NamespaceInfo
 
 NAME = "rocarray"
 
@@ -22,6 +23,9 @@ def _prepare_scipy():
         for name in others:
             del sys.modules[name]
     conftest.xp_known_backends.add(NAME)  # so that what is marked as NumPy's alone is skipped
+    # SciPy 1.17's `devices` fixture adds a list to what the standard of 2025.12 makes a tuple.
+    devices = NamespaceInfo.devices
+    NamespaceInfo.devices = lambda self: list(devices(self))
 
 
 def _prepare_sklearn():

@@ -1,0 +1,156 @@
+"""Each client computes on our arrays, gives them back, and agrees with itself on NumPy's."""
+
+import array_api_compat
+import array_api_extra
+import einops
+import numpy as np
+import opt_einsum
+import pytest
+import xarray
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+import rocarray as xp
+from tests.support import assert_close, random_array, run_python
+
+HOST = random_array((6, 4), xp.float64)
+GAPS = np.where(HOST > 1, np.nan, HOST)
+
+
+def assert_agrees(task, host=HOST):
+    x = xp.asarray(host)
+    with xp.profile() as profile:
+        result = task(x)
+    # A library may look at a flag or a count, but the data stays where it is.
+    fetched = [each.bytes for each in profile.transfers if each.name == "device to host"]
+    assert max(fetched, default=0) < host[0].nbytes
+    expected = np.asarray(task(host.copy()))
+    assert isinstance(result, xp.ROCArray)
+    if expected.dtype.kind == "f":
+        assert_close(result, expected, expected.dtype, ulps=64, scale=1.0)
+    else:
+        np.testing.assert_array_equal(result.get(), expected, strict=True)
+
+
+def tasks(**named):
+    return pytest.mark.parametrize("task", named.values(), ids=named)
+
+
+def test_array_api_compat():
+    x = xp.asarray(HOST)
+    assert array_api_compat.is_array_api_obj(x)
+    assert array_api_compat.array_namespace(x, 1.0, None) is xp
+    assert array_api_compat.device(x) is x.device
+    assert array_api_compat.to_device(x, "cpu:gfx942").device.name == "cpu:gfx942"
+    assert array_api_compat.size(x) == 24
+    assert array_api_compat.is_writeable_array(x)
+    assert not array_api_compat.is_lazy_array(x)
+
+
+@tasks(
+    at=lambda x: array_api_extra.at(x, x > 0).multiply(2, copy=True),
+    apply_where=lambda x: array_api_extra.apply_where(x > 0, x, lambda y: y**0.5, fill_value=0.0),
+    cov=array_api_extra.cov,
+    create_diagonal=array_api_extra.create_diagonal,
+    isclose=lambda x: array_api_extra.isclose(x, x.round(1), atol=0.02),
+    kron=lambda x: array_api_extra.kron(x, x[:2]),
+    nan_to_num=lambda x: array_api_extra.nan_to_num(x),
+    nunique=lambda x: array_api_extra.nunique(x.round()),
+    pad=lambda x: array_api_extra.pad(x, 1),
+    sinc=array_api_extra.sinc,
+)
+def test_array_api_extra(task):
+    assert_agrees(task)
+
+
+@tasks(
+    rearrange=lambda x: einops.rearrange(x, "(a b) c -> b (c a)", a=2),
+    stack=lambda x: einops.rearrange([x, x], "n a b -> a (n b)"),
+    reduce=lambda x: einops.reduce(x, "(a 2) b -> b a", "mean"),
+    repeat=lambda x: einops.repeat(x, "a b -> a (n b)", n=2),
+    einsum=lambda x: einops.einsum(x, x, "row i, row j -> i j"),
+    pack=lambda x: einops.unpack(*einops.pack([x, x[:, 0]], "a *"), "a *")[0],
+)
+def test_einops(task):
+    assert_agrees(task)
+
+
+@pytest.mark.parametrize("imports", ["rocarray, einops", "einops, rocarray"])
+def test_einops_knows_us_whichever_is_imported_first(imports):
+    result = run_python(
+        f"""
+        import gc, {imports}
+        gc.collect()
+        assert einops.rearrange(rocarray.empty((2, 3)), "a b -> b a").shape == (3, 2)
+        assert type(einops._backends.__loader__) is type(einops.__loader__)
+        """
+    )
+    assert result.returncode == 0, result.stderr
+
+
+@tasks(
+    chain=lambda x: opt_einsum.contract("ij,kj,kl->li", x, x, x),
+    batched=lambda x: opt_einsum.contract("ij,ij,ik->ik", x, x, x),
+    planned=lambda x: opt_einsum.contract_expression("ij,ik->", x.shape, x.shape)(x, x),
+)
+def test_opt_einsum(task):
+    assert_agrees(task)
+
+
+@tasks(
+    arithmetic=lambda a: np.exp(a) + a.T * 2,
+    mean=lambda a: a.mean("time"),
+    std=lambda a: a.std("place", ddof=1),
+    extremes=lambda a: a.max("time") - a.min("time"),
+    sum=lambda a: a.sum(min_count=1),
+    median=lambda a: a.median("time"),
+    cumsum=lambda a: a.cumsum("time"),
+    select=lambda a: a.sel(time=[4, 1]).isel(place=slice(1, None)),
+    where=lambda a: a.where(a > 0, -1).fillna(0).clip(max=0.5).round(1),
+    rolling=lambda a: a.rolling(time=3, min_periods=1).mean(),
+    coarsen=lambda a: a.coarsen(time=2).mean(),
+    groupby=lambda a: a.groupby("season").mean(),
+    weighted=lambda a: a.weighted(a.notnull() * 2.0).mean("time"),
+    concat=lambda a: xarray.concat([a, a.shift(time=1), a.roll(time=2)], "copy"),
+    align=lambda a: a[1:].reindex(time=range(8)).diff("time"),
+    stack=lambda a: a.stack(cell=("time", "place")).astype("float32").astype("float64"),
+    dot=lambda a: xarray.dot(a.fillna(0), a.fillna(1), dim="time"),
+)
+def test_xarray(task):
+    def labelled(x):
+        coords = {"time": range(6), "season": ("time", [0, 1, 0, 1, 1, 2])}
+        return task(xarray.DataArray(x, dims=("time", "place"), coords=coords)).data
+
+    assert_agrees(labelled, GAPS)
+
+
+def test_xarray_prints_and_exports():
+    ours, theirs = xarray.DataArray(xp.asarray(HOST)), xarray.DataArray(HOST)
+    assert "ROCArray" in repr(ours)
+    assert ours.to_pandas().equals(theirs.to_pandas())
+
+
+@tasks(
+    plot=lambda axes, x: axes.plot(x[:, 0], x[:, 1:]),
+    scatter=lambda axes, x: axes.scatter(x[:, 0], x[:, 1], s=abs(x[:, 2]) * 99, c=x[:, 3]),
+    hist=lambda axes, x: axes.hist(x.ravel(), bins=5),
+    bar=lambda axes, x: axes.bar(range(6), x[:, 0]),
+    imshow=lambda axes, x: axes.imshow(x),
+    contourf=lambda axes, x: axes.contourf(x),
+    pcolormesh=lambda axes, x: axes.pcolormesh(x),
+    fill_between=lambda axes, x: axes.fill_between(x[:, 0], x[:, 1], x[:, 2]),
+    errorbar=lambda axes, x: axes.errorbar(x[:, 0], x[:, 1], abs(x[:, 2])),
+    boxplot=lambda axes, x: axes.boxplot(x),
+    quiver=lambda axes, x: axes.quiver(x, -x),
+    line=lambda axes, x: axes.axhline(x.max()),
+)
+def test_matplotlib_draws_the_same_pixels(task):
+    def pixels(x):
+        canvas = FigureCanvasAgg(Figure((2, 2), dpi=50))
+        task(canvas.figure.add_axes((0, 0, 1, 1), xticks=[], yticks=[]), x)
+        canvas.draw()
+        return np.asarray(canvas.buffer_rgba())
+
+    expected = pixels(HOST)
+    assert len(np.unique(expected)) > 2
+    np.testing.assert_array_equal(pixels(xp.asarray(HOST)), expected)
