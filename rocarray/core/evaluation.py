@@ -69,6 +69,21 @@ def store(operation: str, out: ROCArray, value: Value) -> None:
     _write(job, tree.arrays, tree.numbers, out)
 
 
+def store_array(operation: str, out: ROCArray, x: ROCArray) -> None:
+    """`store` for an array of out's shape and dtype. Loops over elements spend their time here."""
+    device, layout = out._device, out._layout
+    key = (store_array, operation, x._layout, layout)
+    job: Store = device.plans.get(key) or device.remember(
+        key, store_job(operation, device, lower(operation, x), layout)
+    )
+    if x._pending or out._pending or overlap(x._address, x._layout, out._address, layout):
+        _write(job, (x,), (), out)
+        return
+    address = storage.write(operation, out)
+    if job.size:
+        job.runner()(address, storage.read(x))
+
+
 def update(job: Store, arrays: Sequence[ROCArray], numbers: Sequence[float], out: ROCArray) -> None:
     """An in-place operator. If nothing can tell, `out` comes to stand for the deferred result."""
     if policy.defers(job):

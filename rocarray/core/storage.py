@@ -87,8 +87,8 @@ def writable(operation: str, x: ROCArray) -> int:
     address = read(x)
     if x._layout.repeats:
         raise ValueError(
-            f"{operation}: the destination of shape {x.shape} is a broadcast view, whose elements "
-            "share memory and so are read-only; write to a copy of it"
+            f"{operation}: the destination of shape {x.shape} is a broadcast view or overlapping "
+            "windows, whose elements share memory and so are read-only; write to a copy of it"
         )
     if isinstance(block := x._buffer.home, Block) and block.read_only:
         raise ValueError(

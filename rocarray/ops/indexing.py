@@ -195,8 +195,13 @@ def _assigned_array(operation: str, given: Any, x: ROCArray, shape: Shape) -> RO
 
 def assign(operation: str, out: ROCArray, given: Any) -> None:
     """Broadcast `given` over `out`, casting as NumPy's assignment does."""
+    if type(given) is ROCArray and given._device is out._device:
+        have, want = given._layout, out._layout
+        if have.shape == want.shape and have.dtype is want.dtype:
+            return evaluation.store_array(operation, out, given)
     device = common_device(operation, out, given)
-    evaluation.store(operation, out, assigned_value(operation, given, out.dtype, out.shape, device))
+    value = assigned_value(operation, given, out.dtype, out.shape, device)
+    return evaluation.store(operation, out, value)
 
 
 def assigned_value(operation: str, given: Any, dtype: DType, shape: Shape, device: Device) -> Value:
