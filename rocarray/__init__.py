@@ -19,8 +19,11 @@ from rocarray.core import printing as _printing  # gives ROCArray its repr
 from rocarray.core.array import API_VERSIONS as _API_VERSIONS
 from rocarray.core.array import ROCArray
 from rocarray.core.evaluation import evaluate
+from rocarray.interop import addresses as _addresses  # gives ROCArray its pointers
+from rocarray.interop import dask as _dask  # registers with Dask, if that is ever imported
 from rocarray.interop import einops as _einops  # registers with einops, if that is ever imported
 from rocarray.interop import numpy_protocols as _numpy_protocols  # answers `numpy.sum(x)`
+from rocarray.interop.cluster import local_cluster
 from rocarray.interop.dlpack import from_dlpack
 from rocarray.ir import dtypes as _dtypes
 from rocarray.ir.dtypes import bool_ as bool

@@ -55,6 +55,20 @@ def _unary(name: str) -> Callable[[ROCArray], ROCArray]:
     return apply
 
 
+class Memory:
+    """Where an array's elements start."""
+
+    def __init__(self, array: ROCArray) -> None:
+        self.array = array
+
+    @property
+    def ptr(self) -> int:
+        return self.array.data_ptr()
+
+    def __int__(self) -> int:
+        return int(self.ptr)
+
+
 class ROCArray(Methods):
     """An n-dimensional array on a device. Make one with `asarray`, `zeros` and their kin.
 
@@ -191,6 +205,25 @@ class ROCArray(Methods):
     def __dlpack_device__(self, /) -> tuple[int, int]:
         place: tuple[int, int] = operations["dlpack_device"](self._device)
         return place
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """Describes a GPU array to libraries that lack DLPack. It waits for the current stream."""
+        interface: dict[str, Any] = operations["cuda_array_interface"](self)
+        return interface
+
+    @property
+    def data(self) -> Memory:
+        """`x.data.ptr` is `x.data_ptr()`, as CuPy spells it."""
+        return Memory(self)
+
+    def data_ptr(self) -> int:
+        """The address of the first element, for work on the current stream while x lives.
+
+        Operations on this memory are no longer deferred, since anything may now write it.
+        """
+        address: int = operations["address_of"](self)
+        return address
 
     def _number(self, conversion: str, kinds: str) -> Any:
         if self.ndim or dtypes.kind(self.dtype) not in kinds:

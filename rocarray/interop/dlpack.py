@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -84,8 +85,12 @@ def to_dlpack(
     source = x if place == own else x.to_device(_device_at("__dlpack__", place))
     consumer = _consumer_stream(source.device, stream)
     shared = evaluation.copy(source, "__dlpack__") if copy and source is x else source
+    if min(shared._layout.strides, default=0) < 0 and _is_called_by_torch():
+        raise BufferError(
+            "__dlpack__: PyTorch cannot hold a reversed view, and would abort; pass x.copy()"
+        )
     address = storage.read(shared)
-    block = _expose(shared, consumer)
+    block = expose(shared, consumer)
     if block.read_only and not versioned:
         raise BufferError("__dlpack__: only DLPack 1.0 can mark memory read-only; pass copy=True")
     read_only = block.read_only or shared._layout.repeats
@@ -93,16 +98,22 @@ def to_dlpack(
     return capsules.pack(shared._buffer, address, shared._layout, place, **flags)
 
 
-def _expose(x: ROCArray, consumer: int) -> blocks.Block:
+def _is_called_by_torch() -> bool:
+    """The protocol does not say who is asking, and other consumers take negative strides."""
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    return "torch.utils.dlpack" in modules
+
+
+def expose(x: ROCArray, consumer: int = _NO_SYNCHRONIZATION) -> blocks.Block:
     """From now on another library may write x at any time, on `consumer` or another stream."""
     device = x.device
     with blocks.lock:
         block = blocks.block_of(x._buffer)
         block.exposed = True
         deferred.release_block(block)
-    if device.kind != "cpu" and consumer != device.stream:
+    if device.kind != "cpu":
         block.visitors.add(None)
-        if consumer != _NO_SYNCHRONIZATION:
+        if consumer not in (device.stream, _NO_SYNCHRONIZATION):
             device.pool.order_streams(device.stream, consumer)
     return block
 
@@ -169,13 +180,9 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
     return shared.to_device(goal)
 
 
-def is_on_gpu(x: Any) -> bool:
-    """Whether x is another library's array in a GPU's memory."""
-    return hasattr(x, "__dlpack_device__") and _KINDS.get(int(x.__dlpack_device__()[0])) != "cpu"
-
-
-def share(x: Any) -> ROCArray:
-    return from_dlpack(x)
+def is_gpu(place: tuple[int, int]) -> bool:
+    """Whether what `__dlpack_device__` gave is one of AMD's or NVIDIA's."""
+    return _KINDS.get(int(place[0]), "cpu") != "cpu"
 
 
 def borrow(

@@ -10,7 +10,7 @@ import numpy.typing as npt
 
 from rocarray.core import evaluation, storage, transfer
 from rocarray.core.array import ArrayLike, PythonScalar, ROCArray
-from rocarray.core.late import method
+from rocarray.core.late import method, operations
 from rocarray.core.terms import Position, Scalar, Value, cast
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
@@ -71,7 +71,7 @@ def asarray(
     """An array from a ROCArray, a NumPy array, a number, nested sequences or a buffer.
 
     A ROCArray is returned as it is, unless `copy` is true or its dtype or device is to change.
-    Host data is always copied.
+    Another library's array on a GPU is shared in the same way. Host data is always copied.
     """
     wanted = None if dtype is None else dtypes.as_dtype("asarray", dtype)
     if order not in ("K", None):
@@ -89,8 +89,12 @@ def asarray(
                 "with copy=False"
             )
         return astype(obj, wanted, copy=bool(copy), device=place)
+    is_host_data = isinstance(obj, (np.ndarray, list, tuple, int, float))
+    if not is_host_data and (shared := operations["shared_from_gpu"](obj)) is not None:
+        return asarray(shared, wanted, device=device, copy=copy)
     if copy is False:
         raise ValueError(f"asarray: a {type(obj).__name__} must be copied, but copy=False")
+    obj = obj if is_host_data else operations["host_view"](obj)
     if nested_arrays(obj):
         return asarray(as_array("asarray", obj), dtype=wanted, device=device)
     return transfer.upload("asarray", host_array("asarray", obj, wanted), Device(device))

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from rocarray.core import deferred, storage
-from rocarray.core.array import ROCArray
-from rocarray.interop.dlpack import is_on_gpu, share
+from rocarray.core.array import Memory, ROCArray
+from rocarray.interop.addresses import Address, shared_from_gpu
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.kernel import Grid
@@ -26,6 +26,8 @@ from rocarray.runtime.device import Device
 from rocarray.runtime.streams import Stream
 
 _MAX_BLOCK_DEPTH = 64
+#: Its chips grant more than their records say. The driver refuses what a smaller one lacks.
+_MOST_SHARED_ON_NVIDIA = 227 * 1024
 _CURRENT_STREAM = nullcontext()
 _PLAIN = frozenset((ROCArray, int, float, bool, complex, type(None)))
 _STRUCT_CODES = {
@@ -38,10 +40,14 @@ _STRUCT_CODES = {
 
 def adopted(given: Sequence[Any]) -> list[Any]:
     """The arguments, with other libraries' GPU arrays as ours over the same memory."""
-    return [
-        x if type(x) in _PLAIN or isinstance(x, np.generic) or not is_on_gpu(x) else share(x)
-        for x in given
-    ]
+    return [x if type(x) in _PLAIN or isinstance(x, np.generic) else _adopted(x) for x in given]
+
+
+def _adopted(x: Any) -> Any:
+    if isinstance(x, Memory):
+        return x.array
+    shared = shared_from_gpu(x)
+    return x if shared is None else shared
 
 
 def entered(name: str, stream: Any) -> AbstractContextManager[Any]:
@@ -94,9 +100,9 @@ def shared_bytes(function: Function, shared_mem: Any) -> int:
     except TypeError:
         raise TypeError(f"{function.name}: shared_mem counts bytes, not {shared_mem!r}") from None
     target = function.device.target
-    # NVIDIA's chips grant more than their record says, and their driver refuses the rest.
-    if wanted and (wanted < 0 or target.vendor != "nvidia"):
-        left = target.shared_bytes - function.attributes.get("shared_size_bytes", 0)
+    if wanted:
+        most = _MOST_SHARED_ON_NVIDIA if target.vendor == "nvidia" else target.shared_bytes
+        left = most - function.attributes.get("shared_size_bytes", 0)
         if not 0 <= wanted <= left:
             raise ValueError(
                 f"{function.name}: shared_mem can be 0 to {left} bytes on {target.name}, "
@@ -187,13 +193,13 @@ def _check_pointer(function: Function, number: int, given: Any) -> None:
                 f"{function.name}: args[{number}] must be {parameter}, but the array is "
                 f"{given.dtype}; convert it with astype, or reinterpret it with view"
             )
-    elif given is not None and not isinstance(given, np.uint64):
+    elif given is not None and not isinstance(given, (np.uint64, Address)):
         place = f"{function.name}: args[{number}]"
         if not isinstance(given, np.generic):
             refuse_host_array(place, given)
         raise TypeError(
-            f"{place} must be {parameter}, not {type(given).__name__}; pass an array, None, or an "
-            "address as a numpy.uintp"
+            f"{place} must be {parameter}, not {type(given).__name__}; pass an array, None, "
+            "x.data.ptr, or an address as a numpy.uintp"
         )
 
 

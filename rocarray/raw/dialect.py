@@ -127,6 +127,7 @@ def translation_unit(program: Program, target: Target, on_host: bool) -> str:
         (
             *(f"#define {name} {value}\n" for name, value in defines.items()),
             inline(*(f"include/{header}" for header in base)),
+            '#line 1 "names"\n',
             *(
                 f"#undef {name}\n#define {name} {PREFIX}{name}\n"
                 for name in _renamed(target.vendor, on_host, hip_source)

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from rocarray.raw.kernels import ElementwiseKernel
 
 _THREADS = 256
+#: Code that looks at its block may rely on this size.
+_CUPY_THREADS = 128
 # A thread that loads this many elements before it stores any keeps the memory busy. The operation
 # is compiled that many times over, so a long one, which has enough to do anyway, goes without.
 _BATCH = 4
@@ -37,7 +39,7 @@ class Plan:
     ) -> None:
         name = kernel.name
         self.binding = binding = Binding(name, kernel.params, given)
-        shape = _loop_shape(binding, size)
+        shape, threads = _loop_shape(binding, size), _block_size(name, threads)
         for number in range(binding.inputs, len(binding.declared)):
             if not binding.declared[number].is_raw:
                 binding.check_output(number, shape)
@@ -75,7 +77,7 @@ class Plan:
             direct = re.search(rf"&\s*\(?\s*({names})\b|\b(break|goto|static)\b", kernel.operation)
             is_short = len(code) <= _MAX_BATCHED_CHARACTERS
             batched = is_short and len(shape) == 1 and not sees_threads and not direct
-            threads = _block_size(name, threads, 128 if sees_threads else _THREADS, count)
+            threads = min(threads or (_CUPY_THREADS if sees_threads else _THREADS), count)
             loop, per_block = ("batches", threads * _BATCH) if batched else ("strides", threads)
         self.grid, self.block = (min(-(-count // per_block), GRID_CAP), 1, 1), (threads, 1, 1)
         self.source = _source(kernel, binding, list(strided), shape, loop, code)
@@ -83,11 +85,13 @@ class Plan:
         self.function = loading.Function(loading.load(device, program), 0, name)
 
 
-def _block_size(name: str, given: Any, default: int, count: int) -> int:
-    threads = default if given is None else as_integer(name, "block_size", given)
+def _block_size(name: str, given: Any) -> int | None:
+    if given is None:
+        return None
+    threads = as_integer(name, "block_size", given)
     if not 0 < threads <= MAX_BLOCK_THREADS:
         raise ValueError(f"{name}: block_size must be 1 to {MAX_BLOCK_THREADS}, not {threads}")
-    return min(threads, count)
+    return threads
 
 
 def _loop_shape(binding: Binding, size: Any) -> Shape:

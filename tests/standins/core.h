@@ -51,6 +51,9 @@ size_t standin_shared_bytes(int device);
 // Whether `bytes` from `address` lie in one live allocation that `device` may use.
 bool standin_reaches(int device, const void* address, size_t bytes);
 
+// Makes a module's variable part of a device's memory, for good.
+void standin_adopt(int device, void* address, size_t bytes);
+
 // ---- queue.c
 
 // The device of a live stream, the current one for the null stream, or else -1.

@@ -1,7 +1,8 @@
 """The Python half of modules.c, which imports this when the first code object is loaded.
 
 A function's symbol is unique to its Kernel, so the code object says which kernels to build for the
-host, posing as the same chip. Nothing in rocarray is patched, and launches never enter Python.
+host, posing as the same chip. A user's program is known by the mark that its binary holds.
+Nothing in rocarray is patched, and launches never enter Python.
 """
 
 import ctypes
@@ -15,7 +16,10 @@ from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint, c_ushort, c_void_
 from rocarray.backends.cpu import module as host_module
 from rocarray.backends.cpu.compiler import HostCompiler
 from rocarray.backends.hip.bindings import binding, library_path
+from rocarray.backends.hip.compiler import HipCompiler
 from rocarray.ir.kernel import Kernel
+from rocarray.raw import loading
+from rocarray.raw.program import Program
 from rocarray.runtime.kernel_cache import build
 from tests.audit.code_object import CodeObject
 
@@ -23,6 +27,8 @@ _errors = binding("hip").hipError_t
 _library = ctypes.CDLL(library_path("amdhip64"))
 _callbacks = []
 _modules = {}
+#: Host libraries whose variables have become device memory, and so must stay mapped.
+_with_variables = []
 
 
 class _Description(ctypes.Structure):
@@ -34,6 +40,9 @@ class _Description(ctypes.Structure):
         ("argument_bytes", c_uint),
         ("launch_bound", c_uint),
         ("shared_bytes", c_uint),
+        ("private_bytes", c_uint),
+        ("registers", c_uint),
+        ("is_raw", c_uint),
         ("pointer_count", c_uint),
         ("pointer_offsets", c_ushort * 512),
     )
@@ -42,14 +51,29 @@ class _Description(ctypes.Structure):
 class _Module:
     def __init__(self, code, chip):
         self.metadata = code.kernels
+        self.symbols = code.symbols
         self.chip = chip
         # Whoever loads a binary holds its kernels, and every instance refers to its class.
-        alive = {each.symbol: each for each in gc.get_referrers(Kernel) if type(each) is Kernel}
+        instances = gc.get_referrers(Kernel, Program)
+        alive = {each.symbol: each for each in instances if type(each) is Kernel}
+        programs = (each for each in instances if type(each) is Program)
+        marked = (each for each in programs if struct.pack("<Q", each.mark) in code.image)
+        self.program = next(marked, None) if "ra_signature_0" in code.symbols else None
         self.kernels = [alive[symbol] for symbol in code.kernels if symbol in alive]
 
     @functools.cached_property
     def host(self):
-        return host_module.HostModule(build(HostCompiler(self.chip), self.kernels))
+        compiler = HostCompiler(self.chip)
+        if self.program:
+            return host_module.HostModule(loading.build(compiler, self.program).binary)
+        return host_module.HostModule(build(compiler, self.kernels))
+
+    def entry(self, symbol):
+        """The name of the host's function for one of the code object's, or None."""
+        if self.program:
+            symbols = loading.build(HipCompiler(self.chip), self.program).symbols
+            return f"ra_entry_{symbols.index(symbol)}" if symbol in symbols else None
+        return f"{symbol}_host" if any(each.symbol == symbol for each in self.kernels) else None
 
 
 def _fills(variable, *argument_types):
@@ -100,24 +124,38 @@ def _describe(handle, name, description):
     module, symbol = _modules[handle], name.decode()
     if symbol not in module.metadata:
         return _refuse(_errors.hipErrorNotFound, f"the module has no function {symbol}")
-    if all(kernel.symbol != symbol for kernel in module.kernels):
+    if not (entry := module.entry(symbol)):
         return _refuse(_errors.hipErrorNotSupported, f"{symbol} is not the symbol of a Kernel")
     metadata = module.metadata[symbol]
-    given = [each for each in metadata[".args"] if not each[".value_kind"].startswith("hidden_")]
+    arguments = metadata.get(".args", [])
+    given = [each for each in arguments if not each[".value_kind"].startswith("hidden_")]
     pointers = [each[".offset"] for each in given if each[".value_kind"] == "global_buffer"]
     description[0] = _Description(
-        entry=ctypes.cast(module.host._library[f"{symbol}_host"], c_void_p),
-        runtime=host_module._runtime(),
+        entry=ctypes.cast(module.host._library[entry], c_void_p),
+        runtime=host_module._runtime("ra_raw_runtime" if module.program else "ra_host_runtime"),
         argument_bytes=max((each[".offset"] + each[".size"] for each in given), default=0),
         launch_bound=metadata[".max_flat_workgroup_size"],
         shared_bytes=metadata[".group_segment_fixed_size"],
+        private_bytes=metadata[".private_segment_fixed_size"],
+        registers=metadata[".vgpr_count"],
+        is_raw=bool(module.program),
         pointer_count=len(pointers),
         pointer_offsets=tuple(pointers),
     )
     return None
 
 
-# Last, since modules.c takes it as the sign that all three are there.
+@_fills("standin_variable", c_void_p, c_char_p, POINTER(c_void_p), POINTER(c_size_t))
+def _variable(handle, name, address, nbytes):
+    module, symbol = _modules[handle], name.decode()
+    if not module.program or symbol not in module.symbols:
+        return _refuse(_errors.hipErrorNotFound, f"the module has no variable {symbol}")
+    address[0], nbytes[0] = module.host.address_of(symbol), module.symbols[symbol].size
+    _with_variables.append(module.host)
+    return None
+
+
+# Last, since modules.c takes it as the sign that all are there.
 @_fills("standin_unload", c_void_p)
 def _unload(handle):
     del _modules[handle]

@@ -48,6 +48,26 @@ bool standin_reaches(int device, const void* address, size_t bytes) {
   return owner == device || owner == PINNED;
 }
 
+void standin_adopt(int device, void* address, size_t bytes) {
+  if (around(address)) return;
+  Allocation* block = malloc(sizeof *block);
+  *block = (Allocation){address, address, bytes, bytes, device, false};
+  tsearch(block, &allocations, by_mapping);
+}
+
+// From ROCm 6 on, an address that HIP does not know is no error.
+hipError_t hipPointerGetAttributes(hipPointerAttribute_t* attributes, const void* address) {
+  ENTER_WITH_DEVICE();
+  const int owner = owner_of(address, 1);
+  *attributes = (hipPointerAttribute_t){.type = hipMemoryTypeUnregistered, .device = hipInvalidDeviceId};
+  if (owner >= PINNED) {
+    attributes->type = owner == PINNED ? hipMemoryTypeHost : hipMemoryTypeDevice;
+    attributes->device = owner == PINNED ? 0 : owner;
+    attributes->devicePointer = (void*)address;
+  }
+  return hipSuccess;
+}
+
 static size_t round_up(size_t bytes, size_t step) { return (bytes + step - 1) / step * step; }
 
 static hipError_t allocate(void** address, size_t bytes, int owner) {

@@ -16,11 +16,18 @@ typedef struct {
   unsigned long long argument_bytes;
 } HostLaunch;
 
+// RaRawLaunch of kernels/host/raw_abi.h, for a user's own kernel.
+typedef struct {
+  const void* runtime;
+  unsigned grid[3], block[3], shared_bytes;
+} RawLaunch;
+
 // `_Description` of loader.py.
 typedef struct {
-  const char* (*entry)(const HostLaunch*, const char* arguments, uint64_t first, uint64_t last);
+  const char* (*entry)(const void* shape, const char* arguments, uint64_t first, uint64_t last);
   const void* runtime;
-  unsigned argument_bytes, launch_bound, shared_bytes, pointer_count;
+  unsigned argument_bytes, launch_bound, shared_bytes, private_bytes, registers, is_raw;
+  unsigned pointer_count;
   unsigned short pointer_offsets[MAX_ARGUMENT_BYTES / sizeof(void*)];
 } Description;
 
@@ -37,6 +44,7 @@ typedef struct ihipModuleSymbol_t {
 // loader.py fills these in. They take the GIL, so they are called without the runtime's lock.
 hipError_t (*standin_load)(Module*, const void* image, const char* arch, size_t shared_bytes);
 hipError_t (*standin_describe)(Module*, const char* name, Description*);
+hipError_t (*standin_variable)(Module*, const char* name, void** address, size_t* bytes);
 void (*standin_unload)(Module*);
 
 // From the interpreter that loaded this library; declared here so that Python.h is not needed.
@@ -94,16 +102,49 @@ hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, con
   return hipSuccess;
 }
 
+hipError_t hipModuleGetGlobal(hipDeviceptr_t* address, size_t* bytes, hipModule_t module,
+                              const char* name) {
+  {
+    ENTER_WITH_DEVICE();
+    REQUIRE(standin_is_live("module", module), hipErrorInvalidHandle, "dead module");
+    REQUIRE(module->device == standin_current, hipErrorInvalidDevice,
+            "the module was loaded on device %d", module->device);
+  }
+  const hipError_t status = standin_variable(module, name, address, bytes);
+  if (status) return standin_fail(status);
+  ENTER();
+  standin_adopt(module->device, *address, *bytes);
+  return hipSuccess;
+}
+
+hipError_t hipFuncGetAttribute(int* value, hipFunction_attribute which, hipFunction_t function) {
+  ENTER_WITH_DEVICE();
+  REQUIRE(standin_is_live("function", function), hipErrorInvalidDeviceFunction, "dead function");
+  switch (which) {
+    case HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *value = function->is.launch_bound; break;
+    case HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: *value = function->is.shared_bytes; break;
+    case HIP_FUNC_ATTRIBUTE_CONST_SIZE_BYTES: *value = 0; break;
+    case HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: *value = function->is.private_bytes; break;
+    case HIP_FUNC_ATTRIBUTE_NUM_REGS: *value = function->is.registers; break;
+    default: REQUIRE(false, hipErrorNotSupported, "attribute %d is not modelled", which);
+  }
+  return hipSuccess;
+}
+
 typedef struct {
   const Function* function;
-  HostLaunch shape;
+  // Both begin with the runtime and the grid.
+  union {
+    HostLaunch own;
+    RawLaunch raw;
+  } shape;
   char arguments[MAX_ARGUMENT_BYTES];
 } Launch;
 
 static const char* run_launch(void* data) {
   const Launch* launch = data;
   const Function* function = launch->function;
-  const unsigned* grid = launch->shape.grid;
+  const unsigned* grid = launch->shape.own.grid;
   const uint64_t blocks = (uint64_t)grid[0] * grid[1] * grid[2];
   const char* fault = standin_is_live("module", function->module)
                           ? function->is.entry(&launch->shape, launch->arguments, 0, blocks)
@@ -141,19 +182,22 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned grid_x, unsign
           hipErrorInvalidValue, "too much shared memory");
 
   REQUIRE(!(parameters && extra), hipErrorInvalidValue, "both kernelParams and extra");
-  REQUIRE(!parameters && threads == block_x && !shared_bytes, hipErrorNotSupported,
-          "only packed arguments, one-axis blocks and static shared memory run on the host");
-  REQUIRE(extra && extra[0] == HIP_LAUNCH_PARAM_BUFFER_POINTER &&
-              extra[2] == HIP_LAUNCH_PARAM_BUFFER_SIZE && extra[4] == HIP_LAUNCH_PARAM_END,
+  REQUIRE(!parameters && (is->is_raw || (threads == block_x && !shared_bytes)), hipErrorNotSupported,
+          "arguments must be packed, and only users' kernels have block axes or dynamic shared memory");
+  REQUIRE(!extra || (extra[0] == HIP_LAUNCH_PARAM_BUFFER_POINTER &&
+                     extra[2] == HIP_LAUNCH_PARAM_BUFFER_SIZE && extra[4] == HIP_LAUNCH_PARAM_END),
           hipErrorInvalidValue, "extra is not [BUFFER_POINTER, p, BUFFER_SIZE, &size, END]");
-  const size_t bytes = *(size_t*)extra[3];
+  const size_t bytes = extra ? *(size_t*)extra[3] : 0;
   REQUIRE(bytes == is->argument_bytes, hipErrorInvalidValue,
           "%s takes %u bytes of arguments, not %zu", function->name, is->argument_bytes, bytes);
 
   Launch launch;
   launch.function = function;
-  launch.shape = (HostLaunch){is->runtime, {grid_x, grid_y, grid_z}, block_x, bytes};
-  memcpy(launch.arguments, extra[1], bytes);
+  launch.shape.own = (HostLaunch){is->runtime, {grid_x, grid_y, grid_z}, block_x, bytes};
+  if (is->is_raw)
+    launch.shape.raw =
+        (RawLaunch){is->runtime, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes};
+  if (extra) memcpy(launch.arguments, extra[1], bytes);
   // A GPU would fault later, and only if the kernel followed the pointer.
   for (unsigned i = 0; i < is->pointer_count; ++i) {
     void* pointer;

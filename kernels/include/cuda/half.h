@@ -100,12 +100,13 @@ RA_BOTH(RA_TERNARY, __hfma_relu, __hfma2_relu, sum < 0 ? 0 : sum)
 #define RA_ORDER(name, op) RA_BOTH(RA_COMPARE, name, a op b && a == a && b == b) RA_BOTH(RA_COMPARE, name##u, a op b || a != a || b != b)
 RA_ORDER(eq, ==) RA_ORDER(ne, !=) RA_ORDER(lt, <) RA_ORDER(le, <=) RA_ORDER(gt, >) RA_ORDER(ge, >=)
 
-#define RA_INTEGERS(H, word, name, Integer)                                                        \
-  RA_DEVICE Integer __##word##2##name##_rn(H h) { return ra::saturate<Integer>(rintf(h)); }        \
-  RA_DEVICE Integer __##word##2##name##_rz(H h) { return ra::saturate<Integer>(float(h)); }        \
-  RA_DEVICE Integer __##word##2##name##_rd(H h) { return ra::saturate<Integer>(floorf(h)); }       \
-  RA_DEVICE Integer __##word##2##name##_ru(H h) { return ra::saturate<Integer>(ceilf(h)); }        \
-  RA_DEVICE H __##name##2##word##_rn(Integer x) { return x; }
+// `half` is itself a macro by now, so it can be passed on only as part of another word.
+#define RA_INTEGERS(H, from, to, name, Integer)                                                    \
+  RA_DEVICE Integer from##name##_rn(H h) { return ra::saturate<Integer>(rintf(h)); }               \
+  RA_DEVICE Integer from##name##_rz(H h) { return ra::saturate<Integer>(float(h)); }               \
+  RA_DEVICE Integer from##name##_rd(H h) { return ra::saturate<Integer>(floorf(h)); }              \
+  RA_DEVICE Integer from##name##_ru(H h) { return ra::saturate<Integer>(ceilf(h)); }               \
+  RA_DEVICE H __##name##to(Integer x) { return x; }
 
 #define RA_FORMAT(H, H2, Bits, word)                                                               \
   RA_DEVICE float __##word##2float(H h) { return h; }                                              \
@@ -119,9 +120,12 @@ RA_ORDER(eq, ==) RA_ORDER(ne, !=) RA_ORDER(lt, <) RA_ORDER(le, <=) RA_ORDER(gt, 
   RA_DEVICE ra::u16 __##word##_as_ushort(H h) { return h.stored.bits; }                            \
   RA_DEVICE H __ushort_as_##word(ra::u16 bits) { H h; return h.stored.bits = bits, h; }            \
   RA_DEVICE H __short_as_##word(short bits) { return __ushort_as_##word(bits); }                   \
-  RA_INTEGERS(H, word, short, short) RA_INTEGERS(H, word, ushort, ra::u16)                         \
-  RA_INTEGERS(H, word, int, int) RA_INTEGERS(H, word, uint, unsigned)                              \
-  RA_INTEGERS(H, word, ll, ra::i64) RA_INTEGERS(H, word, ull, ra::u64)                             \
+  RA_INTEGERS(H, __##word##2, 2##word##_rn, short, short)                                          \
+  RA_INTEGERS(H, __##word##2, 2##word##_rn, ushort, ra::u16)                                       \
+  RA_INTEGERS(H, __##word##2, 2##word##_rn, int, int)                                              \
+  RA_INTEGERS(H, __##word##2, 2##word##_rn, uint, unsigned)                                        \
+  RA_INTEGERS(H, __##word##2, 2##word##_rn, ll, ra::i64)                                           \
+  RA_INTEGERS(H, __##word##2, 2##word##_rn, ull, ra::u64)                                          \
   RA_DEVICE H2 make_##word##2(H x, H y) { return {x, y}; }                                         \
   RA_DEVICE H2 __halves2##word##2(H x, H y) { return {x, y}; }                                     \
   RA_DEVICE H2 __##word##2##word##2(H h) { return {h, h}; }                                        \

@@ -3,6 +3,9 @@
 extern "C" int dprintf(int, const char*, ...);
 extern "C" void* memcpy(void*, const void*, unsigned long) noexcept;
 extern "C" void* memset(void*, int, unsigned long) noexcept;
+typedef long clock_t;
+extern "C" clock_t clock() noexcept;
+inline long long clock64() { return clock(); }
 #define printf(...) dprintf(1, __VA_ARGS__)
 
 #define RA_INTEGER(T) ra::cuda::If<ra::cuda::is_integer<T>> = 0
@@ -49,8 +52,28 @@ inline double half_turn_sine(double x) {
   const double turn = remainder(x, 2.0);
   return sin(0x1.921fb54442d18p+1 * (fabs(turn) > 0.5 ? copysign(1.0, turn) - turn : turn));
 }
+
+// The x in [0, 28) at which a falling function reaches `goal`, by halving the range of its bits.
+template <class Falling> double where_it_reaches(Falling falling, double goal) {
+  u64 low = 0, high = bit_cast<u64>(28.0);
+  while (high - low > 1) {
+    const u64 middle = low + (high - low) / 2;
+    (falling(bit_cast<double>(middle)) >= goal ? low : high) = middle;
+  }
+  return bit_cast<double>(low);
+}
+
+// The x >= 0 with erf(x) = near and erfc(x) = far, found from whichever has all its digits.
+inline double inverse_error(double near, double far) {
+  if (!(far > 0)) return far == 0 ? infinity<double>() : not_a_number<double>();
+  if (far < 0.5) return where_it_reaches([](double x) { return erfc(x); }, far);
+  return where_it_reaches([](double x) { return -erf(x); }, -near);
+}
 }  // namespace ra::cuda
 
+RA_DERIVED(erfinv, copysign(ra::cuda::inverse_error(fabs(x), 1 - fabs(x)), x))
+RA_DERIVED(erfcinv, copysign(ra::cuda::inverse_error(fabs(1 - x), fmin(x, 2 - x)), 1 - x))
+RA_DERIVED(normcdfinv, -0x1.6a09e667f3bcdp+0 * erfcinv(2 * x))
 RA_DERIVED(rsqrt, 1 / sqrt(x)) RA_DERIVED(rcbrt, 1 / cbrt(x))
 RA_DERIVED(normcdf, erfc(-x * 0x1.6a09e667f3bcdp-1) / 2)
 RA_DERIVED(sinpi, ra::cuda::half_turn_sine(x))
@@ -120,6 +143,8 @@ inline int __double2hiint(double x) { return __double_as_longlong(x) >> 32; }
 inline int __double2loint(double x) { return __double_as_longlong(x); }
 inline double __hiloint2double(int high, int low) { return __longlong_as_double(ra::u64(high) << 32 | unsigned(low)); }
 
+inline unsigned __sad(int a, int b, unsigned sum) { return sum + (a > b ? unsigned(a) - b : unsigned(b) - a); }
+inline unsigned __usad(unsigned a, unsigned b, unsigned sum) { return sum + (a > b ? a - b : b - a); }
 inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 inline int __clzll(ra::i64 x) { return x ? __builtin_clzll(x) : 64; }
 inline ra::u64 __brevll(ra::u64 x) {

@@ -121,6 +121,11 @@ class CudaDriver:
     def free(self, address: int) -> None:
         self._call("cuMemFree", address)
 
+    def holder(self, address: int) -> int | None:
+        code = self._cuda.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        status, index = self._cuda.cuPointerGetAttribute(code, address)
+        return None if status else int(index)
+
     def memory_info(self) -> tuple[int, int]:
         free, total = self._call("cuMemGetInfo")
         return free, total

@@ -113,6 +113,14 @@ class HipDriver:
     def free(self, address: int) -> None:
         self._call("hipFree", address)
 
+    def holder(self, address: int) -> int | None:
+        status, found = self._hip.hipPointerGetAttributes(address)
+        if status:
+            self._hip.hipGetLastError()
+        elif found.type != self._hip.hipMemoryType.hipMemoryTypeUnregistered:
+            return int(found.device)
+        return None
+
     def memory_info(self) -> tuple[int, int]:
         free, total = self._call("hipMemGetInfo")
         return free, total

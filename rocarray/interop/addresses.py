@@ -1,0 +1,122 @@
+"""Sharing by bare addresses: `x.data.ptr`, and `__cuda_array_interface__` in both directions."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+from rocarray.backends import discovery
+from rocarray.backends.errors import DeviceUnavailableError
+from rocarray.core import storage
+from rocarray.core.array import ROCArray
+from rocarray.core.late import method
+from rocarray.interop import dlpack
+from rocarray.ir import dtypes
+from rocarray.ir.layout import dense_strides
+from rocarray.runtime.device import Device, refuse_in_capture
+
+_VERSION = 3
+#: The interface's numbers for the default stream, and for CUDA's stream of each thread.
+_LEGACY_STREAM, _THREAD_STREAM = 1, 2
+
+
+class Address(int):
+    """An address that a RawKernel can tell from a number."""
+
+    __slots__ = ()
+
+    def __add__(self, nbytes: int) -> Address:
+        return Address(int(self) + operator.index(nbytes))
+
+
+@method
+def address_of(x: ROCArray) -> int:
+    address = storage.read(x)
+    dlpack.expose(x)
+    return Address(address if x.size else 0)
+
+
+@method
+def cuda_array_interface(x: ROCArray) -> dict[str, Any]:
+    device = x.device
+    if device.kind == "cpu":
+        raise AttributeError(f"an array on {device} has no __cuda_array_interface__; use DLPack")
+    if device.pool.current.queue.capture is not None:
+        refuse_in_capture("__cuda_array_interface__")
+    address = storage.read(x)
+    block = dlpack.expose(x)
+    # The interface can name a stream to wait for, but PyTorch does not look at it.
+    device.backend.queues.finish_stream(device.stream)
+    return {
+        "version": _VERSION,
+        "shape": x.shape,
+        "typestr": x.dtype.str,
+        "data": (address if x.size else 0, block.read_only or x._layout.repeats),
+        "strides": None if x._layout.contiguous else x.strides,
+        "stream": None,
+    }
+
+
+def _holder(address: int) -> Device:
+    """The interface does not say which GPU holds an address, nor even whose make it is."""
+    for kind in sorted(discovery.GPU_KINDS, key=discovery.was_started, reverse=True):
+        try:
+            index = discovery.driver(kind).holder(address)
+        except DeviceUnavailableError:
+            continue
+        if index is not None:
+            return Device(f"{kind}:{index}")
+    raise ValueError(
+        f"asarray: __cuda_array_interface__ gives the address {address:#x}, which is in the "
+        "memory of no GPU that this process can use"
+    )
+
+
+def _from_interface(owner: object, interface: Mapping[str, Any]) -> ROCArray:
+    if missing := {"shape", "typestr", "data"} - interface.keys():
+        raise ValueError(f"asarray: __cuda_array_interface__ lacks {', '.join(sorted(missing))}")
+    if interface.get("mask") is not None:
+        raise TypeError("asarray: a masked array would lose its mask; fill it first")
+    dtype = dtypes.as_dtype("asarray", interface["typestr"])
+    shape = tuple(map(operator.index, interface["shape"]))
+    address, read_only = interface["data"]
+    dense = [stride * dtype.itemsize for stride in dense_strides(shape)]
+    steps = tuple(map(operator.index, interface.get("strides") or dense))
+    if min(shape, default=0) < 0 or len(steps) != len(shape):
+        raise ValueError(f"asarray: no array has shape {shape} and strides {steps}")
+    if 0 in shape:
+        return storage.new_array("asarray", Device(), dtype, shape)
+    if str(interface["typestr"])[0] == ">" or any(n % dtype.itemsize for n in (address, *steps)):
+        raise ValueError(
+            f"asarray: shared {dtype} elements must be little-endian, and lie at multiples of "
+            f"{dtype.itemsize} bytes; copy the array in its own library first"
+        )
+    device = _holder(address)
+    if (stream := interface.get("stream")) is not None:
+        if device.pool.current.queue.capture is not None:
+            refuse_in_capture("asarray of another library's array")
+        if stream == _THREAD_STREAM:
+            device.backend.synchronize()
+        elif (producer := 0 if stream == _LEGACY_STREAM else stream) != device.stream:
+            device.pool.order_streams(producer, device.stream)
+    strides = tuple(step // dtype.itemsize for step in steps)
+    return dlpack.borrow(
+        device, int(address), dtype, shape, strides, lambda: owner, read_only=bool(read_only)
+    )
+
+
+@method
+def host_view(x: Any) -> Any:
+    """x, unless it is a host array of bfloat16, which PyTorch will not hand to NumPy."""
+    is_brain = str(getattr(x, "dtype", "")).endswith(".bfloat16") and hasattr(x, "__dlpack__")
+    return dlpack.from_dlpack(x).get() if is_brain else x
+
+
+@method
+def shared_from_gpu(x: Any) -> ROCArray | None:
+    """An array over x's memory if x is another library's array on a GPU."""
+    if hasattr(x, "__dlpack_device__"):
+        return dlpack.from_dlpack(x) if dlpack.is_gpu(x.__dlpack_device__()) else None
+    interface = getattr(x, "__cuda_array_interface__", None)
+    return None if interface is None else _from_interface(x, interface)
