@@ -11,7 +11,7 @@ import pytest
 
 import rocarray as xp
 from tests.oracles import finish_gguf
-from tests.support import ROOT
+from tests.support import ROOT, assert_close, random_array
 
 pytestmark = pytest.mark.slow
 
@@ -109,6 +109,32 @@ def test_quantized_models_follow_the_dense_one(chat, tmp_path):
     result = run(FIXTURE["prompt"], "--model", file, "--max-tokens", "4")
     assert result.stdout == "The sky is blue\n"
     assert "already quantized, to q8_0" in run("Hi", "--model", file, "--quantize", "int4").stderr
+
+
+def test_a_model_of_mixed_formats_with_biases_equals_its_dequantized_twin(chat):
+    config = {"model_type": "qwen2", "hidden_size": 64, "num_hidden_layers": 1}
+    config |= {"num_attention_heads": 4, "num_key_value_heads": 2, "rms_norm_eps": 1e-6}
+    config |= {"max_position_embeddings": 32}
+    attention, mlp = "model.layers.0.self_attn", "model.layers.0.mlp"
+    matrices = {
+        "model.embed_tokens": (50, "q8_0"),
+        "lm_head": (50, "int8"),
+        **{f"{attention}.{x}_proj": (32 if x == "k" else 64, "int4") for x in "qko"},
+        f"{attention}.v_proj": (32, "q8_0"),
+        **{f"{mlp}.{x}_proj": (64, "q8_0") for x in ("gate", "up", "down")},
+    }
+    packed, vectors = {}, {"model.norm.weight": 64}
+    for seed, (name, (rows, format)) in enumerate(matrices.items()):
+        packed[f"{name}.weight"] = xp.nn.quantize(random_array((rows, 64), "f", seed) / 8, format)
+        vectors |= {f"{name}.bias": rows} if name.startswith(attention) else {}
+    vectors |= {f"model.layers.0.{x}_layernorm.weight": 64 for x in ("input", "post_attention")}
+    rest = {x: xp.asarray(random_array(n, "f", at)) for at, (x, n) in enumerate(vectors.items())}
+    dense = {name: weight.dequantize() for name, weight in packed.items()}
+    ours, twin = (chat.Model(config, each | rest, xp.float32, 32) for each in (packed, dense))
+    assert [len(each.layers[0].qkv.weights) for each in (ours, twin)] == [2, 1]
+    logits = [each.head(each.read([3, 1, 4])) for each in (ours, twin)]
+    assert_close(logits[0], logits[1].get(), xp.float32, 64, scale=1)
+    assert list(ours.generate([3, 1, 4], 8)) == list(twin.generate([3, 1, 4], 8))
 
 
 def test_a_sentence_piece_vocabulary_merges_by_score_and_falls_back_to_bytes(chat):

@@ -113,10 +113,10 @@ def test_4_bit_formats_equal_those_of_bitsandbytes(format):
         return functional.dequantize_4bit(*functional.quantize_4bit(torch.tensor(host), **options))
 
     np.testing.assert_array_equal(nn.quantize(host, format).dequantize().get(), theirs(False))
-    # Its cpu kernel for nested scales may miss the nearest code by one.
-    np.testing.assert_allclose(
-        nn.quantize(host, format, nested=True).dequantize().get(), theirs(True), rtol=0.02
-    )
+    # A scale that lies near the middle of two codes may get either.
+    ours, nested = nn.quantize(host, format, nested=True).dequantize().get(), theirs(True).numpy()
+    np.testing.assert_allclose(ours, nested, rtol=0.02)
+    assert np.isclose(ours, nested, rtol=1e-6).mean() > 0.99
 
 
 @pytest.mark.slow

@@ -153,6 +153,13 @@ def test_a_damaged_gguf_header_is_named(tmp_path, after, offset, layout, value, 
     assert_refused_before_any_copy(tmp_path / "a.gguf", message)
 
 
+def test_a_damaged_count_is_refused_even_where_the_file_is_that_long(tmp_path):
+    with (tmp_path / "a.gguf").open("wb") as stream:
+        stream.write(b"GGUF" + struct.pack("<IQQQcIIQ", 3, 0, 1, 1, b"k", 9, 0, 2**28))
+        stream.truncate(2**29)
+    assert_refused_before_any_copy(tmp_path / "a.gguf", "'k' runs past 100 MB of header")
+
+
 @pytest.mark.parametrize("source", ["ggml.gguf", SAVED.name])
 def test_a_file_cut_anywhere_is_refused(tmp_path, source):
     data = (FIXTURES / source).read_bytes()

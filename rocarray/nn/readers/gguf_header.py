@@ -20,6 +20,7 @@ _LETTERS = dict(zip((*range(8), 10, 11, 12), "BbHhIif?Qqd", strict=True))
 _STRING, _ARRAY = 8, 9
 _MAX_AXES = 4
 _MAX_NESTING = 8
+_MAX_HEADER_BYTES = 100_000_000
 _DEFAULT_ALIGNMENT = 32
 
 
@@ -122,6 +123,8 @@ class _Parser:
                 f"it is truncated or damaged: it has {len(self.data):,} bytes, and {self.item} "
                 f"needs at least {self.at + nbytes:,}; download it again"
             )
+        if self.at + nbytes > _MAX_HEADER_BYTES:
+            self.refuse(f"{self.item} runs past 100 MB of header, so it is damaged")
 
     def refuse(self, cause: str) -> NoReturn:
         raise ValueError(f"{self.refusal}: {cause}")
