@@ -9,12 +9,13 @@ Importing it touches no GPU.
 """
 
 from importlib import import_module as _import_module
-from math import e, inf, nan, pi
+from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING
 
-from rocarray import fusion, memory
-from rocarray._version import __version__
-from rocarray.backends.errors import CompileError, DeviceError, DeviceUnavailableError
+from rocarray import fusion as fusion
+from rocarray import memory as memory
+from rocarray._basics import *
+from rocarray._version import __version__ as __version__
 from rocarray.core import printing as _printing  # gives ROCArray its repr
 from rocarray.core.array import API_VERSIONS as _API_VERSIONS
 from rocarray.core.array import ROCArray
@@ -24,24 +25,7 @@ from rocarray.interop import dask as _dask  # registers with Dask, if that is ev
 from rocarray.interop import einops as _einops  # registers with einops, if that is ever imported
 from rocarray.interop import numpy_protocols as _numpy_protocols  # answers `numpy.sum(x)`
 from rocarray.interop.cluster import local_cluster
-from rocarray.interop.dlpack import from_dlpack
 from rocarray.ir import dtypes as _dtypes
-from rocarray.ir.dtypes import bool_ as bool
-from rocarray.ir.dtypes import (
-    complex64,
-    complex128,
-    float16,
-    float32,
-    float64,
-    int8,
-    int16,
-    int32,
-    int64,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
 from rocarray.ops import ufuncs as _ufuncs  # gives `add` its `at` and kin
 from rocarray.ops.aliases import *
 from rocarray.ops.arranging import *
@@ -52,7 +36,7 @@ from rocarray.ops.data_types import *
 from rocarray.ops.diagonals import *
 from rocarray.ops.elementwise import *
 from rocarray.ops.gathering import *
-from rocarray.ops.inspection import __array_namespace_info__
+from rocarray.ops.inspection import __array_namespace_info__ as __array_namespace_info__
 from rocarray.ops.joining import *
 from rocarray.ops.masks import *
 from rocarray.ops.matmul import *
@@ -68,19 +52,20 @@ from rocarray.ops.sorting import *
 from rocarray.ops.views import *
 from rocarray.raw import *
 from rocarray.routines import *
-from rocarray.runtime.device import Device, device_count, is_available, profile, synchronize
-from rocarray.runtime.graph import Graph
-from rocarray.runtime.streams import Event, Stream, get_current_stream, get_elapsed_time
 
 __array_api_version__ = _API_VERSIONS[-1]
-newaxis = None
 
 #: Imported on first use, so that `import rocarray` stays fast.
 _SUBPACKAGES = ("fft", "lib", "linalg", "nn", "random", "special")
 
 if TYPE_CHECKING:
-    from rocarray import fft, lib, linalg, nn, random, special
-    from rocarray.ir.dtypes import bfloat16
+    from rocarray import fft as fft
+    from rocarray import lib as lib
+    from rocarray import linalg as linalg
+    from rocarray import nn as nn
+    from rocarray import random as random
+    from rocarray import special as special
+    from rocarray.ir.dtypes import bfloat16 as bfloat16
 else:
 
     def __getattr__(name):
@@ -91,4 +76,6 @@ else:
         raise AttributeError(f"module 'rocarray' has no attribute {name!r}")
 
     def __dir__():
-        return [*{*globals(), "bfloat16", *_SUBPACKAGES}]
+        """Without the layers, which importing them has left here."""
+        names = {name for name, value in globals().items() if not isinstance(value, _ModuleType)}
+        return [*names - {"TYPE_CHECKING"}, "bfloat16", "fusion", "memory", *_SUBPACKAGES]
