@@ -81,7 +81,6 @@ template <class Coding> struct Weights : Coding {
     Held<i8, ACROSS> zeros, subscales, suboffsets;
     Held<Scale, 1> flat_scales[ACROSS];
     f32 nested_scales[ACROSS];
-    Pack<u32, OCTETS> positions;
   };
 
   struct Affine { f32 scale, zero, offset; };
@@ -134,9 +133,13 @@ template <class Coding> struct Weights : Coding {
       if constexpr (C::HAS_SUBSCALES) load(common.subscales, subscales, at, line);
       if constexpr (C::HAS_SUBSCALES && C::HAS_OFFSETS) load(common.suboffsets, suboffsets, at, line);
     }
-    if constexpr (SPARSE)
-      common.positions = load_vector<OCTETS>(entry<OCTETS>(positions, band * chunks + chunk, line));
     return common;
+  }
+
+  // A word for each 32 columns.
+  template <int N> RA_DEVICE Pack<u32, N> load_positions(u32 band, u32 line, u32 chunk) const {
+    if constexpr (!SPARSE) return {};
+    return load_vector<N>(entry<OCTETS>(positions, band * chunks + chunk, line));
   }
 
   // Of the chunk's span g, which is a constant.
@@ -171,6 +174,7 @@ template <class Coding> struct Weights : Coding {
   RA_DEVICE void for_each_octet(u32 row, u32 chunk, u32 hand, Body body) const {
     const Share share = load_share(row / BAND, row % BAND, chunk, hand);
     const Common common = load_common(row / BAND, row % BAND, chunk);
+    const auto kept_at = load_positions<OCTETS>(row / BAND, row % BAND, chunk);
     RA_UNROLL_EVERYWHERE for (int j = 0; j < OCTETS; ++j) {
       const int column = chunk * CHUNK + (j * HANDS + hand) * OCTET;
       Affine by = affine(common, RAGGED ? 0 : j * HANDS * OCTET / C::SPAN);
@@ -182,7 +186,7 @@ template <class Coding> struct Weights : Coding {
       RA_UNROLL for (int e = 0; e < OCTET; ++e) {
         if constexpr (RAGGED) by = ragged_affine(row, column + e);
         if constexpr (SPARSE) {
-          const u32 places = common.positions[j] >> (8 * hand + e / 4 * 4);
+          const u32 places = kept_at[j] >> (8 * hand + e / 4 * 4);
           const f32 first = value(by, share, 4 * j + e / 4 * 2);
           const f32 second = value(by, share, 4 * j + e / 4 * 2 + 1);
           values[e] = places % 4 == e % 4 ? first : places / 4 % 4 == e % 4 ? second : 0;

@@ -9,6 +9,25 @@
 #include "quantized.h"
 #include "tile_deep.h"
 
+namespace ra {
+// The low and the high bytes of 16 entries, rounded to T.
+template <class T> struct SplitTable {
+  Pack<u32, 4> low = {}, high = {};
+
+  RA_DEVICE explicit SplitTable(const f32* table) {
+    const auto entries = load_vector<16>(table);
+    RA_UNROLL for (int e = 0; e < 16; ++e) {
+      const u32 bits = cast<T>(entries[e]).bits;
+      low[e / 4] |= bits % 256 << e % 4 * 8, high[e / 4] |= bits / 256 << e % 4 * 8;
+    }
+  }
+};
+
+struct NoTable {
+  RA_DEVICE explicit NoTable(const f32*) {}
+};
+}  // namespace ra
+
 #if RA_VENDOR_NVIDIA
 #include "target/nvidia_pairs.h"
 #else
@@ -16,11 +35,13 @@
 #endif
 
 namespace ra {
-template <class W, class T, bool CENTRED> class Decoder {
+template <class W, class Dense, bool CENTRED> class Decoder {
+  using T = typename Dense::Element;
+
  public:
-  using Tiles = Choose<W::SPARSE, SparseTile<Choose<W::SPARSE, T, f16>>, DeepTile<T>>;
-  using Rows = typename DeepTile<T>::Rows;
-  using Columns = typename DeepTile<T>::Left::Columns;
+  using Tiles = Choose<W::SPARSE, SparseTile<Dense>, Dense>;
+  using Rows = typename Dense::Rows;
+  using Columns = typename Dense::Left::Columns;
   // How many hands' shares of a row one lane decodes.
   static constexpr int SHARES = HANDS / Columns::HANDS;
 
@@ -28,14 +49,25 @@ template <class W, class T, bool CENTRED> class Decoder {
   static constexpr bool F16 = is_same<T, f16>, SIGNED = W::NUMBER == Number::SIGNED;
   static constexpr bool INTEGERS = is_half<T> && (SIGNED || W::NUMBER == Number::UNSIGNED);
   static constexpr bool IN_MANTISSA = INTEGERS && (F16 || W::BITS < 8);
-  // In float16 the code takes the top of the mantissa, so that less cancels afterwards.
-  static constexpr int MANTISSA = F16 ? 10 : 7, LOWEST = F16 ? MANTISSA - W::BITS : 0;
-  static constexpr int EXPONENT = MANTISSA - LOWEST;
-  static constexpr u32 BOTH = 0x10001, CONSTANT = ((F16 ? 15 : 127) + EXPONENT) << MANTISSA;
-  static constexpr f32 ADDED = IN_MANTISSA ? (1 << EXPONENT) + (SIGNED ? 128 : 0) : 0;
   static constexpr bool SUBTRACTS = IN_MANTISSA && (W::SPARSE || (CENTRED && SUBTRACTS_PAIRS<T>));
+  static constexpr int MANTISSA = F16 ? 10 : 7;
+  static constexpr u32 BOTH = 0x10001;
+  static constexpr int POSITION_WORDS = OCTETS / SparseTile<Dense>::TURNS;
 
-  Pack<u32, 4> low_bytes, high_bytes;
+  // The mantissa's bit at which the codes of pair p begin. In float16 they take its top, so that
+  // less cancels afterwards, or if nothing does, the place that needs the fewest shifts.
+  static RA_DEVICE constexpr int lowest(int p) {
+    return !F16 ? 0 : !SUBTRACTS ? MANTISSA - W::BITS : W::BITS < 8 ? p % 2 * 4 : 0;
+  }
+  // The power of two in which that bit counts 1, and what a code gains there.
+  static RA_DEVICE constexpr u32 constant(int p) {
+    return ((F16 ? 15 : 127) + MANTISSA - lowest(p)) << MANTISSA;
+  }
+  static RA_DEVICE constexpr f32 added(int p) {
+    return IN_MANTISSA ? (1 << (MANTISSA - lowest(p))) + (SIGNED ? 128 : 0) : 0;
+  }
+
+  const Choose<W::NUMBER == Number::TABLE, PairTable<T>, NoTable> table;
 
  public:
   static constexpr bool NEEDS_SUMS = W::HAS_OFFSETS || (!SUBTRACTS && (IN_MANTISSA || W::HAS_ZEROS));
@@ -44,27 +76,22 @@ template <class W, class T, bool CENTRED> class Decoder {
   struct Loaded {
     typename W::Share shares[Rows::COUNT][SHARES];
     typename W::Common common[Rows::COUNT];
+    Pack<u32, POSITION_WORDS> positions[Rows::COUNT];
   };
 
   // A span adds `scale` times its product, and `offset` times its sum of x.
   struct Factors {
     Pack<f32, Rows::COUNT> scale, offset;
-    Pack<u32, Rows::COUNT> subtracted;
+    // From even and from odd pairs.
+    Pack<u32, Rows::COUNT> subtracted[2];
   };
 
-  RA_DEVICE explicit Decoder(const W& weights) {
-    if constexpr (W::NUMBER == Number::TABLE) {
-      const auto entries = load_vector<16>(weights.table);
-      low_bytes = high_bytes = {};
-      RA_UNROLL for (int e = 0; e < 16; ++e) {
-        const u32 bits = cast<T>(entries[e]).bits;
-        low_bytes[e / 4] |= bits % 256 << e % 4 * 8, high_bytes[e / 4] |= bits / 256 << e % 4 * 8;
-      }
-    }
-  }
+  RA_DEVICE explicit Decoder(const W& weights) : table(weights.table) {}
 
   static RA_DEVICE W for_lane(const W& weights) {
-    return weights.starting_at(Rows::hand(), Columns::hand());
+    W own = weights.starting_at(Rows::hand(), Columns::hand());
+    if constexpr (W::SPARSE) own.positions += Tiles::own_turn() * POSITION_WORDS;
+    return own;
   }
 
   // From `for_lane`'s weights, in which all of a lane's addresses differ by constants.
@@ -74,6 +101,7 @@ template <class W, class T, bool CENTRED> class Decoder {
       RA_UNROLL for (int s = 0; s < SHARES; ++s)
         loaded.shares[i][s] = own.load_share(band, i * Rows::HANDS, chunk, s * Columns::HANDS);
       loaded.common[i] = own.load_common(band, i * Rows::HANDS, chunk);
+      loaded.positions[i] = own.template load_positions<POSITION_WORDS>(band, i * Rows::HANDS, chunk);
     }
     return loaded;
   }
@@ -84,8 +112,11 @@ template <class W, class T, bool CENTRED> class Decoder {
     RA_UNROLL for (int i = 0; i < Rows::COUNT; ++i) {
       const auto by = weights.affine(loaded.common[i], span);
       found.scale[i] = by.scale * UNIT;
-      found.offset[i] = SUBTRACTS ? by.offset : ::fmaf(by.scale, -ADDED - by.zero, by.offset);
-      if constexpr (SUBTRACTS) found.subtracted[i] = cast<T>(ADDED + by.zero).bits * BOTH;
+      found.offset[i] = SUBTRACTS ? by.offset : ::fmaf(by.scale, -added(0) - by.zero, by.offset);
+      if constexpr (SUBTRACTS) {
+        RA_UNROLL for (int p = 0; p < 2; ++p)
+          found.subtracted[p][i] = cast<T>(added(p) + by.zero).bits * BOTH;
+      }
     }
     return found;
   }
@@ -95,30 +126,36 @@ template <class W, class T, bool CENTRED> class Decoder {
     constexpr int WORDS = OCTET * sizeof(T) / 4 / (W::SPARSE ? 2 : 1);
     Pack<u32, Rows::COUNT * SHARES * WORDS> words;
     RA_UNROLL for (int at = 0; at < Rows::COUNT * SHARES; ++at) {
+      const auto& share = loaded.shares[at / SHARES][at % SHARES];
+      Pack<u32, WORDS> run;
+      if constexpr (W::NUMBER == Number::TABLE) {
+        run = table.look_up(share.low[piece], 2 * piece + at);
+      } else {
+        RA_UNROLL for (int w = 0; w < WORDS; ++w) run[w] = word_of(share, piece * WORDS + w);
+      }
       RA_UNROLL for (int w = 0; w < WORDS; ++w) {
-        u32 word = word_of(loaded.shares[at / SHARES][at % SHARES], piece * WORDS + w);
-        if constexpr (SUBTRACTS) word = subtract_pairs<T>(word, by.subtracted[at / SHARES]);
-        words[at * WORDS + w] = word;
+        if constexpr (SUBTRACTS) run[w] = subtract_pairs<T>(run[w], by.subtracted[w % 2][at / SHARES]);
+        words[at * WORDS + w] = run[w];
       }
     }
     if constexpr (W::SPARSE) {
-      typename Tiles::Left left = {{words}};
+      typename Tiles::Left left = {{words}, {}, piece / POSITION_WORDS};
       RA_UNROLL for (int i = 0; i < Rows::COUNT; ++i)
-        left.positions[i] = loaded.common[i].positions[piece];
+        left.positions[i] = loaded.positions[i][piece % POSITION_WORDS];
       return left;
     } else {
       return {words};
     }
   }
 
-  // 16 bytes of a row of x, in the order that the operands have.
-  static RA_DEVICE Pack<u32, 4> arranged(Pack<u32, 4> run) {
-    if constexpr (W::SPARSE) return Tiles::arranged(run);
+  // Stores 16 bytes in a row of x, in the order that the left operands have.
+  static RA_DEVICE void store_run(T* row, int column, Pack<u32, 4> run) {
     if constexpr (is_same<T, i8>) {
       RA_UNROLL for (u32& word : run.at)
         word = (word & 0xff0000ff) | (word >> 8 & 0xff00) | (word << 8 & 0xff0000);
     }
-    return run;
+    if constexpr (W::SPARSE) Tiles::store_run(row, column, run);
+    else store_vector(reinterpret_cast<u32*>(row + column), run);
   }
 
  private:
@@ -130,25 +167,24 @@ template <class W, class T, bool CENTRED> class Decoder {
   }
 
   // The share's pair p, or for int8 its word p.
-  RA_DEVICE u32 word_of(const typename W::Share& share, int p) const {
+  static RA_DEVICE u32 word_of(const typename W::Share& share, int p) {
     constexpr int LOW = W::LOW_BITS, HIGH = W::HIGH_BITS;
     if constexpr (is_same<T, i8>) {
       return share.low[p];
-    } else if constexpr (W::NUMBER == Number::TABLE) {
-      return look_up_pairs(share.low[p / 4], low_bytes, high_bytes)[p % 4];
     } else if constexpr (IN_MANTISSA) {
-      u32 pair = (CONSTANT | (SIGNED ? 128 << LOWEST : 0)) * BOTH;
-      pair = masked_xor(moved<LOW>(share.low, p, LOWEST), (((1 << LOW) - 1) << LOWEST) * BOTH, pair);
+      const int at = lowest(p);
+      u32 pair = (constant(p) | (SIGNED ? 128 << at : 0)) * BOTH;
+      pair = masked_xor(moved<LOW>(share.low, p, at), (((1 << LOW) - 1) << at) * BOTH, pair);
       if constexpr (HIGH > 0) {
-        constexpr u32 MASK = (((1 << HIGH) - 1) << (LOWEST + LOW)) * BOTH;
-        pair = masked_xor(moved<HIGH>(share.high, p, LOWEST + LOW), MASK, pair);
+        const u32 mask = (((1 << HIGH) - 1) << (at + LOW)) * BOTH;
+        pair = masked_xor(moved<HIGH>(share.high, p, at + LOW), mask, pair);
       }
       return pair;
     } else if constexpr (SIGNED && SUBTRACTS_PAIRS<T>) {
       // bfloat16 has 7 bits for a code. The sign makes 256 of the 128 that is taken away.
       const u32 codes = moved<8>(share.low, p, 0);
-      return subtract_pairs<T>(masked_xor(codes, 0x7f * BOTH, CONSTANT * BOTH),
-                               masked_xor(codes, 0x80 * BOTH, CONSTANT * BOTH));
+      return subtract_pairs<T>(masked_xor(codes, 0x7f * BOTH, constant(p) * BOTH),
+                               masked_xor(codes, 0x80 * BOTH, constant(p) * BOTH));
     } else if constexpr (SIGNED) {
       return bf16_pair(i8(code_in<8>(share.low, 2 * p)), i8(code_in<8>(share.low, 2 * p + 1)));
     } else {

@@ -1,5 +1,5 @@
 // Tiles 32 deep, for weights that are decoded in registers: dense, or with a left operand that
-// keeps two of every four columns. See docs/tiles.md. Only for targets with matrix instructions.
+// keeps two of every four columns. See docs/tiles.md.
 
 #include "tile.h"
 
@@ -9,6 +9,7 @@ constexpr int DEEP = 32;
 // Each hand holds runs of 8 adjacent columns. The instructions number them otherwise, but any order
 // that both operands share gives the same product. T is a half or i8.
 template <class T> struct DeepTile {
+  using Element = T;
   using Step = Tile<T>;
   using Rows = typename Step::Left::Rows;
   template <int EXTENT, int RUN>
@@ -36,6 +37,9 @@ template <class T> struct DeepTile {
     }
   }
 
+  // An element of the product, from a lane's sum for it.
+  static RA_DEVICE f32 whole(f32 sum) { return sum; }
+
  private:
   template <class F, class Whole> static RA_DEVICE F part(const Whole& whole, int step) {
     constexpr int WORDS = sizeof(F) / 4 / F::ROWS, ROW = sizeof(Whole) / 4 / F::ROWS;
@@ -49,12 +53,13 @@ template <class T> struct DeepTile {
 // A 2:4 operand of halves: the 16 kept elements of each row, and for each of the lane's rows a word
 // whose bits 2e and 2e + 1 say where kept element e lies among its four columns. Of each two
 // elements, the first has the lower position.
-template <class T> struct SparseLeft {
-  using Dense = DeepTile<T>;
-  using Kept =
-      Fragment<Role::LEFT, T, typename Dense::Rows, typename Dense::template Dealt<DEEP / 2, 4>>;
+template <class Dense> struct SparseLeft {
+  using Kept = Fragment<Role::LEFT, typename Dense::Element, typename Dense::Rows,
+                        typename Dense::template Dealt<DEEP / 2, 4>>;
   Kept kept;
   Pack<u32, Kept::ROWS> positions;
+  // A constant below the tile's TURNS. Only the lanes whose `own_turn` it is need hold the positions.
+  int turn;
 
   // The positions of run r of the lane's row i, in the low byte.
   RA_DEVICE u32 positions_of(int i, int r) const {
@@ -62,15 +67,20 @@ template <class T> struct SparseLeft {
   }
 };
 
-// What a target has unless it has sparse instructions: zeros fill the gaps.
-template <class T> struct FilledTile {
-  using Dense = DeepTile<T>;
+// A sparse tile on the instructions of a dense one: zeros fill the gaps.
+template <class Dense> struct FilledTile {
   using Accumulator = typename Dense::Accumulator;
-  using Left = SparseLeft<T>;
+  using Left = SparseLeft<Dense>;
   using Right = typename Dense::Right;
 
-  // The order in which the right operand takes each run of 8 columns.
-  static RA_DEVICE Pack<u32, 4> arranged(const Pack<u32, 4>& run) { return run; }
+  static constexpr int TURNS = 1;
+  static RA_DEVICE int own_turn() { return 0; }
+
+  // Stores the 8 elements from `column` on in a row that right operands are to be loaded from.
+  static RA_DEVICE void store_run(typename Dense::Element* row, int column,
+                                  const Pack<u32, 4>& run) {
+    store_vector(reinterpret_cast<u32*>(row + column), run);
+  }
 
   static RA_DEVICE void multiply_add(Accumulator& sums, const Left& a, const Right& b) {
     constexpr int PAIRS = Left::Kept::COLUMNS / 2;
@@ -83,14 +93,17 @@ template <class T> struct FilledTile {
     Dense::multiply_add(sums, filled, b);
   }
 };
+
+// A target specializes this for the tiles that it has sparse instructions for.
+template <class Dense> struct SparseTile : FilledTile<Dense> {};
 }  // namespace ra
 
 #if RA_MATRIX_MMA_SYNC
 #include "target/nvidia_sparse.h"
 #elif RA_MATRIX_CDNA3 || RA_MATRIX_RDNA4
 #include "target/amd_sparse.h"
-#else
-namespace ra {
-template <class T> using SparseTile = FilledTile<T>;
-}
+#endif
+
+#if RA_MATRIX_DOT || RA_MATRIX_RDNA3 || RA_MATRIX_RDNA4
+#include "target/amd_dots.h"
 #endif

@@ -1,8 +1,8 @@
 // quantized_tiles: out = x * weight^T + bias, for a quantized weight and x of halves or int8.
 // Work:  a block takes B::ROWS rows of x, WAVES_DOWN * BANDS bands of the weight, and one split of
 //        the chunks. In each round it stages x for WAVES_ACROSS * SLOTS chunks in shared memory.
-// Codes: they go from global memory to registers a round ahead, and are decoded there. The weight
-//        is the left operand, so that a lane's sums share few scales.
+// Codes: they go from global memory to registers, with two STAGES a round ahead, and are decoded
+//        there. The weight is the left operand, so that a lane's sums share few scales.
 // Sums:  float32, in an order that depends on the shapes alone.
 // Limit: memory bandwidth up to about 32 rows, then the matrix instructions.
 
@@ -11,7 +11,8 @@
 
 namespace ra {
 template <class B, class W, class T, class Out> class QuantizedTiles {
-  using Codes = Decoder<W, T, B::CENTRED>;
+  using Dense = typename B::Dense;
+  using Codes = Decoder<W, Dense, B::CENTRED>;
   using Tiles = typename Codes::Tiles;
   using Accumulator = typename Tiles::Accumulator;
   using Right = typename Tiles::Right;
@@ -53,7 +54,8 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
       RA_UNROLL for (int at = 0; at < B::SLOTS * B::BANDS; ++at) {
         const int slot = at / B::BANDS, b = at % B::BANDS;
         const int band = lesser(first_band + down * B::BANDS + b, (weights.rows - 1) / BAND);
-        slots[slot][b] = Codes::load(own, band, lesser(round + across * B::SLOTS + slot, end - 1));
+        const int chunk = round + across * B::SLOTS + slot;
+        slots[slot][b] = Codes::load(own, band, lesser(chunk, end - 1));
       }
     };
 
@@ -104,9 +106,7 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
   static RA_DEVICE void store_x(Panel& panel, const Staged& staged) {
     RA_UNROLL for (int pass = 0; pass < PASSES; ++pass) {
       const Coords at = staged_at(pass);
-      if (at.row >= B::ROWS) continue;
-      T* to = &panel[at.row][at.column];
-      store_vector(reinterpret_cast<u32*>(to), Codes::arranged(staged[pass]));
+      if (at.row < B::ROWS) Codes::store_run(panel[at.row], at.column, staged[pass]);
     }
   }
 
@@ -187,8 +187,10 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
       RA_UNROLL for (int e = 0; e < Totals::ROWS * Totals::COLUMNS; ++e) {
         const int i = e / Totals::COLUMNS, j = e % Totals::COLUMNS;
         const Coords at = Totals::coords(i, j);
-        if (is_used(j) && at.column < IN_TILE)
-          shared.sums[across][at.column][(down * B::BANDS + b) * BAND + at.row] = totals[b][t](i, j);
+        if (!is_used(j)) continue;
+        const f32 sum = Dense::whole(totals[b][t](i, j));
+        if (at.column < IN_TILE)
+          shared.sums[across][at.column][(down * B::BANDS + b) * BAND + at.row] = sum;
       }
     }
     __syncthreads();

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from rocarray.codegen.indexing import ceil_div, grid_size
 from rocarray.codegen.quantized import SIZES, Coded, Coding
 from rocarray.codegen.quantized_blocking import Blocking, choose_blocking, has_tiles
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
-from rocarray.ir.kernel import Kernel, Launch, parse_params
+from rocarray.ir.kernel import Kernel, Launch, Param, parse_params
 from rocarray.ir.target import Target
 
 _ENDS = "nn/quantized_ends.hip"
@@ -37,9 +36,6 @@ class Problem(NamedTuple):
         vector = 16 if self.weight.coding.integer_product else 8
         return ceil_div(self.weight.columns, vector) * vector
 
-    def takes_tiles(self, target: Target) -> bool:
-        return has_tiles(target) and self.operand.itemsize < 4 and self.weight.coding.span > 1
-
 
 class Product(NamedTuple):
     #: Per call: out, partials, x, bias and the weight's parts.
@@ -49,7 +45,7 @@ class Product(NamedTuple):
 
 
 def plan_product(target: Target, problem: Problem, weight_bytes: int) -> Product:
-    if problem.takes_tiles(target):
+    if has_tiles(target, problem.weight, problem.operand):
         blocking, splits = choose_blocking(target, problem.weight, problem.operand, problem.count)
         return plan_tiles(target, problem, weight_bytes, blocking, splits)
     weight, threads = problem.weight, target.block_threads(256)
@@ -94,46 +90,44 @@ def _product(
     )
 
 
-def _product_kernel(
-    algorithm: str, coding: Coding, ctypes: tuple[str, str], sizes: str, threads: int, choices: str
-) -> Kernel:
-    operand, out = ctypes
-    arguments = ", ".join(param.name for param in parse_params(sizes))
-    expects: set[Literal["wide_loads", "matrix"]] = {"wide_loads"}
-    declarations = coding.declarations
-    if algorithm == "tiles":
-        expects.add("matrix")
-        declarations, choices = declarations + choices, "Blocking"
+@functools.lru_cache(maxsize=256)
+def _rows_kernel(coding: Coding, operand: str, out: str, threads: int, rows: int) -> Kernel:
     return Kernel(
-        name=f"quantized_{algorithm}_{coding.name}_{operand}",
-        family=f"nn/quantized_{algorithm}.hip",
-        params=(
-            *parse_params(f"{out}* out, f32* partials, const {operand}* x, const {out}* bias"),
-            *coding.pointers,
-            *SIZES,
-            *parse_params(f"i32 count, i32 pitch, {sizes}"),
-        ),
-        body=f"{coding.prologue}const Product<{operand}, {out}> product = "
-        "{out, partials, x, bias, count, pitch};\n"
-        f"  quantized_{algorithm}<{choices}>(weights, product, {arguments});",
+        name=f"quantized_rows_{coding.name}_{operand}",
+        family="nn/quantized_rows.hip",
+        params=_product_params(coding, operand, out, "i64 blocks"),
+        body=f"{_product_prologue(coding, operand, out)}"
+        f"quantized_rows<{threads}, {rows}>(weights, product, blocks);",
         threads=threads,
-        declarations=declarations,
+        declarations=coding.declarations,
         cooperative=threads > 1,
-        expects=frozenset(expects),
+        expects=frozenset({"wide_loads"}),
     )
 
 
 @functools.lru_cache(maxsize=256)
-def _rows_kernel(coding: Coding, operand: str, out: str, threads: int, rows: int) -> Kernel:
-    choices = f"{threads}, {rows}"
-    return _product_kernel("rows", coding, (operand, out), "i64 blocks", threads, choices)
-
-
-@functools.lru_cache(maxsize=1024)
 def _tiles_kernel(coding: Coding, operand: str, out: str, wave: int, blocking: Blocking) -> Kernel:
-    sizes, threads = "i32 blocks, i32 splits, i32 split_chunks", blocking.waves * wave
-    kernel = _product_kernel("tiles", coding, (operand, out), sizes, threads, blocking.declaration)
-    return dataclasses.replace(kernel, resident_blocks=blocking.resident_blocks)
+    return Kernel(
+        name=f"quantized_{'dots' if blocking.dots else 'tiles'}_{coding.name}_{operand}",
+        family="nn/quantized_tiles.hip",
+        params=_product_params(coding, operand, out, "i32 blocks, i32 splits, i32 split_chunks"),
+        body=f"{_product_prologue(coding, operand, out)}"
+        "quantized_tiles<Blocking>(weights, product, blocks, splits, split_chunks);",
+        threads=blocking.waves * wave,
+        declarations=coding.declarations + blocking.declaration(operand),
+        cooperative=True,
+        expects=frozenset({"wide_loads"} if blocking.dots else {"wide_loads", "matrix"}),
+    )
+
+
+def _product_params(coding: Coding, operand: str, out: str, sizes: str) -> tuple[Param, ...]:
+    arrays = parse_params(f"{out}* out, f32* partials, const {operand}* x, const {out}* bias")
+    return (*arrays, *coding.pointers, *SIZES, *parse_params(f"i32 count, i32 pitch, {sizes}"))
+
+
+def _product_prologue(coding: Coding, operand: str, out: str) -> str:
+    fields = "out, partials, x, bias, count, pitch"
+    return f"{coding.prologue}const Product<{operand}, {out}> product = {{{fields}}};\n  "
 
 
 def plan_arrange(target: Target, problem: Problem) -> Launch:

@@ -46,18 +46,26 @@ template <class T> RA_DEVICE u32 subtract_pairs(u32 a, u32 b) {
 #endif
 }
 
-// The four pairs that a word of 4-bit codes stands for, given the entries' low and high bytes.
-RA_DEVICE Pack<u32, 4> look_up_pairs(u32 word, const Pack<u32, 4>& low, const Pack<u32, 4>& high) {
-  Pack<u32, 4> pairs;
-  RA_UNROLL for (int p = 0; p < 2; ++p) {
-    const u32 within = word >> 4 * p & 0x07070707;
-    const u32 halves = masked_xor(word >> (4 * p + 1), 0x04040404, 0x03020100);
-    const auto bytes = [&](const Pack<u32, 4>& of) {
-      return pick_bytes(pick_bytes(of[0], of[1], within), pick_bytes(of[2], of[3], within), halves);
-    };
-    pairs[p] = pick_bytes(bytes(low), bytes(high), 0x06020400);
-    pairs[p + 2] = pick_bytes(bytes(low), bytes(high), 0x07030501);
+// 16 halves in registers.
+template <class T> class PairTable {
+  SplitTable<T> table;
+
+ public:
+  RA_DEVICE explicit PairTable(const f32* entries) : table(entries) {}
+
+  // The four pairs that a word of 4-bit codes stands for.
+  RA_DEVICE Pack<u32, 4> look_up(u32 word, int) const {
+    Pack<u32, 4> pairs;
+    RA_UNROLL for (int p = 0; p < 2; ++p) {
+      const u32 within = word >> 4 * p & 0x07070707;
+      const u32 halves = masked_xor(word >> (4 * p + 1), 0x04040404, 0x03020100);
+      const auto bytes = [&](const Pack<u32, 4>& of) {
+        return pick_bytes(pick_bytes(of[0], of[1], within), pick_bytes(of[2], of[3], within), halves);
+      };
+      pairs[p] = pick_bytes(bytes(table.low), bytes(table.high), 0x06020400);
+      pairs[p + 2] = pick_bytes(bytes(table.low), bytes(table.high), 0x07030501);
+    }
+    return pairs;
   }
-  return pairs;
-}
+};
 }  // namespace ra

@@ -9,11 +9,11 @@
 #endif
 
 namespace ra {
-template <class T> struct SparseTile : FilledTile<T> {
+template <class T> struct SparseTile<DeepTile<T>> : FilledTile<DeepTile<T>> {
   using Accumulator =
       Fragment<Role::SUM, f32, typename Tile<T>::Accumulator::Columns, RowPerLane>;
 
-  static RA_DEVICE void multiply_add(Accumulator& sums, const SparseLeft<T>& a,
+  static RA_DEVICE void multiply_add(Accumulator& sums, const SparseLeft<DeepTile<T>>& a,
                                      const typename DeepTile<T>::Right& b) {
     auto d = native(sums);
 #if RA_MATRIX_CDNA3

@@ -28,19 +28,39 @@ template <class T> RA_DEVICE u32 subtract_pairs(u32 a, u32 b) {
   return a;
 }
 
-RA_DEVICE Pack<u32, 4> look_up_pairs(u32 word, const Pack<u32, 4>& low, const Pack<u32, 4>& high) {
-  // Each half of the word then holds two whole pairs.
-  word = pick_by_nibbles(word, 0, 0x3120);
-  const u32 within = word & 0x77777777, halves = masked_xor(word >> 1, 0x44444444, 0x32103210);
-  Pack<u32, 4> pairs;
-  RA_UNROLL for (int h = 0; h < 2; ++h) {
-    const auto bytes = [&](const Pack<u32, 4>& of) {
-      return pick_by_nibbles(pick_by_nibbles(of[0], of[1], within >> 16 * h),
-                             pick_by_nibbles(of[2], of[3], within >> 16 * h), halves >> 16 * h);
-    };
-    pairs[2 * h] = pick_by_nibbles(bytes(low), bytes(high), 0x6240);
-    pairs[2 * h + 1] = pick_by_nibbles(bytes(low), bytes(high), 0x7351);
+// Picking bytes alone would keep the logic unit busier than memory, so shuffles take every
+// fourth word, by the `number` that the caller gives it.
+template <class T> class PairTable {
+  SplitTable<T> table;
+  u32 own;
+
+ public:
+  RA_DEVICE explicit PairTable(const f32* entries)
+      : table(entries), own(cast<T>(entries[lane_index() % 16]).bits) {}
+
+  RA_DEVICE Pack<u32, 4> look_up(u32 word, int number) const {
+    Pack<u32, 4> pairs;
+    if (number % 4 == 0) {
+      RA_UNROLL for (int p = 0; p < 4; ++p)
+        pairs[p] = of_lane(word >> 4 * p) + of_lane(word >> (16 + 4 * p)) * 0x10000;
+      return pairs;
+    }
+    // Each half of the word then holds two whole pairs.
+    word = pick_by_nibbles(word, 0, 0x3120);
+    const u32 within = word & 0x77777777, halves = masked_xor(word >> 1, 0x44444444, 0x32103210);
+    RA_UNROLL for (int h = 0; h < 2; ++h) {
+      const auto bytes = [&](const Pack<u32, 4>& of) {
+        return pick_by_nibbles(pick_by_nibbles(of[0], of[1], within >> 16 * h),
+                               pick_by_nibbles(of[2], of[3], within >> 16 * h), halves >> 16 * h);
+      };
+      pairs[2 * h] = pick_by_nibbles(bytes(table.low), bytes(table.high), 0x6240);
+      pairs[2 * h + 1] = pick_by_nibbles(bytes(table.low), bytes(table.high), 0x7351);
+    }
+    return pairs;
   }
-  return pairs;
-}
+
+ private:
+  // The instruction reads five bits of `lane`, and the table repeats after 16.
+  RA_DEVICE u32 of_lane(u32 lane) const { return shuffle_word(own, lane); }
+};
 }  // namespace ra

@@ -7,20 +7,20 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from rocarray.codegen import quantized_product as planning
+from rocarray.codegen.quantized_blocking import most_rows
 from rocarray.codegen.quantized_product import Problem
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.layout import Layout, layout_of
 from rocarray.nn.quantized.array import QuantizedArray
+from rocarray.nn.quantized.launching import starter
 from rocarray.ops.creation import zeros
 from rocarray.ops.data_types import astype
 from rocarray.ops.matmul import matmul
 from rocarray.runtime.blocks import Buffer
 
 _OPERATION = "linear"
-#: Above this many rows of x, with tiles and without, it is faster to dequantize and call `matmul`.
-MOST_TILE_ROWS, MOST_PLAIN_ROWS = 256, 16
 _MOST_ROWS = 1 << 30
 
 _Start = Callable[..., None]
@@ -54,8 +54,7 @@ def _suits_kernels(x: ROCArray, problem: Problem) -> bool:
     if not x.size or not problem.weight.rows or x.dtype == dtypes.float64:
         return False
     if not problem.weight.coding.integer_product:
-        tiled = problem.takes_tiles(x.device.target)
-        return problem.count <= (MOST_TILE_ROWS if tiled else MOST_PLAIN_ROWS)
+        return problem.count <= most_rows(x.device.target, problem.weight, x.dtype)
     if problem.count > _MOST_ROWS:
         raise ValueError(
             f"{_OPERATION}: x has shape {x.shape}, and llm_int8 takes at most 2^30 rows at once"
@@ -69,8 +68,20 @@ def _by_other_operations(x: ROCArray, weight: QuantizedArray, bias: ROCArray | N
     elif weight._coded.coding.integer_product:
         out = astype(quantized_linear(astype(x, dtypes.float32), weight, None), x.dtype)
     else:
+        if "order" in weight.parts:
+            x, weight = _in_stored_order(x, weight)
         out = matmul(x, weight.dequantize(x.dtype).T)
     return out if bias is None else out + bias
+
+
+def _in_stored_order(x: ROCArray, weight: QuantizedArray) -> tuple[ROCArray, QuantizedArray]:
+    """The same product, where x's columns have moved so that the weight's need not."""
+    problem, parts = Problem(weight._coded, x.dtype, math.prod(x.shape[:-1])), dict(weight.parts)
+    moved = storage.new_array(_OPERATION, x.device, x.dtype, (*x.shape[:-1], problem.pitch))
+    arrange = starter(x.device, planning.plan_arrange, problem)
+    arrange(moved._address, storage.read(x), storage.read(parts.pop("order")))
+    stored = QuantizedArray(weight.format, weight.shape, weight.dtype, weight.group_size, parts)
+    return moved[..., : x.shape[-1]], stored
 
 
 def _plan(x: ROCArray, problem: Problem, weight_bytes: int) -> _Plan:

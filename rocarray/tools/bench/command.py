@@ -17,7 +17,7 @@ from rocarray import fusion
 from rocarray.core.policy import Mode
 from rocarray.runtime.device import Device
 from rocarray.runtime.profiling import format_table
-from rocarray.tools.bench import libraries, measure
+from rocarray.tools.bench import libraries, measure, quantized
 from rocarray.tools.bench.workloads import FULL_SIZE, Workload, workloads
 from rocarray.tools.case import Data, Host
 
@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
     device = Device(arguments.device)
     default_size = _CPU_SIZE if device.kind == "cpu" else FULL_SIZE
     size = 1 << arguments.size if arguments.size else default_size
-    chosen = _select(list(workloads(size)), arguments.only)
+    chosen, products = _select(size, arguments.only)
     notes: list[str] = []
     for group, library in (("fft", "fft"), ("linalg", "solver")):
         if any(each.group == group for each in chosen) and not device.features[library]:
@@ -71,20 +71,22 @@ def run(arguments: argparse.Namespace) -> int:
 
     with device:
         report = _measure(device, size, chosen, contenders, notes)
+        report["quantized"] = quantized.run(products, contenders)
     print(json.dumps(report, indent=1) if arguments.json else _table(report))
-    return 0 if all(case["correct"] for case in report["cases"]) else 1
+    return 0 if all(case["correct"] for case in (*report["cases"], *report["quantized"])) else 1
 
 
-def _select(everything: list[Workload], texts: list[str] | None) -> list[Workload]:
-    chosen = [
-        each
-        for each in everything
-        if not texts or any(text in f"{each.group} {each.case.name}" for text in texts)
-    ]
-    if not chosen:
-        groups = ", ".join(dict.fromkeys(each.group for each in everything))
-        raise ValueError(f"no case matches {texts}; the groups are {groups}")
-    return chosen
+def _select(size: int, texts: list[str] | None) -> tuple[list[Workload], list[quantized.Product]]:
+    def wanted(group: str, name: str) -> bool:
+        return not texts or any(text in f"{group} {name}" for text in texts)
+
+    everything = list(workloads(size))
+    chosen = [each for each in everything if wanted(each.group, each.case.name)]
+    products = [each for each in quantized.products(size) if wanted(quantized.GROUP, each.name)]
+    if not chosen and not products:
+        groups = dict.fromkeys([*(each.group for each in everything), quantized.GROUP])
+        raise ValueError(f"no case matches {texts}; the groups are {', '.join(groups)}")
+    return chosen, products
 
 
 def _measure(
@@ -196,7 +198,10 @@ def _table(report: dict[str, Any]) -> str:
         f"{report['device']} ({report['model']}), 2^{report['elements'].bit_length() - 1} "
         f"elements, copy rate {report['copy_bytes_per_second'] / 1e9:.0f} GB/s\n{versions}\n"
     )
-    lines = [heading, format_table(rows), *report["notes"]]
+    tables = [format_table(rows)] if report["cases"] else []
+    if report["quantized"]:
+        tables.append(quantized.table(report["quantized"], report["copy_bytes_per_second"]))
+    lines = [heading, "\n\n".join(tables), *report["notes"]]
     if mean := report["programs_over_eager_peers"]:
         lines.append(f"programs: {mean:.2f}x the faster of cupy and torch (geometric mean)")
     return "\n".join(lines)
