@@ -18,13 +18,10 @@ from rocarray._basics import *
 from rocarray._version import __version__ as __version__
 from rocarray.core import printing as _printing  # gives ROCArray its repr
 from rocarray.core.array import API_VERSIONS as _API_VERSIONS
-from rocarray.core.array import ROCArray
-from rocarray.core.evaluation import evaluate
 from rocarray.interop import addresses as _addresses  # gives ROCArray its pointers
 from rocarray.interop import dask as _dask  # registers with Dask, if that is ever imported
 from rocarray.interop import einops as _einops  # registers with einops, if that is ever imported
 from rocarray.interop import numpy_protocols as _numpy_protocols  # answers `numpy.sum(x)`
-from rocarray.interop.cluster import local_cluster
 from rocarray.ir import dtypes as _dtypes
 from rocarray.ops import ufuncs as _ufuncs  # gives `add` its `at` and kin
 from rocarray.ops.aliases import *

@@ -37,6 +37,7 @@ np.concatenate([m, m], 1); np.concatenate([i, i], dtype="float64"); np.stack([v,
 np.hstack([v, v[0]]); np.hstack([m, m]); np.vstack([m, v]); np.dstack([m, m])
 np.column_stack([v, m.T]); np.append(m, v); np.append(m, v[None], 0); np.tile(v, reps=2)
 np.split(m, 2, 1); np.split(v, [1, 9]); np.array_split(v, 3); np.hsplit(m, [3]); np.vsplit(m, 3)
+np.resize(v, (2, 3)); np.resize(v[:0], 2); np.ravel(np.broadcast_to(v, (2, 4)), "K")
 np.dsplit(t, 2); np.split(v, i[1:3]); np.shape(m); np.ndim(t); np.size(t, 1); np.size(t)
 m.diagonal(1); np.diagonal(t, -1, 2, 1); t.trace(); np.trace(m, 1); np.diag(v, -1); np.diag(m, 2)
 np.diagflat(m[:1]); np.tril(m, 1); np.triu(m, -1); m.dot(v); np.dot(m, m.T); np.dot(v[0], m)
@@ -93,6 +94,7 @@ np.multiply.at(v[::-1], [0, -4, 0], 2); np.minimum.at(t, (..., i[:, None], [1, 1
 np.add.at(m, m > 2, 1); np.add.at(m, 1, v); np.add.at(v, [], 1)
 np.bitwise_or.at(i, i, [4, 8, 16, 32])
 m[m > 2] = m.dtype.type(0); m[[0, 2]] = m.dtype.type(0)
+np.putmask(m, m > 2, v[:3]); np.putmask(v, i, 0)
 np.add.at(t, ([1, 1, 0], slice(None), [2, 2, 2]), m[:, :3])
 """
 

@@ -29,7 +29,7 @@ _Cuts = int | Sequence[int] | ROCArray
 
 @method
 def flattened(x: ROCArray, order: Order, *, copy: bool) -> ROCArray:
-    if order == "K":
+    if order == "K" and not x._layout.repeats:
         x = permute_dims(x, axis_order(x._layout.strides))
     elif by_columns("ravel", order, x):
         x = x.T

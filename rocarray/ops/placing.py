@@ -9,8 +9,16 @@ from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
 from rocarray.core.terms import cast
 from rocarray.ir import dtypes
-from rocarray.ops.arguments import as_array, as_arrays, as_axis, common_device, common_dtype
-from rocarray.ops.creation import arange, empty
+from rocarray.ops.arguments import (
+    ShapeLike,
+    as_array,
+    as_arrays,
+    as_axis,
+    as_shape,
+    common_device,
+    common_dtype,
+)
+from rocarray.ops.creation import arange, empty, zeros
 from rocarray.ops.gathering import Mode, as_integer_array, bounded, take
 from rocarray.ops.indexing import assigned_value
 from rocarray.ops.joining import stack, tile
@@ -19,7 +27,16 @@ from rocarray.ops.outputs import Casting, as_mask, check_cast
 from rocarray.ops.trees import select
 from rocarray.ops.views import reshape
 
-__all__ = ["argwhere", "compress", "copyto", "flatnonzero", "put", "put_along_axis"]
+__all__ = [
+    "argwhere",
+    "compress",
+    "copyto",
+    "flatnonzero",
+    "put",
+    "put_along_axis",
+    "putmask",
+    "resize",
+]
 
 
 def as_destination(operation: str, x: Any) -> ROCArray:
@@ -83,6 +100,26 @@ def put_along_axis(arr: ROCArray, indices: ArrayLike, values: ArrayLike, axis: i
     ]
     key[as_axis(operation, axis, x.ndim)] = places
     x[tuple(key)] = values
+
+
+def putmask(a: ROCArray, /, mask: ArrayLike, values: ArrayLike) -> None:
+    """Where `mask` is true, set `a.flat[i]` to `values[i]`. They repeat if there are too few."""
+    a = as_destination("putmask", a)
+    chosen = as_arrays("putmask", a, mask)[1].astype(dtypes.bool_, copy=False)
+    if chosen.size != a.size:
+        raise ValueError(f"putmask: the mask has shape {chosen.shape}, and the array {a.shape}")
+    source = cycled("putmask", values, a.size, a)
+    source = reshape(source, a.shape) if isinstance(source, ROCArray) else source
+    copyto(a, source, "unsafe", reshape(chosen, a.shape))
+
+
+def resize(a: ArrayLike, /, new_shape: ShapeLike) -> ROCArray:
+    """A new array of `new_shape`, filled with a's elements over and over; zeros if it has none."""
+    x = as_array("resize", a)
+    out = zeros(as_shape("resize", new_shape), x.dtype, device=x.device)
+    if x.size:
+        reshape(out, -1)[...] = cycled("resize", x, out.size, x)
+    return out
 
 
 def flatnonzero(a: ArrayLike, /) -> ROCArray:

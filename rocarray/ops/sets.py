@@ -92,8 +92,9 @@ def unique(
     each of their elements, and those that hold NaN are all distinct, as in NumPy.
     """
     x = as_array("unique", ar)
+    axis = None if axis is None else as_axis("unique", axis, x.ndim)
     if axis is not None and x.ndim > 1:
-        values, *details = _unique_slices(x, as_axis("unique", axis, x.ndim))
+        values, *details = _unique_slices(x, axis)
     else:
         if return_index or return_inverse:
             values, *details = unique_all(x)
