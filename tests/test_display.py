@@ -76,7 +76,7 @@ def test_the_timeline_shows_order_and_gaps(device):
     drawn = tracks(profile)
     assert list(drawn) == [MARKUP, "host to device"]
     (first, last), (copy,) = drawn.values()
-    assert 0 == first[0] < first[1] <= copy[0] < copy[1] <= last[1] == 360
+    assert 0 == first[0] < first[1] <= copy[0] < copy[1] <= last[1] == 300
 
 
 def test_a_profile_of_nothing_or_of_many_calls_is_short():
@@ -87,4 +87,4 @@ def test_a_profile_of_nothing_or_of_many_calls_is_short():
         for _ in range(2000):
             device.submit("step", 1, lambda: None)
     assert not tracks(empty)
-    assert 1 <= len(tracks(busy)["step"]) <= 180
+    assert 1 <= len(tracks(busy)["step"]) <= 100

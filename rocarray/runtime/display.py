@@ -11,14 +11,14 @@ from rocarray.runtime.pool import format_bytes
 if TYPE_CHECKING:
     from rocarray.runtime.device import Device
 
-_TRACK_PIXELS = 360
+_TRACK_PIXELS, _LEAST_BAR = 300, 2
 #: Both can be told apart on a light or a dark page, and with any kind of colour blindness.
 _LAUNCH_COLOUR, _TRANSFER_COLOUR = "#3b82d6", "#e08a1e"
 
 
 def cells(texts: Iterable[object], tag: str = "td", *, left: bool = False) -> str:
-    style = ' style="text-align:left"' if left else ""
-    return "".join(f"<{tag}{style}>{escape(str(text))}</{tag}>" for text in texts)
+    style = "text-align:left" if left else "white-space:nowrap"
+    return "".join(f'<{tag} style="{style}">{escape(str(text))}</{tag}>' for text in texts)
 
 
 def table(rows: Iterable[str], head: str = "") -> str:
@@ -38,8 +38,8 @@ def track(spans: Iterable[tuple[float, float]], *, transfer: bool) -> str:
     """A cell with a bar for each span of 0 to 1. Bars that touch are joined, so few are left."""
     bars: list[list[int]] = []
     for start, end in sorted(spans):
-        left = min(int(start * _TRACK_PIXELS), _TRACK_PIXELS - 1)
-        right = max(round(end * _TRACK_PIXELS), left + 1)
+        left = min(int(start * _TRACK_PIXELS), _TRACK_PIXELS - _LEAST_BAR)
+        right = max(round(end * _TRACK_PIXELS), left + _LEAST_BAR)
         if bars and left <= bars[-1][1]:
             bars[-1][1] = max(bars[-1][1], right)
         else:
