@@ -51,6 +51,7 @@ def test_einsum_contracts_in_a_cheap_order_on_blas():
     with xp.profile() as profile:
         assert xp.einsum("ij,jk,k->i", a, a.T, v, out=out) is out
     assert_same(out, np.full(300, 9e4))
+    assert xp.einsum("ij,jk", a, a, order="F").flags.f_contiguous
     products = [each for each in profile.launches if "gemm" in each.name]
     assert [each.bytes for each in products] == [a.nbytes + 2 * v.nbytes] * 2
 
@@ -175,7 +176,8 @@ def test_the_smaller_functions():
         xp.select([m > 0, v < 0], [i, 2.5], -1), xp.select([v > 0], [f])
         xp.kron(m, t), xp.kron(v, 2), xp.cross(t, t[::-1, ::-1], axis=0)
         xp.cross(m[:, :3], v[:3], axisc=0)
-        xp.trapezoid(m), xp.trapezoid(t, v), xp.trapezoid(m, m, axis=0), xp.trapezoid(i, dx=2)
+        xp.trapezoid(m, dx=m[:3, :1], axis=0), xp.trapezoid(m)
+        xp.trapezoid(t, v), xp.trapezoid(m, m, axis=0), xp.trapezoid(i, dx=2)
         xp.gradient(m), xp.gradient(i, 2, 0.5), xp.gradient(f, axis=0, edge_order=2)
         xp.gradient(v[:2])
         xp.gradient(m, w.cumsum(), axis=1), xp.gradient(m, 3.0, w.cumsum(), edge_order=2)
@@ -223,6 +225,7 @@ def test_sliding_windows_are_views_that_cannot_be_written():
         ("xp.einsum('...j->j', m)", ValueError, r"have '\.\.\.'"),
         ("xp.einsum('ij', m, dtype='int32')", TypeError, "cannot become int32"),
         ("xp.einsum('ij', m, optimize='best')", ValueError, "optimize must"),
+        ("xp.einsum('i,i', v, v, optimize=['einsum_path', (0, 2)])", ValueError, "among 2"),
         ("xp.pad(m, -1)", ValueError, "negative"),
         ("xp.pad(m, 1.5)", TypeError, "integers"),
         ("xp.pad(m, (1, 2, 3))", ValueError, "a pair for each of 2"),
@@ -242,6 +245,7 @@ def test_sliding_windows_are_views_that_cannot_be_written():
         ("xp.bincount(v)", TypeError, "integers"),
         ("xp.histogram(edges)", ValueError, "not finite"),
         ("xp.histogram(v, 2**40, (0, 1))", ValueError, "bins, not"),
+        ("xp.histogram(v, 3, 5)", TypeError, "a pair"),
         ("xp.interp(m, v, v[:2])", ValueError, "one length"),
         ("xp.convolve(m, v)", ValueError, "a must be a vector"),
         ("xp.convolve(v, v, 'all')", ValueError, "mode must"),

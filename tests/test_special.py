@@ -149,8 +149,8 @@ def arguments(name, dtype, rng, count):
 
 
 @functools.cache
-def sample(name, dtype, count=COUNT):
-    inputs = [x.astype(dtype) for x in arguments(name, dtype, np.random.default_rng(7), count)]
+def sample(name, dtype):
+    inputs = [x.astype(dtype) for x in arguments(name, dtype, np.random.default_rng(7), COUNT)]
     if name in ("gamma", "gammaln", "gammasgn", "digamma"):
         inputs = [inputs[0][inputs[0] % 1 != 0]]
     with mp.workdps(50):
@@ -160,9 +160,9 @@ def sample(name, dtype, count=COUNT):
     return inputs, np.array(high), np.array(low)
 
 
-def errors(name, dtype, count=COUNT):
+def errors(name, dtype):
     """In the units of the docs."""
-    inputs, high, low = sample(name, dtype, count)
+    inputs, high, low = sample(name, dtype)
     result = getattr(xp.special, name)(*map(xp.asarray, inputs))
     assert result.dtype == dtype
     with np.errstate(all="ignore"):
@@ -175,14 +175,14 @@ def errors(name, dtype, count=COUNT):
         return np.where(result.get() == high.astype(dtype), 0, found)
 
 
-def check_accuracy(device, dtype):
-    def work():
-        for name in BOUNDS:
-            getattr(xp.special, name)(*map(xp.asarray, sample(name, dtype)[0]))
-
-    compile_together(device, work)
-    worst = {name: errors(name, dtype).max() for name in BOUNDS}
-    assert {name: error for name, error in worst.items() if not error <= BOUNDS[name]} == {}
+def edge_faults(name):
+    edges = [np.nan, -np.inf, -2, -1.5, -1, -0.5, -0.0, 0, 0.5, 1, 2, np.inf]
+    inputs = np.array(list(itertools.product(edges, repeat=len(sample(name, np.float64)[0]))))
+    if name in ("i0", "i1", "betaln"):  # as the docs say
+        inputs = inputs[np.isfinite(inputs).all(axis=1)]
+    got = getattr(xp.special, name)(*map(xp.asarray, inputs.T)).get()
+    expected = getattr(scipy.special, name)(*inputs.T)
+    return inputs[~np.isclose(got, expected, 1e-13, 1e-15, equal_nan=True)].tolist()
 
 
 def test_the_docs_bound_every_function():
@@ -190,27 +190,19 @@ def test_the_docs_bound_every_function():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_accuracy(dtype):
-    check_accuracy(xp.Device(), dtype)
+def test_accuracy_and_edges(dtype):
+    def work():
+        for name in BOUNDS:
+            getattr(xp.special, name)(*map(xp.asarray, sample(name, dtype)[0]))
+
+    compile_together(xp.Device(), work)
+    worst = {name: errors(name, dtype).max() for name in BOUNDS}
+    assert {name: error for name, error in worst.items() if not error <= BOUNDS[name]} == {}
+    if dtype == np.float64:
+        assert {name: faults for name in BOUNDS if (faults := edge_faults(name))} == {}
 
 
-@pytest.mark.parametrize("name", BOUNDS)
-def test_edges_are_scipys(name):
-    edges = [np.nan, -np.inf, -2, -1.5, -1, -0.5, -0.0, 0, 0.5, 1, 2, np.inf]
-    inputs = np.array(list(itertools.product(edges, repeat=len(sample(name, np.float64)[0])))).T
-    if name in ("i0", "i1", "betaln"):  # as the docs say
-        inputs = inputs[:, np.isfinite(inputs).all(axis=0)]
-    inputs = np.ascontiguousarray(inputs)
-    got = getattr(xp.special, name)(*map(xp.asarray, inputs)).get()
-    expected = getattr(scipy.special, name)(*inputs)
-    wrong = ~np.isclose(got, expected, 1e-13, 1e-15, equal_nan=True)
-    assert [
-        (*inputs[:, at].tolist(), got[at].item(), expected[at].item())
-        for at in np.flatnonzero(wrong)
-    ] == []
-
-
-def test_it_fuses_and_takes_numbers_integers_and_out(device):
+def test_it_fuses_and_takes_numbers_integers_and_out():
     x = xp.linspace(0.1, 3, 50, dtype=xp.float16)
     with xp.fusion.mode("never"):
         apart = xp.special.gammaincc(2, xp.special.erf(x * 2) + 1).get()

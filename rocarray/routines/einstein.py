@@ -18,7 +18,7 @@ from rocarray.ops import reductions
 from rocarray.ops.arguments import as_arrays, as_integer, common_dtype
 from rocarray.ops.data_types import astype
 from rocarray.ops.matmul import matmul
-from rocarray.ops.outputs import Casting, check_cast, into
+from rocarray.ops.outputs import Casting, Order, by_columns, check_cast, into
 from rocarray.ops.views import permute_dims, reshape
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -50,7 +50,7 @@ def einsum(
     *operands: Any,
     out: ROCArray | None = None,
     dtype: DTypeLike | None = None,
-    order: str = "K",
+    order: Order = "K",
     casting: Casting = "safe",
     optimize: bool | str | Sequence[Any] = True,
 ) -> ROCArray:
@@ -58,7 +58,7 @@ def einsum(
 
     Three or more operands are always contracted in pairs, in the order that opt_einsum finds
     cheapest, unless `optimize` is a path from `numpy.einsum_path`. One operand with nothing to
-    sum gives a view. `order="C"` makes the result row-major.
+    sum gives a view. `order` "C" makes the result row-major, and "F" column-major.
     """
     subscripts, given = _as_text(operands)
     arrays = as_arrays("einsum", *given)
@@ -72,6 +72,8 @@ def einsum(
         for x, labels in zip(arrays, inputs, strict=True)
     ]
     for step in _path(terms, output, optimize):
+        if len(set(step) & set(range(len(terms)))) < len(step):
+            raise ValueError(f"einsum: step {step} does not choose among {len(terms)} operands")
         group = [terms.pop(place) for place in sorted(step, reverse=True)]
         while len(group) > 1:
             first, second = group.pop(), group.pop()
@@ -82,6 +84,8 @@ def einsum(
         raise ValueError(f"einsum: the path {optimize} leaves {len(terms)} operands, not one")
     last = _summed(terms[0], set(output))
     answer = last.arranged(*(label if sizes[label] != 1 else "" for label in output))
+    if by_columns("einsum", order):
+        answer = evaluation.contiguous("einsum", answer.T).T
     return into("einsum", out, evaluation.contiguous("einsum", answer) if order == "C" else answer)
 
 

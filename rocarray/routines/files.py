@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import IO, Any, Self, TypeAlias
+from typing import IO, Any, Self, TypeAlias, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -155,7 +155,7 @@ def load(
         )
     try:
         if start != _NPY:
-            return NpzFile(np.lib.npyio.NpzFile(file, allow_pickle=False), source, place)
+            return NpzFile(np.lib.npyio.NpzFile(cast(Any, file), allow_pickle=False), source, place)
         host = np.load(file, allow_pickle=False)
     except _read_errors() as error:
         raise _damaged(source, error) from None

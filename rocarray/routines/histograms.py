@@ -140,11 +140,16 @@ def _edges(name: str, x: ROCArray, bins: Bins, limits: Range, weighted: bool) ->
     dtype = dtypes.uint8 if x.dtype == dtypes.bool_ else x.dtype
     ends = _extremes(x) if limits is None and x.size else np.empty(0)
     ends = ends.astype(dtypes.float32 if dtypes.is_bfloat16(dtype) else dtype)
-    pair: Any = None if limits is None else [n.item() if type(n) is ROCArray else n for n in limits]
+    if limits is not None and not (hasattr(limits, "__len__") and len(limits) == 2):
+        raise TypeError(f"{name}: range must be a pair (low, high), not {limits!r}")
+    pair: Any = (
+        None if limits is None else [n.item() if isinstance(n, ROCArray) else n for n in limits]
+    )
     try:
         low, high = np.histogram_bin_edges(ends, 1, pair).tolist()
     except ValueError as error:
-        raise ValueError(f"{name}: {error}; pass a finite range=(low, high)") from None
+        reason = str(error).rstrip(".")
+        raise ValueError(f"{name}: {reason}; pass a finite range=(low, high)") from None
     if not isinstance(bins, str):
         count = as_integer(name, "bins", bins)
     elif weighted:

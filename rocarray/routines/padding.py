@@ -123,7 +123,11 @@ def _fill(lines: ROCArray, width: int, size: int, mode: str, value: Any) -> None
         if value is not None and (value != int(value) or value < 1):
             raise ValueError(f"pad: stat_length must be a whole number from 1 up, not {value}")
         found = _STATISTICS[mode](data[: value and int(value)], axis=0, keepdims=True)
-        assign("pad", margin, elementwise.round(found) if integral else found)
+        assign(
+            "pad",
+            margin,
+            elementwise.rint(found) if integral and found.dtype != lines.dtype else found,
+        )
     else:
         assign("pad", margin, data[:1])
 

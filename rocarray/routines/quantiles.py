@@ -115,7 +115,7 @@ def _quantile_function(name: str, whole: int, doc: str) -> _Quantile:
         axes = as_axes(name, axis, x.ndim)
         if dtypes.kind(given.dtype) not in "biuf" or not np.all((given >= 0) & (given <= whole)):
             raise ValueError(f"{name}: q must be real numbers from 0 to {whole}, not {given}")
-        if method not in _METHODS:
+        if not isinstance(method, str) or method not in _METHODS:
             raise ValueError(f"{name}: method must be one of {', '.join(_METHODS)}, not {method!r}")
         levels, chosen = np.asarray(given.astype(np.float64) / whole), _METHODS[method]
         dtype = x.dtype if chosen.rounding in _CHOOSING else inexact(x.dtype)
@@ -124,7 +124,7 @@ def _quantile_function(name: str, whole: int, doc: str) -> _Quantile:
         if weights is None:
             found = _from_sorted(name, as_rows(x, axes), levels, chosen, dtype)
         elif method == "inverted_cdf":
-            spread = spread_weights(name, *as_arrays(name, x, weights), axes)
+            spread = spread_weights(name, x, as_arrays(name, x, weights)[1], axes)
             found = _weighted(name, as_rows(x, axes), as_rows(spread, axes), levels)
         else:
             raise ValueError(f"{name}: weights need method='inverted_cdf', not {method!r}")

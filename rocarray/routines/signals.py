@@ -12,8 +12,9 @@ from rocarray.ops import elementwise, reductions
 from rocarray.ops.arguments import Axes, as_array, as_arrays, as_axes, as_axis
 from rocarray.ops.data_types import astype
 from rocarray.ops.gathering import take
-from rocarray.ops.joining import concat, stack
+from rocarray.ops.joining import along, concat, stack
 from rocarray.ops.masks import planned
+from rocarray.ops.scans import diff
 from rocarray.ops.sorting import argsort
 from rocarray.ops.views import moveaxis
 from rocarray.routines.common import Values, along_axis, as_vector, dense, inexact, require_real
@@ -122,10 +123,10 @@ def trapezoid(y: Values, x: Values | None = None, dx: ArrayLike = 1.0, axis: int
     place = as_axis("trapezoid", axis, heights.ndim)
     if x is not None:
         places = as_arrays("trapezoid", heights, x)[1]
-        places = moveaxis(places, place - heights.ndim, -1) if places.ndim > 1 else places
-        dx = places[..., 1:] - places[..., :-1]
-    heights = moveaxis(heights, place, -1)
-    return reductions.sum((heights[..., 1:] + heights[..., :-1]) * dx / 2.0, axis=-1)
+        places = places if places.ndim > 1 else along_axis(places, place, heights.ndim)
+        dx = diff(places, axis=place - heights.ndim)
+    sides = along(heights, place, 1, None) + along(heights, place, None, -1)
+    return reductions.sum(sides * dx / 2.0, axis=place - heights.ndim)
 
 
 def gradient(

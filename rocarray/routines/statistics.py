@@ -94,7 +94,7 @@ def _observation_weights(name: str, given: Values, table: ROCArray) -> ROCArray:
             f"cov: {name} of shape {weights.shape} must have one element for each of "
             f"{table.shape[1]} observations"
         )
-    if name == "fweights" and reductions.any(weights != elementwise.round(weights)):
+    if name == "fweights" and reductions.any(weights != elementwise.trunc(weights)):
         raise TypeError("cov: fweights must be whole numbers; other weights go in aweights")
     if reductions.any(weights < 0):
         raise ValueError(f"cov: {name} cannot be negative")
