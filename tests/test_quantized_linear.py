@@ -30,7 +30,7 @@ def assert_product(result, sample, plain, x, bias=None):
     expected = sample.product(x, plain) + (0 if bias is None else exact(bias))
     assert (result.shape, result.dtype) == (expected.shape, x.dtype)
     terms = np.sqrt(exact(x) ** 2 @ sample.values(plain).T ** 2)
-    # What a code's constant adds in the mantissa cancels in float32; a table is rounded to x's dtype.
+    # The constant that carries a code cancels in float32, and a table is rounded to x's dtype.
     summing = (16 if x.itemsize > 2 else 128 if x.dtype == F16 else 1024) * eps(F32)
     allowed = eps(x.dtype) / 2 * np.abs(expected) + summing * terms.max(-1, keepdims=True)
     if sample.form.number == "table":
@@ -70,6 +70,7 @@ VARIANTS = [
     (Sample("nf4", (40, 48), 32, NESTED), F16, 3),
     (Sample("nf4", (300, 67), 64, NESTED), BF16, 3),
     (Sample("fp4", (9, 384), 1024), BF16, 1),
+    (Sample("nf4", (70, 256), 32, NESTED), F16, 2),
     (Sample("llm_int8", (20, 2109)), BF16, 70),
     (Sample("q4_k", (20, 2304)), F16, 20),
 ]
@@ -199,6 +200,16 @@ def test_a_graph_reads_new_inputs(format):
         x[...] = host = 2 * random_array(x.shape, F16, seed)
         graph.launch()
         assert_product(result, sample, plain, host)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("count", [1, 7, 16, 30, 64])
+def test_the_block_shapes_for_tall_weights(count):
+    if xp.Device().kind == "cpu":
+        pytest.skip("only NVIDIA's block shapes depend on the weight's rows")
+    formats = ("int4", "int4_sparse", "nf4", "llm_int8", "q6_k")
+    dtype = F16 if count % 2 else BF16
+    check_all(xp.Device(), [(Sample(format, (16400, 1152)), dtype, count) for format in formats])
 
 
 def planned(target, sample, count):

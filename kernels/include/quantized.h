@@ -38,10 +38,11 @@ template <class T, int N> struct Held {
     else return {load_vector<BYTES / 4>(reinterpret_cast<const u32*>(from))};
   }
 
-  RA_DEVICE f32 operator[](int i) const {
+  RA_DEVICE T at(int i) const {
     using Bits = Choose<sizeof(T) == 1, u8, Choose<sizeof(T) == 2, u16, u32>>;
-    return cast<f32>(bit_cast<T>(Bits(words[i / IN_WORD] >> 8 * sizeof(T) * (i % IN_WORD))));
+    return bit_cast<T>(Bits(words[i / IN_WORD] >> 8 * sizeof(T) * (i % IN_WORD)));
   }
+  RA_DEVICE f32 operator[](int i) const { return cast<f32>(at(i)); }
 };
 
 template <class Coding> struct Weights : Coding {
@@ -54,6 +55,8 @@ template <class Coding> struct Weights : Coding {
   static constexpr int WORDS = SPARSE ? 2 : LOW_BITS, ACROSS = RAGGED ? 1 : CHUNK / C::SPAN;
   static constexpr int ADJACENT = WORDS < 4 ? WORDS : 4;
   static constexpr int SCALES_ACROSS = C::HAS_SUBSCALES ? 1 : ACROSS;
+  // If FLAT, the scales that one load can take.
+  static constexpr int TOGETHER = C::GROUPS_FILL_CHUNKS ? ACROSS : 1;
 
   const u32 *codes, *high_codes, *positions;
   const Scale* scales;
@@ -79,8 +82,8 @@ template <class Coding> struct Weights : Coding {
     Held<Scale, SCALES_ACROSS> scales;
     Held<f16, SCALES_ACROSS> offsets;
     Held<i8, ACROSS> zeros, subscales, suboffsets;
-    Held<Scale, 1> flat_scales[ACROSS];
-    f32 nested_scales[ACROSS];
+    Held<Scale, TOGETHER> flat_scales[ACROSS / TOGETHER];
+    f32 nested_scales[ACROSS / TOGETHER];
   };
 
   struct Affine { f32 scale, zero, offset; };
@@ -121,8 +124,9 @@ template <class Coding> struct Weights : Coding {
     if constexpr (FLAT && !RAGGED) {
       const u32 first =
           first_span + (band * BAND + line) * (u32(columns) / C::SPAN) + chunk * ACROSS;
-      RA_UNROLL for (int g = 0; g < ACROSS; ++g)
-        load_flat(common, g, lesser((first + g) >> step_shift, last_group));
+      const u32 shift = C::GROUPS_FILL_CHUNKS ? 0 : step_shift;
+      RA_UNROLL for (int g = 0; g < ACROSS / TOGETHER; ++g)
+        load_flat(common, g, lesser((first + g) >> shift, last_group + 1 - TOGETHER));
     } else if constexpr (!FLAT) {
       const u32 step = ACROSS > 1 ? chunk : quotient(chunk, step_magic, step_shift);
       const u32 at = band * steps + step;
@@ -146,10 +150,10 @@ template <class Coding> struct Weights : Coding {
   RA_DEVICE Affine affine(const Common& common, int g) const {
     Affine found = {0, C::HAS_ZEROS ? common.zeros[g] : f32(C::CENTRE), 0};
     if constexpr (C::HAS_NESTED_SCALES) {
-      const f32 fraction = nested_table[common.flat_scales[g].words[0]];
-      found.scale = fraction * common.nested_scales[g] + *nested_offset;
+      const f32 fraction = nested_table[common.flat_scales[g / TOGETHER].at(g % TOGETHER)];
+      found.scale = fraction * common.nested_scales[g / TOGETHER] + *nested_offset;
     } else if constexpr (FLAT) {
-      found.scale = common.flat_scales[g][0];
+      found.scale = common.flat_scales[g / TOGETHER][g % TOGETHER];
     } else if constexpr (C::HAS_SUBSCALES) {
       found.scale = common.scales[0] * common.subscales[g];
       found.offset = common.offsets[0] * common.suboffsets[g];
@@ -218,7 +222,7 @@ template <class Coding> struct Weights : Coding {
   }
 
   RA_DEVICE void load_flat(Common& common, int g, u32 group) const {
-    common.flat_scales[g] = Held<Scale, 1>::load(scales + group);
+    common.flat_scales[g] = Held<Scale, TOGETHER>::load(scales + group);
     if constexpr (C::HAS_NESTED_SCALES) common.nested_scales[g] = nested_scales[group / 256];
   }
 

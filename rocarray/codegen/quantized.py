@@ -33,6 +33,8 @@ class Coding(NamedTuple):
     centre: int
     #: The aligned columns that surely share a scale: 16, 32, 64 or CHUNK, or else 1.
     span: int
+    #: Whether groups that are counted through the whole weight never cross a chunk's edge.
+    groups_fill_chunks: bool
     integer_product: bool
     #: The name and C type of each part.
     parts: tuple[tuple[str, str], ...]
@@ -48,6 +50,7 @@ class Coding(NamedTuple):
     def declarations(self) -> str:
         """The struct `Coding`."""
         flags = {f"HAS_{name.upper()}": self.has(name) for name in _OPTIONAL}
+        flags["GROUPS_FILL_CHUNKS"] = self.groups_fill_chunks
         flags["INTEGER_PRODUCT"] = self.integer_product
         listed = ", ".join(f"{name} = {str(value).lower()}" for name, value in flags.items())
         return (

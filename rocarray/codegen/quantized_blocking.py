@@ -33,6 +33,7 @@ class Blocking(NamedTuple):
     stages: int = 2
     #: Whether it multiplies by dot products rather than matrix instructions.
     dots: bool = False
+    resident_blocks: int | None = None
 
     @property
     def waves(self) -> int:
@@ -47,7 +48,7 @@ class Blocking(NamedTuple):
         return self.waves_across * self.slots
 
     def declaration(self, ctype: str) -> str:
-        fields = zip(self._fields[:-1], self, strict=False)
+        fields = zip(self._fields[:-2], self, strict=False)
         listed = ", ".join(f"{name.upper()} = {int(value)}" for name, value in fields)
         dense = f"DotTile<{ctype}, {self.rows}>" if self.dots else f"DeepTile<{ctype}>"
         return (
@@ -87,11 +88,17 @@ def _timed(weight: Coded, count: int) -> Blocking:
     # With one scale a chunk, little arithmetic and few registers go to scales.
     light = weight.coding.span == CHUNK and weight.coding.number != "table"
     if count == 1:
+        if many and light:
+            return Blocking(1, 1, 1, 4, 2, stages=1)
+        if many and weight.coding.number == "table":
+            return Blocking(1, 1, 1, 2, 2)
         few = weight.bands <= _ENOUGH_BLOCKS and weight.chunks >= 16
-        return Blocking(1, 1, 1, 8 if few else 4, 2, stages=1 if many and light else 2)
+        return Blocking(1, 1, 1, 8 if few else 4, 2)
     if count <= 8:
         return Blocking(8, 2, 2, 2, 1) if many else Blocking(8, 1, 1, 8, 1)
     if count <= 16:
+        if many and light and weight.coding.has("positions"):
+            return Blocking(16, 2, 4, 2, 1, resident_blocks=2)
         return Blocking(16, 4 if many and light and weight.coding.bits == 4 else 2, 2, 2, 1)
     if count <= 32 or not light:
         return Blocking(32, 2, 4, 1, 1, centred=True)

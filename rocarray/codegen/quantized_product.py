@@ -116,6 +116,7 @@ def _tiles_kernel(coding: Coding, operand: str, out: str, wave: int, blocking: B
         threads=blocking.waves * wave,
         declarations=coding.declarations + blocking.declaration(operand),
         cooperative=True,
+        resident_blocks=blocking.resident_blocks,
         expects=frozenset({"wide_loads"} if blocking.dots else {"wide_loads", "matrix"}),
     )
 

@@ -155,10 +155,10 @@ def dense_and_aligned(operation: str, x: ROCArray) -> ROCArray:
 
 
 def _coding(form: Format, columns: int, group_size: int, parts: dict[str, ROCArray]) -> Coding:
-    span = CHUNK // form.groups_in_chunk(group_size)
+    span, fill = CHUNK // form.groups_in_chunk(group_size), False
     if form.number == "table":
         span = math.gcd(span, columns) if columns % 16 == 0 else 1
-    types_ = tuple((name, C_TYPES[part.dtype]) for name, part in parts.items())
-    return Coding(
-        form.name, form.number, form.bits, form.centre, span, form.integer_product, types_
-    )
+        fill = columns % CHUNK == 0 and group_size <= CHUNK
+    ctypes = tuple((name, C_TYPES[part.dtype]) for name, part in parts.items())
+    numbers = (form.number, form.bits, form.centre)
+    return Coding(form.name, *numbers, span, fill, form.integer_product, ctypes)

@@ -39,9 +39,9 @@ def cases() -> Iterator[Case]:
     yield _case(Sample("int4", (4096, 4096), scale_dtype=brain), brain, 1, tuned=True)
 
     yield _case(Sample("int4", (19, 2100), extras=("order",)), brain, 9)
-    yield _case(Sample("int4_sparse", (19, 200)), half, 3)
+    yield _case(Sample("int4_sparse", (19, 200)), half, 5)
     yield _case(Sample("nf4", (19, 192), extras=("nested_scales",)), brain, 1)
-    yield _case(Sample("q5_k", (19, 256)), half, 1)
+    yield _case(Sample("q5_k", (19, 256)), half, 2)
     yield _case(Sample("llm_int8", (19, 200)), half, 3)
     yield _case(Sample("fp8", (19, 200)), dtypes.float32, 3)
 
