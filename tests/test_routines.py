@@ -134,6 +134,7 @@ def test_nan_reductions_of_every_kind_of_dtype():
     """)
 
 
+@pytest.mark.slow
 def test_nanmean_of_a_large_array_reads_it_once_and_counts_past_float32s_integers():
     x = xp.ones(2**24 + 2**20, dtype=xp.float32)
     x[0] = xp.nan

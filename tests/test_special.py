@@ -28,22 +28,32 @@ def gammainc(a, x):
     return mp.exp(a * mp.log(x) - x - mp.loggamma(a + 1)) * series
 
 
+def complement(function):
+    """1 - function(), with as many digits as that takes, down to float64's least number."""
+    for digits in (50, 120, 360):
+        with mp.workdps(digits):
+            if (rest := 1 - function()) > mp.mpf(10) ** (25 - digits):
+                return rest
+    return mp.mpf(0)
+
+
 def gammaincc(a, x):
-    with mp.workdps(350):
-        return 1 - gammainc(a, x)
+    return complement(lambda: gammainc(a, x))
+
+
+def beta_series(a, b, x):
+    """DLMF 8.17.8."""
+    series = mp.mp.hypsum(2, 1, "RRR", [a + b, mp.mpf(1), a + 1], x, maxterms=10**6)
+    return x**a * (1 - x) ** b / a / mp.beta(a, b) * series
 
 
 def betainc(a, b, x):
-    """DLMF 8.17.8, on the side where its terms soon fall."""
+    """On the side where its terms soon fall."""
     if x > (a + 1) / (a + b + 2):
         return 1 - betainc(b, a, 1 - x)
-    term, total, n = mp.mpf(1), mp.mpf(0), 0
     if x > 0.99:  # too slow; near 1 the mirrored series converges, if digits are spent on it
-        with mp.workdps(400):
-            return 1 - (1 - x) ** b * x**a / b / mp.beta(a, b) * mp.hyp2f1(a + b, 1, b + 1, 1 - x)
-    while term > total * 1e-25:
-        total, term, n = total + term, term * (a + b + n) / (a + 1 + n) * x, n + 1
-    return x**a * (1 - x) ** b / a / mp.beta(a, b) * total
+        return complement(lambda: beta_series(b, a, 1 - x))
+    return beta_series(a, b, x)
 
 
 def stdtr(df, t):
@@ -175,21 +185,22 @@ def errors(name, dtype):
         return np.where(result.get() == high.astype(dtype), 0, found)
 
 
-def edge_faults(name):
+def edge_faults(name, dtype):
     edges = [np.nan, -np.inf, -2, -1.5, -1, -0.5, -0.0, 0, 0.5, 1, 2, np.inf]
-    inputs = np.array(list(itertools.product(edges, repeat=len(sample(name, np.float64)[0]))))
+    inputs = np.array(list(itertools.product(edges, repeat=len(sample(name, dtype)[0]))))
     if name in ("i0", "i1", "betaln"):  # as the docs say
         inputs = inputs[np.isfinite(inputs).all(axis=1)]
-    got = getattr(xp.special, name)(*map(xp.asarray, inputs.T)).get()
+    got = getattr(xp.special, name)(*map(xp.asarray, inputs.T.astype(dtype))).get()
     expected = getattr(scipy.special, name)(*inputs.T)
-    return inputs[~np.isclose(got, expected, 1e-13, 1e-15, equal_nan=True)].tolist()
+    close = np.isclose(got, expected, 256 * eps(dtype), 4 * eps(dtype), equal_nan=True)
+    return inputs[~close].tolist()
 
 
 def test_the_docs_bound_every_function():
     assert sorted([*BOUNDS, "psi"]) == sorted([*REFERENCES, "psi"]) == xp.special.__all__
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.float64, marks=pytest.mark.slow)])
 def test_accuracy_and_edges(dtype):
     def work():
         for name in BOUNDS:
@@ -198,8 +209,7 @@ def test_accuracy_and_edges(dtype):
     compile_together(xp.Device(), work)
     worst = {name: errors(name, dtype).max() for name in BOUNDS}
     assert {name: error for name, error in worst.items() if not error <= BOUNDS[name]} == {}
-    if dtype == np.float64:
-        assert {name: faults for name in BOUNDS if (faults := edge_faults(name))} == {}
+    assert {name: faults for name in BOUNDS if (faults := edge_faults(name, dtype))} == {}
 
 
 def test_it_fuses_and_takes_numbers_integers_and_out():
