@@ -28,6 +28,7 @@ from rocarray.ops.aliases import *
 from rocarray.ops.arranging import *
 from rocarray.ops.attributes import *
 from rocarray.ops.contractions import *
+from rocarray.ops.copying import *
 from rocarray.ops.creation import *
 from rocarray.ops.data_types import *
 from rocarray.ops.diagonals import *

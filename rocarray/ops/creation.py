@@ -32,13 +32,8 @@ from rocarray.runtime.device import Device, DeviceLike
 
 __all__ = [
     "arange",
-    "array",
-    "asanyarray",
     "asarray",
-    "ascontiguousarray",
-    "asfortranarray",
     "asnumpy",
-    "copy",
     "empty",
     "empty_like",
     "eye",
@@ -98,40 +93,6 @@ def asarray(
     if nested_arrays(obj):
         return asarray(as_array("asarray", obj), dtype=wanted, device=device)
     return transfer.upload("asarray", host_array("asarray", obj, wanted), Device(device))
-
-
-asanyarray = asarray
-
-
-@method
-def array(
-    object: Any,
-    dtype: DTypeLike | None = None,
-    *,
-    copy: bool | None = True,
-    order: Order = "K",
-    ndmin: int = 0,
-    device: DeviceLike = None,
-) -> ROCArray:
-    """`asarray`, but it copies by default, and gives the result at least `ndmin` axes."""
-    x = asarray(object, dtype, order, device=device, copy=copy)
-    missing = as_integer("array", "ndmin", ndmin) - x.ndim
-    return x[(None,) * missing] if missing > 0 else x
-
-
-def copy(a: ArrayLike, /, order: Order = "K") -> ROCArray:
-    """A new array with the same elements."""
-    return array(a, order=order)
-
-
-def ascontiguousarray(a: Any, /, dtype: DTypeLike | None = None) -> ROCArray:
-    """The array if it is row-major with no gaps, else such a copy. It has at least one axis."""
-    return array(a, dtype, copy=None, order="C", ndmin=1)
-
-
-def asfortranarray(a: Any, /, dtype: DTypeLike | None = None) -> ROCArray:
-    """The array if it is column-major with no gaps, else such a copy. It has at least one axis."""
-    return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
 def asnumpy(x: Any, /) -> npt.NDArray[Any]:
