@@ -8,6 +8,7 @@ import types
 import numpy as np
 
 import rocarray as xp
+from rocarray.ops.ufuncs import Methods
 from tests.support import ROOT
 
 API, NUMPY = ROOT / "docs/api.md", ROOT / "docs/numpy.md"
@@ -119,6 +120,9 @@ def api_page():
         " · ".join(f"[{name}](#rocarray{name.replace('.', '')})" for name in MODULES),
         "",
         *section("rocarray", xp),
+        "### Methods of `add`, `maximum` and the other elementwise functions of two arguments",
+        "",
+        *entries(public(Methods)),
     ]
     for name in MODULES:
         lines += section(f"rocarray.{name}", __import__(f"rocarray.{name}", fromlist=["_"]))

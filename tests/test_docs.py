@@ -44,6 +44,7 @@ def test_docstring_examples(path):
 
 
 def test_the_api_reference_is_current():
+    assert set(xp._SUBPACKAGES) <= {path.partition(".")[0] for path in reference.MODULES}
     assert reference.API.read_text() == reference.api_page(), REGENERATE
 
 

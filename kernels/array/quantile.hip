@@ -45,7 +45,8 @@ RA_DEVICE void quantiles(Out* out, const Item* sorted, const f64* levels, f64 on
       return;
     }
     const f64 level = levels ? levels[result / rows] : only_level;
-    const f64 rank = greater(0.0, lesser(rank_of(rounding, count, level, alpha, beta), count - 1.0));
+    const f64 wanted = rank_of(rounding, count, level, alpha, beta);
+    const f64 rank = greater(0.0, lesser(wanted, count - 1.0));
     const i64 below = i64(rank);
     auto value = cast<Wide<Out>>(row[below]);
     using Real = RealOf<Wide<Out>>;
@@ -53,8 +54,9 @@ RA_DEVICE void quantiles(Out* out, const Item* sorted, const f64* levels, f64 on
       const Real share = Real(rank - below);
       const auto next = cast<Wide<Out>>(row[lesser(below + 1, count - 1)]), gap = next - value;
       if (share != 0 && next != value) {
+        const bool halves = Rank(rounding) == Rank::MEDIAN && is_finite(value + next);
         if (!is_finite(gap)) value = value * (1 - share) + next * share;
-        else if (Rank(rounding) == Rank::MEDIAN && is_finite(value + next)) value = (value + next) * share;
+        else if (halves) value = (value + next) * share;
         else value = share < Real(0.5) ? value + gap * share : next - gap * (1 - share);
       }
     }

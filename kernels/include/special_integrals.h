@@ -39,7 +39,8 @@ template <class T, class Term> RA_DEVICE T continued_fraction(T first_denominato
 }
 
 template <class T> RA_CALLED Tails<T> incomplete_gamma(T a, T x) {
-  if (!(a >= 0 && x >= 0) || (a == x && (a == 0 || is_inf(a)))) return from_lower(not_a_number<T>());
+  if (!(a >= 0 && x >= 0) || (a == x && (a == 0 || is_inf(a))))
+    return from_lower(not_a_number<T>());
   if (x == 0 || is_inf(a)) return from_lower(T(0));
   if (a == 0 || is_inf(x)) return from_lower(T(1));
   const T exponent = deviance(a, x, a - x);
