@@ -113,7 +113,7 @@ def sentence_piece(own: dict[str, Any], vocabulary: dict[str, int]) -> dict[str,
         if token[:cut] in vocabulary and token[cut:] in vocabulary
     ]
     prefix = own.get("add_space_prefix", True)
-    spaces = [{"type": "Prepend", "prepend": "▁"}] * prefix
+    spaces: list[dict[str, Any]] = [{"type": "Prepend", "prepend": "▁"}] * prefix
     spaces.append({"type": "Replace", "pattern": {"String": " "}, "content": "▁"})
     decoders = [
         {"type": "Replace", "pattern": {"String": "▁"}, "content": " "},

@@ -20,8 +20,17 @@ def per_element(packed):
     return np.repeat(packed.scales.get(), packed.block_size)[: packed.codes.size]
 
 
-@pytest.mark.parametrize(("signed", "block"), [(True, 32), (True, 4096), (False, 256)])
-def test_each_element_gets_the_nearest_code(device, signed, block):
+CODINGS = pytest.mark.parametrize(("signed", "block"), [(True, 32), (True, 4096), (False, 256)])
+
+
+@pytest.mark.slow
+@CODINGS
+def test_the_nearest_code_on_every_device(device, signed, block):
+    test_each_element_gets_the_nearest_code(signed, block)
+
+
+@CODINGS
+def test_each_element_gets_the_nearest_code(signed, block):
     host = spread((7, 1301), signed)
     host[0, :300] = 0
     packed = nn.quantize_blockwise(xp.asarray(host.T.copy()).T, block, signed=signed)
@@ -108,42 +117,43 @@ def test_a_step_is_one_launch_and_matches_adamw_from_the_same_moments(device):
             assert (error <= 1.001 * half_bin * per_element(ours)).all()
 
 
-def train(update, steps=300):
-    """A two-layer network's last loss. PyTorch gives the gradients, and `update` the weights."""
+def train(start, steps=300):
+    """A two-layer network's last loss. `start(weight)` gives what updates that weight."""
     shapes = [(256, 16), (16, 48), (48, 4), (16, 4), (256, 4)]
-    x, first, second, truth, noise = (
-        torch.tensor(random_array(shape, np.float32, seed)) for seed, shape in enumerate(shapes)
-    )
-    target = torch.sin(x @ truth / 4) + noise / 4
-    weights = [first / 4, second / 7]
+    x, first, second, truth, noise = (random_array(s, "f", at) for at, s in enumerate(shapes))
+    target, first, second = np.sin(x @ truth / 4) + noise / 4, first / 4, second / 7
+    update_first, update_second = start(first), start(second)
     for step in range(1, steps + 1):
-        weights = [each.detach().requires_grad_() for each in weights]
-        loss = ((torch.tanh(x @ weights[0]) @ weights[1] - target) ** 2).mean()
-        grads = torch.autograd.grad(loss, weights)
-        weights = update([each.detach() for each in weights], grads, step)
-    return loss.item()
+        hidden = np.tanh(x @ first)
+        error = hidden @ second - target
+        grad = 2 * error / error.size
+        first = update_first(x.T @ (grad @ second.T * (1 - hidden**2)), step)
+        second = update_second(hidden.T @ grad, step)
+    return (error**2).mean()
 
 
 def test_a_small_model_reaches_the_loss_of_float32_adam():
-    theirs, ours = {}, {}
+    def wide(weight):
+        m, v = np.zeros_like(weight), np.zeros_like(weight)
 
-    def wide(weights, grads, _step):
-        if not theirs:
-            theirs.update(weights=weights, optimizer=torch.optim.Adam(weights, lr=0.01))
-        for weight, grad in zip(theirs["weights"], grads, strict=True):
-            weight.grad = grad
-        theirs["optimizer"].step()
-        return theirs["weights"]
+        def update(grad, step):
+            m[...], v[...] = 0.9 * m + 0.1 * grad, 0.999 * v + 0.001 * grad**2
+            weight[...] -= 0.01 * m / (1 - 0.9**step) / (np.sqrt(v / (1 - 0.999**step)) + 1e-8)
+            return weight
 
-    def narrow(weights, grads, step):
-        arrays = [xp.asarray(each.numpy()) for each in weights]
-        for place, (weight, grad) in enumerate(zip(arrays, grads, strict=True)):
-            moments = ours.setdefault(place, nn.adam_moments(weight))
-            nn.adam_step(weight, grad.numpy(), moments, step, lr=0.01)
-        return [torch.tensor(each.get()) for each in arrays]
+        return update
 
-    start, goal = train(lambda weights, *_: weights, 1), train(wide)
-    assert goal < start / 20
+    def narrow(host):
+        moments = nn.adam_moments(weight := xp.asarray(host))
+
+        def update(grad, step):
+            nn.adam_step(weight, grad, moments, step, lr=0.01)
+            return weight.get()
+
+        return update
+
+    goal = train(wide)
+    assert goal < train(wide, 1) / 20
     assert train(narrow) < 1.05 * goal
 
 

@@ -138,10 +138,19 @@ def test_a_model_of_mixed_formats_with_biases_equals_its_dequantized_twin(chat):
 
 
 def test_a_sentence_piece_vocabulary_merges_by_score_and_falls_back_to_bytes(chat):
-    tokens = ["<unk>", "<s>", "<0xC3>", "<0xA9>", "▁", "a", "b", "ab", "▁a"]
-    metadata = {"model": "llama", "tokens": tokens, "token_type": [2, 3, 6, 6, 1, 1, 1, 1, 1]}
+    tokens = [
+        "<unk>",
+        "<s>",
+        *(f"<0x{byte:02X}>" for byte in range(256)),
+        "▁",
+        "a",
+        "b",
+        "ab",
+        "▁a",
+    ]
+    metadata = {"model": "llama", "tokens": tokens, "token_type": [2, 3] + [6] * 256 + [1] * 5}
     for last, expected in [(-1, ["▁a", "b"]), (-3, ["▁", "ab"])]:
-        source = chat.llama_gguf.tokenizer(metadata | {"scores": [0] * 7 + [-2, last]})
+        source = chat.llama_gguf.tokenizer(metadata | {"scores": [0] * 261 + [-2, last]})
         tokenizer = chat.Tokenizer.from_str(source).compile()
         numbers = list(tokenizer.encode("<s>abé", add_special_tokens=False).ids)
         assert [tokens[each] for each in numbers] == ["<s>", *expected, "<0xC3>", "<0xA9>"]

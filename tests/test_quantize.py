@@ -135,7 +135,8 @@ def test_nested_scales_save_memory_and_move_little():
     np.testing.assert_allclose(nested.dequantize().get(), plain.dequantize().get(), rtol=0.01)
 
 
-@pytest.mark.parametrize("block", [32, pytest.param(64, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("block", [32, 64])
 def test_nf4_assumes_no_wave_size(device, block):
     rows = np.arange(1, 9, dtype=np.float32)
     packed = nn.quantize(rows[:, None].repeat(128, 1), "nf4", block)
@@ -157,6 +158,7 @@ def test_host_and_kernel_agree_on_the_launch_shape(device, dtype):
         assert_same(nn.linear(np.ones((rows, 256), dtype), packed), np.full((rows, 4), 256, dtype))
 
 
+@pytest.mark.slow
 def test_fp8_is_e4m3fn_on_every_chip(device):
     host = np.float32([[-1e-9, 1, 448]])
     packed = nn.quantize(host, "fp8")

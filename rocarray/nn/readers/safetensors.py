@@ -84,8 +84,8 @@ def files_of(path: Path) -> dict[Path, list[str] | None]:
         return _indexed(indexes[0])
     files = sorted(path.glob("*.safetensors"))
     if not files:
-        other = min(path.glob("*.gguf"), default=None)
-        hint = f"; for a GGUF model pass its file, such as {other}" if other else ""
+        single = min(path.glob("*.gguf"), default=None)
+        hint = f"; for a GGUF model pass its file, such as {single}" if single else ""
         raise FileNotFoundError(f"load: the folder {path} holds no .safetensors file{hint}")
     # Without an index, only the shards' names can tell that one is missing.
     for shard in filter(None, (_SHARD_NAME.fullmatch(file.name) for file in files)):
