@@ -65,7 +65,7 @@ template <class Coding> struct Weights : Coding {
   const f32 *table, *nested_table, *nested_scales, *nested_offset;
   const i32* order;
   int rows, columns, chunks, steps;
-  // They divide a chunk's number into its step's. If FLAT, the shift does so for a span and its group.
+  // They divide a chunk's number into its step's, or if FLAT, a span's into its group's.
   u32 step_magic, step_shift;
   u32 last_group;
   // If FLAT, the span at which line 0 of band 0 begins.
@@ -135,7 +135,8 @@ template <class Coding> struct Weights : Coding {
       if constexpr (C::HAS_OFFSETS) load(common.offsets, offsets, wide, line);
       if constexpr (C::HAS_ZEROS) load(common.zeros, zeros, at, line);
       if constexpr (C::HAS_SUBSCALES) load(common.subscales, subscales, at, line);
-      if constexpr (C::HAS_SUBSCALES && C::HAS_OFFSETS) load(common.suboffsets, suboffsets, at, line);
+      if constexpr (C::HAS_SUBSCALES && C::HAS_OFFSETS)
+        load(common.suboffsets, suboffsets, at, line);
     }
     return common;
   }

@@ -70,7 +70,8 @@ template <class W, class Dense, bool CENTRED> class Decoder {
   const Choose<W::NUMBER == Number::TABLE, PairTable<T>, NoTable> table;
 
  public:
-  static constexpr bool NEEDS_SUMS = W::HAS_OFFSETS || (!SUBTRACTS && (IN_MANTISSA || W::HAS_ZEROS));
+  static constexpr bool NEEDS_SUMS =
+      W::HAS_OFFSETS || (!SUBTRACTS && (IN_MANTISSA || W::HAS_ZEROS));
 
   // What a lane loads of one band and chunk.
   struct Loaded {
@@ -101,7 +102,8 @@ template <class W, class Dense, bool CENTRED> class Decoder {
       RA_UNROLL for (int s = 0; s < SHARES; ++s)
         loaded.shares[i][s] = own.load_share(band, i * Rows::HANDS, chunk, s * Columns::HANDS);
       loaded.common[i] = own.load_common(band, i * Rows::HANDS, chunk);
-      loaded.positions[i] = own.template load_positions<POSITION_WORDS>(band, i * Rows::HANDS, chunk);
+      loaded.positions[i] =
+          own.template load_positions<POSITION_WORDS>(band, i * Rows::HANDS, chunk);
     }
     return loaded;
   }
@@ -134,7 +136,8 @@ template <class W, class Dense, bool CENTRED> class Decoder {
         RA_UNROLL for (int w = 0; w < WORDS; ++w) run[w] = word_of(share, piece * WORDS + w);
       }
       RA_UNROLL for (int w = 0; w < WORDS; ++w) {
-        if constexpr (SUBTRACTS) run[w] = subtract_pairs<T>(run[w], by.subtracted[w % 2][at / SHARES]);
+        if constexpr (SUBTRACTS)
+          run[w] = subtract_pairs<T>(run[w], by.subtracted[w % 2][at / SHARES]);
         words[at * WORDS + w] = run[w];
       }
     }

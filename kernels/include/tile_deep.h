@@ -58,7 +58,7 @@ template <class Dense> struct SparseLeft {
                         typename Dense::template Dealt<DEEP / 2, 4>>;
   Kept kept;
   Pack<u32, Kept::ROWS> positions;
-  // A constant below the tile's TURNS. Only the lanes whose `own_turn` it is need hold the positions.
+  // A constant below the tile's TURNS. Only lanes whose `own_turn` it is need hold the positions.
   int turn;
 
   // The positions of run r of the lane's row i, in the low byte.

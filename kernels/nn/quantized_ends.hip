@@ -87,16 +87,18 @@ RA_DEVICE void round_input(i8* out, f32* steps, i32* listed, const u8* marks, co
 // A thread takes one row of the weight and ROWS rows of x, which share its scattered reads.
 template <int THREADS, int ROWS, class W, class T>
 RA_DEVICE void add_outliers(const W& weights, T* out, const f32* partials, const T* bias,
-                            const f32* steps, const i32* listed, const T* x, int count, int splits) {
+                            const f32* steps, const i32* listed, const T* x, int count,
+                            int splits) {
   const i64 rows = weights.rows;
   for_each<THREADS>((count + ROWS - 1) / ROWS * rows, [&](i64 item) {
     const i64 first = item / rows * ROWS;
     const u32 row = item % rows;
     f32 sums[ROWS] = {};
     for (int place = 1; place <= listed[0]; ++place) {
-      const f32 code = weights.byte_at(row, listed[place]);
+      const int column = listed[place];
+      const f32 code = weights.byte_at(row, column);
       RA_UNROLL for (int m = 0; m < ROWS; ++m)
-        if (first + m < count) sums[m] += code * widen(x[(first + m) * weights.columns + listed[place]]);
+        if (first + m < count) sums[m] += code * widen(x[(first + m) * weights.columns + column]);
     }
     const f32 scale = weights.affine(weights.load_common(row / BAND, row % BAND, 0), 0).scale / 127;
     RA_UNROLL for (int m = 0; m < ROWS; ++m) {

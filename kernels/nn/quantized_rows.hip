@@ -41,7 +41,8 @@ RA_DEVICE void quantized_rows(const W& weights, const Product<T, Out>& product, 
           weights.for_each_octet(row, chunk, hand, add_octet);
 
       Sums sums = {};
-      RA_UNROLL for (int e = 0; e < ROWS * LANES; ++e) sums[e / LANES] += lanes[e / LANES][e % LANES];
+      RA_UNROLL for (int e = 0; e < ROWS * LANES; ++e)
+        sums[e / LANES] += lanes[e / LANES][e % LANES];
       const auto merge = [](Sums a, const Sums& b) {
         RA_UNROLL for (int m = 0; m < ROWS; ++m) a[m] += b[m];
         return a;

@@ -16,7 +16,8 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
   using Tiles = typename Codes::Tiles;
   using Accumulator = typename Tiles::Accumulator;
   using Right = typename Tiles::Right;
-  using Totals = Fragment<Role::SUM, f32, typename Accumulator::Rows, typename Accumulator::Columns>;
+  using Totals =
+      Fragment<Role::SUM, f32, typename Accumulator::Rows, typename Accumulator::Columns>;
 
   static constexpr int THREADS = B::WAVES_DOWN * B::WAVES_ACROSS * WAVE;
   static constexpr int X_TILES = (B::ROWS + TILE - 1) / TILE, IN_TILE = B::ROWS / X_TILES;
@@ -89,7 +90,8 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
   static RA_DEVICE Coords staged_at(int pass) {
     static_assert(THREADS % ACROSS == 0 || ACROSS % THREADS == 0, "passes must be alike");
     const u32 thread = threadIdx.x % THREADS, before = pass * THREADS;
-    return {int(thread / ACROSS + before / ACROSS), int(thread % ACROSS + before % ACROSS) * VECTOR};
+    const int vector = thread % ACROSS + before % ACROSS;
+    return {int(thread / ACROSS + before / ACROSS), vector * VECTOR};
   }
 
   RA_DEVICE void load_x(Staged& staged, int chunk) const {

@@ -33,6 +33,7 @@ class Blocking(NamedTuple):
     stages: int = 2
     #: Whether it multiplies by dot products rather than matrix instructions.
     dots: bool = False
+    #: As `Kernel`'s.
     resident_blocks: int | None = None
 
     @property
@@ -48,8 +49,8 @@ class Blocking(NamedTuple):
         return self.waves_across * self.slots
 
     def declaration(self, ctype: str) -> str:
-        fields = zip(self._fields[:-2], self, strict=False)
-        listed = ", ".join(f"{name.upper()} = {int(value)}" for name, value in fields)
+        names = ("rows", "bands", "waves_down", "waves_across", "slots", "centred", "stages")
+        listed = ", ".join(f"{name.upper()} = {getattr(self, name):d}" for name in names)
         dense = f"DotTile<{ctype}, {self.rows}>" if self.dots else f"DeepTile<{ctype}>"
         return (
             f"struct Blocking {{\n  using Dense = {dense};\n  static constexpr int {listed};\n}};\n"
@@ -78,6 +79,7 @@ def choose_blocking(
     else:
         blocking = _fitted(target, weight, operand, count)
     blocks = ceil_div(weight.bands, blocking.block_bands) * ceil_div(count, blocking.rows)
+    # A block of one band already spreads the chunks over its waves.
     wanted = _ENOUGH_BLOCKS // (blocks * (4 if blocking.block_bands == 1 else 1))
     return blocking, max(1, min(wanted, weight.chunks // _LEAST_SPLIT))
 

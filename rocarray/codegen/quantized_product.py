@@ -19,11 +19,11 @@ _OUTLIER_ROWS = 8
 
 
 class Problem(NamedTuple):
-    """`count` rows of `dtype` times a weight."""
+    """`batch` rows of `dtype` times a weight."""
 
     weight: Coded
     dtype: DType
-    count: int
+    batch: int
 
     @property
     def operand(self) -> DType:
@@ -46,11 +46,11 @@ class Product(NamedTuple):
 
 def plan_product(target: Target, problem: Problem, weight_bytes: int) -> Product:
     if has_tiles(target, problem.weight, problem.operand):
-        blocking, splits = choose_blocking(target, problem.weight, problem.operand, problem.count)
+        blocking, splits = choose_blocking(target, problem.weight, problem.operand, problem.batch)
         return plan_tiles(target, problem, weight_bytes, blocking, splits)
     weight, threads = problem.weight, target.block_threads(256)
-    at_once = 1 if problem.count == 1 else _ROWS_AT_ONCE
-    blocks = weight.bands * ceil_div(problem.count, at_once)
+    at_once = 1 if problem.batch == 1 else _ROWS_AT_ONCE
+    blocks = weight.bands * ceil_div(problem.batch, at_once)
     kernel = _rows_kernel(weight.coding, *_ctypes(problem), threads, at_once)
     return _product(target, problem, weight_bytes, kernel, {"blocks": blocks, "splits": 1})
 
@@ -61,7 +61,7 @@ def plan_tiles(
     weight = problem.weight
     split_chunks = ceil_div(weight.chunks, most_splits * blocking.round) * blocking.round
     splits = ceil_div(weight.chunks, split_chunks)
-    blocks = ceil_div(weight.bands, blocking.block_bands) * ceil_div(problem.count, blocking.rows)
+    blocks = ceil_div(weight.bands, blocking.block_bands) * ceil_div(problem.batch, blocking.rows)
     kernel = _tiles_kernel(weight.coding, *_ctypes(problem), target.wave, blocking)
     sizes = {"blocks": blocks * splits, "splits": splits, "split_chunks": split_chunks}
     return _product(target, problem, weight_bytes, kernel, sizes)
@@ -79,14 +79,14 @@ def _product(
     weight, splits = problem.weight, sizes["splits"]
     if splits == 1 and not weight.coding.integer_product:
         splits = 0
-    constants = {**weight.constants(), **sizes, "count": problem.count, "pitch": problem.pitch}
+    constants = {**weight.constants(), **sizes, "count": problem.batch, "pitch": problem.pitch}
     row_bytes = problem.pitch * problem.operand.itemsize
     row_bytes += weight.rows * (4 * splits or problem.dtype.itemsize)
     across = grid_size(target, sizes["blocks"])
     # The tile kernel has no registers to spare for a loop over blocks.
     grid = (across, ceil_div(sizes["blocks"], across) if "split_chunks" in sizes else 1, 1)
     return Product(
-        Launch(kernel, grid, constants, weight_bytes + problem.count * row_bytes), splits
+        Launch(kernel, grid, constants, weight_bytes + problem.batch * row_bytes), splits
     )
 
 
@@ -133,7 +133,7 @@ def _product_prologue(coding: Coding, operand: str, out: str) -> str:
 
 def plan_arrange(target: Target, problem: Problem) -> Launch:
     """Per call: the copy, x, and the order or 0."""
-    bits, size = f"u{8 * problem.dtype.itemsize}", problem.count * problem.pitch
+    bits, size = f"u{8 * problem.dtype.itemsize}", problem.batch * problem.pitch
     params = f"{bits}* out, const {bits}* x, const i32* order, i64 size, i32 columns, i32 pitch"
     moved = 2 * size * problem.dtype.itemsize
     return _end(target, problem, "arrange_input", params, size, moved, size=size)
@@ -142,7 +142,7 @@ def plan_arrange(target: Target, problem: Problem) -> Launch:
 def plan_add_splits(target: Target, problem: Problem, splits: int) -> Launch:
     """Per call: out, partials, and the bias or 0."""
     params = "T* out, const f32* partials, const T* bias, i64 size, i32 rows, i32 splits"
-    size = problem.count * problem.weight.rows
+    size = problem.batch * problem.weight.rows
     moved = size * (4 * splits + problem.dtype.itemsize)
     return _end(target, problem, "add_splits", params, size, moved, size=size, splits=splits)
 
@@ -150,7 +150,7 @@ def plan_add_splits(target: Target, problem: Problem, splits: int) -> Launch:
 def plan_mark_outliers(target: Target, problem: Problem) -> Launch:
     """Per call: a byte for each column, and x."""
     params, columns = "u8* marks, const T* x, i32 count, i32 columns", problem.weight.columns
-    moved = problem.count * columns * problem.dtype.itemsize
+    moved = problem.batch * columns * problem.dtype.itemsize
     return _end(target, problem, "mark_outliers", params, columns, moved)
 
 
@@ -160,8 +160,8 @@ def plan_round_input(target: Target, problem: Problem) -> Launch:
         "i8* out, f32* row_steps, i32* listed, const u8* marks, const T* x, i32 count, "
         "i32 columns, i32 pitch"
     )
-    moved = problem.count * problem.pitch * (1 + problem.dtype.itemsize)
-    threads = (problem.count + 1) * target.block_threads(256)
+    moved = problem.batch * problem.pitch * (1 + problem.dtype.itemsize)
+    threads = (problem.batch + 1) * target.block_threads(256)
     return _end(target, problem, "round_input", params, threads, moved)
 
 
@@ -172,8 +172,8 @@ def plan_add_outliers(target: Target, problem: Problem, splits: int) -> Launch:
         "const T* x, i32 count, i32 splits"
     )
     rows = problem.weight.rows
-    moved = problem.count * rows * (4 * splits + problem.dtype.itemsize)
-    threads = ceil_div(problem.count, _OUTLIER_ROWS) * rows
+    moved = problem.batch * rows * (4 * splits + problem.dtype.itemsize)
+    threads = ceil_div(problem.batch, _OUTLIER_ROWS) * rows
     return _end(target, problem, "add_outliers", params, threads, moved, splits=splits)
 
 
@@ -184,7 +184,7 @@ def _end(
     threads = target.block_threads(256)
     coding = problem.weight.coding if name == "add_outliers" else None
     kernel = _end_kernel(name, params.replace("T*", f"{C_TYPES[problem.dtype]}*"), threads, coding)
-    constants = problem.weight.constants() | {"count": problem.count, "pitch": problem.pitch}
+    constants = problem.weight.constants() | {"count": problem.batch, "pitch": problem.pitch}
     grid = (grid_size(target, ceil_div(items, threads)), 1, 1)
     return Launch(kernel, grid, constants | sizes, moved)
 

@@ -60,7 +60,8 @@ template <class T> class PairTable {
       const u32 within = word >> 4 * p & 0x07070707;
       const u32 halves = masked_xor(word >> (4 * p + 1), 0x04040404, 0x03020100);
       const auto bytes = [&](const Pack<u32, 4>& of) {
-        return pick_bytes(pick_bytes(of[0], of[1], within), pick_bytes(of[2], of[3], within), halves);
+        return pick_bytes(pick_bytes(of[0], of[1], within), pick_bytes(of[2], of[3], within),
+                          halves);
       };
       pairs[p] = pick_bytes(bytes(table.low), bytes(table.high), 0x06020400);
       pairs[p + 2] = pick_bytes(bytes(table.low), bytes(table.high), 0x07030501);

@@ -54,8 +54,8 @@ def _suits_kernels(x: ROCArray, problem: Problem) -> bool:
     if not x.size or not problem.weight.rows or x.dtype == dtypes.float64:
         return False
     if not problem.weight.coding.integer_product:
-        return problem.count <= most_rows(x.device.target, problem.weight, x.dtype)
-    if problem.count > _MOST_ROWS:
+        return problem.batch <= most_rows(x.device.target, problem.weight, x.dtype)
+    if problem.batch > _MOST_ROWS:
         raise ValueError(
             f"{_OPERATION}: x has shape {x.shape}, and llm_int8 takes at most 2^30 rows at once"
         )
@@ -119,11 +119,11 @@ def _run(plan: _Plan, x: ROCArray, weight: QuantizedArray, bias: ROCArray | None
 
     outliers: tuple[int, ...] = ()
     if plan.before:
-        operand = scratch(problem.count * problem.pitch * problem.operand.itemsize)
+        operand = scratch(problem.batch * problem.pitch * problem.operand.itemsize)
         if problem.weight.coding.integer_product:
             mark_outliers, round_input = plan.before
             marks, listed = scratch(problem.pitch), scratch(4 * (problem.pitch + 1))
-            steps = scratch(4 * problem.count)
+            steps = scratch(4 * problem.batch)
             mark_outliers(marks, source)
             round_input(operand, steps, listed, marks, source)
             outliers = (steps, listed, source, *parts)

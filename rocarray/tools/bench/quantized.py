@@ -34,12 +34,12 @@ _CHECKED_ROWS = 61
 
 class Product(NamedTuple):
     format: str
-    count: int
+    batch: int
     shape: tuple[int, int]
 
     @property
     def name(self) -> str:
-        return f"{self.format} weight, {self.count} row{'s' * (self.count > 1)}"
+        return f"{self.format} weight, {self.batch} row{'s' * (self.batch > 1)}"
 
 
 def products(size: int) -> Iterator[Product]:
@@ -90,7 +90,7 @@ def run(chosen: Sequence[Product], contenders: Sequence[Library]) -> list[dict[s
 
     reports = []
     for product in chosen:
-        x, weights = _uniform((product.count, shape[1]), dtypes.float16), copies(product.format)
+        x, weights = _uniform((product.batch, shape[1]), dtypes.float16), copies(product.format)
         timers = {
             "quantized": measure.Timer(_taking_turns(linear, x, weights), wait),
             "float16": measure.Timer(_taking_turns(linear, x, dense), wait),
