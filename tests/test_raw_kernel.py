@@ -332,3 +332,11 @@ def test_printf_and_a_light_import():
         """
     )
     assert result.stdout == "// 1.5\n" * 2, result.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SAMPLES)
+def test_cupy_passes_the_same_checks_with_nvidias_own_headers(name):
+    if xp.Device().kind != "cuda":
+        pytest.skip("needs an NVIDIA GPU")
+    SAMPLES[name].run(pytest.importorskip("cupy"))
