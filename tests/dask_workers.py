@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 
+import dask
 import dask.array as da
 import numpy as np
 import psutil
@@ -28,12 +29,13 @@ def square_or_die(chunk, victim):
 
 
 def main(folder, *devices):
+    dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"})  # for busy machines
     host = np.random.default_rng(0).integers(-9, 9, (400, 400)).astype(np.float64)
     with (
         xp.local_cluster(devices or None, local_directory=folder) as cluster,
         Client(cluster) as client,
     ):
-        client.wait_for_workers(2)
+        client.wait_for_workers(2, timeout=200)
         chips, pids = sorted(client.run(chip).values()), client.run(os.getpid)
         for process in (psutil.Process(), *map(psutil.Process, pids.values())):
             listening = {each.laddr.ip for each in process.net_connections() if not each.raddr}
@@ -49,7 +51,7 @@ def main(folder, *devices):
 
         assert isinstance(result, xp.ROCArray)
         np.testing.assert_array_equal(result.get(), (host**2 - host.T**2 + host).sum(0))
-        client.wait_for_workers(2)
+        client.wait_for_workers(2, timeout=200)
         assert victim not in client.run(os.getpid).values()
         assert sorted(client.run(chip).values()) == chips
     print(*chips)

@@ -14,6 +14,8 @@ from tests.raw_sources import SAMPLES
 class Module:
     def __init__(self, binary):
         self._code = CodeObject(binary)
+        # hiprtc's table of name expressions holds addresses, but no kernel reads it.
+        self._code.needs_relocation = False
 
     def raw_launcher(self, symbol, _name):
         """The emulator's blocks have one axis, which serves kernels that number their threads."""

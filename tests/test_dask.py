@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import subprocess
 import sys
 
@@ -108,6 +109,13 @@ def test_a_worker_sees_only_its_own_gpu(monkeypatch):
     for devices, message in (("hip:0", "is a list"), ([], "is empty"), (["gpu"], "device name")):
         with pytest.raises((TypeError, ValueError), match=message):
             xp.local_cluster(devices)
+
+
+@pytest.mark.slow
+def test_the_manuals_cluster(tmp_path):
+    examples = re.findall(r"(?s)```py(?:thon)?\n(.*?)```", (ROOT / "docs/dask.md").read_text())
+    result = run_python("\n".join(examples), DASK_TEMPORARY_DIRECTORY=tmp_path)
+    assert result.stdout.count("3.354") == 3, result.stderr
 
 
 def run_workers(folder, *devices, **environment):

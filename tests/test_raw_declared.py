@@ -74,7 +74,8 @@ def test_outputs_that_overlap_inputs(device):
 
 def test_raw_arrays_and_the_index(device):
     a, b = whole((4, 5)), whole((5, 4), 1)
-    operation = "if (x < 0) continue; z += x + y[_ind.size() - i - 1] * y.shape()[0]"
+    operation = "if (x < -5) return; if (x < -2) break; if (x < 0) continue;"
+    operation += "z += x + y[_ind.size() - i - 1] * y.shape()[0]"
     out = xp.ones((4, 5))
     xp.ElementwiseKernel("T x, raw T y", "T z", operation)(xp.asarray(a), xp.asarray(b).T, out)
     assert_same(out, np.where(a < 0, 1, 1 + a + b.T[::-1, ::-1] * 4))

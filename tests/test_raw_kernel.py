@@ -87,14 +87,17 @@ def test_hip_source_sees_whole_waves(device):
     code = """#include <hip/hip_runtime.h>
     __global__ void waves(unsigned long long* out) {
       int sum = 1;
-      for (int distance = warpSize / 2; distance; distance /= 2) sum += __shfl_xor(sum, distance);
+      for (int distance = SIZE / 2; distance; distance /= 2) sum += __shfl_xor(sum, distance);
       const auto all = __ballot(1), own = 0ull + __ballot_sync(0xffffffff, threadIdx.x >= 48);
-      const int last = __shfl_sync(~0ull, int(threadIdx.x), warpSize - 1);
+      const int last = __shfl_sync(~0ull, int(threadIdx.x), SIZE - 1);
       if (threadIdx.x == 63) out[0] = sum, out[1] = all, out[2] = own, out[3] = last;
     }"""
     out, wave = xp.zeros(4, dtype=xp.uint64), device.wave_size
-    xp.RawKernel(code, "waves")((1,), (64,), (out,))
+    xp.RawKernel(code.replace("SIZE", str(wave)), "waves")((1,), (64,), (out,))
     assert out.tolist() == [wave, 2**wave - 1, 0xFFFF0000, 63]
+    if wave == 64:
+        with pytest.raises(xp.CompileError, match="warpSize is 64 on this chip"):
+            xp.RawKernel(code.replace("SIZE", "warpSize"), "waves").compile()
 
 
 def test_numbers_take_their_parameters_types_and_views_start_where_they_lie(device):
@@ -322,6 +325,28 @@ def test_kernels_pickle_after_use():
     assert x.tolist() == [6, 6]
 
 
+def test_the_cpus_workers_finish_despite_an_interrupt_and_are_not_needed_at_exit():
+    result = run_python(
+        """
+        import atexit, signal, rocarray as xp
+        late = xp.RawKernel('''__global__ void late(int* x) {
+          if (blockIdx.x == 0) for (const long start = clock(); clock() - start < 300000;) {}
+          ++x[blockIdx.x]; }''', "late")
+        x = xp.zeros(2, dtype=xp.int32)
+        late(2, 1, (x,))
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        try:
+            late(2, 1, (x,))
+        except KeyboardInterrupt:
+            print(x.tolist())
+        atexit.register(lambda: (late(2, 1, (x,)), print(x.tolist())))
+        """,
+        ROCARRAY_DEVICE="cpu",
+    )
+    assert result.stdout == "[2, 2]\n[3, 3]\n", result.stderr
+
+
 def test_printf_and_a_light_import():
     result = run_python(
         r"""
@@ -340,3 +365,12 @@ def test_cupy_passes_the_same_checks_with_nvidias_own_headers(name):
     if xp.Device().kind != "cuda":
         pytest.skip("needs an NVIDIA GPU")
     SAMPLES[name].run(pytest.importorskip("cupy"))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not os.environ.get("TINYGRAD_DIR"), reason="optional: needs the emulator")
+@pytest.mark.parametrize("arch", ["gfx942", "gfx1100"])
+def test_warps_keep_their_meaning_in_amds_machine_code(arch):
+    command = [sys.executable, "-m", "tests.raw_machine_code", arch, "warps", "groups"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.stdout == "warps\ngroups\n", result.stderr

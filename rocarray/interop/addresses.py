@@ -44,6 +44,11 @@ def cuda_array_interface(x: ROCArray) -> dict[str, Any]:
         raise AttributeError(f"an array on {device} has no __cuda_array_interface__; use DLPack")
     if device.pool.current.queue.capture is not None:
         refuse_in_capture("__cuda_array_interface__")
+    if min(x._layout.strides, default=0) < 0:
+        raise BufferError(
+            "__cuda_array_interface__: a reversed view is not offered, because PyTorch would abort "
+            "on it; pass x.copy(), or use that library's from_dlpack"
+        )
     address = storage.read(x)
     block = dlpack.expose(x)
     # The interface can name a stream to wait for, but PyTorch does not look at it.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -78,6 +79,7 @@ def local_cluster(
             "nthreads": threads_per_worker,
             "memory_limit": share if memory_limit is None else memory_limit,
             "dashboard": False,
+            "silence_logs": logging.WARNING,
             "dashboard_address": f"{host}:0",
             **worker_options,
             "env": {**worker_options.get("env", {}), **_environment(device)},
@@ -90,4 +92,6 @@ def local_cluster(
         "dashboard": dashboard_address is not None,
         "dashboard_address": dashboard_address or f"{host}:0",
     }
-    return SpecCluster(workers, {"cls": Scheduler, "options": scheduler})
+    return SpecCluster(
+        workers, {"cls": Scheduler, "options": scheduler}, silence_logs=logging.WARNING
+    )

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
 import operator
 import struct
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,17 +20,19 @@ from rocarray.ir.dtypes import DType
 from rocarray.ir.kernel import Grid
 from rocarray.ir.target import MAX_BLOCK_THREADS, MAX_GRID, MAX_THREADS_PER_AXIS
 from rocarray.ops.arguments import common_device
-from rocarray.raw.loading import Function
+from rocarray.raw.loading import Converter, Function
 from rocarray.raw.signature import Parameter
 from rocarray.runtime.blocks import Block
-from rocarray.runtime.device import Device
 from rocarray.runtime.streams import Stream
 
+if TYPE_CHECKING:
+    from rocarray.raw.kernels import RawKernel
+
+_MAX_CONVERTERS = 64
 _MAX_BLOCK_DEPTH = 64
 #: Its chips grant more than their records say. The driver refuses what a smaller one lacks.
 _MOST_SHARED_ON_NVIDIA = 227 * 1024
-_CURRENT_STREAM = nullcontext()
-_PLAIN = frozenset((ROCArray, int, float, bool, complex, type(None)))
+_PLAIN = frozenset((ROCArray, int, float, bool, complex, type(None), *np.sctypeDict.values()))
 _STRUCT_CODES = {
     **{("i", struct.calcsize(code)): code for code in "bhiq"},
     **{("u", struct.calcsize(code)): code for code in "BHIQ"},
@@ -40,7 +43,7 @@ _STRUCT_CODES = {
 
 def adopted(given: Sequence[Any]) -> list[Any]:
     """The arguments, with other libraries' GPU arrays as ours over the same memory."""
-    return [x if type(x) in _PLAIN or isinstance(x, np.generic) else _adopted(x) for x in given]
+    return [x if type(x) in _PLAIN else _adopted(x) for x in given]
 
 
 def _adopted(x: Any) -> Any:
@@ -50,21 +53,15 @@ def _adopted(x: Any) -> Any:
     return x if shared is None else shared
 
 
-def entered(name: str, stream: Any) -> AbstractContextManager[Any]:
-    """What makes `stream` the current one, if there is one."""
-    if stream is not None and not isinstance(stream, Stream):
+@contextlib.contextmanager
+def on_stream(name: str, stream: Any, arguments: Sequence[Any]) -> Iterator[None]:
+    """Make `stream` the current one, and its device the default."""
+    if not isinstance(stream, Stream):
         raise TypeError(f"{name}: stream must be a rocarray.Stream, not {type(stream).__name__}")
-    return stream or _CURRENT_STREAM
-
-
-def device_for(name: str, arguments: Sequence[Any], stream: Stream | None) -> Device:
-    if stream is None:
-        return common_device(name, *arguments)
-    with stream.device:
-        device = common_device(name, *arguments)
-    if device is not stream.device:
-        raise ValueError(f"{name}: the arrays are on {device}, and the stream on {stream.device}")
-    return device
+    with stream.device, stream:
+        if (device := common_device(name, *adopted(arguments))) is not stream.device:
+            raise ValueError(f"{name}: the arrays are on {device}, the stream on {stream.device}")
+        yield
 
 
 def _three(name: str, what: str, given: Any) -> Grid:
@@ -78,7 +75,7 @@ def _three(name: str, what: str, given: Any) -> Grid:
     return x, y, z
 
 
-def launch_shape(name: str, grid: Any, block: Any) -> tuple[Grid, Grid]:
+def _launch_shape(name: str, grid: Any, block: Any) -> tuple[Grid, Grid]:
     """Refuses what any supported GPU would refuse, whichever device is in use."""
     blocks, threads = _three(name, "grid", grid), _three(name, "block", block)
     if not 0 < math.prod(threads) <= MAX_BLOCK_THREADS or threads[2] > _MAX_BLOCK_DEPTH:
@@ -94,7 +91,10 @@ def launch_shape(name: str, grid: Any, block: Any) -> tuple[Grid, Grid]:
     return blocks, threads
 
 
-def shared_bytes(function: Function, shared_mem: Any) -> int:
+_known_shape = functools.lru_cache(maxsize=1024)(_launch_shape)
+
+
+def _shared_bytes(function: Function, shared_mem: Any) -> int:
     try:
         wanted = operator.index(shared_mem)
     except TypeError:
@@ -137,14 +137,14 @@ def number_bytes(number: Any, dtype: DType) -> bytes:
 
 
 def _kind(dtype: DType) -> str:
-    return "g" if dtype.name == "bfloat16" else dtype.kind
+    return "g" if dtype.kind == "V" and dtype.name == "bfloat16" else dtype.kind
 
 
 def _holds(parameter: Parameter, dtype: DType) -> bool:
     """Whether the pointer can be meant for such an array. Bytes and structs may stand for anything,
     integers for the bits of floats, and real numbers for the parts of complex ones."""
     kind, size = parameter.kind, parameter.itemsize
-    given = "g" if dtypes.is_bfloat16(dtype) else dtype.kind
+    given = _kind(dtype)
     if kind == "V" or size == 1 or dtype == dtypes.uint8:
         return True
     if kind in "iu":
@@ -216,23 +216,47 @@ def _address(function: Function, number: int, x: ROCArray) -> int:
     return address
 
 
-def packed(function: Function, given: Sequence[Any]) -> list[int | bytes]:
-    """The arguments as `Function.start` takes them."""
-    parameters = function.parameters
-    if len(given) != len(parameters):
+def _converter(function: Function, number: int, given: Any) -> Converter:
+    """Checks one argument. The result serves every other of the same type and dtype."""
+    parameter = function.parameters[number]
+    if parameter.is_pointer:
+        _check_pointer(function, number, given)
+        if type(given) is ROCArray:
+            return functools.partial(_address, function, number)
+        return lambda address: int(address or 0)
+    _value(function, number, given)
+    if isinstance(given, (np.number, np.bool_)):
+        return lambda scalar: scalar.data.tobytes()
+    return functools.partial(_value, function, number)
+
+
+def _converters(function: Function, given: Sequence[Any]) -> list[Converter]:
+    if len(given) != len(parameters := function.parameters):
         listed = f" ({', '.join(map(str, parameters))})" if parameters else ""
         raise TypeError(
             f"{function.name}: the kernel takes {len(parameters)} arguments{listed}, "
             f"but args has {len(given)}"
         )
-    values: list[int | bytes] = []
-    for number, (parameter, each) in enumerate(zip(parameters, given, strict=True)):
-        if parameter.is_pointer:
-            _check_pointer(function, number, each)
-            values.append(0 if each is None or type(each) is ROCArray else int(each))
-        else:
-            values.append(_value(function, number, each))
-    for number, each in enumerate(given):
-        if type(each) is ROCArray:
-            values[number] = _address(function, number, each)
-    return values
+    return [_converter(function, number, each) for number, each in enumerate(given)]
+
+
+def launch(kernel: RawKernel, grid: Any, block: Any, args: Sequence[Any], shared_mem: Any) -> None:
+    """Check a call and queue it on the current stream. What repeats is checked once."""
+    try:
+        blocks, threads = _known_shape(kernel.name, grid, block)
+    except TypeError:  # a list has no hash
+        blocks, threads = _launch_shape(kernel.name, grid, block)
+    given = adopted(args)
+    function = kernel._on(common_device(kernel.name, *given))
+    key = tuple([(x._layout.dtype,) if type(x) is ROCArray else type(x) for x in given])
+    converters = function.converters.get(key)
+    if converters is None:
+        converters = _converters(function, given)
+        if len(function.converters) >= _MAX_CONVERTERS:
+            function.converters.clear()
+        function.converters[key] = converters
+    shared = _shared_bytes(function, shared_mem) if shared_mem else 0
+    values = list(map(operator.call, converters, given))
+    if 0 not in blocks:
+        nbytes = sum([x._layout.nbytes for x in given if type(x) is ROCArray])
+        function.start(blocks, threads, shared, values, nbytes)

@@ -91,7 +91,9 @@ class Binding:
                 f"({', '.join(each.name for each in declared)}), not {len(given)}"
             )
         #: None for a number, and for an output that is still to be made.
-        self.layouts: list[Layout | None] = [getattr(x, "_layout", None) for x in given]
+        self.layouts: list[Layout | None] = [
+            x._layout if type(x) is ROCArray else None for x in given
+        ]
         self.layouts += [None] * (len(declared) - len(given))
         self.letters: dict[str, DType] = {}
         pairs = list(zip(declared, given, strict=False))

@@ -65,8 +65,8 @@ _COOPERATIVE = re.compile(
     r"__(sync|shfl|ballot|any|all\b|uni|activemask|trap)|_sync\b|\bassert\b|cooperative_groups"
 )
 _KNOWS_HIP = re.compile(r"\b__(HIP|AMDGCN)")
-_ASSEMBLY = re.compile(r'\b(?:asm|__asm|__asm__)\b[\s\w\\]*\([\s\\]*"(?!"\s*[:)])')
-_AMD_INSTRUCTION = re.compile(r"(\s|\\[nt])*(;|(v|s|ds|flat|global|buffer|scratch|image)_)")
+_ASSEMBLY = re.compile(r'\b(?:asm|__asm|__asm__)\b[\s\w\\]*\([\s\\]*R?"(?!"\s*[:)])')
+_AMD_INSTRUCTION = re.compile(r"(\s|\(|\\[nt])*(;|(v|s|ds|flat|global|buffer|scratch|image)_)")
 _EXTERN_SHARED = re.compile(
     r"\b(?:extern(?P<before>[^;{}\"]*?)\b__shared__|__shared__\s+extern)\b(?P<type>[^;{}\[]*?)"
     r"\b(?P<name>\w+)\s*(?P<axes>\[\s*\](?:\s*\[[^\]]*\])*)(?:\s*__attribute__\s*\(\(.*?\)\))?"
@@ -111,6 +111,7 @@ def translation_unit(program: Program, target: Target, on_host: bool) -> str:
     defines = {
         **target.defines(),
         "RA_HIP_SOURCE": int(hip_source),
+        "RA_USES_WARP_SIZE": int("warpSize" in text),
         "RA_COOPERATIVE": int(cooperative),
         "RA_DYNAMIC_SHARED": int(bool(_EXTERN_SHARED.search(text))),
         "RA_HALF_HEADER": int(any(header.endswith("16") for header in program.headers)),
@@ -118,7 +119,7 @@ def translation_unit(program: Program, target: Target, on_host: bool) -> str:
     base = ["cuda/base.h", *(["target/raw_host_math.h"] if on_host else [])]
     base += ["complex_math.h"] if any("complex" in header for header in optional) else []
     atomics = [] if target.vendor == "nvidia" else ["cuda/atomics.h"]
-    headers = ["cuda/language.h", "cuda/warp.h", *atomics, *optional, "cuda/constants.h"]
+    headers = ["cuda/constants.h", "cuda/language.h", "cuda/warp.h", *atomics, *optional]
     if target.vendor != "nvidia":
         text = _ASSEMBLY.sub(functools.partial(_refused, on_host), text)
     if on_host:
@@ -153,7 +154,7 @@ def _identity(target: Target, hip_source: bool) -> str:
     Without __CUDA_ARCH__, a kernel that tests it for half precision would compile to nothing.
     """
     if target.vendor == "nvidia":
-        return ""
+        return "#define ROCARRAY_PTX 1\n"
     hip = {"__HIP_PLATFORM_AMD__": 1, "__HIPCC__": 1, "__HIP_DEVICE_COMPILE__": 1, "__HIP__": 1}
     cuda = {"__CUDACC__": 1, "__CUDACC_RTC__": 1, "__CUDA_ARCH__": 800}
     macros = {**hip, "__AMDGCN_WAVEFRONT_SIZE": target.wave} if hip_source else cuda

@@ -72,16 +72,16 @@ class Plan:
         if device.target.serial and not sees_threads:
             loop, threads, per_block = "chunks", 1, _CHUNK
         else:
-            # Loading ahead would break code that takes an input's address, or leaves the loop.
+            # Loading ahead would break code that takes an input's address.
             names = "|".join(each.name for each in binding.declared if not each.is_raw)
-            direct = re.search(rf"&\s*\(?\s*({names})\b|\b(break|goto|static)\b", kernel.operation)
+            direct = re.search(rf"&\s*\(?\s*({names})\b", kernel.operation)
             is_short = len(code) <= _MAX_BATCHED_CHARACTERS
-            batched = is_short and len(shape) == 1 and not sees_threads and not direct
+            batched = is_short and len(shape) <= 3 and not sees_threads and not direct
             threads = min(threads or (_CUPY_THREADS if sees_threads else _THREADS), count)
             loop, per_block = ("batches", threads * _BATCH) if batched else ("strides", threads)
         self.grid, self.block = (min(-(-count // per_block), GRID_CAP), 1, 1), (threads, 1, 1)
-        self.source = _source(kernel, binding, list(strided), shape, loop, code)
-        program = program_of(name, self.source, kernel.options, [f"{name}_elementwise"])
+        source = _source(kernel, binding, list(strided), shape, loop, code)
+        program = program_of(name, source, kernel.options, [f"{name}_elementwise"])
         self.function = loading.Function(loading.load(device, program), 0, name)
 
 
@@ -134,7 +134,11 @@ def _source(
             references += f"const {kind} {name} = _held_{name}[_turn]; "
         else:
             references += f"const {kind}& {name} = {element}; "
-    body = f"_ind.set(i); {references}{{{section('operation', kernel.operation + ';')}}}"
+    # CuPy gives each element a thread, so `continue`, `break` and `return` all end one element.
+    operation = f"do {{{section('operation', kernel.operation + ';')}}} while (false);"
+    if re.search(r"\breturn\b", kernel.operation):
+        operation = f"[&] {{ {operation} }}();"
+    body = f"_ind.set(i); {references}{operation}"
     turns = (
         f"RA_UNROLL for (int _turn = 0; _turn < {_BATCH}; ++_turn)\n"
         "if (const ptrdiff_t i = _first + _turn * blockDim.x; i < _ind.size())"

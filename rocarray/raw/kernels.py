@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TextIO
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from rocarray.backends.errors import CompileError
 from rocarray.core.array import ROCArray
 from rocarray.ir.dtypes import DTypeLike
+from rocarray.ops.arguments import common_device
 from rocarray.runtime.device import Device, DeviceLike
 from rocarray.runtime.streams import Stream
 
@@ -191,17 +191,11 @@ class RawKernel:
             raise TypeError(
                 f"{name}: args must be a tuple, such as (x,), not {type(args).__name__}"
             )
-        blocks, threads = checks.launch_shape(name, grid, block)
-        with checks.entered(name, stream):
-            given = checks.adopted(args)
-            function = self._on(checks.device_for(name, given, stream))
-            shared, values = (
-                checks.shared_bytes(function, shared_mem),
-                checks.packed(function, given),
-            )
-            if math.prod(blocks):
-                nbytes = sum([x.nbytes for x in given if type(x) is ROCArray])
-                function.start(blocks, threads, shared, values, nbytes)
+        if stream is None:
+            checks.launch(self, grid, block, args, shared_mem)
+        else:
+            with checks.on_stream(name, stream, args):
+                checks.launch(self, grid, block, args, shared_mem)
 
     def compile(self, log_stream: TextIO | None = None, *, device: DeviceLike = None) -> None:
         """Compile now instead of at the first call. Any errors also go to `log_stream`."""
@@ -246,10 +240,11 @@ class _DeclaredKernel:
 
     def _run(self, module: str, args: Sequence[Any], stream: Stream | None, *options: Any) -> Any:
         checks = _module("arguments")
-        with checks.entered(self.name, stream):
-            given = checks.adopted(args)
-            device = checks.device_for(self.name, given, stream)
-            return _module(module).run(self, device, given, *options)
+        if stream is not None:
+            with checks.on_stream(self.name, stream, args):
+                return self._run(module, args, None, *options)
+        given = checks.adopted(args)
+        return _module(module).run(self, common_device(self.name, *given), given, *options)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"

@@ -8,8 +8,8 @@ import os
 import re
 import struct
 import sys
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from rocarray.backends import disk_cache
 from rocarray.backends.base import Compiler
@@ -19,6 +19,9 @@ from rocarray.raw import dialect, signature
 from rocarray.raw.program import Program
 from rocarray.runtime import profiling
 from rocarray.runtime.device import Device
+
+#: From an argument to what `Function.start` takes for it.
+Converter: TypeAlias = Callable[[Any], int | bytes]
 
 
 class Built(NamedTuple):
@@ -50,8 +53,8 @@ def _explained(program: Program, chip: str, log: str) -> str:
         listed = "".join(f"  line {number} of {name}: {line}\n" for name, number, line in places)
         return (
             f"{program.label} has inline PTX or other assembly that cannot run on {chip}:\n{listed}"
-            "Write it in C++ or with an intrinsic. To keep it for NVIDIA, put it in the #else of "
-            "an `#ifdef __HIP_PLATFORM_AMD__`."
+            "Write it in C++ or with an intrinsic. To keep it for NVIDIA, put it under "
+            "`#ifdef ROCARRAY_PTX`."
         )
     log = log.replace(dialect.PREFIX, "").rstrip()
     first = re.search(r"^.*\berror\b.*$", log, re.MULTILINE)
@@ -80,6 +83,8 @@ class Function:
                 f"{name}: its parameters take {end} bytes, and {MAX_ARGUMENT_BYTES} is the limit; "
                 "pass the large ones as arrays"
             )
+        #: By the types of the arguments that have passed the checks.
+        self.converters: dict[Hashable, list[Converter]] = {}
         self._pack = struct.Struct(layout).pack
         self._launcher = self.module.raw_launcher(self.symbol, name)
 

@@ -117,12 +117,11 @@ class Plan:
         self.first = _cut(results, length, threads, nearest[0] <= nearest[1], may_split=True)
         splits = self.first.grid[1]
         self.second = _cut(results, splits, threads, True, may_split=False) if splits > 1 else None
-        self.source = _source(kernel, binding, list(strides), outer, inner, threads)
+        dense = {n for n, steps in zip(inputs, inner_steps, strict=True) if steps == (1,)}
+        source = _source(kernel, binding, list(strides), outer, inner, dense, threads)
         names = [f"{name}_reduce", f"{name}_merge"]
-        cooperative = threads > 1 or dialect.is_cooperative(self.source)
-        loaded = loading.load(
-            device, program_of(name, self.source, kernel.options, names, cooperative)
-        )
+        cooperative = threads > 1 or dialect.is_cooperative(source)
+        loaded = loading.load(device, program_of(name, source, kernel.options, names, cooperative))
         self.functions = [loading.Function(loaded, number, name) for number in range(2)]
         state_bytes = self.functions[0].parameters[-2].itemsize
         self.scratch_bytes = results * splits * state_bytes if self.second else 0
@@ -134,6 +133,7 @@ def _source(
     looped: list[int],
     outer: Shape,
     inner: Shape,
+    dense: set[int],
     threads: int,
 ) -> str:
     names = [each.name for each in binding.declared]
@@ -151,7 +151,8 @@ def _source(
     )
     loads = "".join(
         f"const {binding.c_type(n)} {names[n]} = _raw_{names[n]}["
-        f"_out_ind.offset(_outer_{names[n]}) + _within.offset(_inner_{names[n]})];\n"
+        f"_out_ind.offset(_outer_{names[n]}) + "
+        + ("_J];\n" if n in dense else f"_within.offset(_inner_{names[n]})];\n")
         for n in inputs
     )
     outputs = "".join(

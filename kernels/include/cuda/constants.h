@@ -39,10 +39,10 @@
 #define DBL_MAX 0x1.fffffffffffffp+1023
 #define DBL_MIN 0x1p-1022
 #define DBL_EPSILON 0x1p-52
-#define INFINITY __builtin_huge_valf()
+#define INFINITY __builtin_bit_cast(float, 0x7f800000)
 #define HUGE_VALF INFINITY
 #define HUGE_VAL double(INFINITY)
-#define NAN __builtin_nanf("0")
+#define NAN __builtin_bit_cast(float, 0x7fc00000)
 #define CUDART_INF_F INFINITY
 #define CUDART_INF HUGE_VAL
 #define CUDART_NAN_F NAN

@@ -31,7 +31,8 @@ template <unsigned SIZE, class Parent = void> struct thread_block_tile {
   RA_TILE_SHUFFLE(shfl) RA_TILE_SHUFFLE(shfl_up) RA_TILE_SHUFFLE(shfl_down) RA_TILE_SHUFFLE(shfl_xor)
 
   static RA_DEVICE unsigned first() { return ra::cuda::Warp<32>::lane() & -SIZE; }
-  static RA_DEVICE unsigned mask() { return ~0u >> (32 - SIZE) << first(); }
+  enum Mask : unsigned {};
+  static RA_DEVICE Mask mask() { return Mask(~0u >> (32 - SIZE) << first()); }
 };
 
 RA_DEVICE thread_block this_thread_block() { return {}; }

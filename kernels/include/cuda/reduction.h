@@ -23,13 +23,14 @@ RA_DEVICE void reduce(const Cut& cut, State* states, const State identity, Selec
     if (result < cut.results) {
       select(result);
       i64 at = first + row;
-      // Four loads are under way at once.
-      RA_NO_UNROLL for (; at + 3 * depth < last; at += 4 * depth) {
-        const State a = element(result, at), b = element(result, at + depth);
-        const State c = element(result, at + 2 * depth), d = element(result, at + 3 * depth);
-        state = merge(state, merge(merge(a, b), merge(c, d)));
-      }
-      RA_NO_UNROLL for (; at < last; at += depth) state = merge(state, element(result, at));
+      // Eight loads are under way at once.
+      const auto pair = [&](int step) {
+        return merge(element(result, at + step * depth), element(result, at + (step + 1) * depth));
+      };
+      RA_NO_UNROLL for (; at + 7 * depth < last; at += 8 * depth)
+        state = merge(state, merge(merge(pair(0), pair(2)), merge(pair(4), pair(6))));
+      RA_NO_UNROLL for (; at + depth < last; at += 2 * depth) state = merge(state, pair(0));
+      if (at < last) state = merge(state, element(result, at));
     }
     if constexpr (THREADS > 1) {
       // Bytes, because a State may have a constructor.

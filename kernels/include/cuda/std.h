@@ -57,8 +57,8 @@ template <class T> struct numeric_limits {
   static constexpr T lowest() { return is_signed ? T(-max() - is_integer) : T(0); }
   static constexpr T min() { return is_integer ? lowest() : T(sizeof(T) == 4 ? 0x1p-126 : 0x1p-1022); }
   static constexpr T epsilon() { return is_integer ? T(0) : T(sizeof(T) == 4 ? 0x1p-23 : 0x1p-52); }
-  static constexpr T infinity() { return is_integer ? T(0) : T(__builtin_huge_valf()); }
-  static constexpr T quiet_NaN() { return is_integer ? T(0) : T(__builtin_nanf("0")); }
+  static constexpr T infinity() { return is_integer ? T(0) : T(INFINITY); }
+  static constexpr T quiet_NaN() { return is_integer ? T(0) : T(NAN); }
 };
 }  // namespace std
 

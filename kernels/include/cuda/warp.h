@@ -68,8 +68,12 @@ template <int SIZE> struct Warp {
   }
 };
 
+using Votes = Choose<RA_HIP_SOURCE, u64, u32>;
 template <class Mask> constexpr int LANES = RA_HIP_SOURCE && sizeof(Mask) == 8 ? WAVE : 32;
 template <class Mask> RA_DEVICE Warp<LANES<Mask>> named(Mask mask) {
+  static_assert(!RA_USES_WARP_SIZE || LANES<Mask> == warpSize || __is_enum(Mask),
+                "in source that knows of HIP, warpSize is 64 on this chip, but a 32-bit mask names "
+                "32 lanes; pass a 64-bit mask, or write 32 for warpSize");
   return {typename Warp<LANES<Mask>>::Mask(mask), 0};
 }
 RA_DEVICE Warp<warpSize> active(int line) { return {0, line}; }
@@ -91,21 +95,21 @@ RA_DEVICE Warp<warpSize> active(int line) { return {0, line}; }
   }
 RA_SHUFFLE(__shfl, at) RA_SHUFFLE(__shfl_up, up) RA_SHUFFLE(__shfl_down, down) RA_SHUFFLE(__shfl_xor, across)
 
-#define RA_VOTE(name, result)                                                                     \
+#define RA_VOTE(name, Result, result)                                                             \
   template <class M> RA_DEVICE auto name##_sync(M mask, int vote) {                               \
     const auto warp = ra::cuda::named(mask);                                                      \
     return result;                                                                                \
   }                                                                                               \
-  RA_DEVICE auto name(int vote, RA_LINE) {                                                        \
+  RA_DEVICE Result name(int vote, RA_LINE) {                                                      \
     const auto warp = ra::cuda::active(line);                                                     \
     return result;                                                                                \
   }
-RA_VOTE(__ballot, warp.ballot(vote))
-RA_VOTE(__any, int(warp.ballot(vote) != 0))
-RA_VOTE(__all, int(warp.ballot(!vote) == 0))
-RA_VOTE(__uni, int((warp.ballot(vote) == 0) | (warp.ballot(!vote) == 0)))
+RA_VOTE(__ballot, ra::cuda::Votes, warp.ballot(vote))
+RA_VOTE(__any, int, int(warp.ballot(vote) != 0))
+RA_VOTE(__all, int, int(warp.ballot(!vote) == 0))
+RA_VOTE(__uni, int, int((warp.ballot(vote) == 0) | (warp.ballot(!vote) == 0)))
 
-RA_DEVICE auto __activemask(RA_LINE) { return ra::cuda::active(line).ballot(true); }
+RA_DEVICE ra::cuda::Votes __activemask(RA_LINE) { return ra::cuda::active(line).ballot(true); }
 
 template <class M = ra::u64> RA_DEVICE void __syncwarp(M mask = ~0ull) {
   ra::cuda::join_lanes(ra::cuda::named(mask).in_wave());

@@ -65,8 +65,8 @@ class Theirs:
 @pytest.mark.parametrize("convert", [xp.from_dlpack, xp.asarray])
 @pytest.mark.parametrize(("index", "null"), [(0, True), (0, False), (1, False)])
 def test_we_wait_for_their_stream(convert, index, null):
-    theirs, careless = Theirs(index), Theirs(index, orders=False)
     with xp.Stream(null, non_blocking=True, device=f"hip:{index}") as ours:
+        theirs, careless = Theirs(index), Theirs(index, orders=False)
         x, early = convert(theirs), convert(careless)
         assert (x.tolist(), early.tolist()) == ([5] * 8, [255] * 8)
     assert (x.device.name, x.data.ptr) == (f"hip:{index}", theirs.memory.value)
@@ -100,6 +100,8 @@ def test_the_interface_finds_the_gpu_and_waits():
     assert read(described.pop("data")[0], stream) == [5, 5, 5, 5, 9, 5, 5, 5]
     expected = {"shape": (2, 2), "strides": (4, 1), "typestr": "|u1", "stream": None, "version": 3}
     assert described == expected
+    with pytest.raises(BufferError, match="reversed view"):
+        _ = x[::-1].__cuda_array_interface__
 
 
 def test_interfaces_that_cannot_be_shared():
