@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from rocarray.core import evaluation
@@ -32,6 +33,7 @@ __all__ = [
     "compress",
     "copyto",
     "flatnonzero",
+    "piecewise",
     "put",
     "put_along_axis",
     "putmask",
@@ -119,6 +121,33 @@ def resize(a: ArrayLike, /, new_shape: ShapeLike) -> ROCArray:
     out = zeros(as_shape("resize", new_shape), x.dtype, device=x.device)
     if x.size:
         reshape(out, -1)[...] = cycled("resize", x, out.size, x)
+    return out
+
+
+def piecewise(
+    x: ArrayLike, condlist: Any, funclist: Sequence[Any], *arguments: Any, **options: Any
+) -> ROCArray:
+    """Each function of the elements of x where its condition holds, in x's dtype.
+
+    A number stands for a constant function, and a later condition overrides an earlier one. One
+    more function serves where none holds; without it, those elements are 0.
+    """
+    x = as_array("piecewise", x)
+    given = as_arrays("piecewise", x, condlist)[1].astype(dtypes.bool_, copy=False)
+    masks = list(given) if given.ndim > x.ndim else [given]
+    if len(funclist) == len(masks) + 1:
+        masks.append(~stack(masks).any(0))
+    if len(funclist) != len(masks):
+        raise ValueError(
+            f"piecewise: {len(masks)} conditions take as many functions or one more, "
+            f"not {len(funclist)}"
+        )
+    out = zeros(x.shape, x.dtype, device=x.device)
+    for mask, function in zip(masks, funclist, strict=True):
+        if not callable(function):
+            out[mask] = function
+        elif (chosen := x[mask]).size:
+            out[mask] = function(chosen, *arguments, **options)
     return out
 
 
