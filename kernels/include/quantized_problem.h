@@ -1,7 +1,7 @@
 // What the kernels that multiply by a quantized weight are given, beside the weight.
 
 namespace ra {
-template <class T, class Out> struct Product {
+template <class T, class Out> struct LinearOperands {
   // (count, rows of the weight). With `partials`, each split writes its own such matrix there.
   Out* out;
   f32* partials;

@@ -10,7 +10,7 @@
 
 namespace ra {
 template <int THREADS, int ROWS, class W, class T, class Out>
-RA_DEVICE void quantized_rows(const W& weights, const Product<T, Out>& product, i64 blocks) {
+RA_DEVICE void quantized_rows(const W& weights, const LinearOperands<T, Out>& product, i64 blocks) {
   constexpr bool ALONE = THREADS == 1;
   constexpr int TEAM = BAND * HANDS, TEAMS = ALONE ? 1 : THREADS / TEAM;
   // The host's compiler makes a vector of these.

@@ -40,7 +40,7 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
   };
 
   const W& weights;
-  const Product<T, Out>& product;
+  const LinearOperands<T, Out>& product;
   Shared& shared;
   const int first_m, first_band, split;
 
@@ -207,7 +207,7 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
 
 // Blocks that read the same codes are adjacent, so that all but one find them in the cache.
 template <class B, class W, class T, class Out>
-RA_DEVICE void quantized_tiles(const W& weights, const Product<T, Out>& product, int blocks,
+RA_DEVICE void quantized_tiles(const W& weights, const LinearOperands<T, Out>& product, int blocks,
                                int splits, int split_chunks) {
   using Block = QuantizedTiles<B, W, T, Out>;
   __shared__ typename Block::Shared shared;

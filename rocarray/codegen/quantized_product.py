@@ -128,7 +128,7 @@ def _product_params(coding: Coding, operand: str, out: str, sizes: str) -> tuple
 
 def _product_prologue(coding: Coding, operand: str, out: str) -> str:
     fields = "out, partials, x, bias, count, pitch"
-    return f"{coding.prologue}const Product<{operand}, {out}> product = {{{fields}}};\n  "
+    return f"{coding.prologue}const LinearOperands<{operand}, {out}> product = {{{fields}}};\n  "
 
 
 def plan_arrange(target: Target, problem: Problem) -> Launch:
