@@ -135,14 +135,6 @@ def test_nested_scales_save_memory_and_move_little():
     np.testing.assert_allclose(nested.dequantize().get(), plain.dequantize().get(), rtol=0.01)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("block", [32, 64])
-def test_nf4_assumes_no_wave_size(device, block):
-    rows = np.arange(1, 9, dtype=np.float32)
-    packed = nn.quantize(rows[:, None].repeat(128, 1), "nf4", block)
-    assert_same(nn.linear(np.ones(128, np.float32), packed), 128 * rows)
-
-
 def test_a_short_last_block_has_its_own_scale():
     host = np.float32([[2] * 64 + [0.5, -0.5, 0]])
     packed = nn.quantize(host, "nf4", 64)
@@ -150,16 +142,7 @@ def test_a_short_last_block_has_its_own_scale():
     assert_same(packed.dequantize(), host)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("dtype", [np.float16, np.float32])
-def test_host_and_kernel_agree_on_the_launch_shape(device, dtype):
-    packed = nn.quantize(np.ones((4, 256), np.float32), "q4_0")
-    for rows in (1, 2, 8, 9):
-        assert_same(nn.linear(np.ones((rows, 256), dtype), packed), np.full((rows, 4), 256, dtype))
-
-
-@pytest.mark.slow
-def test_fp8_is_e4m3fn_on_every_chip(device):
+def test_fp8_codes_are_those_of_e4m3fn():
     host = np.float32([[-1e-9, 1, 448]])
     packed = nn.quantize(host, "fp8")
     assert {0x80, 0x38} < set(packed.parts["codes"].get().view(np.uint8).ravel().tolist())

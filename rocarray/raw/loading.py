@@ -8,7 +8,7 @@ import os
 import re
 import struct
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from rocarray.backends import disk_cache
@@ -84,7 +84,7 @@ class Function:
                 "pass the large ones as arrays"
             )
         #: By the types of the arguments that have passed the checks.
-        self.converters: dict[Hashable, list[Converter]] = {}
+        self.converters: dict[tuple[Any, ...], list[Converter]] = {}
         self._pack = struct.Struct(layout).pack
         self._launcher = self.module.raw_launcher(self.symbol, name)
 
