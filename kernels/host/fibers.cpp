@@ -1,6 +1,6 @@
 // Runs the threads of one block as fibers on the calling thread.
 // Order:  a wave runs until it needs the block, and waves go backwards in every other block, so a
-//         missing barrier gives a wrong answer.
+//         missing barrier gives a wrong answer. With a seed, see order.h.
 // Checks: all lanes of a wave must reach a wave operation together; in a user's kernel, all
 //         that its mask names.
 
@@ -10,7 +10,9 @@
 #include <sys/mman.h>
 
 #include "../host/abi.h"
+#include "../host/order.h"
 #include "../host/raw_abi.h"
+#include "../host/sanitizers.h"
 
 #if defined(__x86_64__) && !defined(RA_PORTABLE_FIBERS)
 // Swapping six registers is about 30 times faster than swapcontext, which makes a system call.
@@ -53,7 +55,7 @@ static void start_context(Context* context, char* stack, size_t bytes, void (*en
 namespace {
 constexpr unsigned MAX_THREADS = 1024, MAX_WAVE = 64;
 // The odd 320 bytes keep the tops of the stacks out of one cache set.
-constexpr size_t STACK_BYTES = 128 * 1024 + 320;
+constexpr size_t STACK_BYTES = STACK_KIB * 1024 + 320;
 
 enum Wait : unsigned char { AT_BARRIER, AT_EXCHANGE, FINISHED };
 
@@ -63,6 +65,8 @@ struct Block {
   unsigned wave, current, exchanges;
   Context scheduler, fibers[MAX_THREADS];
   Wait waits[MAX_THREADS];
+  char* frames[MAX_THREADS];  // where each thread's stack ended when it last waited
+  unsigned char lanes[MAX_WAVE];  // the running wave's, in their order
   struct { unsigned long long lanes; unsigned word; int line; } requests[MAX_WAVE];
   RaMeeting meeting;
   // Two sets: a lane may post its next value while others still read the last.
@@ -85,6 +89,7 @@ void fail(const char* message) {
 
 void suspend(Block& b, Wait reason) {
   b.waits[b.current] = reason;
+  b.frames[b.current] = static_cast<char*>(__builtin_frame_address(0));
   ra_switch(&b.fibers[b.current], &b.scheduler);
 }
 
@@ -115,7 +120,8 @@ const unsigned char* exchange(const void* value, unsigned bytes) {
 bool run_wave(Block& b, unsigned first, unsigned last) {
   for (;; ++b.exchanges) {
     unsigned counts[3] = {};
-    for (b.current = first; b.current < last; ++b.current) {
+    for (unsigned turn = 0; turn < last - first; ++turn) {
+      b.current = first + b.lanes[turn];
       if (b.waits[b.current] != FINISHED) ra_switch(&b.scheduler, &b.fibers[b.current]);
       ++counts[b.waits[b.current]];
     }
@@ -165,7 +171,8 @@ unsigned long long ready_lanes(const Block& b, unsigned long long waiting, unsig
 bool run_divergent_wave(Block& b, unsigned first, unsigned last) {
   for (unsigned long long ready = ~0ull;;) {
     unsigned long long waiting = 0, live = 0;
-    for (b.current = first; b.current < last; ++b.current) {
+    for (unsigned turn = 0; turn < last - first; ++turn) {
+      b.current = first + b.lanes[turn];
       const unsigned long long self = 1ull << (b.current - first);
       if (ready & self && b.waits[b.current] != FINISHED)
         ra_switch(&b.scheduler, &b.fibers[b.current]);
@@ -186,7 +193,7 @@ bool run_divergent_wave(Block& b, unsigned first, unsigned last) {
 
 template <auto RUN_WAVE>
 void run_fibers(void (*body)(const char*, unsigned), const char* arguments, unsigned threads,
-                unsigned wave, bool backwards) {
+                unsigned wave, u64 index) {
   if (!block) {
     void* memory = mmap(nullptr, sizeof(Block), PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -201,22 +208,30 @@ void run_fibers(void (*body)(const char*, unsigned), const char* arguments, unsi
     b.waits[thread] = AT_BARRIER;
   }
   const unsigned waves = (threads + wave - 1) / wave;
+  u64 key = index;
   for (bool running = true; running && !failure;) {
     running = false;
+    key = scramble(key);
     for (unsigned turn = 0; turn < waves; ++turn) {
-      const unsigned first = (backwards ? waves - 1 - turn : turn) * wave;
-      running |= RUN_WAVE(b, first, first + wave < threads ? first + wave : threads);
+      const unsigned first = shuffled(index % 2 ? waves - 1 - turn : turn, waves, key) * wave;
+      const unsigned lanes = threads - first < wave ? threads - first : wave;
+      for (unsigned lane = 0; lane < lanes; ++lane) b.lanes[lane] = shuffled(lane, lanes, ~key + first);
+      running |= RUN_WAVE(b, first, first + lanes);
     }
   }
+  for (unsigned thread = 0; thread < threads; ++thread)
+    forget_frames(b.frames[thread], b.stacks[thread] + STACK_BYTES);
 }
 
 template <auto RUN_WAVE>
 const char* run_block(void (*body)(const char*, unsigned), const char* arguments,
-                      unsigned threads, unsigned wave, bool cooperative, bool backwards) {
+                      unsigned threads, unsigned wave, bool cooperative, u64 index) {
   failure = nullptr;
   on_fibers = cooperative;
   if (cooperative) {
-    run_fibers<RUN_WAVE>(body, arguments, threads, wave, backwards);
+    run_fibers<RUN_WAVE>(body, arguments, threads, wave, index);
+  } else if (is_shuffled()) {
+    for (unsigned turn = 0; turn < threads; ++turn) body(arguments, shuffled(turn, threads, ~index));
   } else {
     for (unsigned thread = 0; thread < threads; ++thread) body(arguments, thread);
   }
@@ -225,7 +240,7 @@ const char* run_block(void (*body)(const char*, unsigned), const char* arguments
 }  // namespace
 
 extern "C" __attribute__((visibility("default")))
-const RaHostRuntime ra_host_runtime = {run_block<run_wave>, barrier, exchange, fail};
+const RaHostRuntime ra_host_runtime = {run_block<run_wave>, barrier, exchange, fail, block_at, is_shuffled};
 
 extern "C" __attribute__((visibility("default"))) const RaRawRuntime ra_raw_runtime = {
-    {run_block<run_divergent_wave>, barrier, nullptr, fail}, meet, leave};
+    {run_block<run_divergent_wave>, barrier, nullptr, fail, block_at, is_shuffled}, meet, leave};

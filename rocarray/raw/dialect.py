@@ -71,6 +71,9 @@ _EXTERN_SHARED = re.compile(
     r"\b(?:extern(?P<before>[^;{}\"]*?)\b__shared__|__shared__\s+extern)\b(?P<type>[^;{}\[]*?)"
     r"\b(?P<name>\w+)\s*(?P<axes>\[\s*\](?:\s*\[[^\]]*\])*)(?:\s*__attribute__\s*\(\(.*?\)\))?"
 )
+_STATIC_SHARED = re.compile(
+    r"\bstatic[\w \t]{1,80}\b__shared__\b|\b__shared__[\w \t]{1,80}\bstatic\b"
+)
 _ALIGNMENT = re.compile(
     r"\b(__align__|alignas|__attribute__)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 )
@@ -123,7 +126,7 @@ def translation_unit(program: Program, target: Target, on_host: bool) -> str:
     if target.vendor != "nvidia":
         text = _ASSEMBLY.sub(functools.partial(_refused, on_host), text)
     if on_host:
-        text = _EXTERN_SHARED.sub(_dynamic_shared, text)
+        text = _STATIC_SHARED.sub(_without_static, _EXTERN_SHARED.sub(_dynamic_shared, text))
     return "".join(
         (
             *(f"#define {name} {value}\n" for name, value in defines.items()),
@@ -166,6 +169,11 @@ def _refused(on_host: bool, found: re.Match[str]) -> str:
     if not on_host and _AMD_INSTRUCTION.match(found.string, found.end()):
         return found[0]
     return f'_Pragma("GCC error \\"{ASSEMBLY_ERROR}_{found.start()}_\\"") {found[0]}'
+
+
+def _without_static(found: re.Match[str]) -> str:
+    """On the host, `__shared__` is itself a storage class."""
+    return re.sub(r"\bstatic\b", "", found[0])
 
 
 def _dynamic_shared(found: re.Match[str]) -> str:

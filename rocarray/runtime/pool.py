@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from rocarray.backends.base import Backend
+from rocarray.backends.cpu.checking import sanitizing
 from rocarray.runtime.blocks import (
     Arena,
     Buffer,
@@ -62,7 +63,9 @@ class Pool:
         self._peak = 0
         self._lock = threading.RLock()
         # Exact sizes, never reused, let a memory checker see every overrun.
-        self._exact = os.environ.get("ROCARRAY_POOL") == "0"
+        self._exact = os.environ.get("ROCARRAY_POOL") == "0" or (
+            device_name.startswith("cpu") and sanitizing()
+        )
         self.default_queue = Queue(self.new_arena(0))
         self.current = CurrentQueue(self.default_queue)
 

@@ -5,11 +5,22 @@
 
 #define __device__
 #define __global__
-#define __forceinline__ inline __attribute__((always_inline))
 #define __noinline__ __attribute__((noinline))
 #define __launch_bounds__(...)
+#if RA_SANITIZE
+#define __forceinline__ inline
+// Thread-local variables get no red zones, so a sanitized process runs one block at a time.
+#define RA_PER_BLOCK static
+// The sanitizer is loaded too late to intercept these.
+extern "C" void* memcpy(void*, const void*, __SIZE_TYPE__) noexcept asm("__asan_memcpy");
+extern "C" void* memmove(void*, const void*, __SIZE_TYPE__) noexcept asm("__asan_memmove");
+extern "C" void* memset(void*, int, __SIZE_TYPE__) noexcept asm("__asan_memset");
+#else
+#define __forceinline__ inline __attribute__((always_inline))
 // One operating-system thread runs one block at a time.
-#define __shared__ static thread_local
+#define RA_PER_BLOCK static thread_local
+#endif
+#define __shared__ RA_PER_BLOCK
 #define RA_UNROLL
 #define RA_NO_UNROLL
 
@@ -109,12 +120,14 @@ template <class... Params, void (*KERNEL)(Params...)> struct Entry<KERNEL> {
     state.runtime = launch.runtime;
     state.block_size = {launch.threads, 1, 1};
     state.grid = {launch.grid[0], launch.grid[1], launch.grid[2]};
-    for (u64 block = first; block < last; ++block) {
+    const u64 blocks = u64(launch.grid[0]) * launch.grid[1] * launch.grid[2];
+    for (u64 turn = first; turn < last; ++turn) {
+      const u64 block = launch.runtime->block_at(turn, blocks);
       const u64 row = block / launch.grid[0];
       state.block = {u32(block % launch.grid[0]), u32(row % launch.grid[1]),
                      u32(row / launch.grid[1])};
       const char* failure = launch.runtime->run_block(run_thread, arguments, launch.threads, WAVE,
-                                                      cooperative, block % 2);
+                                                      cooperative, block);
       if (failure) return failure;
     }
     return nullptr;

@@ -4,10 +4,12 @@
 #include "../host/raw_abi.h"
 
 #undef __global__
-#undef __shared__
 // The visibility tells kernels from other functions in the library's symbols.
 #define __global__ __attribute__((visibility("protected")))
-#define __shared__ thread_local
+#if !RA_SANITIZE
+#undef __shared__
+#define __shared__ thread_local  // which a user's `static` may precede
+#endif
 #define __host__
 #define __constant__
 #define __align__(bytes) __attribute__((aligned(bytes)))
@@ -16,6 +18,9 @@
 #define RA_ATOMIC(operation, address, value, scope) \
   __atomic_##operation(address, value, __ATOMIC_SEQ_CST)
 #define __atomic_exchange __atomic_exchange_n
+
+extern "C" void __asan_poison_memory_region(const volatile void*, __SIZE_TYPE__);
+extern "C" void __asan_unpoison_memory_region(const volatile void*, __SIZE_TYPE__);
 
 namespace ra::cuda {
 constexpr int BLOCK_SCOPE = 0, DEVICE_SCOPE = 1, SYSTEM_SCOPE = 2;
@@ -53,7 +58,17 @@ inline f16 round_to_f16(f32 x) { return cast<f16>(x); }
 // Every `extern __shared__` array refers to this. A guard follows the bytes that a launch asks for.
 constexpr u32 GUARD_BYTES = 256;
 constexpr u8 GUARD = 0xa5;
-alignas(64) static thread_local u8 dynamic_shared[RA_DYNAMIC_SHARED ? RA_SHARED_BYTES + GUARD_BYTES : 1];
+alignas(64) RA_PER_BLOCK u8 dynamic_shared[RA_DYNAMIC_SHARED ? RA_SHARED_BYTES + GUARD_BYTES : 1];
+
+// While it lives, the sanitizer refuses all of dynamic_shared past `used` bytes.
+struct SharedLimit {
+#if RA_SANITIZE && RA_DYNAMIC_SHARED
+  SharedLimit(u32 used) { __asan_poison_memory_region(dynamic_shared + used, sizeof(dynamic_shared) - used); }
+  ~SharedLimit() { __asan_unpoison_memory_region(dynamic_shared, sizeof(dynamic_shared)); }
+#else
+  SharedLimit(u32) {}
+#endif
+};
 
 template <class T> inline T next_argument(const char* bytes, u64& end) {
   end = (end + alignof(T) - 1) / alignof(T) * alignof(T) + sizeof(T);
@@ -64,11 +79,13 @@ template <class T> inline T next_argument(const char* bytes, u64& end) {
 
 template <auto KERNEL> struct Entry;
 template <class... Params, void (*KERNEL)(Params...)> struct Entry<KERNEL> {
-  // One thread as a fiber, or else all of the block's in turn.
+  static bool one_by_one() { return RA_COOPERATIVE || host::state.runtime->is_shuffled(); }
+
+  // One thread, or else all of the block's in turn.
   struct Run {
     Run(u32 thread, Params... arguments) {
       const host::Dim3 size = blockDim;
-      if (RA_COOPERATIVE) {
+      if (one_by_one()) {
         threadIdx = {thread % size.x, thread / size.x % size.y, thread / size.x / size.y};
         KERNEL(arguments...);
         return;
@@ -88,16 +105,19 @@ template <class... Params, void (*KERNEL)(Params...)> struct Entry<KERNEL> {
     host::state.runtime = &launch.runtime->common;
     blockDim = {launch.block[0], launch.block[1], launch.block[2]};
     gridDim = {launch.grid[0], launch.grid[1], launch.grid[2]};
-    const u32 threads = RA_COOPERATIVE ? blockDim.x * blockDim.y * blockDim.z : 1;
+    const u32 threads = one_by_one() ? blockDim.x * blockDim.y * blockDim.z : 1;
     u8* const guard = dynamic_shared + launch.shared_bytes;
     if (RA_DYNAMIC_SHARED) __builtin_memset(guard, GUARD, GUARD_BYTES);
-    for (u64 block = first; block < last; ++block) {
+    const u64 blocks = u64(gridDim.x) * gridDim.y * gridDim.z;
+    for (u64 turn = first; turn < last; ++turn) {
+      const u64 block = launch.runtime->common.block_at(turn, blocks);
+      const SharedLimit limit(launch.shared_bytes);
       const u64 row = block / gridDim.x;
       blockIdx = {u32(block % gridDim.x), u32(row % gridDim.y), u32(row / gridDim.y)};
       // NaN or -1, where a GPU has leftovers.
       if (RA_DYNAMIC_SHARED) __builtin_memset(dynamic_shared, 0xff, launch.shared_bytes);
       const auto run_block = launch.runtime->common.run_block;
-      if (const char* failure = run_block(body, arguments, threads, WAVE, RA_COOPERATIVE, block % 2))
+      if (const char* failure = run_block(body, arguments, threads, WAVE, RA_COOPERATIVE, block))
         return failure;
     }
     for (u32 byte = 0; RA_DYNAMIC_SHARED && byte < GUARD_BYTES; ++byte)

@@ -8,18 +8,24 @@ import os
 import platform
 
 from rocarray.backends.base import Backend, Blas, Compiler, Queues
+from rocarray.backends.cpu import checking
 from rocarray.backends.cpu.blas import HostBlas
 from rocarray.backends.cpu.compiler import HostCompiler
 from rocarray.backends.cpu.fft import HostFft
-from rocarray.backends.cpu.module import HostModule, core_count
+from rocarray.backends.cpu.module import HostModule, core_count, fibers
 from rocarray.backends.cpu.queues import HostQueues
 
 _HUGE_PAGE_BYTES = 2 << 20
 
-_libc = ctypes.CDLL(None)
-_libc.posix_memalign.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)
-_libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
-_libc.free.argtypes = (ctypes.c_void_p,)
+
+def _c_library() -> ctypes.CDLL:
+    """The C library, with the sanitizer's allocator and copy in front where it is in use."""
+    library = fibers() if checking.sanitizing() else ctypes.CDLL(None)
+    library.posix_memalign.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)
+    library.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    library.memmove.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
+    library.free.argtypes = (ctypes.c_void_p,)
+    return library
 
 
 class CpuBackend:
@@ -28,6 +34,9 @@ class CpuBackend:
         self.queues: Queues = HostQueues()
         self.compute_units = core_count()
         self.model = _processor_name() + (f", emulating {arch}" if arch else "")
+        self.model += ", sanitized" if checking.sanitizing() else ""
+        self.model += f", shuffled by seed {seed}" if (seed := checking.shuffle_seed()) else ""
+        self._libc = _c_library()
 
     def allocate(self, nbytes: int) -> int | None:
         # Linux grants more than it has, and kills the process when that is touched.
@@ -35,14 +44,16 @@ class CpuBackend:
             return None
         huge = nbytes >= 2 * _HUGE_PAGE_BYTES and hasattr(mmap, "MADV_HUGEPAGE")
         address = ctypes.c_void_p()
-        if _libc.posix_memalign(ctypes.byref(address), _HUGE_PAGE_BYTES if huge else 256, nbytes):
+        if self._libc.posix_memalign(
+            ctypes.byref(address), _HUGE_PAGE_BYTES if huge else 256, nbytes
+        ):
             return None
         if huge:
-            _libc.madvise(address, nbytes, mmap.MADV_HUGEPAGE)
+            self._libc.madvise(address, nbytes, mmap.MADV_HUGEPAGE)
         return address.value
 
     def free(self, address: int) -> None:
-        _libc.free(address)
+        self._libc.free(address)
 
     def memory_info(self) -> tuple[int, int]:
         total = os.sysconf("SC_PHYS_PAGES")
@@ -50,7 +61,7 @@ class CpuBackend:
         return free * mmap.PAGESIZE, total * mmap.PAGESIZE
 
     def copy(self, address: int, source: int, nbytes: int, stream: int, /) -> None:
-        ctypes.memmove(address, source, nbytes)
+        self._libc.memmove(address, source, nbytes)
 
     upload = download = copy
 

@@ -16,12 +16,13 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from rocarray.backends.cpu import checking
 from rocarray.backends.errors import CompileError, DeviceUnavailableError
 from rocarray.ir.kernel import CompileOptions
 from rocarray.ir.target import HOST, amd_target
 
 _OPTIONS = (
-    *("-std=c++17", "-shared", "-fPIC", "-pipe", "-w", "-s", "-DRA_HOST=1"),
+    *("-std=c++17", "-shared", "-fPIC", "-pipe", "-w", "-DRA_HOST=1"),
     *("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"),
     *("-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics", "-fno-stack-protector"),
     "-fvisibility=hidden",
@@ -41,7 +42,8 @@ class HostCompiler:
 
     suffix = ".so"
 
-    def __init__(self, arch: str | None = None) -> None:
+    def __init__(self, arch: str | None = None, *, instrument: bool = True) -> None:
+        """Without `instrument`, code links to the sanitizers in use but is not checked itself."""
         self._command, version = _find_compiler(os.environ.get("CXX"))
         gcc = "Free Software Foundation" in version
         self._options = [*_OPTIONS, *(_GCC_OPTIONS if gcc else ())]
@@ -55,6 +57,11 @@ class HostCompiler:
         else:
             self.target = amd_target(arch)
             self._options += ["-O1"]  # emulation is for checking, where compile time dominates
+        if checking.sanitizing():
+            self._libraries = [*_sanitizer_libraries(self._command, gcc), *self._libraries]
+            self._options += checking.SANITIZER_OPTIONS if instrument else ["-DRA_SANITIZE=1"]
+        else:
+            self._options += ["-s"]
         if _cpu_flags():
             self._options += ["-march=native", "-mprefer-vector-width=512"]
         described = (
@@ -113,6 +120,21 @@ def _find_compiler(chosen: str | None) -> tuple[tuple[str, ...], str]:
             "Name a working one in $CXX."
         ) from None
     return command, answer.stdout
+
+
+@functools.lru_cache(maxsize=4)
+def _sanitizer_libraries(command: tuple[str, ...], gcc: bool) -> list[str]:
+    """The linker's arguments for the sanitizers' runtimes."""
+    questions = ([*command, f"-print-file-name=lib{name}.so"] for name in ("asan", "ubsan"))
+    paths = [
+        subprocess.run(each, capture_output=True, text=True).stdout.strip() for each in questions
+    ]
+    if not gcc or not all(map(os.path.isabs, paths)):
+        raise DeviceUnavailableError(
+            f"ROCARRAY_SANITIZE needs GCC with libasan and libubsan, which {shlex.join(command)} "
+            "is not. Install them, and name g++ in $CXX."
+        )
+    return ["-Wl,--no-as-needed", *paths]
 
 
 @functools.cache

@@ -5,11 +5,14 @@ from __future__ import annotations
 import _ctypes
 import contextlib
 import ctypes
+import faulthandler
 import functools
 import itertools
 import math
 import os
+import resource
 import tempfile
+import threading
 import uuid
 import weakref
 from collections.abc import Callable
@@ -18,6 +21,7 @@ from ctypes import c_char_p, c_uint, c_uint64, c_void_p
 
 from rocarray.backends import disk_cache, source
 from rocarray.backends.base import Launcher, RawLauncher
+from rocarray.backends.cpu import checking
 from rocarray.backends.cpu.compiler import HostCompiler
 from rocarray.backends.errors import DeviceError
 from rocarray.ir.kernel import Grid, Launch
@@ -60,11 +64,24 @@ def _workers() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(core_count(), thread_name_prefix="rocarray")
 
 
-os.register_at_fork(after_in_child=_workers.cache_clear)
+# Checked launches take turns, each on one thread: a seed then repeats its order, and sanitized
+# kernels can keep their shared memory in plain variables.
+_checked_launch = threading.RLock()
+
+
+def _after_fork() -> None:
+    global _checked_launch
+    _checked_launch = threading.RLock()
+    _workers.cache_clear()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def _open_library(binary: bytes) -> ctypes.CDLL:
     """Load a private copy, which nobody can truncate while it is mapped."""
+    if checking.sanitizing():
+        return _open_for_good(binary)
     failure = None
     for folder in (None, disk_cache.folder()):  # the temporary folder may be mounted noexec
         try:
@@ -78,20 +95,35 @@ def _open_library(binary: bytes) -> ctypes.CDLL:
     raise DeviceError(f"a compiled kernel did not load: {failure}")
 
 
+def _open_for_good(binary: bytes) -> ctypes.CDLL:
+    """Load from a file that lasts as long as the process: a report reads its line numbers there."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    with open(os.memfd_create("kernels"), "wb", closefd=False) as file:
+        file.write(binary)
+        file.flush()
+        return ctypes.CDLL(f"/proc/self/fd/{file.fileno()}")
+
+
 @functools.cache
-def _fibers() -> ctypes.CDLL:
-    compiler, text = HostCompiler(), source.inline("host/fibers.cpp")
+def fibers() -> ctypes.CDLL:
+    """The fiber runtime. Loading it starts the sanitizers, whose functions it then also has."""
+    compiler, text = HostCompiler(instrument=False), source.inline("host/fibers.cpp")
     name = disk_cache.file_name("fibers", compiler.identity + text, compiler.suffix)
     binary = disk_cache.read(name)
     if binary is None:
         binary = compiler.compile(text)
         disk_cache.write(name, binary)
-    return _open_library(binary)
+    library = _open_library(binary)
+    c_uint64.in_dll(library, "ra_shuffle_seed").value = checking.shuffle_seed()
+    if checking.sanitizing() and not faulthandler.is_enabled():
+        faulthandler.enable(2, all_threads=False)  # a report ends with the Python line at fault
+    return library
 
 
 def _runtime(table: str = "ra_host_runtime") -> int:
     """The address of one of the fiber runtime's function tables."""
-    return ctypes.addressof(c_void_p.in_dll(_fibers(), table))
+    return ctypes.addressof(c_void_p.in_dll(fibers(), table))
 
 
 def _spread(
@@ -103,7 +135,10 @@ def _spread(
     parts: int,
 ) -> None:
     """Run a grid's blocks in `parts` shares, one of them on this thread."""
-    if parts == 1:
+    if checking.sanitizing() or checking.shuffle_seed():
+        with _checked_launch:
+            failure = entry(shape, arguments, 0, blocks)
+    elif parts == 1:
         failure = entry(shape, arguments, 0, blocks)
     else:
         edges = [blocks * part // parts for part in range(parts + 1)]
@@ -137,6 +172,8 @@ class HostModule:
     """A shared library of kernels. Their launches finish before they return."""
 
     def __init__(self, binary: bytes) -> None:
+        if checking.sanitizing():
+            fibers()
         self._library = _open_library(binary)
         weakref.finalize(self, _ctypes.dlclose, self._library._handle).atexit = False
 
