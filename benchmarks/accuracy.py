@@ -52,10 +52,11 @@ def samples(dtype: DType, count: int, seed: int) -> Host:
     rng, info = np.random.default_rng(seed), dtypes.float_info(dtype)
     is_complex = dtypes.kind(dtype) == "c"
     low, high = (math.log2(float(each)) for each in (info.smallest_subnormal, info.max))
+    low, high = (-20, 6) if is_complex else (low, high - 0.01)
 
     def part() -> Host:
         sizes = [
-            2 ** rng.uniform(*((-20, 6) if is_complex else (low, high - 0.01)), count // 3),
+            2 ** rng.uniform(low, high, count // 3),
             rng.uniform(0.001, 20, count // 3),
             1 + rng.uniform(-1, 1, count // 3) * 2 ** rng.uniform(-info.nmant, -1, count // 3),
         ]

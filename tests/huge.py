@@ -10,9 +10,13 @@ import numpy as np
 
 import rocarray as xp
 from rocarray import nn
+from rocarray.core import storage
+from rocarray.fft.passes import _make_hermitian
+from rocarray.ir.fft import Transform
 from rocarray.linalg import own_kernels
 from rocarray.linalg.matrices import Matrices
 from rocarray.nn.convolution import conv2d_without_miopen
+from rocarray.nn.quantized.unpacking import from_ggml
 from rocarray.ops.matmul import matmul_without_blas
 from rocarray.tools import attention_reference
 from rocarray.tools.bench import layers
@@ -138,6 +142,14 @@ by_rows(
     lambda np, lu: np.linalg.diagonal(lu).prod(axis=-1),
     ulps=16,
 )
+by_rows("quantiles", [(100,)], BYTES, lambda xp, a: xp.median(a, axis=1))
+by_rows(
+    "interpolating",
+    [(64,)],
+    np.float64,
+    lambda xp, x: xp.interp(x, [-1.0, 0.0, 2.0], [1.0, 0.0, 4.0]),
+    ulps=2,
+)
 
 
 def _ends(size):
@@ -206,3 +218,79 @@ def layer_norm_of_many_rows(size):
     """At 2^32 it is 2^23 + 1 rows, whose blocks would hold more threads than HIP's grid does."""
     result = nn.layer_norm(repeated(np.float32([[1, 2, 3]]), size // 512 + 1), eps=0)
     return lambda: assert_repeats(result, np.sqrt(1.5) * np.array([[-1, 0, 1]]), ulps=2)
+
+
+@work
+def tallying(size):
+    counts, _ = xp.histogram(_ends(size), 2, (0, 1))
+    return lambda: assert_same(counts, [size + 3, 2])
+
+
+@work
+def correlating(size):
+    host, taps = np.arange(PERIOD, dtype=HALF), HALF([1, -2, 3])
+    result = xp.correlate(repeated(host, size // PERIOD + 2), taps)[: 2 - PERIOD]
+    return lambda: assert_repeats(result, np.correlate(np.tile(host, 2), taps)[:PERIOD])
+
+
+@work
+def making_hermitian(size):
+    """The kernel alone, because a whole transform of this size would not fit in memory."""
+    host = random_array((PERIOD, 9), np.complex64)
+    x = repeated(host, size // host.size + 1)
+    call = Transform("to_real", x.dtype, (16,), len(x))
+    _make_hermitian(x.device, call, storage.write("irfft", x))
+    host.imag[:, [0, -1]] = 0
+    return lambda: assert_repeats(x.view(np.float32) + 0, host.view(np.float32))
+
+
+#: Whole numbers that int4 holds exactly, since every group spans -5 to 10.
+WEIGHT = np.random.default_rng(0).integers(-5, 11, (PERIOD, 256)).astype(HALF)
+WEIGHT[:, ::128], WEIGHT[:, 1::128] = -5, 10
+
+
+@work
+def quantizing_and_multiplying(size):
+    packed = nn.quantize(repeated(WEIGHT, size // WEIGHT.size + 1), "int4")
+    x = np.random.default_rng(1).integers(-1, 2, (3, 256))
+    products = [nn.linear(x.astype(dtype), packed) for dtype in (HALF, np.float32)]
+    dense = packed.dequantize()
+
+    def check():
+        assert_repeats(dense + 0, WEIGHT)
+        for product in products:
+            assert_repeats(product.T + 0, exact(WEIGHT) @ x.T)
+
+    return check
+
+
+@work
+def rounding_activations(size):
+    """A row of x is multiples of 1/32 up to 127/32, and one outlier, so nothing is lost."""
+    x = np.random.default_rng(1).integers(-127, 128, (PERIOD, 256)) / 32
+    x[:, 0], x[:, 1] = 127 / 32, 8
+    weight = np.random.default_rng(2).integers(-127, 128, (16, 256)) / 128
+    weight[:, 0] = 127 / 128
+    packed = nn.quantize(weight.astype(HALF), "llm_int8")
+    result = nn.linear(repeated(x.astype(HALF), size // x.size + 1), packed)
+    return lambda: assert_repeats(result, x @ weight.T, ulps=1)
+
+
+@work
+def unpacking(size):
+    """A block of Q8_0 is a float16 scale and 32 codes."""
+    codes, scales = random_array((PERIOD, 4, 32), BYTES), np.full((PERIOD, 4, 1), 0.5, HALF)
+    host = np.concatenate([scales.view(np.uint8), codes.view(np.uint8)], axis=2)
+    blocks = repeated(host, size // codes.size + 1)
+    dense = from_ggml(blocks, 8, (len(blocks), 128)).dequantize(HALF)
+    return lambda: assert_repeats(dense, codes.reshape(PERIOD, 128) / 2)
+
+
+@work
+def blockwise_and_adam(size):
+    """A block holds one number, which its scale keeps. Adam's first step has the length lr."""
+    host = np.repeat(HALF([[3], [-2], [1], [-4], [5], [6], [-7]]), 256, axis=1)
+    grad = repeated(host, size // host.size + 1)
+    back, weight = nn.quantize_blockwise(abs(grad)).dequantize(), xp.zeros_like(grad)
+    nn.adam_step(weight, grad, nn.adam_moments(weight), 1, lr=0.5)
+    return lambda: (assert_repeats(back, abs(host)), assert_repeats(weight, -np.sign(host) / 2))

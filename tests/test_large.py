@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import rocarray as xp
+from rocarray.backends.source import KERNELS
 from rocarray.core import storage
 from rocarray.ir.target import amd_target
 from rocarray.tools.catalogue.recording import RecordingDevice
@@ -53,6 +54,8 @@ def test_every_family_plans_more_than_2_to_the_32_elements_inside_the_limits(arc
     with RecordingDevice.for_target(amd_target(arch)) as device:
         for work in huge.WORK.values():
             work(2**32)
+    families = {str(path.relative_to(KERNELS)) for path in KERNELS.rglob("*.hip")}
+    assert {launch.kernel.family for launch in device.launches} == families
     for launch in device.launches:
         assert launch.grid[0] * launch.kernel.threads < 2**32, launch.kernel.name
         assert max(launch.grid[1:]) < 2**16, launch.kernel.name

@@ -83,7 +83,8 @@ def paged_attention(
     if found is None:
         plan = plan_attend(device.target, q._layout, pages)
         launches = plan_check(device.target, pages), plan.attend, plan.merge
-        found = device.remember(key, (*map(device.prepare, launches), plan))
+        check, attend, merge = map(device.prepare, launches)
+        found = device.remember(key, (check, attend, merge, plan))
     check, attend, merge, plan = found
     query, *addresses = storage.read_all([q, k_cache, v_cache, table, lengths])
     partials = storage.scratch(operation, device, plan.partial_bytes)
