@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from rocarray.backends.base import Backend
-from rocarray.backends.cpu.checking import sanitizing
+from rocarray.backends.checking import sanitizing
 from rocarray.runtime.blocks import (
     Arena,
     Buffer,

@@ -7,8 +7,8 @@ import mmap
 import os
 import platform
 
+from rocarray.backends import checking
 from rocarray.backends.base import Backend, Blas, Compiler, Queues
-from rocarray.backends.cpu import checking
 from rocarray.backends.cpu.blas import HostBlas
 from rocarray.backends.cpu.compiler import HostCompiler
 from rocarray.backends.cpu.fft import HostFft

@@ -16,7 +16,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from rocarray.backends.cpu import checking
+from rocarray.backends import checking
 from rocarray.backends.errors import CompileError, DeviceUnavailableError
 from rocarray.ir.kernel import CompileOptions
 from rocarray.ir.target import HOST, amd_target

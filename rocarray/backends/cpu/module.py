@@ -19,9 +19,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from ctypes import c_char_p, c_uint, c_uint64, c_void_p
 
-from rocarray.backends import disk_cache, source
+from rocarray.backends import checking, disk_cache, source
 from rocarray.backends.base import Launcher, RawLauncher
-from rocarray.backends.cpu import checking
 from rocarray.backends.cpu.compiler import HostCompiler
 from rocarray.backends.errors import DeviceError
 from rocarray.ir.kernel import Grid, Launch

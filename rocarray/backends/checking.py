@@ -9,14 +9,8 @@ import re
 #: Without -flto, a template's shared memory would get no red zone. With any optimization,
 #: instrumented kernels take several times as long to compile.
 SANITIZER_OPTIONS = (
-    *(
-        "-O0",
-        "-g1",
-        "-flto",
-        "-flto-partition=none",
-        "-DRA_SANITIZE=1",
-        "-fno-sanitize-recover=all",
-    ),
+    *("-O0", "-g1", "-flto", "-flto-partition=none", "-DRA_SANITIZE=1"),
+    "-fno-sanitize-recover=all",
     "-fsanitize=address,undefined,bounds-strict,float-cast-overflow",
 )
 
