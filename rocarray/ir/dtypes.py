@@ -81,12 +81,12 @@ def as_dtype(operation: str, dtype: DTypeLike) -> DType:
     try:
         found = np.dtype(dtype)
         return _CANONICAL[found if found.isnative else found.newbyteorder("=")]
-    except (TypeError, KeyError):
+    except (TypeError, KeyError, ValueError, SyntaxError):  # NumPy parses "f4,(2" as Python
         if getattr(dtype, "__name__", str(dtype)) == "bfloat16":
             return _load_bfloat16()
         names = ", ".join(known.name for known in _NUMPY_OWN)
         raise TypeError(
-            f"{operation}: {dtype!r} is not a supported dtype; use {names} or bfloat16"
+            f"{operation}: {dtype!r:.200} is not a supported dtype; use {names} or bfloat16"
         ) from None
 
 

@@ -69,7 +69,7 @@ def amd_target(arch: str) -> Target:
     Code built for the bare name runs in every sramecc and xnack mode, so the features are dropped.
     """
     name = arch.partition(":")[0]
-    if re.fullmatch(r"gfx\d{2,3}[0-9a-f]", name):
+    if re.fullmatch(r"gfx[0-9]{2,3}[0-9a-f]", name):
         for family in _AMD_FAMILIES:
             if re.fullmatch(family.name, name):
                 return dataclasses.replace(family, name=name)

@@ -35,6 +35,11 @@ _C_TYPES = {
     "complex128": "complex<double>",
 }
 _HALVES = {"float16": "ra::f16", "bfloat16": "ra::bf16"}
+#: The variables of the generated code, which would hide a parameter of the same name.
+_GENERATED = re.compile(
+    r"_(raw|held|steps|outer|inner)_\w+"
+    r"|_(i|j|J|s|ind|in_ind|out_ind|within|states|cut|first|turn|chunk|end|type_reduce)"
+)
 
 
 class Declared(NamedTuple):
@@ -57,12 +62,26 @@ def parse(kernel: str, in_params: str, out_params: str) -> tuple[Declared, ...]:
                     f"{kernel}: {each.strip()!r} is not a parameter; write a dtype or a letter and "
                     "then a name, as in 'float32 x, T y, raw T z'"
                 )
-            kind = parts[2] if len(parts[2]) == 1 else dtypes.as_dtype(kernel, parts[2])
-            found.append(Declared(parts[3], kind, bool(parts[1]), is_output))
+            if _GENERATED.fullmatch(parts[3]):
+                raise ValueError(
+                    f"{kernel}: the generated code uses the name {parts[3]}; rename it"
+                )
+            found.append(Declared(parts[3], _type(kernel, parts[2]), bool(parts[1]), is_output))
     names = [each.name for each in found]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise ValueError(f"{kernel}: two parameters are called {repeated[0]}")
     return tuple(found)
+
+
+def _type(kernel: str, word: str) -> str | DType:
+    """NumPy's other spellings are refused: its `float` and `int` are twice as wide as C's."""
+    if len(word) == 1 and word.isalpha():
+        return word
+    if word not in _C_TYPES:
+        raise TypeError(
+            f"{kernel}: {word!r} is not a supported dtype; use one letter, or {', '.join(_C_TYPES)}"
+        )
+    return dtypes.as_dtype(kernel, word)
 
 
 def key_of(arguments: Sequence[Any]) -> tuple[Any, ...]:

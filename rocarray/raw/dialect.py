@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Callable
 from itertools import product
 
 from rocarray.backends.source import inline
 from rocarray.ir.target import Target
-from rocarray.raw.program import Program
+from rocarray.raw.program import Program, literal_places
 
 PREFIX = "ra_cuda_"
 #: What the compiler is made to say where it meets inline assembly for another chip.
@@ -124,9 +125,10 @@ def translation_unit(program: Program, target: Target, on_host: bool) -> str:
     atomics = [] if target.vendor == "nvidia" else ["cuda/atomics.h"]
     headers = ["cuda/constants.h", "cuda/language.h", "cuda/warp.h", *atomics, *optional]
     if target.vendor != "nvidia":
-        text = _ASSEMBLY.sub(functools.partial(_refused, on_host), text)
+        text = _in_code(_ASSEMBLY, functools.partial(_refused, on_host), text)
     if on_host:
-        text = _STATIC_SHARED.sub(_without_static, _EXTERN_SHARED.sub(_dynamic_shared, text))
+        text = _in_code(_EXTERN_SHARED, _dynamic_shared, text)
+        text = _in_code(_STATIC_SHARED, _without_static, text)
     return "".join(
         (
             *(f"#define {name} {value}\n" for name, value in defines.items()),
@@ -149,6 +151,12 @@ def translation_unit(program: Program, target: Target, on_host: bool) -> str:
             ),
         )
     )
+
+
+def _in_code(pattern: re.Pattern[str], new: Callable[[re.Match[str]], str], text: str) -> str:
+    """`pattern.sub`, which leaves string literals as they are."""
+    quoted = literal_places(text)
+    return pattern.sub(lambda found: found[0] if found.start() in quoted else new(found), text)
 
 
 def _identity(target: Target, hip_source: bool) -> str:

@@ -325,6 +325,8 @@ class ReductionKernel(_DeclaredKernel):
         super().__init__(in_params, out_params, name, preamble, options)
         if not self.nout:
             raise ValueError(f"{name}: out_params must name an output")
+        if any(each.name == "a" and each.is_output for each in self.params):
+            raise ValueError(f"{name}: a is the reduced value, and cannot be an output")
         self.map_expr = _text(name, "map_expr", map_expr)
         self.reduce_expr = _text(name, "reduce_expr", reduce_expr)
         self.post_map_expr = _text(name, "post_map_expr", post_map_expr)

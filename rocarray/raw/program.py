@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -21,10 +22,14 @@ BUILT_IN = re.compile(
 )
 _INCLUDE = re.compile(r'\s*#\s*include\s*(?:<([^>]+)>|"([^"]+)")')
 _ONCE = re.compile(r"\s*#\s*pragma\s+once\b")
+# Numbers are matched too, because 1'000 opens no character literal.
 _COMMENT_OR_LITERAL = re.compile(
-    r"""//(?:\\\n|[^\n])*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|(?<![0-9a-fA-F])'(?:\\.|[^'\\\n])+'""",
+    r"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|(?P<unclosed>\Z))"""
+    r"""|\b(?:u8|[uUL])?R"(?P<delimiter>[^\s()\\]{0,16})\(.*?(?:\)(?P=delimiter)"|\Z)"""
+    r"""|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])+'|\b[0-9](?:[eEpP][+-]|'?[\w.])*""",
     re.DOTALL,
 )
+_MACRO = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?", re.ASCII)
 _WITH_VALUE = {
     **dict.fromkeys(("-D", "--define-macro"), "define"),
     **dict.fromkeys(("-U", "--undefine-macro"), "undefine"),
@@ -80,6 +85,8 @@ def _read_options(
 ) -> tuple[list[str], list[Path], CompileOptions]:
     """The lines that define macros, the folders of headers, and the rest."""
     macros, folders, chosen = ['#line 1 "options"'], [], CompileOptions()
+    if odd := [each for each in options if not each.replace("\t", " ").isprintable()]:
+        raise ValueError(f"{label}: the option {odd[0]!r} must be one line of printable text")
     rest = iter(options)
     for option in rest:
         short = re.fullmatch(r"(-[DUI])=?\s*(.+)", option) or re.fullmatch(
@@ -87,13 +94,13 @@ def _read_options(
         )
         meaning = _WITH_VALUE.get(short[1]) if short else None
         value = (short[2] or next(rest, "")) if short and meaning else ""
-        if meaning == "define" and value:
+        if meaning == "define" and _is_macro(value):
             name, equals, body = value.partition("=")
             macros += [
                 f"#undef {name.partition('(')[0]}",
                 f"#define {name} {body if equals else 1}",
             ]
-        elif meaning == "undefine" and value:
+        elif meaning == "undefine" and _MACRO.fullmatch(value.strip()):
             macros.append(f"#undef {value}")
         elif meaning == "include" and value:
             folders.append(Path(value))
@@ -115,9 +122,22 @@ def _read_options(
     return macros, folders, chosen
 
 
+def _is_macro(definition: str) -> bool:
+    """Whether it has a name, and ends with its line."""
+    name, _, body = definition.partition("=")
+    unclosed = any(each["unclosed"] is not None for each in _COMMENT_OR_LITERAL.finditer(body))
+    return bool(_MACRO.fullmatch(name.strip())) and not unclosed and body.rstrip()[-1:] != "\\"
+
+
+def literal_places(text: str) -> set[int]:
+    """The offsets that lie inside string literals, where no word is code."""
+    strings = (each for each in _COMMENT_OR_LITERAL.finditer(text) if each[0].endswith('"'))
+    return {at for each in strings for at in range(each.start() + 1, each.end())}
+
+
 def _without_comments(code: str) -> str:
     def blank(found: re.Match[str]) -> str:
-        if found[0][0] != "/":
+        if found[0][0] != "/" or found["unclosed"] is not None:
             return found[0]
         # Spliced lines keep the numbering, and keep a macro whole across a comment.
         return " " + "\\\n" * found[0].count("\n")
@@ -135,26 +155,30 @@ class _Includes:
         self._count = 0
 
     def lines(self, code: str, name: str, folder: Path) -> Iterator[str]:
-        lines = _without_comments(code).split("\n")
+        text = _without_comments(code)
+        lines, quoted = text.split("\n"), literal_places(text)
+        # A line that begins inside a raw string is no directive, whatever it looks like.
+        starts = itertools.accumulate((len(line) + 1 for line in lines), initial=0)
+        directives = ["" if at in quoted else line for line, at in zip(lines, starts, strict=False)]
         self._count += len(lines)
         if self._count > _MAX_INCLUDED_LINES:
             raise ValueError(f"{self._label}: with its headers, the code has over a million lines")
-        once = any(map(_ONCE.match, lines))
+        once = any(map(_ONCE.match, directives))
         if once:
             guard = f"RA_ONCE_{hashlib.sha256(code.encode()).hexdigest()[:16]}"
             yield f"#ifndef {guard}\n#define {guard}"
         yield f'#line 1 "{name}"'
         inlined = False
-        for number, line in enumerate(lines, 1):
-            if include := _INCLUDE.match(line):
+        for number, (line, directive) in enumerate(zip(lines, directives, strict=True), 1):
+            if include := _INCLUDE.match(directive):
                 folders = [folder, *self._folders] if include[2] else self._folders
                 included = list(self._header(include[1] or include[2], folders))
                 inlined |= len(included) > 1
                 yield from included
             else:
-                yield "" if _ONCE.match(line) else line
+                yield "" if _ONCE.match(directive) else line
             # A #line inside a skipped branch has no effect, so each branch's end needs its own.
-            ends = re.match(r"\s*#\s*(else|elif|endif)", line) and not line.endswith("\\")
+            ends = re.match(r"\s*#\s*(else|elif|endif)", directive) and not line.endswith("\\")
             if inlined and (include or ends):
                 yield f'#line {number + 1} "{name}"'
         if once:

@@ -15,7 +15,7 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import Shape
 from rocarray.ops import reductions
-from rocarray.ops.arguments import as_arrays, as_integer, common_dtype
+from rocarray.ops.arguments import as_arrays, as_integer, as_integers, common_dtype
 from rocarray.ops.data_types import astype
 from rocarray.ops.matmul import matmul
 from rocarray.ops.outputs import Casting, Order, by_columns, check_cast, into
@@ -164,7 +164,7 @@ def _distinct_axes(x: ROCArray, labels: str) -> _Labelled:
 
 def _path(terms: list[_Labelled], output: str, optimize: Any) -> Sequence[Sequence[int]]:
     if isinstance(optimize, (list, tuple)) and optimize and optimize[0] == "einsum_path":
-        return optimize[1:]
+        return [as_integers("einsum", "each place in a path", step) for step in optimize[1:]]
     method = optimize[0] if isinstance(optimize, (list, tuple)) and optimize else optimize
     if method not in (True, False, None, *_OPTIMIZERS):
         raise ValueError(

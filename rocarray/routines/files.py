@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
+import math
 import os
 from collections.abc import Iterator, Mapping
 from typing import IO, Any, Self, TypeAlias, cast
@@ -18,6 +21,8 @@ from rocarray.runtime.device import Device, DeviceLike
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 _NPY, _ZIPS = b"\x93NUMPY", (b"PK\x03\x04", b"PK\x05\x06")
+#: NumPy refuses headers of more than 10,000 characters.
+_MAX_HEADER_BYTES = 1 << 14
 
 
 def _for_file(operation: str, array: ArrayLike) -> npt.NDArray[Any]:
@@ -63,7 +68,7 @@ def _damaged(source: str, error: Exception) -> ValueError:
             f"load: {source} holds pickled Python objects, which can run code and are never "
             "loaded; if you trust the file, read it with numpy.load and convert its numbers"
         )
-    return ValueError(f"load: {source} is damaged or cut short: {error}")
+    return ValueError(f"load: {source} is damaged or cut short: {error!s:.300}")
 
 
 def _read_errors() -> tuple[type[Exception], ...]:
@@ -71,7 +76,33 @@ def _read_errors() -> tuple[type[Exception], ...]:
     import zipfile
     import zlib
 
-    return (ValueError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
+    # For a damaged flag or offset, zipfile raises RuntimeError or OSError.
+    of_headers = (ValueError, TypeError, OverflowError, SyntaxError, tokenize.TokenError)
+    return (*of_headers, EOFError, RuntimeError, OSError, zipfile.BadZipFile, zlib.error)
+
+
+def _check_size(stream: IO[bytes], nbytes: int) -> None:
+    """NumPy allocates all that a header claims before it reads any of it."""
+    formats, start = np.lib.format, io.BytesIO(stream.read(_MAX_HEADER_BYTES))
+    is_first = formats.read_magic(start) == (1, 0)
+    read_header = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
+    shape, _, dtype = read_header(start)
+    if not all(0 <= extent < 2**63 for extent in shape):
+        raise ValueError(f"its header gives the shape {shape}")
+    needed, left = math.prod(shape) * dtype.itemsize, nbytes - start.tell()
+    if needed > left and not dtype.hasobject:
+        raise ValueError(f"{dtype} of shape {shape} needs {needed:,} bytes, and {left:,} are there")
+
+
+def _read_npy(file: File) -> Any:
+    with contextlib.ExitStack() as stack:
+        is_path = isinstance(file, (str, bytes, os.PathLike))
+        stream = stack.enter_context(open(cast(Any, file), "rb")) if is_path else cast(Any, file)
+        start, end = stream.tell(), stream.seek(0, os.SEEK_END)
+        stream.seek(start)
+        _check_size(stream, end - start)
+        stream.seek(start)
+        return np.load(stream, allow_pickle=False)
 
 
 class NpzFile(Mapping[str, ROCArray]):
@@ -88,6 +119,11 @@ class NpzFile(Mapping[str, ROCArray]):
         if self._archive.zip is None:
             raise ValueError(f"load: {self._source} is closed; read {name!r} inside the with block")
         try:
+            members = self._archive.zip
+            member = members.getinfo(name if name in members.NameToInfo else f"{name}.npy")
+            with members.open(member) as stream:
+                if stream.peek(len(_NPY)).startswith(_NPY):
+                    _check_size(stream, member.file_size)
             host = self._archive[name]
         except _read_errors() as error:
             raise _damaged(source, error) from None
@@ -156,7 +192,7 @@ def load(
     try:
         if start != _NPY:
             return NpzFile(np.lib.npyio.NpzFile(cast(Any, file), allow_pickle=False), source, place)
-        host = np.load(file, allow_pickle=False)
+        host = _read_npy(file)
     except _read_errors() as error:
         raise _damaged(source, error) from None
     return upload(f"load of {source}", host, place)

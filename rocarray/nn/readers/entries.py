@@ -19,6 +19,8 @@ from rocarray.runtime.device import Device
 
 Tensor: TypeAlias = ROCArray | QuantizedArray | BlockwiseArray
 
+_MAX_AXES = 64
+
 
 class Entry(NamedTuple):
     """One item of `load`'s result."""
@@ -37,6 +39,11 @@ class Stored:
     shape: Shape
     dtype: DType
     read: Callable[[], npt.NDArray[Any]]
+
+    def __post_init__(self) -> None:
+        spanned = math.prod(filter(None, self.shape)) * self.dtype.itemsize
+        if len(self.shape) > _MAX_AXES or spanned >= 2**63:
+            self.refuse(f"has the shape {self.shape!s:.200}, which no array can have")
 
     @property
     def nbytes(self) -> int:

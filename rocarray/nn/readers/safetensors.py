@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -100,7 +101,7 @@ def _indexed(index: Path) -> dict[Path, list[str] | None]:
     try:
         for name, file in json.loads(index.read_bytes())["weight_map"].items():
             shards.setdefault(index.parent / file, []).append(name)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"load: the index {index} is damaged: it is not JSON ({error})") from None
     except (KeyError, TypeError, AttributeError):
         raise ValueError(
@@ -108,14 +109,17 @@ def _indexed(index: Path) -> dict[Path, list[str] | None]:
         ) from None
     for shard in shards:
         if shard.parent != index.parent:
-            raise ValueError(f"load: the index {index} names {shard}, which is not beside it")
+            raise ValueError(
+                f"load: the index {index} names {shard!s:.300}, which is not beside it"
+            )
         _require_shard(shard)
     return dict(sorted(shards.items()))
 
 
 def _require_shard(shard: Path) -> None:
-    if not shard.is_file():
-        raise FileNotFoundError(f"load: the shard {shard} is missing; download the model again")
+    if not os.path.isfile(shard):  # Path.is_file raises for a name that is too long
+        named = shard.parent / shard.name[:255]
+        raise FileNotFoundError(f"load: the shard {named} is missing; download the model again")
 
 
 def open_file(file: Path) -> Any:
@@ -128,7 +132,7 @@ def open_file(file: Path) -> Any:
     try:
         return safetensors.safe_open(file, framework="numpy")
     except (safetensors.SafetensorError, OSError) as error:
-        cause = _damage(file) or f"it is damaged ({error}); download it again"
+        cause = _damage(file) or f"it is damaged ({error!s:.300}); download it again"
         kind = "GGUF" if file.suffix == ".gguf" else "safetensors"
         raise ValueError(f"load: cannot read {file} as {kind}: {cause}") from None
 
@@ -153,7 +157,7 @@ def _damage(file: Path) -> str | None:
             header.pop("__metadata__", None)
             ends = {name: needed + entry["data_offsets"][1] for name, entry in header.items()}
             needed = max(ends.values(), default=needed)
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             return None
     if size == needed:
         return None

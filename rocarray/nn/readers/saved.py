@@ -51,7 +51,7 @@ def descriptions(file: Path, metadata: dict[str, str]) -> dict[str, Any]:
     try:
         given = json.loads(metadata[KEY])
         later = given["version"] > VERSION
-        found = dict(given.get("tensors", {}) if later else given["tensors"])
+        found = {**(given.get("tensors", {}) if later else given["tensors"])}
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise ValueError(f"load: the metadata of {file} is damaged ({error!r:.200})") from None
     if later:
