@@ -78,7 +78,7 @@ def test_an_unusable_gpu_gives_one_warning_with_the_cause(devices, expected, cau
 @pytest.mark.parametrize(
     ("variables", "devices", "cause"),
     [
-        ({}, [], "HIP finds no AMD GPU (hipErrorNoDevice)"),
+        ({}, [], "HIP finds no AMD GPU (hipErrorNoDevice from hipGetDeviceCount)"),
         ({"HIP_VISIBLE_DEVICES": "-1"}, ["gfx1100"], "HIP finds no AMD GPU"),
         ({"ROCM_PATH": Path(__file__).parent}, ["gfx1100"], "libamdhip64.so could not be loaded"),
     ],

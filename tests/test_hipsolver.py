@@ -62,7 +62,6 @@ def test_no_room_for_a_handle_is_not_remembered():
     hog = xp.empty(15 << 19, dtype=xp.int8)
     print(attempt())
     del hog
-    xp.Device().pool.release()
     print(attempt())
     """
     first, second = lines(script, devices=[standins.Gpu("gfx942", memory_bytes=8 << 20)])

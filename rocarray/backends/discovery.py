@@ -19,7 +19,7 @@ _drivers: dict[str, tuple[Driver, int]] = {}
 def driver(kind: str) -> Driver:
     """The vendor's runtime, started on first use. Raises DeviceUnavailableError with the cause."""
     from rocarray.backends.cuda.driver import CudaDriver
-    from rocarray.backends.gpu import refuse_after_fork
+    from rocarray.backends.gpu_context import refuse_after_fork
     from rocarray.backends.hip.driver import HipDriver
 
     if kind not in _drivers:

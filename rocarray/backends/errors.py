@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
+#: Each is called with a back end's `context` and the message, when its GPU has failed for good.
+loss_watchers: list[Callable[[object, str], None]] = []
+
 
 class DeviceUnavailableError(RuntimeError):
     """A device that was asked for cannot be had. The message says why."""
@@ -9,6 +14,10 @@ class DeviceUnavailableError(RuntimeError):
 
 class DeviceError(RuntimeError):
     """The driver, a vendor library or a kernel reported a failure."""
+
+
+class DeviceMemoryError(DeviceError, MemoryError):
+    """The driver or a vendor library had no room for something of its own."""
 
 
 class CompileError(RuntimeError):

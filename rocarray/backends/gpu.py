@@ -9,12 +9,13 @@ import math
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator
-from typing import Any, Literal, NamedTuple, NoReturn, Protocol
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, Protocol
 
 from rocarray.backends.base import Backend, Blas, Compiler, Convolver, Launcher, Queues, RawLauncher
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError
 from rocarray.backends.gpu_blas import BlasLibrary, GpuBlas
+from rocarray.backends.gpu_context import GpuContext, captured, refuse_after_fork
 from rocarray.backends.gpu_fft import FftLibrary, GpuFft
 from rocarray.backends.gpu_queues import GpuQueues, QueueCalls
 from rocarray.backends.gpu_solver import GpuSolver, SolverLibrary
@@ -48,10 +49,17 @@ class Driver(Protocol):
     #: The vendor's own launch function, called with no wrapper:
     #: `(function, *grid, *block, shared_bytes, stream, 0, extra) -> (status,)`.
     launch: Callable[..., tuple[int]]
+    launch_name: str
     #: The value that ends an `extra` list.
     extra_end: int
 
     def check(self, call: str, status: int) -> None: ...
+    def is_lost(self) -> bool:
+        """Whether even a harmless call is now refused, as after a kernel's fault."""
+
+    def forget_error(self) -> None:
+        """Clear what the runtime remembers of a failure, where another library would find it."""
+
     def device_count(self) -> int: ...
     def describe(self, index: int) -> GpuInfo: ...
     def compiler(self, info: GpuInfo) -> Compiler: ...
@@ -88,14 +96,6 @@ class Driver(Protocol):
     def queue_calls(self) -> QueueCalls: ...
 
 
-def refuse_after_fork() -> NoReturn:
-    raise DeviceUnavailableError(
-        "this process was forked after its parent had started using the GPU, which GPU drivers "
-        "do not support. Start workers with multiprocessing's 'spawn' or 'forkserver' method, "
-        "or fork before the first GPU operation."
-    )
-
-
 class GpuBackend:
     """One GPU. See `Backend` for the methods."""
 
@@ -106,30 +106,18 @@ class GpuBackend:
         self.model = info.model
         self.compute_units = info.compute_units
         self.compiler = driver.compiler(info)
-        self.queues: Queues = GpuQueues(driver.queue_calls(), self.current)
-        self.process = os.getpid()
+        self.context = GpuContext(driver, index)
+        self.current = self.context.current
+        self.queues: Queues = GpuQueues(driver.queue_calls(), self.context)
         #: With one GPU, nobody can make another one current behind our back.
         self.alone = driver.device_count() == 1
-
-    @contextlib.contextmanager
-    def current(self) -> Iterator[Driver]:
-        """Make this GPU current, then give the previous one back: other libraries rely on it."""
-        if os.getpid() != self.process:
-            refuse_after_fork()
-        previous = self.driver.enter(self.index)
-        try:
-            yield self.driver
-        finally:
-            if previous is not None:
-                self.driver.leave(previous)
 
     def allocate(self, nbytes: int) -> int | None:
         with self.current() as driver:
             return driver.allocate(nbytes)
 
     def free(self, address: int) -> None:
-        with self.current() as driver:
-            driver.free(address)
+        self.context.release(functools.partial(self.driver.free, address))
 
     def memory_info(self) -> tuple[int, int]:
         with self.current() as driver:
@@ -146,7 +134,16 @@ class GpuBackend:
     ) -> None:
         with self.current() as driver:
             driver.copy(to, source, nbytes, way, stream)
+            self._finish_copy(stream)
+
+    def _finish_copy(self, stream: int) -> None:
+        try:
             self.queues.finish_stream(stream)
+        except DeviceError:
+            # The caller is about to drop memory that the copy may still use.
+            with contextlib.suppress(DeviceError):
+                self.queues.finish_stream(stream)
+            raise
 
     def copy(self, address: int, source: int, nbytes: int, stream: int) -> None:
         with self.current() as driver:
@@ -157,23 +154,26 @@ class GpuBackend:
     ) -> bool:
         if not isinstance(peer, GpuBackend) or peer.driver is not self.driver:
             return False
+        if captured:  # waiting for the whole peer would spoil the capture
+            return False
         peer.synchronize()
         with self.current() as driver:
             driver.copy_peer(address, self.index, source, peer.index, nbytes, stream)
-            self.queues.finish_stream(stream)
+            self._finish_copy(stream)
         return True
 
     def load(self, binary: bytes) -> GpuModule:
         return GpuModule(self, binary)
 
     def synchronize(self) -> None:
+        self.context.catch_up()
         with self.current() as driver:
             driver.synchronize()
 
     @functools.cached_property
     def _blas(self) -> Blas | None:
         try:
-            return GpuBlas(self.driver.blas_library(self.info), self.current)
+            return GpuBlas(self.driver.blas_library(self.info), self.context)
         except DeviceUnavailableError:
             return None
 
@@ -185,7 +185,7 @@ class GpuBackend:
 
     @functools.cached_property
     def _fft(self) -> GpuFft:
-        return GpuFft(self.driver.fft_library(), self.current)
+        return GpuFft(self.driver.fft_library(), self.context)
 
     def fft(self) -> GpuFft:
         return self._fft
@@ -198,7 +198,7 @@ class GpuBackend:
 
     @functools.cached_property
     def _solver(self) -> GpuSolver:
-        return GpuSolver(self.driver.solver_library(self.info), self.current)
+        return GpuSolver(self.driver.solver_library(self.info), self.context)
 
     def solver(self) -> GpuSolver:
         return self._solver
@@ -241,7 +241,8 @@ class GpuModule:
             self.handle = driver.load(binary)
         self.functions: dict[str, Any] = {}
         # HIP may read the image until the first launch, so the finalizer holds it.
-        weakref.finalize(self, _unload, backend, self.handle, binary).atexit = False
+        unload = functools.partial(_unload, driver, self.handle, binary)
+        weakref.finalize(self, backend.context.release_when_idle, unload).atexit = False
 
     def _function(self, symbol: str) -> Any:
         if symbol not in self.functions:
@@ -262,7 +263,7 @@ class GpuModule:
 
         x, y, z = launch.grid
         threads, pack_into, start = kernel.threads, packer.pack_into, driver.launch
-        alone, index, process = backend.alone, backend.index, backend.process
+        alone, index, process = backend.alone, backend.index, backend.context.process
         # The driver reads `arguments` with the GIL released.
         lock = threading.Lock()
 
@@ -276,14 +277,20 @@ class GpuModule:
                 # `backend.current()` written out: as a context manager it costs more than the rest.
                 if os.getpid() != process:
                     refuse_after_fork()
-                previous = driver.enter(index)
+                previous = None
                 try:
+                    if alone:
+                        driver.forget_error()
+                    previous = driver.enter(index)
                     (status,) = start(function, x, y, z, threads, 1, 1, 0, stream, 0, extra)
+                    if status:
+                        driver.check(_launching(driver, kernel.name), status)
+                except DeviceError as error:
+                    backend.context.diagnose(error)
+                    raise
                 finally:
                     if previous is not None:
-                        driver.leave(previous)
-                if status:
-                    driver.check(f"launching {kernel.name}", status)
+                        backend.context.leave(previous)
 
         launcher.__dict__["keeps_alive"] = self, words
         return launcher
@@ -294,18 +301,20 @@ class GpuModule:
         arguments = ctypes.create_string_buffer(MAX_ARGUMENT_BYTES)
         words = _extra_list(driver, arguments)
         listed = driver.wrap_extra(ctypes.addressof(words))
-        allowed = 0
+        allowed, process = 0, backend.context.process
 
         def launcher(handle: int, grid: Grid, block: Grid, shared: int, packed: bytes) -> None:
             nonlocal allowed
             call = (function, *grid, *block, shared, handle or None, 0, listed if packed else 0)
-            if os.getpid() != backend.process:
+            if os.getpid() != process:
                 refuse_after_fork()
             with lock:
                 arguments.raw, words[5] = packed, len(packed)
                 if backend.alone and shared <= allowed and not driver.launch(*call)[0]:
                     return
                 with backend.current():
+                    if backend.alone:
+                        driver.forget_error()
                     if shared > allowed:
                         driver.allow_shared(function, shared)
                         allowed = shared
@@ -316,8 +325,9 @@ class GpuModule:
         return launcher
 
     def _refuse(self, symbol: str, name: str, threads: int, status: int) -> None:
+        driver = self.backend.driver
         try:
-            self.backend.driver.check(f"launching {name}", status)
+            driver.check(_launching(driver, name), status)
         except DeviceError:
             with contextlib.suppress(DeviceError):
                 if threads > (most := self.attributes(symbol)["max_threads_per_block"]):
@@ -344,8 +354,9 @@ def _extra_list(driver: Driver, arguments: ctypes.Array[ctypes.c_char]) -> Any:
     return words
 
 
-def _unload(backend: GpuBackend, handle: Any, _image: bytes) -> None:
-    # A forked child or a lost GPU has nothing to unload, and a finalizer has nobody to tell.
-    with contextlib.suppress(DeviceError, DeviceUnavailableError), backend.current() as driver:
-        driver.synchronize()
-        driver.unload(handle)
+def _launching(driver: Driver, kernel: str) -> str:
+    return f"{driver.launch_name} of {kernel}"
+
+
+def _unload(driver: Driver, handle: Any, _image: bytes) -> None:
+    driver.unload(handle)

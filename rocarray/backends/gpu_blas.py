@@ -5,11 +5,11 @@ from __future__ import annotations
 import ctypes
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from ctypes import c_int, c_longlong, c_void_p
 from typing import Any, NamedTuple
 
-from rocarray.backends.errors import DeviceError, DeviceUnavailableError
+from rocarray.backends.errors import DeviceError, DeviceMemoryError, DeviceUnavailableError
+from rocarray.backends.gpu_context import GpuContext
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.gemm import Gemm
@@ -59,25 +59,34 @@ class BlasLibrary(NamedTuple):
 class GpuBlas:
     """One GPU's BLAS handle."""
 
-    def __init__(
-        self, library: BlasLibrary, current: Callable[[], AbstractContextManager[Any]]
-    ) -> None:
+    def __init__(self, library: BlasLibrary, context: GpuContext) -> None:
         self.name = library.name
         self._library = library
-        self._current = current
+        self._current = context.current
         self._lock = threading.Lock()
         self._handle = c_void_p()
         self._stream = 0
         library.set_stream.argtypes = (c_void_p, c_void_p)
         library.gemm.argtypes = _GEMM_ARGUMENTS
-        with current():
+        with context.current():
             status = library.create(ctypes.byref(self._handle))
             if not status and library.configure:
                 status = library.configure(self._handle)
-        if status:
-            reason = library.status_name(status)
-            error = MemoryError if reason.endswith("ALLOC_FAILED") else DeviceUnavailableError
-            raise error(f"{self.name} did not start: {reason}")
+            if status:
+                reason = library.status_name(status)
+                error = MemoryError if reason.endswith("ALLOC_FAILED") else DeviceUnavailableError
+                raise error(f"{self.name} answered {reason} to {library.create.__name__}")
+        context.stream_users.append(self._leave_stream)
+
+    def _use_stream(self, stream: int) -> None:
+        set_stream = self._library.set_stream
+        self._check(set_stream(self._handle, stream), set_stream, "a stream")
+        self._stream = stream
+
+    def _leave_stream(self, stream: int) -> None:
+        with self._lock:
+            if self._stream == stream:
+                self._use_stream(0)
 
     def supports(self, dtype: DType) -> bool:
         return C_TYPES[dtype] in DATA_TYPES
@@ -89,8 +98,7 @@ class GpuBlas:
         alpha, beta = _FACTORS[double]
         with self._current(), self._lock:
             if stream != self._stream:
-                self._check(library.set_stream(self._handle, stream), call)
-                self._stream = stream
+                self._use_stream(stream)
             # BLAS is column-major and so sees each matrix transposed: it computes C' = B' A'.
             status = library.gemm(
                 self._handle,
@@ -101,9 +109,12 @@ class GpuBlas:
                 *(beta, c, data_type, call.n, call.m * call.n),
                 *(call.batch, library.compute_types[double], library.default_algorithm),
             )
-        self._check(status, call)
+            self._check(status, library.gemm, call)
 
-    def _check(self, status: int, call: Gemm) -> None:
+    def _check(self, status: int, function: Any, request: object) -> None:
         if status:
             reason = self._library.status_name(status)
-            raise DeviceError(f"matmul: {self.name} answered {reason} to {call}")
+            error = DeviceMemoryError if reason.endswith("ALLOC_FAILED") else DeviceError
+            raise error(
+                f"matmul: {self.name} answered {reason} to {function.__name__} for {request}"
+            )

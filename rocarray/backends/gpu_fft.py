@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
+import functools
 import threading
 import weakref
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from ctypes import byref, c_int, c_longlong, c_size_t, c_void_p
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-from rocarray.backends.errors import DeviceError, DeviceUnavailableError
+from rocarray.backends.errors import DeviceError, DeviceMemoryError, DeviceUnavailableError
+from rocarray.backends.gpu_context import GpuContext
 from rocarray.ir import dtypes
 from rocarray.ir.fft import Transform
 
 #: A plan holds compiled kernels, and tables in device memory that the pool does not see.
 MAX_PLANS = 32
-
-_Current: TypeAlias = Callable[[], AbstractContextManager[Any]]
 
 # hipfftType and cufftType agree, and so do the two vendors' statuses.
 _TYPES = {
@@ -61,8 +59,8 @@ class FftLibrary(NamedTuple):
     handle_type: type[c_int] | type[c_void_p]
     #: See `Fft`.
     keeps_input: bool
-    #: Called after a failure, to clear what the runtime remembers of it.
-    forget_error: Callable[[], object] | None = None
+    #: Asked after a failure: whether the runtime had run out of memory, which the status hides.
+    ran_out: Callable[[], bool] = bool
 
 
 class _Calls:
@@ -80,22 +78,24 @@ class _Calls:
             self._functions[name].argtypes = (library.handle_type, *arguments)
 
     def __call__(self, transform: Transform, name: str, *arguments: object) -> None:
-        if status := self._functions[name](*arguments):
-            if self.library.forget_error:
-                self.library.forget_error()
+        library, function = self.library, self._functions[name]
+        if status := function(*arguments):
             reason = _STATUSES[status] if 0 < status < len(_STATUSES) else f"status {status}"
-            error = MemoryError if reason == "ALLOC_FAILED" else DeviceError
-            raise error(f"{self.library.name} answered {reason} to {name} of {transform}")
+            starved = library.ran_out() or reason == "ALLOC_FAILED"
+            raise (DeviceMemoryError if starved else DeviceError)(
+                f"{library.name} answered {reason} to {function.__name__} of {transform}"
+                + (", for want of device memory" if starved else "")
+            )
 
 
 class GpuFft:
     """One GPU's most recently used plans. See `Fft` for the methods."""
 
-    def __init__(self, library: FftLibrary, current: _Current) -> None:
+    def __init__(self, library: FftLibrary, context: GpuContext) -> None:
         self.name = library.name
         self.keeps_input = library.keeps_input
         self._calls = _Calls(library)
-        self._current = current
+        self._context = context
         self._lock = threading.Lock()
         #: The least recently used comes first.
         self._plans: dict[Transform, GpuFftPlan] = {}
@@ -103,10 +103,10 @@ class GpuFft:
     def plan(self, transform: Transform) -> GpuFftPlan:
         with self._lock:
             plan = self._plans.pop(transform, None)
-            if plan is None:
+            if plan is None or plan.has_failed:
                 if len(self._plans) >= MAX_PLANS:
                     del self._plans[next(iter(self._plans))]
-                plan = GpuFftPlan(self._calls, self._current, transform)
+                plan = GpuFftPlan(self._calls, self._context, transform)
             self._plans[transform] = plan
         return plan
 
@@ -126,10 +126,12 @@ class GpuFft:
 class GpuFftPlan:
     """A vendor's plan, which is destroyed once nothing refers to it. See `FftPlan`."""
 
-    def __init__(self, calls: _Calls, current: _Current, transform: Transform) -> None:
+    def __init__(self, calls: _Calls, context: GpuContext, transform: Transform) -> None:
         self._calls = calls
-        self._current = current
+        self._context = context
         self._transform = transform
+        #: hipFFT calls a plan made if any one of its directions and placements was.
+        self.has_failed = False
         self._handle = handle = calls.library.handle_type()
         self._execute, type_code = _TYPES[transform.kind, transform.dtype]
         # The stream and the work area are state of the plan, set for each run.
@@ -138,9 +140,11 @@ class GpuFftPlan:
         rank = len(transform.lengths)
         lengths, work_bytes = (c_longlong * rank)(*transform.lengths), c_size_t()
         dense = (None, 1, 0)
-        with current():
+        with context.current():
             calls(transform, "Create", byref(handle))
-            weakref.finalize(self, _destroy, calls, current, transform, handle).atexit = False
+            # Queued transforms still read the plan's tables.
+            destroy = functools.partial(calls, transform, "Destroy", handle)
+            weakref.finalize(self, context.release_when_idle, destroy).atexit = False
             calls(transform, "SetAutoAllocation", handle, 0)
             calls(
                 transform,
@@ -148,20 +152,21 @@ class GpuFftPlan:
                 *(handle, rank, lengths, *dense, *dense),
                 *(type_code, transform.batch, byref(work_bytes)),
             )
+            if calls.library.ran_out():
+                raise DeviceMemoryError(
+                    f"{calls.library.name} had room for only a part of its plan of {transform}"
+                )
         self.work_bytes = work_bytes.value
 
     def run(self, out: int, source: int, work: int, inverse: bool, stream: int) -> None:
         calls, transform, handle = self._calls, self._transform, self._handle
         direction = [1 if inverse else -1] if transform.kind == "complex" else []
-        with self._current(), self._lock:
+        with self._context.current(), self._lock:
             calls(transform, "SetStream", handle, stream)
             if self.work_bytes:
                 calls(transform, "SetWorkArea", handle, work)
-            calls(transform, self._execute, handle, source, out, *direction)
-
-
-def _destroy(calls: _Calls, current: _Current, transform: Transform, handle: object) -> None:
-    # A forked child or a lost GPU has nothing to destroy, and a finalizer has nobody to tell.
-    with contextlib.suppress(DeviceError, DeviceUnavailableError), current() as driver:
-        driver.synchronize()  # queued transforms still read the plan's tables
-        calls(transform, "Destroy", handle)
+            try:
+                calls(transform, self._execute, handle, source, out, *direction)
+            except DeviceError:
+                self.has_failed = True
+                raise

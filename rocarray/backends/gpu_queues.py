@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
+
+from rocarray.backends.gpu_context import GpuContext, capture_lock, captured
 
 
 class QueueCalls(NamedTuple):
@@ -21,15 +23,20 @@ class QueueCalls(NamedTuple):
 
 
 class GpuQueues:
-    def __init__(
-        self, calls: QueueCalls, current: Callable[[], AbstractContextManager[Any]]
-    ) -> None:
+    def __init__(self, calls: QueueCalls, context: GpuContext) -> None:
         self._calls = calls
-        self._current = current
+        self._context = context
+        self._current = context.current
+
+    def _bare_call(self, function: str, *arguments: object) -> Any:
+        return self._calls.call(self._calls.names[function], *arguments)
+
+    def _release(self, function: str, handle: object) -> None:
+        self._context.release(functools.partial(self._bare_call, function, handle))
 
     def _call(self, function: str, *arguments: object) -> Any:
         with self._current():
-            return self._calls.call(self._calls.names[function], *arguments)
+            return self._bare_call(function, *arguments)
 
     def _is_ready(self, function: str, handle: int) -> bool:
         with self._current():
@@ -39,7 +46,13 @@ class GpuQueues:
         return int(self._call("StreamCreate", int(non_blocking)))
 
     def destroy_stream(self, stream: int) -> None:
-        self._call("StreamDestroy", stream)
+        def destroy() -> None:
+            # When rocBLAS is given a stream it first queries the one before, dead or alive.
+            for leave in self._context.stream_users:
+                leave(stream)
+            self._bare_call("StreamDestroy", stream)
+
+        self._context.release(destroy)
 
     def finish_stream(self, stream: int) -> None:
         self._call("StreamSynchronize", stream)
@@ -51,7 +64,7 @@ class GpuQueues:
         return int(self._call("EventCreate", int(blocking) | (0 if timed else 2)))
 
     def destroy_event(self, event: int) -> None:
-        self._call("EventDestroy", event)
+        self._release("EventDestroy", event)
 
     def record_event(self, event: int, stream: int) -> None:
         self._call("EventRecord", event, stream)
@@ -69,20 +82,40 @@ class GpuQueues:
         return float(self._call("EventElapsedTime", start, end)) / 1e3
 
     def begin_capture(self, stream: int) -> None:
-        self._call("StreamBeginCapture", stream, self._calls.relaxed_capture)
+        with self._current(), capture_lock:
+            self._bare_call("StreamBeginCapture", stream, self._calls.relaxed_capture)
+            captured.add(stream)
 
     def end_capture(self, stream: int) -> int | None:
-        graph = self._call("StreamEndCapture", stream)
+        began = False
         try:
-            return int(self._call("GraphInstantiate", graph, 0))
+            with self._current():
+                began = True
+                graph = self._end_capture(stream)
+                try:
+                    return int(self._bare_call("GraphInstantiate", graph, 0))
+                finally:
+                    self._release("GraphDestroy", graph)
         finally:
-            self._call("GraphDestroy", graph)
+            if not began:  # an open capture would refuse every later wait
+                self._context.release(
+                    lambda: self._bare_call("GraphDestroy", self._end_capture(stream))
+                )
+                captured.discard(stream)
+            self._context.catch_up()
+
+    def _end_capture(self, stream: int) -> object:
+        """The capture is over even if this fails, and HIP 6 crashes on a second attempt."""
+        try:
+            return self._bare_call("StreamEndCapture", stream)
+        finally:
+            captured.discard(stream)
 
     def launch_graph(self, graph: int, stream: int) -> None:
         self._call("GraphLaunch", graph, stream)
 
     def destroy_graph(self, graph: int) -> None:
-        self._call("GraphExecDestroy", graph)
+        self._release("GraphExecDestroy", graph)
 
 
 def function_names(prefix: str, **renamed: str) -> dict[str, str]:

@@ -9,12 +9,12 @@ import contextlib
 import ctypes
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
 from ctypes import byref, c_char, c_int, c_int64, c_size_t, c_void_p
 from typing import Any, NamedTuple
 
 from rocarray.backends.errors import DeviceError
 from rocarray.backends.gpu_blas import DATA_TYPES, BlasLibrary
+from rocarray.backends.gpu_context import GpuContext
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
 
@@ -35,8 +35,8 @@ class SolverLibrary(NamedTuple):
     lower: int
     #: The codes for "no eigenvectors" and "eigenvectors".
     eigen_modes: tuple[int, int]
-    #: Called after a failure, which the runtime would otherwise keep for another library to find.
-    forget_error: Callable[[], object] | None = None
+    #: Whether every `lwork` counts bytes, as in ROCm 6. From then on only some do.
+    counts_bytes: bool = False
 
 
 class _Routine(NamedTuple):
@@ -51,6 +51,13 @@ class _Routine(NamedTuple):
     in_blas: bool = False
     #: Whether it takes its data types as arguments, with sizes of 64 bits.
     generic: bool = False
+
+    @property
+    def handle_kind(self) -> str:
+        """A hipSOLVER handle remembers the last workspace that it was lent, long after we have
+        taken that back. So the routines that find their own get a handle that is never lent one.
+        """
+        return "blas" if self.in_blas else "lent" if self.query else "own"
 
 
 _GEEV = "options no_vectors jobz n64 type a n64 complex_type w type v n64 type v n64 type"
@@ -97,16 +104,17 @@ _LETTERS = {"f32": "S", "f64": "D", "c64": "C", "c128": "Z"}
 class GpuSolver:
     """One GPU's solver handles. See `Solver` for the methods."""
 
-    def __init__(
-        self, library: SolverLibrary, current: Callable[[], AbstractContextManager[Any]]
-    ) -> None:
+    def __init__(self, library: SolverLibrary, context: GpuContext) -> None:
         self.name = library.name
         self._library = library
-        self._current = current
+        self._context = context
         self._lock = threading.Lock()
         self._handles: dict[str, c_void_p] = {}
-        with current():
+        #: The stream that each handle was last given, and a routine that uses the handle.
+        self._streams: dict[str, tuple[int, _Routine]] = {}
+        with context.current():
             self._handle(_ROUTINES["getrf"])
+        context.stream_users.append(self._leave_stream)
 
     def has(self, routine: str, dtype: DType) -> bool:
         return self._function(routine, dtype) is not None
@@ -120,8 +128,12 @@ class GpuSolver:
         lwork, on_device, on_host = c_int(), c_size_t(), c_size_t()
         outputs = {"lwork_out": lwork, "device_bytes_out": on_device, "host_bytes_out": on_host}
         self._invoke(routine, dtype, {**values, **outputs}, stream=None)
-        # lwork counts bytes in ROCm 6, and mostly elements elsewhere. This is enough for either.
-        device_bytes = on_device.value or lwork.value * dtype.itemsize
+        if self._library.counts_bytes:
+            # syevd takes n numbers from the front, and still tells rocBLAS that it has lwork.
+            counted = lwork.value + values["n"] * dtype.itemsize
+        else:
+            counted = lwork.value * dtype.itemsize
+        device_bytes = on_device.value or counted
         return {"lwork": lwork.value, "device_bytes": device_bytes, "host_bytes": on_host.value}
 
     def call(self, routine: str, dtype: DType, values: Mapping[str, Any], stream: int) -> None:
@@ -140,18 +152,24 @@ class GpuSolver:
         return getattr(self._library.functions, self._library.prefix + name)
 
     def _handle(self, routine: _Routine) -> c_void_p:
-        """The handle for a routine's kind.
-
-        A hipSOLVER handle remembers the last workspace that it was lent, long after we have taken
-        that back. So the routines that find their own get a handle that is never lent one.
-        """
-        kind = "blas" if routine.in_blas else "lent" if routine.query else "own"
+        kind = routine.handle_kind
         if kind not in self._handles:
             handle = c_void_p()
             create = self._library.blas.create if routine.in_blas else self._own("Create")
-            self._check(routine, "a new handle", create(byref(handle)))
+            self._call(routine, create, byref(handle))
             self._handles[kind] = handle
         return self._handles[kind]
+
+    def _use_stream(self, routine: _Routine, stream: int) -> None:
+        set_stream = self._library.blas.set_stream if routine.in_blas else self._own("SetStream")
+        self._call(routine, set_stream, self._handle(routine), c_void_p(stream))
+        self._streams[routine.handle_kind] = stream, routine
+
+    def _leave_stream(self, stream: int) -> None:
+        with self._lock:
+            for last, routine in list(self._streams.values()):
+                if last == stream:
+                    self._use_stream(routine, 0)
 
     @contextlib.contextmanager
     def _options(self, routine: _Routine) -> Iterator[int | None]:
@@ -160,11 +178,12 @@ class GpuSolver:
             yield None
             return
         options = c_void_p()
-        self._check(routine, "new options", self._own(f"Create{routine.options}")(byref(options)))
+        self._call(routine, self._own(f"Create{routine.options}"), byref(options))
         try:
             yield options.value
         finally:
-            self._own(f"Destroy{routine.options}")(options)
+            destroy = self._own(f"Destroy{routine.options}")
+            self._context.release(lambda: self._call(routine, destroy, options))
 
     def _invoke(
         self, name: str, dtype: DType, values: Mapping[str, Any], stream: int | None
@@ -173,11 +192,10 @@ class GpuSolver:
         library, routine = self._library, _ROUTINES[name]
         function = self._function(name, dtype, "_bufferSize" if stream is None else "")
         parameters = (routine.query if stream is None else routine.parameters).split()
-        with self._current(), self._lock, self._options(routine) as options:
+        with self._context.current(), self._lock, self._options(routine) as options:
             handle = self._handle(routine)
             if stream is not None:
-                set_stream = library.blas.set_stream if routine.in_blas else self._own("SetStream")
-                self._check(routine, "a stream", set_stream(handle, c_void_p(stream)))
+                self._use_stream(routine, stream)
             known = {
                 **values,
                 "n64": values["n"],
@@ -191,18 +209,18 @@ class GpuSolver:
                 "complex_type": DATA_TYPES[C_TYPES[dtypes.complex_of(dtype)]],
             }
             arguments = [_C_TYPES.get(each, c_void_p)(known[each]) for each in parameters]
-            request = f"{function.__name__} on {values['m']} x {values['n']} matrices"
-            self._check(routine, request, function(handle, *arguments))
+            about = f" on {values['m']} x {values['n']} matrices"
+            self._call(routine, function, handle, *arguments, about=about)
 
-    def _check(self, routine: _Routine, request: str, status: int) -> None:
+    def _call(self, routine: _Routine, function: Any, *arguments: object, about: str = "") -> None:
+        library, status = self._library, function(*arguments)
         if not status:
             return
-        library = self._library
-        if library.forget_error:
-            library.forget_error()
         if routine.in_blas:
             name, reason = library.blas.name, library.blas.status_name(status)
         else:
             name, reason = library.name, library.statuses.get(status, f"status {status}")
         error = MemoryError if reason.endswith("ALLOC_FAILED") else DeviceError
-        raise error(f"{name} answered {reason} when asked for {request}")
+        if reason == "INTERNAL_ERROR" and function.__name__.endswith("_bufferSize"):
+            about += ", as it does when the size of their workspace is more than an int holds"
+        raise error(f"{name} answered {reason} to {function.__name__}{about}")

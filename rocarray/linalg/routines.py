@@ -42,7 +42,11 @@ class Routines(Protocol):
 
 def routines(x: Matrices) -> Routines:
     try:
-        solver = x.device.backend.solver()
+        try:
+            solver = x.device.backend.solver()
+        except MemoryError:  # the pool may hold what its handle needs
+            x.device.pool.release()
+            solver = x.device.backend.solver()
     except (DeviceUnavailableError, DeviceError, MemoryError) as error:
         raise type(error)(f"{x.operation} on {x.device}: {error}") from None
     return HostRoutines(x) if solver is None else VendorRoutines(x, solver)

@@ -15,7 +15,7 @@ from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
 
 from rocarray.backends import discovery
 from rocarray.backends.base import Backend
-from rocarray.backends.errors import DeviceError, DeviceUnavailableError
+from rocarray.backends.errors import DeviceError, DeviceUnavailableError, loss_watchers
 from rocarray.ir.kernel import Launch
 from rocarray.ir.target import Target
 from rocarray.runtime import blocks, profiling
@@ -65,6 +65,8 @@ class Device:
     checks: dict[Callable[[], None], blocks.Queue]
     #: Whether compiling is free, because this device only plans.
     plans_only = False
+    #: What every operation is told once the GPU has failed for good.
+    _lost: str | None = None
     #: The stream that last called BLAS or the solver.
     _handle_user: blocks.Arena
 
@@ -164,6 +166,8 @@ class Device:
 
     def remember(self, key: Hashable, plan: _T) -> _T:
         """Enter a plan in `plans`, dropping the oldest ones if there are too many."""
+        if self._lost:
+            raise DeviceError(self._lost)
         if len(self.plans) >= MAX_PLANS:
             for old in list(self.plans)[: MAX_PLANS // 4]:
                 self.plans.pop(old, None)
@@ -173,7 +177,11 @@ class Device:
     def prepare(self, launch: Launch) -> Callable[..., None]:
         """What starts `launch`, given the arguments that are not among its constants."""
         launch.check()
-        launcher = self.kernels.module(launch.kernel).launcher(launch)
+        try:
+            launcher = self.kernels.module(launch.kernel).launcher(launch)
+        except MemoryError:  # code takes device memory too, and the pool may hold the last of it
+            self.pool.release()
+            launcher = self.kernels.module(launch.kernel).launcher(launch)
         kernel, nbytes = launch.kernel, launch.nbytes
         profiles, current = profiling.active, self.pool.current
 
@@ -216,7 +224,7 @@ class Device:
             queue.capture.nbytes += nbytes
         elif profiling.active:
             record = profiling.Record(name, 0.0, nbytes, self.name, operations)
-            profiling.timed(work, record, self.backend.queues, queue.handle, transfer=transfer)
+            profiling.timed(work, record, self.backend.queues, queue, transfer=transfer)
         else:
             work()
 
@@ -224,9 +232,10 @@ class Device:
         if queue.capture is not None:
             queue.capture.uses_handle = True
             return
-        last, self._handle_user = self._handle_user, queue.own_arena
+        last = self._handle_user
         if last is not queue.own_arena and not (last.closed or last.capturing):
             self.pool.order_streams(last.stream, queue.handle)
+        self._handle_user = queue.own_arena
 
     def __enter__(self) -> Device:
         _entered.set((*_entered.get(), self))
@@ -356,6 +365,18 @@ def profile() -> Iterator[profiling.Profile]:
         yield recording
         for device in list(all_devices):
             device.flush()
+
+
+def _after_loss(context: object, message: str) -> None:
+    """With no plans or blocks left, even work that would be deferred hears of it at once."""
+    for device in list(all_devices):
+        if getattr(device.backend, "context", None) is context:
+            device._lost = message
+            device.plans.clear()
+            device.pool.forget_blocks()
+
+
+loss_watchers.append(_after_loss)
 
 
 def _after_fork() -> None:

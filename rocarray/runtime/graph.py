@@ -22,7 +22,7 @@ def begin_capture(device: Device, queue: Queue) -> None:
     if queue is pool.default_queue:
         raise RuntimeError("begin_capture: the default stream cannot be captured; make a Stream()")
     if pool.capturing:
-        raise RuntimeError(f"begin_capture: another capture on {device} has not ended")
+        raise RuntimeError(f"begin_capture: another capture on {device.kind} has not ended")
     device.flush(everything=True)
     device.synchronize()
     pool.sweep()

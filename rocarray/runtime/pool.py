@@ -9,6 +9,7 @@ from __future__ import annotations
 import gc
 import os
 import threading
+import weakref
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -30,6 +31,8 @@ _CLASS_BITS = 4
 #: Unused blocks may add up to this, or to the most that was ever in use, before they are freed.
 _ALWAYS_KEPT = 256 << 20
 _MAX_VISITORS = 16
+#: In HIP, waiting for one GPU spoils the captures of all.
+_hip_pools: weakref.WeakSet[Pool] = weakref.WeakSet()
 
 
 class MemoryStats(NamedTuple):
@@ -68,6 +71,9 @@ class Pool:
         )
         self.default_queue = Queue(self.new_arena(0))
         self.current = CurrentQueue(self.default_queue)
+        self._is_hip = device_name.startswith("hip")
+        if self._is_hip:
+            _hip_pools.add(self)
 
     def new_arena(self, stream: int, *, of_graph: bool = False) -> Arena:
         arena = Arena(stream, of_graph=of_graph)
@@ -78,7 +84,8 @@ class Pool:
     @property
     def capturing(self) -> bool:
         """Whether some stream is being captured. Waiting for the device would spoil that."""
-        return any(arena.capturing for arena in self._arenas)
+        pools = list(_hip_pools) if self._is_hip else [self]
+        return any(arena.capturing for pool in pools for arena in pool._arenas)
 
     def size_class(self, nbytes: int) -> int:
         """The size of the block that holds `nbytes`."""
@@ -145,7 +152,11 @@ class Pool:
             return None
         if home.visited and not self.capturing:
             address, visitors = home.visited.pop()
-            self._order_after(home.arena, visitors)
+            try:
+                self._order_after(home.arena, visitors)
+            except BaseException:
+                home.visited.append((address, visitors))
+                raise
             return address
         return _pop(home)
 
@@ -199,9 +210,12 @@ class Pool:
                 return
             if self._retired:
                 retired, self._retired = self._retired, []
-                self._backend.synchronize()
-                for destroy in retired:
-                    destroy()
+                try:
+                    self._backend.synchronize()
+                    while retired:
+                        retired.pop(0)()
+                finally:
+                    self._retired[:0] = retired
             if closed := [arena for arena in self._arenas if arena.closed]:
                 self._free(closed)
                 self._arenas = [each for each in self._arenas if each.reserved or not each.closed]
@@ -217,17 +231,22 @@ class Pool:
             return max(0, before - self.stats().cached)
 
     def _free(self, arenas: list[Arena]) -> None:
-        unused = []
+        unused: list[tuple[FreeList, int, set[Arena | None]]] = []
         for home in (home for arena in arenas for home in list(arena.values())):
             while home.visited:
-                unused.append((home, home.visited.pop()[0]))
+                unused.append((home, *home.visited.pop()))
             while address := _pop(home):
-                unused.append((home, address))
-        if unused:
-            self._backend.synchronize()
-        for home, address in unused:
-            self._backend.free(address)
-            home.arena.reserved -= home.size
+                unused.append((home, address, set()))
+        try:
+            if unused:
+                self._backend.synchronize()
+            while unused:
+                home, address, _ = unused.pop()
+                home.arena.reserved -= home.size
+                self._backend.free(address)
+        finally:
+            for home, address, visitors in unused:
+                home.visited.append((address, visitors))
 
     def stats(self) -> MemoryStats:
         arenas = list(self._arenas)
@@ -243,8 +262,12 @@ class Pool:
         """Drop what a child cannot use: a lock that may be held, and a GPU's addresses."""
         self._lock = threading.RLock()
         if not keep_blocks:
-            for arena in self._arenas:
-                arena.clear()
+            self.forget_blocks()
+
+    def forget_blocks(self) -> None:
+        """Have every later request ask the device."""
+        for arena in self._arenas:
+            arena.clear()
 
 
 def _pop(home: FreeList) -> int | None:

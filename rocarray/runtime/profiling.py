@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from rocarray.backends.base import Queues
+from rocarray.backends.errors import DeviceError
 from rocarray.runtime import display
+from rocarray.runtime.blocks import Queue
 from rocarray.runtime.pool import format_bytes
 
 #: The profiles now recording. Launches look at this list, and cost no more while it is empty.
@@ -29,13 +31,24 @@ class Record(NamedTuple):
     operations: tuple[str, ...] = ()
 
 
-class _Origin:
+class _Mark:
+    """An event for one stream, which it holds: HIP reads that whenever the event is waited for."""
+
+    def __init__(self, queues: Queues, queue: Queue) -> None:
+        self.queues, self.queue, self.event = queues, queue, queues.create_event()
+        weakref.finalize(self, queues.destroy_event, self.event).atexit = False
+
+    def record(self) -> None:
+        self.queues.record_event(self.event, self.queue.handle)
+
+
+class _Origin(_Mark):
     """A mark on one device's clock, with the host's time when it was made."""
 
-    def __init__(self, queues: Queues, stream: int) -> None:
-        self.queues, self.event, self.host_time = queues, queues.create_event(), time.perf_counter()
-        queues.record_event(self.event, stream)
-        weakref.finalize(self, queues.destroy_event, self.event).atexit = False
+    def __init__(self, queues: Queues, queue: Queue) -> None:
+        super().__init__(queues, queue)
+        self.host_time = time.perf_counter()
+        self.record()
 
 
 #: One for each device that has worked since some profile began.
@@ -45,22 +58,24 @@ _origins: dict[Queues, _Origin] = {}
 class _Timed:
     """Work between two marks. The device is asked for its time only once, and only when needed."""
 
-    def __init__(self, record: Record, origin: _Origin, start: int, end: int) -> None:
+    def __init__(self, record: Record, origin: _Origin, start: _Mark, end: _Mark) -> None:
         self._record = record
-        self._marks: tuple[_Origin, int, int] | None = (origin, start, end)
+        self._marks: tuple[_Origin, _Mark, _Mark] | None = (origin, start, end)
+        #: Why it has no end.
+        self.failure: str | None = None
         self._start = 0.0
 
     def record(self) -> Record:
-        marks, self._marks = self._marks, None
-        if marks:
-            origin, start, end = marks
-            queues = origin.queues
+        if self.failure:
+            raise DeviceError(self.failure)
+        if marks := self._marks:
+            origin, queues = marks[0], marks[0].queues
+            start, end = marks[1].event, marks[2].event
             queues.finish_event(origin.event)
             queues.finish_event(end)
             self._start = origin.host_time + queues.seconds_between(origin.event, start)
             self._record = self._record._replace(seconds=queues.seconds_between(start, end))
-            queues.destroy_event(start)
-            queues.destroy_event(end)
+            self._marks = None
         return self._record
 
     def span(self) -> tuple[float, float]:
@@ -153,15 +168,18 @@ def format_table(rows: list[tuple[str, ...]], text_columns: int = 1) -> str:
 
 
 def timed(
-    work: Callable[[], object], record: Record, queues: Queues, stream: int, *, transfer: bool
+    work: Callable[[], object], record: Record, queues: Queues, queue: Queue, *, transfer: bool
 ) -> None:
     """Do `work`, and enter it in every active profile."""
-    origin = _origins.get(queues) or _origins.setdefault(queues, _Origin(queues, stream))
-    start, end = queues.create_event(), queues.create_event()
-    queues.record_event(start, stream)
-    work()
-    queues.record_event(end, stream)
+    origin = _origins.get(queues) or _origins.setdefault(queues, _Origin(queues, queue))
+    start, end = _Mark(queues, queue), _Mark(queues, queue)
     entry = _Timed(record, origin, start, end)
+    start.record()
+    work()
+    try:
+        end.record()
+    except DeviceError as error:  # the work is queued, and must not look as if it had failed
+        entry.failure = f"profile: {error}"
     for each in active:
         (each._transfers if transfer else each._launches).append(entry)
 

@@ -71,6 +71,8 @@ class Stream:
             raise RuntimeError(
                 "wait_event: a graph holds one stream's work; wait before the capture"
             )
+        if event._predates_capture():
+            return
         if event.device.kind == self.device.kind:
             self.device.backend.queues.await_event(self.ptr, event.ptr)
         else:
@@ -127,7 +129,9 @@ class Event:
     ) -> None:
         self.device = Device(device)
         self._queues = self.device.backend.queues
-        self._timed, self._recorded = not disable_timing, False
+        self._timed = not disable_timing
+        #: Where it was last recorded. HIP reads that stream whenever the event is waited for.
+        self._marked: Queue | None = None
         #: The driver's handle.
         self.ptr = self._queues.create_event(bool(block), self._timed)
         weakref.finalize(self, self._queues.destroy_event, self.ptr).atexit = False
@@ -141,23 +145,28 @@ class Event:
             raise RuntimeError("Event.record: a graph holds no events; record around its launch")
         self.device.flush(stream._queue)
         self._queues.record_event(self.ptr, stream.ptr)
-        self._recorded = True
+        self._marked = stream._queue
+
+    def _predates_capture(self) -> bool:
+        """Such an event has been reached, and asking HIP 6 about it would spoil the capture."""
+        return self._marked is not None and self._marked.capture is not None
 
     @property
     def done(self) -> bool:
         """Whether the work before it has finished."""
-        return self._queues.event_is_done(self.ptr)
+        return self._predates_capture() or self._queues.event_is_done(self.ptr)
 
     def synchronize(self) -> None:
         """Wait for the work before it."""
-        self._queues.finish_event(self.ptr)
+        if not self._predates_capture():
+            self._queues.finish_event(self.ptr)
         self.device.report_faults()
 
 
 def get_elapsed_time(start_event: Event, end_event: Event) -> float:
     """The milliseconds between two recorded events of one device. It waits for both."""
     events = (start_event, end_event)
-    if not all(event._timed and event._recorded for event in events):
+    if not all(event._timed and event._marked for event in events):
         raise ValueError("get_elapsed_time: both events must be recorded, without disable_timing")
     if start_event.device is not end_event.device:
         raise ValueError(

@@ -12,7 +12,7 @@ from pathlib import Path
 
 _SOURCES = Path(__file__).parent
 _BUILT = _SOURCES.parents[1] / "build" / "standins"
-_RUNTIME = ("core.c", "devices.c", "memory.c", "queue.c", "modules.c")
+_RUNTIME = ("core.c", "faults.c", "devices.c", "memory.c", "queue.c", "modules.c")
 _REPLACED = ("amdhip64", "hipblas", "hipfft", "hipsolver", "rocblas", "rocsolver", "MIOpen")
 _OPTIONS = (
     *("-std=gnu11", "-O2", "-shared", "-fPIC", "-pthread", "-Wall", "-Werror"),

@@ -14,6 +14,7 @@
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static _Atomic pid_t started_in;
 static _Thread_local hipError_t last_error;
+_Thread_local int standin_depth;
 
 int standin_enter(void) {
   if (started_in && started_in != getpid()) {
@@ -21,6 +22,7 @@ int standin_enter(void) {
     abort();
   }
   pthread_mutex_lock(&lock);
+  ++standin_depth;
   if (!started_in) {
     started_in = getpid();
     standin_read_devices();
@@ -28,7 +30,10 @@ int standin_enter(void) {
   return 0;
 }
 
-void standin_leave(const int* entered) { pthread_mutex_unlock(&lock); }
+void standin_leave(const int* entered) {
+  --standin_depth;
+  pthread_mutex_unlock(&lock);
+}
 
 void standin_explain(const char* call, const char* format, ...) {
   va_list values;
@@ -73,6 +78,24 @@ void* standin_new_handle(const char* kind, size_t bytes) {
 bool standin_is_live(const char* kind, const void* handle) {
   Handle** found = tfind(&(Handle){.address = handle}, &live_handles, by_address);
   return found && !strcmp((*found)->kind, kind);
+}
+
+typedef struct {
+  const char* kind;
+  long count;
+} Tally;
+
+static void add_to_tally(const void* node, VISIT visit, void* data) {
+  Tally* tally = data;
+  if (visit == postorder || visit == leaf)
+    tally->count += !strcmp((*(Handle* const*)node)->kind, tally->kind);
+}
+
+long standin_count(const char* kind) {
+  LOCK();
+  Tally tally = {kind, 0};
+  twalk_r(live_handles, add_to_tally, &tally);
+  return tally.count;
 }
 
 void standin_kill(const void* handle) {

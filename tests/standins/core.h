@@ -7,8 +7,19 @@
 
 // ---- core.c
 
-// Opens an API function: starts the runtime, and holds its one lock until the function returns.
-#define ENTER() const int entered __attribute__((cleanup(standin_leave))) = standin_enter()
+// Starts the runtime, and holds its one lock until the function returns.
+#define LOCK() const int entered __attribute__((cleanup(standin_leave))) = standin_enter()
+// Opens an API function, which a test can then make fail. Each library has its own FAILURE.
+#define ENTER_AS(call)                                      \
+  LOCK();                                                   \
+  const hipError_t planned = standin_planned_failure(call); \
+  if (planned) return FAILURE
+#define ENTER() ENTER_AS(__func__)
+#ifndef FAILURE
+#define FAILURE planned
+#endif
+// 1 in a call from outside, and more where one stand-in calls another.
+extern _Thread_local int standin_depth;
 int standin_enter(void);
 void standin_leave(const int* entered);
 
@@ -25,6 +36,15 @@ hipError_t standin_fail(hipError_t error);
 void* standin_new_handle(const char* kind, size_t bytes);
 bool standin_is_live(const char* kind, const void* handle);
 void standin_kill(const void* handle);
+
+// How many handles of a kind are alive.
+long standin_count(const char* kind);
+
+// ---- faults.c
+
+hipError_t standin_planned_failure(const char* call);
+// Asked once for each allocation, those of the libraries and of modules included.
+bool standin_memory_is_full(void);
 
 // ---- devices.c
 
@@ -64,3 +84,8 @@ typedef const char* Work(void* data);
 void standin_submit(hipStream_t stream, Work* work, const void* data, size_t bytes);
 hipError_t standin_finish_stream(hipStream_t stream);
 hipError_t standin_finish_device(int device);
+// Leaves no queued work and no capture.
+void standin_end_all_work(void);
+
+// rocblas_set_stream queries the handle's earlier stream, which HIP 7 follows without a check.
+#define EARLIER_STREAM_LIVES(handle) (standin_stream_device((handle)->stream) >= 0)

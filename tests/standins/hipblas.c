@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define FAILURE HIPBLAS_STATUS_INTERNAL_ERROR
 #include "core.h"
 #include "elements.h"
 
@@ -22,8 +23,9 @@ typedef struct {
 
 #define REFUSE_UNLESS(condition, status, ...) \
   REQUIRE_OR(HIPBLAS_STATUS_##status, condition, __VA_ARGS__)
-#define ENTER_WITH_HANDLE(handle) \
-  ENTER();                        \
+#define ENTER_WITH_HANDLE(handle) ENTER_WITH_HANDLE_AS(__func__, handle)
+#define ENTER_WITH_HANDLE_AS(call, handle) \
+  ENTER_AS(call);                          \
   REFUSE_UNLESS(standin_is_live("hipblas", handle), NOT_INITIALIZED, "dead handle")
 
 const char* hipblasStatusToString(hipblasStatus_t status) {
@@ -33,6 +35,7 @@ const char* hipblasStatusToString(hipblasStatus_t status) {
     NAME(NOT_INITIALIZED);
     NAME(ALLOC_FAILED);
     NAME(INVALID_VALUE);
+    NAME(INTERNAL_ERROR);
     NAME(NOT_SUPPORTED);
     NAME(INVALID_ENUM);
     default: return "HIPBLAS_STATUS_UNKNOWN";
@@ -62,6 +65,7 @@ hipblasStatus_t hipblasSetStream(hipblasHandle_t handle, hipStream_t stream) {
   Handle* self = handle;
   REFUSE_UNLESS(!stream || standin_stream_device(stream) == self->device, INVALID_VALUE,
                 "the stream is dead, or not on the handle's device");
+  REFUSE_UNLESS(EARLIER_STREAM_LIVES(self), INVALID_VALUE, "its earlier stream is dead");
   self->stream = stream;
   return HIPBLAS_STATUS_SUCCESS;
 }
@@ -165,7 +169,7 @@ hipblasStatus_t hipblasGemmStridedBatchedEx_v2(
     hipblasStride a_stride, const void* b, hipDataType b_type, int ldb, hipblasStride b_stride,
     const void* beta, void* c, hipDataType c_type, int ldc, hipblasStride c_stride, int count,
     hipblasComputeType_t compute, hipblasGemmAlgo_t algorithm) {
-  ENTER_WITH_HANDLE(handle);
+  ENTER_WITH_HANDLE_AS(STANDIN_HIPBLAS == 3 ? "hipblasGemmStridedBatchedEx" : __func__, handle);
   const Handle* self = handle;
   const int device = self->device;
   REFUSE_UNLESS(device == standin_current, INVALID_VALUE, "the handle is device %d's", device);

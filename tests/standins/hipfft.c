@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define FAILURE HIPFFT_INTERNAL_ERROR
 #include "core.h"
 
 // Each plan keeps tables on the device. Short transforms need no work area.
@@ -20,13 +21,15 @@ typedef struct hipfftHandle_t {
   // Padded with ones in front.
   int64_t lengths[MAX_RANK], batch;
   size_t work_bytes;
-  void *tables, *work, *own_work;
+  // For transforms out of place, and in place.
+  void *tables[2], *work, *own_work;
   hipStream_t stream;
 } Plan;
 
 #define REFUSE_UNLESS(condition, status, ...) REQUIRE_OR(HIPFFT_##status, condition, __VA_ARGS__)
-#define ENTER_WITH_PLAN(plan) \
-  ENTER();                    \
+#define ENTER_WITH_PLAN(plan) ENTER_WITH_PLAN_AS(__func__, plan)
+#define ENTER_WITH_PLAN_AS(call, plan) \
+  ENTER_AS(call);                      \
   REFUSE_UNLESS(standin_is_live("hipfft", plan), INVALID_PLAN, "dead plan")
 
 static bool from_real(hipfftType type) { return type == HIPFFT_R2C || type == HIPFFT_D2Z; }
@@ -64,7 +67,8 @@ hipfftResult hipfftCreate(hipfftHandle* plan) {
 hipfftResult hipfftDestroy(hipfftHandle plan) {
   ENTER_WITH_PLAN(plan);
   standin_kill(plan);
-  return hipFree(plan->tables) || hipFree(plan->own_work) ? HIPFFT_INTERNAL_ERROR : HIPFFT_SUCCESS;
+  const bool failed = hipFree(plan->tables[0]) || hipFree(plan->tables[1]) || hipFree(plan->own_work);
+  return failed ? HIPFFT_INTERNAL_ERROR : HIPFFT_SUCCESS;
 }
 
 hipfftResult hipfftSetAutoAllocation(hipfftHandle plan, int allocates) {
@@ -96,8 +100,10 @@ hipfftResult hipfftMakePlanMany64(hipfftHandle plan, int rank, long long* n, lon
   plan->batch = batch;
   const bool is_short = lines(plan) * plan->lengths[2] <= LONGEST_WITHOUT_WORK;
   plan->work_bytes = is_short ? 0 : buffer_bytes(plan, false);
-  // The real one gives this status whenever rocFFT makes no plan, for want of memory too.
-  if (hipMalloc(&plan->tables, TABLE_BYTES)) return HIPFFT_PARSE_ERROR;
+  // The real one gives this status when rocFFT makes no plan, for want of memory too. If it makes
+  // one of the two, the other's absence shows only when that is run.
+  const bool lacks_first = hipMalloc(&plan->tables[1], TABLE_BYTES / 2);
+  if (hipMalloc(&plan->tables[0], TABLE_BYTES / 2) && lacks_first) return HIPFFT_PARSE_ERROR;
   if (plan->allocates && hipMalloc(&plan->own_work, plan->work_bytes)) return HIPFFT_ALLOC_FAILED;
   plan->work = plan->own_work;
   plan->made = true;
@@ -210,8 +216,9 @@ static bool overlap(const char* a, size_t a_bytes, const char* b, size_t b_bytes
   return a < b + b_bytes && b < a + a_bytes;
 }
 
-static hipfftResult execute(hipfftHandle plan, hipfftType type, void* in, void* out, int sign) {
-  ENTER_WITH_PLAN(plan);
+static hipfftResult execute(const char* call, hipfftHandle plan, hipfftType type, void* in,
+                            void* out, int sign) {
+  ENTER_WITH_PLAN_AS(call, plan);
   REFUSE_UNLESS(plan->made && plan->type == type, INVALID_PLAN, "not a plan for this transform");
   const int device = plan->device;
   REFUSE_UNLESS(device == standin_current, INVALID_DEVICE, "the plan is device %d's", device);
@@ -226,6 +233,7 @@ static hipfftResult execute(hipfftHandle plan, hipfftType type, void* in, void* 
                 "a buffer is not aligned as complex numbers are");
   // In place, a real transform would read or write padded lines.
   const bool in_place = in == out && !from_real(type) && !to_real(type);
+  if (!plan->tables[in_place]) return HIPFFT_EXEC_FAILED;
   REFUSE_UNLESS(in_place || !overlap(in, in_bytes, out, out_bytes), EXEC_FAILED,
                 "the buffers overlap");
   REFUSE_UNLESS(!work_bytes || (standin_reaches(device, plan->work, work_bytes) &&
@@ -237,26 +245,26 @@ static hipfftResult execute(hipfftHandle plan, hipfftType type, void* in, void* 
 }
 
 hipfftResult hipfftExecC2C(hipfftHandle plan, hipfftComplex* in, hipfftComplex* out, int sign) {
-  return execute(plan, HIPFFT_C2C, in, out, sign);
+  return execute(__func__, plan, HIPFFT_C2C, in, out, sign);
 }
 
 hipfftResult hipfftExecZ2Z(hipfftHandle plan, hipfftDoubleComplex* in, hipfftDoubleComplex* out,
                            int sign) {
-  return execute(plan, HIPFFT_Z2Z, in, out, sign);
+  return execute(__func__, plan, HIPFFT_Z2Z, in, out, sign);
 }
 
 hipfftResult hipfftExecR2C(hipfftHandle plan, hipfftReal* in, hipfftComplex* out) {
-  return execute(plan, HIPFFT_R2C, in, out, HIPFFT_FORWARD);
+  return execute(__func__, plan, HIPFFT_R2C, in, out, HIPFFT_FORWARD);
 }
 
 hipfftResult hipfftExecD2Z(hipfftHandle plan, hipfftDoubleReal* in, hipfftDoubleComplex* out) {
-  return execute(plan, HIPFFT_D2Z, in, out, HIPFFT_FORWARD);
+  return execute(__func__, plan, HIPFFT_D2Z, in, out, HIPFFT_FORWARD);
 }
 
 hipfftResult hipfftExecC2R(hipfftHandle plan, hipfftComplex* in, hipfftReal* out) {
-  return execute(plan, HIPFFT_C2R, in, out, HIPFFT_BACKWARD);
+  return execute(__func__, plan, HIPFFT_C2R, in, out, HIPFFT_BACKWARD);
 }
 
 hipfftResult hipfftExecZ2D(hipfftHandle plan, hipfftDoubleComplex* in, hipfftDoubleReal* out) {
-  return execute(plan, HIPFFT_Z2D, in, out, HIPFFT_BACKWARD);
+  return execute(__func__, plan, HIPFFT_Z2D, in, out, HIPFFT_BACKWARD);
 }

@@ -1,8 +1,10 @@
 // hipSOLVER: the hipsolverDn calls that rocarray makes. STANDIN_GEEV adds what ROCm 7.13 added.
 
 #include <hipsolver/hipsolver.h>
+#include <limits.h>
 #include <string.h>
 
+#define FAILURE HIPSOLVER_STATUS_EXECUTION_FAILED
 #include "hipsolver_jobs.h"
 
 // rocBLAS takes device memory for each handle, so making one can fail on a full GPU.
@@ -18,8 +20,9 @@ typedef struct {
 
 #define REFUSE_UNLESS(condition, status, ...) \
   REQUIRE_OR(HIPSOLVER_STATUS_##status, condition, __VA_ARGS__)
-#define ENTER_WITH_HANDLE(handle) \
-  ENTER();                        \
+#define ENTER_WITH_HANDLE(handle) ENTER_WITH_HANDLE_AS(__func__, handle)
+#define ENTER_WITH_HANDLE_AS(call, handle) \
+  ENTER_AS(call);                          \
   REFUSE_UNLESS(standin_is_live("hipsolver", handle), NOT_INITIALIZED, "dead handle")
 
 hipsolverStatus_t hipsolverDnCreate(hipsolverHandle_t* handle) {
@@ -38,20 +41,23 @@ hipsolverStatus_t hipsolverDnSetStream(hipsolverHandle_t handle, hipStream_t str
   Handle* self = handle;
   REFUSE_UNLESS(!stream || standin_stream_device(stream) == self->device, INVALID_VALUE,
                 "the stream is dead, or not on the handle's device");
+  REFUSE_UNLESS(EARLIER_STREAM_LIVES(self), INVALID_VALUE, "its earlier stream is dead");
   self->stream = stream;
   return HIPSOLVER_STATUS_SUCCESS;
 }
 
+// syevj's options hold device memory from its first use until they are destroyed.
 #define OPTIONS(Kind, Type)                                                       \
   hipsolverStatus_t hipsolverDnCreate##Kind(Type* options) {                      \
     ENTER();                                                                      \
     REFUSE_UNLESS(options, INVALID_VALUE, "nowhere to put the options");          \
-    *options = standin_new_handle(#Kind, 1);                                      \
+    *options = standin_new_handle(#Kind, sizeof(void*));                          \
     return HIPSOLVER_STATUS_SUCCESS;                                              \
   }                                                                               \
   hipsolverStatus_t hipsolverDnDestroy##Kind(Type options) {                      \
     ENTER();                                                                      \
     REFUSE_UNLESS(standin_is_live(#Kind, options), INVALID_VALUE, "dead options"); \
+    hipFree(*(void**)options);                                                    \
     standin_kill(options);                                                        \
     return HIPSOLVER_STATUS_SUCCESS;                                              \
   }
@@ -59,7 +65,7 @@ OPTIONS(SyevjInfo, hipsolverSyevjInfo_t)
 OPTIONS(Params, hipsolverDnParams_t)
 
 static bool is_live(const char* kind, const void* options) {
-  ENTER();
+  LOCK();
   return standin_is_live(kind, options);
 }
 
@@ -74,23 +80,27 @@ static size_t lwork_unit(char type) {
   return !hipRuntimeGetVersion(&version) && version < 70000000 ? 1 : standin_element_bytes(type);
 }
 
-static hipsolverStatus_t query(hipsolverHandle_t handle, char type, int m, int n, int lda, int count,
-                               bool known_enums, int* lwork) {
-  ENTER_WITH_HANDLE(handle);
+static hipsolverStatus_t query(const char* call, hipsolverHandle_t handle, char type, int m, int n,
+                               int lda, int count, bool known_enums, int* lwork) {
+  ENTER_WITH_HANDLE_AS(call, handle);
   REFUSE_UNLESS(known_enums, INVALID_ENUM, "no such triangle or mode");
   REFUSE_UNLESS(m >= 0 && n >= 0 && count >= 0 && lda >= m, INVALID_VALUE, "a bad size");
   REFUSE_UNLESS(lwork && !standin_reaches(standin_current, lwork, 1), INVALID_VALUE,
                 "lwork must be on the host");
-  *lwork = workspace_bytes(type, m, n, count) / lwork_unit(type);
+  const size_t size = workspace_bytes(type, m, n, count) / lwork_unit(type);
+  if (size > INT_MAX) return HIPSOLVER_STATUS_INTERNAL_ERROR;
+  *lwork = size;
   return HIPSOLVER_STATUS_SUCCESS;
 }
 
 // In place of lwork, for the routines that take no workspace, and those that ask for its size again.
 enum { NO_WORKSPACE = -1, AS_QUERIED = -2 };
 
-static hipsolverStatus_t start(hipsolverHandle_t handle, Job job, bool known_enums, void* work,
-                               int lwork) {
-  ENTER_WITH_HANDLE(handle);
+static hipsolverStatus_t start(const char* call, void** options_memory, hipsolverHandle_t handle,
+                               Job job, bool known_enums, void* work, int lwork) {
+  ENTER_WITH_HANDLE_AS(call, handle);
+  if (options_memory && !*options_memory && hipMalloc(options_memory, 12 * job.count))
+    return HIPSOLVER_STATUS_ALLOC_FAILED;
   Handle* self = handle;
   REFUSE_UNLESS(self->device == standin_current, INVALID_VALUE, "another device's handle");
   REFUSE_UNLESS(known_enums, INVALID_ENUM, "no such triangle, operation or mode");
@@ -101,12 +111,19 @@ static hipsolverStatus_t start(hipsolverHandle_t handle, Job job, bool known_enu
     job.work.bytes = workspace_bytes(job.type, job.m, job.n, job.count);
     REFUSE_UNLESS(lwork == AS_QUERIED || (lwork > 0 && lwork * lwork_unit(job.type) >= job.work.bytes),
                   ALLOC_FAILED, "lwork is too small");
+    // ROCm 6's syevd hands rocBLAS all of lwork, starting n real numbers into the workspace.
+    if (job.routine == SYEVD && !options_memory && lwork_unit(job.type) == 1)
+      job.work.bytes = lwork + job.n * (strchr("sc", job.type) ? 4 : 8);
     self->lent = true;
   }
   const char* reason = standin_queue_job(job, self->stream);
   REFUSE_UNLESS(!reason, INVALID_VALUE, "%s", reason);
   return HIPSOLVER_STATUS_SUCCESS;
 }
+
+#define query(...) query(__func__, __VA_ARGS__)
+#define start_with(...) (start)(__func__, __VA_ARGS__)
+#define start(...) start_with(NULL, __VA_ARGS__)
 
 static char mode_letter(hipsolverEigMode_t mode) {
   return mode == HIPSOLVER_EIG_MODE_VECTOR ? 'V' : mode == HIPSOLVER_EIG_MODE_NOVECTOR ? 'N' : 0;
@@ -179,7 +196,7 @@ static bool is_svd_job(signed char job) { return job == 'A' || job == 'S' || job
   API(X##sy##evjBatched, JOBZ, UPLO, int n, T* a, int lda, R* w, T* work, int lwork, int* info,    \
       hipsolverSyevjInfo_t options, int count) {                                                   \
     REFUSE_UNLESS(is_live("SyevjInfo", options), INVALID_VALUE, "dead options");                   \
-    return start(handle, EIGEN_JOB(letter, count), KNOWN_JOBZ_AND_UPLO, work, lwork);              \
+    return start_with(options, handle, EIGEN_JOB(letter, count), KNOWN_JOBZ_AND_UPLO, work, lwork); \
   }                                                                                                \
   API(X##gesvd_bufferSize, int m, int n, int* lwork) {                                             \
     return query(handle, letter, m, n, m, 1, true, lwork);                                         \

@@ -2,9 +2,9 @@
 
 #include "hipsolver_jobs.h"
 
-static hipblasStatus_t start_lu(hipblasHandle_t handle, Job job) {
+static hipblasStatus_t start_lu(const char* call, hipblasHandle_t handle, Job job) {
   standin_find_lapack();
-  ENTER_WITH_HANDLE(handle);
+  ENTER_WITH_HANDLE_AS(call, handle);
   const Handle* self = handle;
   REFUSE_UNLESS(self->device == standin_current, INVALID_VALUE, "another device's handle");
   REFUSE_UNLESS(job.routine == GETRF || job.form, INVALID_ENUM, "no such operation");
@@ -20,6 +20,8 @@ static hipblasStatus_t start_lu(hipblasHandle_t handle, Job job) {
   REFUSE_UNLESS(!reason, INVALID_VALUE, "%s", reason);
   return HIPBLAS_STATUS_SUCCESS;
 }
+
+#define start_lu(...) start_lu(__func__, __VA_ARGS__)
 
 #define BATCHED_LU(X, letter, T)                                                                  \
   hipblasStatus_t hipblas##X##getrfBatched(hipblasHandle_t handle, int n, T* const a[], int lda,  \

@@ -19,6 +19,8 @@ typedef struct {
   size_t mapped_bytes, bytes;
   int owner;
   bool freed;
+  // What `standin_count` counts, unless the block is a library's own.
+  void* token;
 } Allocation;
 
 static void* allocations;
@@ -58,6 +60,7 @@ void standin_adopt(int device, void* address, size_t bytes) {
 // From ROCm 6 on, an address that HIP does not know is no error.
 hipError_t hipPointerGetAttributes(hipPointerAttribute_t* attributes, const void* address) {
   ENTER_WITH_DEVICE();
+  REQUIRE(address, hipErrorInvalidValue, "a null address");
   const int owner = owner_of(address, 1);
   *attributes = (hipPointerAttribute_t){.type = hipMemoryTypeUnregistered, .device = hipInvalidDeviceId};
   if (owner >= PINNED) {
@@ -73,17 +76,22 @@ static size_t round_up(size_t bytes, size_t step) { return (bytes + step - 1) / 
 static hipError_t allocate(void** address, size_t bytes, int owner) {
   *address = NULL;
   if (!bytes) return hipSuccess;
+  if (standin_memory_is_full()) return standin_fail(hipErrorOutOfMemory);
+  const bool is_callers = standin_depth == 1;
   const size_t usable = round_up(bytes, PAGE);
   char* mapping = mmap(NULL, usable + 2 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED || mprotect(mapping + PAGE, usable, PROT_READ | PROT_WRITE))
     return standin_fail(hipErrorOutOfMemory);
   const size_t end = usable / 2 < POISONED_AT_EACH_END ? usable / 2 : POISONED_AT_EACH_END;
-  memset(mapping + PAGE, POISON, end);
-  memset(mapping + PAGE + usable - end, POISON, end);
+  if (is_callers) {
+    memset(mapping + PAGE, POISON, end);
+    memset(mapping + PAGE + usable - end, POISON, end);
+  }
   // The block ends as near to the unmapped page as its alignment allows.
   *address = mapping + PAGE + usable - round_up(bytes, ALIGNMENT);
   Allocation* block = malloc(sizeof *block);
   *block = (Allocation){mapping, *address, usable + 2 * PAGE, bytes, owner, false};
+  if (is_callers) block->token = standin_new_handle("allocation", 1);
   tsearch(block, &allocations, by_mapping);
   if (owner >= 0) standin_devices[owner].used_bytes += bytes;
   return hipSuccess;
@@ -102,6 +110,7 @@ static hipError_t release(void* address, bool pinned) {
   mmap(block->mapping, block->mapped_bytes, PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1,
        0);
   block->freed = true;
+  if (block->token) standin_kill(block->token);
   if (!pinned) standin_devices[block->owner].used_bytes -= block->bytes;
   return status;
 }

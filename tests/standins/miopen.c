@@ -10,6 +10,7 @@ typedef struct miopenTensorArgument_t miopenTensorArgument_t;
 #include <stdlib.h>
 #include <string.h>
 
+#define FAILURE miopenStatusUnknownError
 #include "core.h"
 #include "elements.h"
 
@@ -45,6 +46,7 @@ miopenStatus_t miopenSetStream(miopenHandle_t handle, miopenAcceleratorQueue_t s
   Handle* self = (Handle*)handle;
   REFUSE_UNLESS(standin_stream_device(stream) == self->device, BadParm,
                 "the stream is dead, or not on the handle's device");
+  REFUSE_UNLESS(EARLIER_STREAM_LIVES(self), BadParm, "its earlier stream is dead");
   self->stream = stream;
   return miopenStatusSuccess;
 }
@@ -53,18 +55,14 @@ miopenStatus_t miopenSetStream(miopenHandle_t handle, miopenAcceleratorQueue_t s
   miopenStatus_t miopenCreate##Kind##Descriptor(miopen##Kind##Descriptor_t* made) {     \
     ENTER();                                                                            \
     *made = memset(standin_new_handle(#Kind, sizeof(Kind)), 0, sizeof(Kind));           \
-    ++standin_miopen_descriptors;                                                       \
     return miopenStatusSuccess;                                                         \
   }                                                                                     \
   miopenStatus_t miopenDestroy##Kind##Descriptor(miopen##Kind##Descriptor_t unwanted) { \
     ENTER();                                                                            \
     LIVE(#Kind, unwanted);                                                              \
     standin_kill(unwanted);                                                             \
-    --standin_miopen_descriptors;                                                       \
     return miopenStatusSuccess;                                                         \
   }
-// How many are alive, for tests to read.
-int standin_miopen_descriptors;
 DESCRIPTOR(Tensor)
 DESCRIPTOR(Convolution)
 

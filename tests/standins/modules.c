@@ -63,13 +63,18 @@ hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
   {
     ENTER_WITH_DEVICE();
     REQUIRE(image, hipErrorInvalidValue, "no image");
+    if (standin_memory_is_full()) return standin_fail(hipErrorOutOfMemory);
     loaded = standin_new_handle("module", sizeof *loaded);
     loaded->device = standin_current;
   }
   if (!standin_unload) import_loader();
   const hipError_t status = standin_load(loaded, image, standin_devices[loaded->device].arch,
                                          standin_shared_bytes(loaded->device));
-  if (status) return standin_fail(status);
+  if (status) {
+    LOCK();
+    standin_kill(loaded);
+    return standin_fail(status);
+  }
   *module = loaded;
   return hipSuccess;
 }
@@ -112,7 +117,7 @@ hipError_t hipModuleGetGlobal(hipDeviceptr_t* address, size_t* bytes, hipModule_
   }
   const hipError_t status = standin_variable(module, name, address, bytes);
   if (status) return standin_fail(status);
-  ENTER();
+  LOCK();
   standin_adopt(module->device, *address, *bytes);
   return hipSuccess;
 }

@@ -173,6 +173,12 @@ hipError_t standin_finish_device(int device) {
   return report_fault(device);
 }
 
+void standin_end_all_work(void) {
+  while (busy) run_to(end_of(busy));
+  if (capturing) capturing->capture = NULL;
+  capturing = NULL;
+}
+
 // Pending work is "not ready" once and then done, so that a loop which polls ends.
 static hipError_t poll(Point point, int device) {
   if (is_reached(point)) return report_fault(device);
@@ -182,6 +188,7 @@ static hipError_t poll(Point point, int device) {
 
 hipError_t hipDeviceSynchronize(void) {
   ENTER_WITH_DEVICE();
+  if (capturing) return spoil_capture();  // on whichever device
   return standin_finish_device(standin_current);
 }
 
@@ -189,6 +196,15 @@ hipError_t hipDeviceSynchronize(void) {
   REQUIRE(standin_stream_device(stream) >= 0, hipErrorContextIsDestroyed, "dead stream")
 #define REQUIRE_EVENT(event) \
   REQUIRE(standin_is_live("event", event), hipErrorInvalidHandle, "dead event")
+
+// HIP reads the stream on which an event was last recorded, without asking whether that still
+// exists. HIP 6 takes the event for part of a capture that the stream has begun since.
+#define REQUIRE_EVENTS_STREAM(event)                                                    \
+  const Stream* marked = event->point.stream;                                           \
+  REQUIRE(!marked || marked == &null_streams[event->device] ||                          \
+              standin_is_live("stream", marked),                                        \
+          hipErrorContextIsDestroyed, "the event's stream is dead: a use after free");  \
+  if (marked && marked->capture) return spoil_capture()
 
 hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags) {
   ENTER_WITH_DEVICE();
@@ -221,6 +237,7 @@ hipError_t hipStreamSynchronize(hipStream_t stream) {
 hipError_t hipStreamQuery(hipStream_t stream) {
   ENTER_WITH_DEVICE();
   REQUIRE_STREAM(stream);
+  if (resolve(stream)->capture) return spoil_capture();
   return poll(end_of(resolve(stream)), resolve(stream)->device);
 }
 
@@ -229,6 +246,8 @@ hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned fla
   REQUIRE_STREAM(stream);
   REQUIRE_EVENT(event);
   REQUIRE(!flags, hipErrorInvalidValue, "the flags must be 0");
+  REQUIRE(!event->point.stream || !event->point.stream->capture, hipErrorStreamCaptureIsolation,
+          "the event's stream is being captured");
   standin_submit(stream, run_wait, &event->point, sizeof event->point);
   return hipSuccess;
 }
@@ -284,6 +303,7 @@ hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
 hipError_t hipEventSynchronize(hipEvent_t event) {
   ENTER_WITH_DEVICE();
   REQUIRE_EVENT(event);
+  REQUIRE_EVENTS_STREAM(event);
   run_to(event->point);
   return report_fault(event->device);
 }
@@ -291,6 +311,7 @@ hipError_t hipEventSynchronize(hipEvent_t event) {
 hipError_t hipEventQuery(hipEvent_t event) {
   ENTER_WITH_DEVICE();
   REQUIRE_EVENT(event);
+  REQUIRE_EVENTS_STREAM(event);
   return poll(event->point, event->device);
 }
 
@@ -319,15 +340,27 @@ hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) 
   return hipSuccess;
 }
 
+static hipError_t destroy_graph(const char* kind, Graph* graph) {
+  REQUIRE(standin_is_live(kind, graph), hipErrorInvalidValue, "dead %s", kind);
+  for (Item *item = graph->first, *next; item; item = next) next = item->next, free(item);
+  standin_kill(graph);
+  return hipSuccess;
+}
+
+// Even a call that fails ends the capture.
 hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
-  ENTER_WITH_DEVICE();
+  LOCK();
+  const hipError_t planned = standin_planned_failure(__func__);
+  if (planned && !capturing) return planned;
   REQUIRE_STREAM(stream);
   REQUIRE(stream && stream->capture, hipErrorIllegalState, "no capture has begun");
   *graph = stream->capture;
   stream->capture = NULL;
   capturing = NULL;
-  REQUIRE(!(*graph)->invalidated, hipErrorStreamCaptureInvalidated, "the capture was spoilt");
-  return hipSuccess;
+  if (!planned && !(*graph)->invalidated) return hipSuccess;
+  destroy_graph("graph", *graph);
+  *graph = NULL;
+  return planned ?: standin_fail(hipErrorStreamCaptureInvalidated);
 }
 
 hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* executable, hipGraph_t graph,
@@ -339,13 +372,6 @@ hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* executable, hipGraph_t g
   for (Item* item = graph->first; item; item = item->next)
     add_to_graph(copy, item->work, item->data, item->bytes);
   *executable = (hipGraphExec_t)copy;
-  return hipSuccess;
-}
-
-static hipError_t destroy_graph(const char* kind, Graph* graph) {
-  REQUIRE(standin_is_live(kind, graph), hipErrorInvalidValue, "dead %s", kind);
-  for (Item *item = graph->first, *next; item; item = next) next = item->next, free(item);
-  standin_kill(graph);
   return hipSuccess;
 }
 

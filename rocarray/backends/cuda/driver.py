@@ -8,7 +8,7 @@ from typing import Any
 from rocarray.backends.cuda.bindings import binding, open_library
 from rocarray.backends.cuda.compiler import CudaCompiler
 from rocarray.backends.cuda.solver import load_cusolver
-from rocarray.backends.errors import DeviceError, DeviceUnavailableError
+from rocarray.backends.errors import DeviceError, DeviceMemoryError, DeviceUnavailableError
 from rocarray.backends.gpu import Direction, GpuBackend, GpuInfo
 from rocarray.backends.gpu_blas import BlasLibrary
 from rocarray.backends.gpu_fft import FftLibrary
@@ -22,10 +22,14 @@ _COPIES = {
 }
 # Otherwise cuBLAS may add the partial sums of a half-precision product in half precision.
 _DISALLOW_REDUCED_PRECISION_REDUCTION = 16
+#: What every call in a context answers once it has met an uncorrectable ECC error, an illegal
+#: address, a timeout, an assertion, or one of the hardware's other exceptions.
+_STICKY = (214, 700, 702, 710, *range(714, 720))
 
 
 class CudaDriver:
     extra_end = 0
+    launch_name = "cuLaunchKernel"
 
     def __init__(self) -> None:
         self._cuda = binding("bindings.driver")
@@ -51,7 +55,15 @@ class CudaDriver:
 
     def check(self, call: str, status: int) -> None:
         if status:
-            raise DeviceError(f"{call} failed with {self._cuda.CUresult(status).name}")
+            name = self._cuda.CUresult(status).name
+            starved = status == self._cuda.CUresult.CUDA_ERROR_OUT_OF_MEMORY
+            raise (DeviceMemoryError if starved else DeviceError)(f"{call} failed with {name}")
+
+    def is_lost(self) -> bool:
+        return int(self._cuda.cuMemGetInfo()[0]) in _STICKY
+
+    def forget_error(self) -> None:
+        """The driver keeps none."""
 
     def device_count(self) -> int:
         return int(self._call("cuDeviceGetCount"))

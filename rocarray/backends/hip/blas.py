@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rocarray.backends.errors import DeviceUnavailableError
 from rocarray.backends.gpu_blas import BlasLibrary
-from rocarray.backends.hip.bindings import binding, library_path, missing_library
+from rocarray.backends.hip.bindings import library_path, missing_library
 
 # A dictionary, because setdefault is atomic.
 _claims: dict[str, str] = {}
@@ -98,16 +98,9 @@ def load_hipblas(arch: str) -> BlasLibrary:
     # hipBLAS 2 takes today's enums in the _v2 function; hipBLAS 3 dropped the suffix.
     gemm = getattr(library, "hipblasGemmStridedBatchedEx_v2", None)
     library.hipblasStatusToString.restype = ctypes.c_char_p
-
-    def create(handle: object) -> int:
-        status: int = library.hipblasCreate(handle)
-        if status:
-            binding("hip").hipGetLastError()  # or another library would take it for its own
-        return status
-
     return BlasLibrary(
         name="hipBLAS",
-        create=create,
+        create=library.hipblasCreate,
         set_stream=library.hipblasSetStream,
         gemm=gemm or library.hipblasGemmStridedBatchedEx,
         operations=(111, 112),

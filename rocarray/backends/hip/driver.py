@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from typing import Any
 
-from rocarray.backends.errors import DeviceError, DeviceUnavailableError
+from rocarray.backends.errors import DeviceError, DeviceMemoryError, DeviceUnavailableError
 from rocarray.backends.gpu import Direction, GpuBackend, GpuInfo
 from rocarray.backends.gpu_blas import BlasLibrary
 from rocarray.backends.gpu_fft import FftLibrary
@@ -20,6 +20,7 @@ from rocarray.backends.hip.solver import load_hipsolver
 
 class HipDriver:
     extra_end = 3
+    launch_name = "hipModuleLaunchKernel"
 
     def __init__(self) -> None:
         runtime_version()  # says so if ROCm is missing
@@ -32,7 +33,10 @@ class HipDriver:
         }
         status, self._count = hip.hipGetDeviceCount()
         if status or not self._count:
-            raise DeviceUnavailableError(f"HIP finds no AMD GPU ({status.name}). {DOCTOR_HINT}")
+            self.forget_error()
+            raise DeviceUnavailableError(
+                f"HIP finds no AMD GPU ({status.name} from hipGetDeviceCount). {DOCTOR_HINT}"
+            )
 
     def _call(self, name: str, *arguments: object) -> Any:
         status, *results = getattr(self._hip, name)(*arguments)
@@ -41,9 +45,20 @@ class HipDriver:
 
     def check(self, call: str, status: int) -> None:
         if status:
-            # HIP keeps the last failure, where another library in this process would find it.
-            self._hip.hipGetLastError()
-            raise DeviceError(f"{call} failed with {self._hip.hipError_t(status).name}")
+            self.forget_error()
+            name = self._hip.hipError_t(status).name
+            starved = status == self._hip.hipError_t.hipErrorOutOfMemory
+            raise (DeviceMemoryError if starved else DeviceError)(f"{call} failed with {name}")
+
+    def is_lost(self) -> bool:
+        # HIP 7 answers every call with the fault's status. HIP 6 has aborted the process.
+        return bool(self._hip.hipGetDevice()[0])
+
+    def forget_error(self) -> None:
+        self._hip.hipGetLastError()
+
+    def _ran_out(self) -> bool:
+        return bool(self._hip.hipGetLastError()[0] == self._hip.hipError_t.hipErrorOutOfMemory)
 
     def device_count(self) -> int:
         return int(self._count)
@@ -73,7 +88,7 @@ class HipDriver:
             open=lambda: open_library("hipfft"),
             handle_type=ctypes.c_void_p,
             keeps_input=False,
-            forget_error=self._hip.hipGetLastError,
+            ran_out=self._ran_out,
         )
 
     def solver_library(self, info: GpuInfo) -> SolverLibrary:
@@ -82,7 +97,7 @@ class HipDriver:
     def convolver(self, backend: GpuBackend) -> Miopen:
         # MIOpen calls rocBLAS, which aborts the process on a chip that it cannot serve.
         load_hipblas(backend.info.arch)
-        return Miopen(backend.current)
+        return Miopen(backend.context)
 
     def enter(self, index: int) -> int | None:
         # With several GPUs this runs for every launch, so it does without `_call`.
@@ -105,7 +120,7 @@ class HipDriver:
     def allocate(self, nbytes: int) -> int | None:
         status, memory = self._hip.hipMalloc(nbytes)
         if status == self._hip.hipError_t.hipErrorOutOfMemory:
-            self._hip.hipGetLastError()
+            self.forget_error()
             return None
         self.check("hipMalloc", status)
         return int(memory)
@@ -114,12 +129,11 @@ class HipDriver:
         self._call("hipFree", address)
 
     def holder(self, address: int) -> int | None:
-        status, found = self._hip.hipPointerGetAttributes(address)
-        if status:
-            self._hip.hipGetLastError()
-        elif found.type != self._hip.hipMemoryType.hipMemoryTypeUnregistered:
-            return int(found.device)
-        return None
+        if not address:
+            return None  # the one address for which HIP gives an error
+        found = self._call("hipPointerGetAttributes", address)
+        is_known = found.type != self._hip.hipMemoryType.hipMemoryTypeUnregistered
+        return int(found.device) if is_known else None
 
     def memory_info(self) -> tuple[int, int]:
         free, total = self._call("hipMemGetInfo")
@@ -167,7 +181,7 @@ class HipDriver:
     def _is_ready(self, query: str, handle: int) -> bool:
         (status,) = getattr(self._hip, query)(handle)
         if status == self._hip.hipError_t.hipErrorNotReady:
-            self._hip.hipGetLastError()
+            self.forget_error()
             return False
         self.check(query, status)
         return True

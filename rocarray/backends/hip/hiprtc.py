@@ -7,6 +7,7 @@ at a time however many threads call it. compiler.py answers both with child proc
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from rocarray.backends.errors import CompileError
 from rocarray.backends.hip.bindings import binding, missing_library
@@ -35,20 +36,28 @@ def compile_named(
     try:
         expressions = [bytearray(name.encode() + b"\0") for name in names]
         for expression in expressions:
-            hiprtc.hiprtcAddNameExpression(program, expression)
+            _call("hiprtcAddNameExpression", program, expression)
         options = [option.encode() for option in (f"--offload-arch={arch}", *flags)]
         (status,) = hiprtc.hiprtcCompileProgram(program, len(options), options)
         if status:
-            log = bytearray(hiprtc.hiprtcGetProgramLogSize(program)[1] + 1)
-            hiprtc.hiprtcGetProgramLog(program, log)
-            raise CompileError(log.rstrip(b"\0").decode(errors="replace") or status.name)
-        code = bytearray(hiprtc.hiprtcGetCodeSize(program)[1])
-        (status,) = hiprtc.hiprtcGetCode(program, code)
-        if status:
-            raise CompileError(f"hiprtcGetCode failed with {status.name}")
+            log = bytearray(_call("hiprtcGetProgramLogSize", program) + 1)
+            _call("hiprtcGetProgramLog", program, log)
+            text_of_log = log.rstrip(b"\0").decode(errors="replace")
+            raise CompileError(text_of_log or f"hiprtcCompileProgram failed with {status.name}")
+        # hiprtcGetCode is told no size, and writes all of it.
+        code = bytearray(_call("hiprtcGetCodeSize", program))
+        _call("hiprtcGetCode", program, code)
         lowered = [hiprtc.hiprtcGetLoweredName(program, each) for each in expressions]
-        if any(status for status, _ in lowered):
-            raise CompileError(f"hiprtc gave no symbol for one of {', '.join(names)}")
+        for name, (status, _) in zip(names, lowered, strict=True):
+            if status:
+                raise CompileError(f"hiprtcGetLoweredName gave no symbol for {name}: {status.name}")
         return bytes(code), [bytes(symbol).decode() for _, symbol in lowered]
     finally:
-        hiprtc.hiprtcDestroyProgram(program.createRef())
+        _call("hiprtcDestroyProgram", program.createRef())
+
+
+def _call(name: str, *arguments: object) -> Any:
+    status, *results = getattr(binding("hiprtc"), name)(*arguments)
+    if status:
+        raise CompileError(f"{name} failed with {status.name}")
+    return results[0] if results else None

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import math
 import threading
 import weakref
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from ctypes import byref, c_float, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any, ClassVar
 
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError
-from rocarray.backends.hip.bindings import binding, wanted_library
+from rocarray.backends.gpu_context import GpuContext
+from rocarray.backends.hip.bindings import wanted_library
 from rocarray.ir.convolution import Convolution
 from rocarray.ir.dtypes import C_TYPES
 from rocarray.ir.layout import Shape
@@ -59,7 +59,7 @@ class Miopen:
 
     name = "MIOpen"
 
-    def __init__(self, current: Callable[[], AbstractContextManager[Any]]) -> None:
+    def __init__(self, context: GpuContext) -> None:
         try:
             library = ctypes.CDLL(wanted_library("MIOpen"))
             self._functions = {name: library[f"miopen{name}"] for name in _ARGUMENTS}
@@ -67,15 +67,26 @@ class Miopen:
             raise DeviceUnavailableError(f"MIOpen cannot be used: {error}") from None
         for name, arguments in _ARGUMENTS.items():
             self._functions[name].argtypes = arguments
-        self.current = current
+        self.context = context
         self.lock = threading.Lock()
         self.handle = c_void_p()
-        with current():
+        self._stream = 0
+        with context.current():
             self.call("Create", byref(self.handle))
+        context.stream_users.append(self._leave_stream)
+
+    def use_stream(self, stream: int) -> None:
+        self.call("SetStream", self.handle, stream)
+        self._stream = stream
+
+    def _leave_stream(self, stream: int) -> None:
+        with self.lock:
+            if self._stream == stream:
+                self.use_stream(0)
 
     def call(self, name: str, *arguments: object) -> None:
         if status := self._functions[name](*arguments):
-            binding("hip").hipGetLastError()  # or another library would take it for its own
+            self.context.driver.forget_error()
             starved = status == _ALLOC_FAILED and name == "Create"
             raise (MemoryError if starved else DeviceError)(f"miopen{name} gave status {status}")
 
@@ -89,7 +100,7 @@ class Miopen:
         ):
             return None
         try:
-            with self.current(), self.lock:
+            with self.context.current(), self.lock:
                 return MiopenPlan(self, call)
         except DeviceError:
             return None
@@ -118,7 +129,8 @@ class MiopenPlan:
         made = c_void_p()
         self._library.call(f"Create{kind}Descriptor", byref(made))
         # Descriptors are host data, which queued work does not read.
-        weakref.finalize(self, self._library.call, f"Destroy{kind}Descriptor", made).atexit = False
+        destroy = functools.partial(self._library.call, f"Destroy{kind}Descriptor", made)
+        weakref.finalize(self, self._library.context.release, destroy).atexit = False
         return made
 
     def _tensor(self, call: Convolution, shape: Shape) -> c_void_p:
@@ -145,8 +157,8 @@ class MiopenPlan:
 
     def run(self, out: int, x: int, weight: int, work: int, stream: int) -> None:
         library = self._library
-        with library.current(), library.lock:
-            library.call("SetStream", library.handle, stream)
+        with library.context.current(), library.lock:
+            library.use_stream(stream)
             library.call(
                 "ConvolutionForwardImmediate",
                 *(library.handle, self._weight, weight, self._x, x, self._convolution),

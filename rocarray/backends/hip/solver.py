@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rocarray.backends.errors import DeviceUnavailableError
 from rocarray.backends.gpu_solver import SolverLibrary
-from rocarray.backends.hip.bindings import binding
+from rocarray.backends.hip.bindings import runtime_version
 from rocarray.backends.hip.blas import load_hipblas, open_library
 
 _STATUSES = {
@@ -16,7 +16,9 @@ _STATUSES = {
     6: "INTERNAL_ERROR",
     7: "NOT_SUPPORTED",
     8: "ARCH_MISMATCH",
+    9: "HANDLE_IS_NULLPTR",
     10: "INVALID_ENUM",
+    11: "UNKNOWN",
 }
 
 
@@ -37,5 +39,5 @@ def load_hipsolver(arch: str) -> SolverLibrary:
         blas_prefix="hipblas",
         lower=122,
         eigen_modes=(201, 202),
-        forget_error=binding("hip").hipGetLastError,
+        counts_bytes=runtime_version() < 7 * 10**7,
     )

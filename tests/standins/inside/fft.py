@@ -99,7 +99,7 @@ def test_a_full_gpu_gives_up_its_cached_memory_to_a_plan_or_says_why_not():
     device.pool.release()
     held = xp.empty(1 << 20, dtype=xp.uint8, device=device)
     rest = allocate(device.backend.memory_info()[0])
-    with pytest.raises(xp.DeviceError, match="fft on hip:0: hipFFT answered PARSE_ERROR"):
+    with pytest.raises(MemoryError, match="fft on hip:0: hipFFT answered PARSE_ERROR"):
         xp.fft.fft(x)
     assert status("hipPeekAtLastError") == "hipSuccess"
     del held

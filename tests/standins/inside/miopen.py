@@ -1,6 +1,5 @@
 """conv2d goes through the stand-in MIOpen, and comes back to our kernels when that refuses."""
 
-import ctypes
 import gc
 
 import numpy as np
@@ -9,8 +8,8 @@ import pytest
 import rocarray as xp
 from rocarray import nn
 from rocarray.backends.errors import DeviceError
-from rocarray.backends.hip.blas import open_library
 from rocarray.ir.convolution import Convolution, Window
+from tests.standins.inside.faults import census
 from tests.test_nn_convolution import LAYERS, assert_convolved, draw, reversed_with_gaps
 
 NARROW = ((2, 4, 6, 7), (6, 2, 2, 3), {"groups": 2, "stride": (2, 1), "padding": (0, 1)})
@@ -96,12 +95,11 @@ def test_a_chip_that_rocblas_cannot_serve_does_without(gpu):
 
 
 def test_descriptors_go_with_their_plan(gpu):
-    alive = ctypes.c_int.in_dll(open_library("MIOpen"), "standin_miopen_descriptors")
     gc.collect()
     assert uses_miopen(NARROW)
-    assert alive.value == 4
+    assert (census()["Tensor"], census()["Convolution"]) == (3, 1)
     gpu.plans.clear()
-    assert alive.value == 0
+    assert (census()["Tensor"], census()["Convolution"]) == (0, 0)
 
 
 def test_the_stand_in_refuses_bad_calls(gpu, capfd):

@@ -109,7 +109,7 @@ def test_a_profile_times_both_gpus():
 def test_a_refused_launch_is_named_and_leaves_nothing_behind():
     foreign = xp.empty(1, device="hip:0")
     start = xp.Device("hip:1").prepare(Launch(STORE, (1, 1, 1), {}, 0))
-    with pytest.raises(xp.DeviceError, match="launching store failed with hipErrorIllegalAddress"):
+    with pytest.raises(xp.DeviceError, match="LaunchKernel of store failed with hipErrorIllegal"):
         start(foreign._address)
     assert (current_device(), status("hipGetLastError")) == (0, "hipSuccess")
 

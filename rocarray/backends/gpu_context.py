@@ -1,0 +1,143 @@
+"""Making one GPU current, noticing that it is lost, and giving back what was made on it."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NoReturn, TypeAlias
+
+from rocarray.backends.errors import DeviceError, DeviceUnavailableError, loss_watchers
+
+if TYPE_CHECKING:
+    from rocarray.backends.gpu import Driver
+
+Release: TypeAlias = Callable[[], object]
+
+#: The streams that are being captured. In HIP, waiting for any GPU spoils them all.
+captured: set[int] = set()
+#: Held to add to `captured`, and to wait for a GPU because it is empty.
+capture_lock = threading.Lock()
+
+
+def refuse_after_fork() -> NoReturn:
+    raise DeviceUnavailableError(
+        "this process was forked after its parent had started using the GPU, which GPU drivers "
+        "do not support. Start workers with multiprocessing's 'spawn' or 'forkserver' method, "
+        "or fork before the first GPU operation."
+    )
+
+
+class GpuContext:
+    """What all calls on one GPU go through."""
+
+    def __init__(self, driver: Driver, index: int) -> None:
+        self.driver = driver
+        self.index = index
+        self.process = os.getpid()
+        #: What every call is told once the GPU has failed for good.
+        self.lost: str | None = None
+        #: Each moves a library's handles off a stream that is about to be destroyed.
+        self.stream_users: list[Callable[[int], None]] = []
+        self._postponed: collections.deque[Release] = collections.deque()
+        self._until_idle: collections.deque[Release] = collections.deque()
+
+    @contextlib.contextmanager
+    def current(self) -> Iterator[Driver]:
+        """Make this GPU current, then give the previous one back: other libraries rely on it."""
+        if os.getpid() != self.process:
+            refuse_after_fork()
+        if self.lost:
+            raise DeviceError(self.lost)
+        previous = None
+        try:
+            previous = self.driver.enter(self.index)
+            yield self.driver
+        except (DeviceError, DeviceUnavailableError, MemoryError) as error:
+            self.diagnose(error)
+            raise
+        finally:
+            if previous is not None:
+                self.leave(previous)
+
+    def leave(self, previous: int) -> None:
+        """The work is queued by now, and a caller that saw an exception might repeat it."""
+        try:
+            self.driver.leave(previous)
+        except DeviceError as error:
+            self._warn(f"GPU {self.index} stays the current one", error)
+
+    def diagnose(self, error: Exception) -> None:
+        """After a failure, with this GPU current: raise if it is for good.
+
+        Statuses do not tell: libraries translate them, and HIP has no special ones.
+        """
+        if not self.lost and self.driver.is_lost():
+            self.lost = (
+                f"GPU {self.index} is lost, and its arrays with it: {error}. An earlier kernel "
+                "faulted, or the GPU was reset. Restart the process to use it again."
+            )
+            for watcher in loss_watchers:
+                watcher(self, self.lost)
+        self.driver.forget_error()
+        if self.lost:
+            raise DeviceError(self.lost) from None
+
+    def release(self, call: Release) -> None:
+        """Make a call that frees something. It raises nothing, so finalizers can use it.
+
+        A call that fails is not repeated, since it may have done half its work.
+        """
+        began = False
+        try:
+            with self.current():
+                began = True
+                call()
+        except DeviceUnavailableError:
+            pass  # a forked child has nothing to free
+        except (DeviceError, MemoryError) as error:
+            if not (began or self.lost):
+                self._postponed.append(call)
+            self._warn("something was not freed", error)
+
+    def release_when_idle(self, call: Release) -> None:
+        """`release`, after the work that is queued, and after any capture."""
+        self._until_idle.append(call)
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Make the releases that had to wait."""
+        for call in _taken(self._postponed):
+            self.release(call)
+        if not self._until_idle or not capture_lock.acquire(blocking=False):
+            return
+        due = _taken(self._until_idle)
+        try:
+            if not captured:
+                with self.current() as driver:
+                    driver.synchronize()
+                while due:
+                    self.release(due.pop())
+        except DeviceUnavailableError:
+            pass
+        except DeviceError as error:
+            self._warn("something was not freed", error)
+        finally:
+            self._until_idle.extend(due)
+            capture_lock.release()
+
+    def _warn(self, outcome: str, error: Exception) -> None:
+        if not (self.lost or self.driver.is_lost()):  # or else the next call says so
+            warnings.warn(f"rocarray: {outcome}, because {error}", RuntimeWarning, stacklevel=2)
+
+
+def _taken(calls: collections.deque[Release]) -> list[Release]:
+    """Empty a queue that finalizers and other threads are using too."""
+    taken = []
+    with contextlib.suppress(IndexError):
+        while calls:
+            taken.append(calls.popleft())
+    return taken
