@@ -1,12 +1,19 @@
 """ROCARRAY_SANITIZE and ROCARRAY_SHUFFLE each catch bad kernels, and find ours clean."""
 
 import json
+import math
 import re
 
 import numpy as np
 import pytest
 
+import rocarray as xp
 from rocarray.backends import checking
+from rocarray.backends.source import KERNELS
+from rocarray.ir.target import amd_target
+from rocarray.tools import catalogue
+from rocarray.tools.selftest import checks
+from rocarray.tools.selftest.checks import Check
 from tests.support import run_python
 
 ARCHS = ("gfx942", "gfx1100")
@@ -142,6 +149,28 @@ def test_shuffling_exposes_races_and_a_seed_repeats(arch, wait):
         assert tickets[:32] != sorted(tickets[:32]), "lanes"
         forwards = np.reshape(tickets[:-1], (7, 160))[::2]
         assert (forwards[:, :32].max(axis=1) > forwards[:, 128:].min(axis=1)).any(), "waves"
+
+
+def check_the_sample(arch):
+    """For half of the kernel families, the smallest case. The other chip takes the other half."""
+    name, smallest = f"cpu:{arch}", {}
+    runnable = [case for case in catalogue.all_cases() if not case.compile_only]
+    runnable.sort(key=lambda case: sum(math.prod(data.shape) for data in case.inputs))
+    for entry in catalogue.entries(amd_target(arch), runnable):
+        smallest.setdefault(entry.kernel.family, Check("kernels", entry.cases[0].name))
+    chosen = [smallest[family] for family in sorted(smallest)[ARCHS.index(arch) :: 2]]
+    checks.load(name, [kernel for check in chosen for kernel in checks.kernels_of(name, check)])
+    print(json.dumps([xp.Device(name).model, [checks.run(name, check) for check in chosen]]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arch", ARCHS)
+def test_a_sample_of_the_catalogue_is_clean_under_both(arch):
+    code = f"from tests.test_checking import check_the_sample; check_the_sample({arch!r})"
+    model, errors = json.loads(output(code, ROCARRAY_SANITIZE=1, ROCARRAY_SHUFFLE=1).stdout)
+    assert model.endswith("sanitized, shuffled by seed 1")
+    assert len(errors) >= len(list(KERNELS.rglob("*.hip"))) // 2
+    assert all(error <= 1 for error in errors), errors
 
 
 @pytest.mark.parametrize(
