@@ -1,0 +1,1 @@
+"""The record of the public interface, which a change may extend but not break."""
