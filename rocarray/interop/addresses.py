@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from rocarray.backends import discovery
-from rocarray.backends.errors import DeviceUnavailableError
+from rocarray.backends.errors import DeviceError, DeviceUnavailableError
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
 from rocarray.core.late import method
 from rocarray.interop import dlpack
 from rocarray.ir import dtypes
 from rocarray.ir.layout import dense_strides
-from rocarray.runtime.device import Device, refuse_in_capture
+from rocarray.runtime.device import Device, all_devices, refuse_in_capture
 
 _VERSION = 3
 #: The interface's numbers for the default stream, and for CUDA's stream of each thread.
@@ -70,12 +70,22 @@ def _holder(address: int) -> Device:
             index = discovery.driver(kind).holder(address)
         except DeviceUnavailableError:
             continue
+        except DeviceError:
+            _refuse_if_lost()
+            raise
         if index is not None:
             return Device(f"{kind}:{index}")
+    _refuse_if_lost()
     raise ValueError(
         f"asarray: __cuda_array_interface__ gives the address {address:#x}, which is in the "
         "memory of no GPU that this process can use"
     )
+
+
+def _refuse_if_lost() -> None:
+    for device in list(all_devices):
+        if device.kind in discovery.GPU_KINDS and not device.plans_only:
+            device.backend.memory_info()
 
 
 def _from_interface(owner: object, interface: Mapping[str, Any]) -> ROCArray:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import ctypes
 import operator
 import traceback
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from rocarray.backends.errors import DeviceError
 from rocarray.core import deferred, evaluation, storage, transfer
 from rocarray.core.array import ROCArray
 from rocarray.core.late import method
@@ -132,8 +134,13 @@ class _Lender:
             return
         try:
             self._device.backend.synchronize()
-        except RuntimeError:
-            return  # a lost GPU or a forked child; a destructor has nobody to tell
+        except RuntimeError as error:
+            pool.retire(self._give_back)
+            # After a fork or a lost GPU, the next call says so.
+            if isinstance(error, DeviceError) and not self._device._lost:
+                message = f"rocarray: another library's array is kept for now, because {error}"
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
+            return
         self._give_back()
 
 

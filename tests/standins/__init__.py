@@ -72,8 +72,9 @@ def run(script, variables=None, **machine):
     return run_python(script, **{**unset, **environment(**machine), **(variables or {})})
 
 
-def assert_passes_inside(name, **machine):
+def assert_passes_inside(name, *options, variables=None, **machine):
     """Run one file of inside/ with pytest."""
-    arguments = ["-q", "-p", "no:cacheprovider", str(Path(__file__).parent / "inside" / name)]
-    result = run(f"import pytest; raise SystemExit(pytest.main({arguments}))", **machine)
+    file = str(Path(__file__).parent / "inside" / name)
+    arguments = ["-q", "-p", "no:cacheprovider", *options, file]
+    result = run(f"import pytest; raise SystemExit(pytest.main({arguments}))", variables, **machine)
     assert result.returncode == 0, result.stdout + result.stderr

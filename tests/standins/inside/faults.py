@@ -36,5 +36,6 @@ def harm(kind=NOTHING, at=0):
         seen.calls = [
             name.decode() for name in (c_char_p * count).in_dll(_runtime, "standin_trace")
         ]
+        seen.calls = [name.removesuffix("R0600") for name in seen.calls]  # the header's renaming
         seen.allocations = c_long.in_dll(_runtime, "standin_allocations").value
         _runtime.standin_plan(NOTHING, c_long(0))
