@@ -118,13 +118,13 @@ def test_work_goes_on_after_memory_runs_out():
 def test_hipblas_is_tried_again_once_it_has_room():
     script = """
         from rocm.bindings import hip
-        held = xp.empty(15 << 19, dtype=xp.int8)
+        held = xp.empty(240 << 20, dtype=xp.int8)
         print(multiplier(), hip.hipGetLastError()[0].name)
         del held
         xp.memory.release()
         print(multiplier())
     """
-    devices = [Gpu("gfx1100", memory_bytes=8 << 20)]
+    devices = [Gpu("gfx1100", memory_bytes=256 << 20)]
     assert output(script, devices=devices) == ["own hipSuccess", "hipBLAS"]
 
 

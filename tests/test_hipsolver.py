@@ -59,13 +59,13 @@ def test_the_second_of_two_like_gpus():
 
 def test_no_room_for_a_handle_is_not_remembered():
     script = """
-    hog = xp.empty(15 << 19, dtype=xp.int8)
+    hog = xp.empty(240 << 20, dtype=xp.int8)
     print(attempt())
     del hog
     print(attempt())
     """
-    first, second = lines(script, devices=[standins.Gpu("gfx942", memory_bytes=8 << 20)])
-    assert first.startswith("MemoryError: inv on hip:0: hipSOLVER answered ALLOC_FAILED")
+    first, second = lines(script, devices=[standins.Gpu("gfx942", memory_bytes=256 << 20)])
+    assert first.startswith("MemoryError: inv on hip:0: hipSOLVER needs 192 MiB free")
     assert second == "0.5"
 
 

@@ -39,6 +39,24 @@ def test_rocblas_aborts_on_a_second_kind_of_chip():
     assert (result.returncode, result.stdout) == (-signal.SIGABRT, "54.0\n")
 
 
+@pytest.mark.parametrize(
+    "harm",
+    ["hip.hipMalloc(48 << 20)", "hip.hipStreamBeginCapture(hip.hipStreamCreate()[1], relaxed)"],
+)
+def test_a_new_handle_ends_the_process_on_a_full_gpu_or_in_a_capture(harm):
+    script = f"""
+        import ctypes
+        from rocm.bindings import hip
+        from rocarray.backends.hip.blas import open_library
+        relaxed = hip.hipStreamCaptureMode.hipStreamCaptureModeRelaxed
+        {harm}
+        print(open_library("MIOpen").miopenCreate(ctypes.byref(ctypes.c_void_p())))
+    """
+    result = standins.run(script, devices=[standins.Gpu("gfx1100", memory_bytes=64 << 20)])
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "hipblasLtCreate" in result.stderr
+
+
 def test_a_call_in_a_forked_child_aborts():
     script = """
         import os

@@ -52,6 +52,8 @@ class Driver(Protocol):
     launch_name: str
     #: The value that ends an `extra` list.
     extra_end: int
+    #: The free bytes in which a library can safely start. None if setting one up needs no care.
+    handle_room: int | None
 
     def check(self, call: str, status: int) -> None: ...
     def is_lost(self) -> bool:

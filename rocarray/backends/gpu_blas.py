@@ -68,7 +68,7 @@ class GpuBlas:
         self._stream = 0
         library.set_stream.argtypes = (c_void_p, c_void_p)
         library.gemm.argtypes = _GEMM_ARGUMENTS
-        with context.current():
+        with context.current(), context.setting_up(self.name):
             status = library.create(ctypes.byref(self._handle))
             if not status and library.configure:
                 status = library.configure(self._handle)

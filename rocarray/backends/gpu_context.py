@@ -8,7 +8,8 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NoReturn, TypeAlias
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeAlias
 
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError, loss_watchers
 
@@ -17,8 +18,16 @@ if TYPE_CHECKING:
 
 Release: TypeAlias = Callable[[], object]
 
-#: The streams that are being captured. In HIP, waiting for any GPU spoils them all.
-captured: set[int] = set()
+
+class OpenCapture(NamedTuple):
+    driver: Driver
+    thread: int
+    #: Inside it the stream is not being captured. The graph goes on afterwards.
+    pause: Callable[[], AbstractContextManager[None]]
+
+
+#: By stream. In HIP, waiting for any GPU spoils them all.
+captured: dict[int, OpenCapture] = {}
 #: Held to add to `captured`, and to wait for a GPU because it is empty.
 capture_lock = threading.Lock()
 
@@ -62,6 +71,32 @@ class GpuContext:
         finally:
             if previous is not None:
                 self.leave(previous)
+
+    @contextlib.contextmanager
+    def setting_up(self, what: str, *, is_handle: bool = True) -> Iterator[None]:
+        """Where a library, with this GPU current, can safely make a handle or a plan.
+
+        ROCm's make synchronous copies, which spoil every capture. A handle may start hipBLASLt,
+        which ends the process if such a copy or its allocation fails.
+        """
+        driver = self.driver
+        if driver.handle_room is None:
+            yield
+            return
+        if is_handle and (free := driver.memory_info()[0]) < driver.handle_room:
+            raise MemoryError(
+                f"{what} needs {driver.handle_room >> 20} MiB free to start, and GPU {self.index} "
+                f"has {free >> 20} MiB. Delete arrays, or use it once before memory is full."
+            )
+        with capture_lock, contextlib.ExitStack() as pauses:
+            for capture in [each for each in list(captured.values()) if each.driver is driver]:
+                if capture.thread != threading.get_ident():
+                    raise RuntimeError(
+                        f"{what} cannot prepare new work while another thread captures a graph. "
+                        "Run the same operation once before the capture."
+                    )
+                pauses.enter_context(capture.pause())
+            yield
 
     def leave(self, previous: int) -> None:
         """The work is queued by now, and a caller that saw an exception might repeat it."""

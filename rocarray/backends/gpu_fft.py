@@ -140,7 +140,7 @@ class GpuFftPlan:
         rank = len(transform.lengths)
         lengths, work_bytes = (c_longlong * rank)(*transform.lengths), c_size_t()
         dense = (None, 1, 0)
-        with context.current():
+        with context.current(), context.setting_up(calls.library.name, is_handle=False):
             calls(transform, "Create", byref(handle))
             # Queued transforms still read the plan's tables.
             destroy = functools.partial(calls, transform, "Destroy", handle)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from rocarray.backends.gpu_context import GpuContext, capture_lock, captured
+from rocarray.backends.errors import DeviceError
+from rocarray.backends.gpu_context import GpuContext, OpenCapture, capture_lock, captured
 
 
 class QueueCalls(NamedTuple):
@@ -27,6 +30,12 @@ class GpuQueues:
         self._calls = calls
         self._context = context
         self._current = context.current
+        #: The streams that the driver is capturing now.
+        self._open: set[int] = set()
+        #: A capture that was paused gives several graphs. The finished ones, by stream.
+        self._finished: dict[int, list[int]] = {}
+        #: The graphs that are launched before another, whose handle stands for them all.
+        self._earlier: dict[int, list[int]] = {}
 
     def _bare_call(self, function: str, *arguments: object) -> Any:
         return self._calls.call(self._calls.names[function], *arguments)
@@ -82,40 +91,72 @@ class GpuQueues:
         return float(self._call("EventElapsedTime", start, end)) / 1e3
 
     def begin_capture(self, stream: int) -> None:
-        with self._current(), capture_lock:
-            self._bare_call("StreamBeginCapture", stream, self._calls.relaxed_capture)
-            captured.add(stream)
+        pause = functools.partial(self._pause, stream)
+        with self._current() as driver, capture_lock:
+            self._begin_part(stream)
+            self._finished[stream] = []
+            captured[stream] = OpenCapture(driver, threading.get_ident(), pause)
 
     def end_capture(self, stream: int) -> int | None:
-        began = False
+        parts = self._finished.pop(stream)
         try:
-            with self._current():
-                began = True
-                graph = self._end_capture(stream)
-                try:
-                    return int(self._bare_call("GraphInstantiate", graph, 0))
-                finally:
-                    self._release("GraphDestroy", graph)
+            last = self._end_part(stream)
+            self._earlier[last], parts = parts, []
+            return last
         finally:
-            if not began:  # an open capture would refuse every later wait
-                self._context.release(
-                    lambda: self._bare_call("GraphDestroy", self._end_capture(stream))
-                )
-                captured.discard(stream)
+            for part in parts:
+                self._release("GraphExecDestroy", part)
+            if stream in self._open:  # the driver was not reached, and would refuse every wait
+                self._context.release(lambda: self._bare_call("GraphDestroy", self._close(stream)))
+            del captured[stream]
             self._context.catch_up()
 
-    def _end_capture(self, stream: int) -> object:
-        """The capture is over even if this fails, and HIP 6 crashes on a second attempt."""
+    @contextlib.contextmanager
+    def _pause(self, stream: int) -> Iterator[None]:
+        with _without_fallback():
+            self._finished[stream].append(self._end_part(stream))
         try:
-            return self._bare_call("StreamEndCapture", stream)
+            yield
         finally:
-            captured.discard(stream)
+            with _without_fallback(), self._current():
+                self._begin_part(stream)
+
+    def _begin_part(self, stream: int) -> None:
+        self._bare_call("StreamBeginCapture", stream, self._calls.relaxed_capture)
+        self._open.add(stream)
+
+    def _end_part(self, stream: int) -> int:
+        with self._current():
+            if stream not in self._open:
+                raise DeviceError("end_capture: the capture was broken off by an earlier error")
+            graph = self._close(stream)
+            try:
+                return int(self._bare_call("GraphInstantiate", graph, 0))
+            finally:
+                self._release("GraphDestroy", graph)
+
+    def _close(self, stream: int) -> object:
+        """The capture is over even if this fails, and HIP 6 crashes on a second attempt."""
+        self._open.discard(stream)
+        return self._bare_call("StreamEndCapture", stream)
 
     def launch_graph(self, graph: int, stream: int) -> None:
+        for part in self._earlier[graph]:
+            self._call("GraphLaunch", part, stream)
         self._call("GraphLaunch", graph, stream)
 
     def destroy_graph(self, graph: int) -> None:
-        self._release("GraphExecDestroy", graph)
+        for part in (*self._earlier.pop(graph), graph):
+            self._release("GraphExecDestroy", part)
+
+
+@contextlib.contextmanager
+def _without_fallback() -> Iterator[None]:
+    """After a DeviceError callers try other kernels, which would now run instead of being kept."""
+    try:
+        yield
+    except DeviceError as error:
+        raise RuntimeError(f"the capture of a graph cannot go on: {error}") from None
 
 
 def function_names(prefix: str, **renamed: str) -> dict[str, str]:

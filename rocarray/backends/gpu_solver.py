@@ -156,8 +156,9 @@ class GpuSolver:
         if kind not in self._handles:
             handle = c_void_p()
             create = self._library.blas.create if routine.in_blas else self._own("Create")
-            self._call(routine, create, byref(handle))
-            self._handles[kind] = handle
+            with self._context.setting_up(self.name):
+                self._call(routine, create, byref(handle))
+                self._handles[kind] = handle
         return self._handles[kind]
 
     def _use_stream(self, routine: _Routine, stream: int) -> None:

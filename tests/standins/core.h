@@ -84,8 +84,13 @@ typedef const char* Work(void* data);
 void standin_submit(hipStream_t stream, Work* work, const void* data, size_t bytes);
 hipError_t standin_finish_stream(hipStream_t stream);
 hipError_t standin_finish_device(int device);
+// What a synchronous copy does first: it fails, and spoils the capture, if any device has one.
+hipError_t standin_refuse_in_capture(void);
 // Leaves no queued work and no capture.
 void standin_end_all_work(void);
+
+// What hipblasLtCreate does, for MIOpen and on some chips for rocBLAS: it may end the process.
+void standin_start_hipblaslt(void);
 
 // rocblas_set_stream queries the handle's earlier stream, which HIP 7 follows without a check.
 #define EARLIER_STREAM_LIVES(handle) (standin_stream_device((handle)->stream) >= 0)

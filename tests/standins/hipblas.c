@@ -48,6 +48,7 @@ hipblasStatus_t hipblasCreate(hipblasHandle_t* handle) {
   REFUSE_UNLESS(standin_device_count, NOT_INITIALIZED, "no device");
   void* workspace;
   if (hipMalloc(&workspace, WORKSPACE_BYTES)) return HIPBLAS_STATUS_ALLOC_FAILED;
+  standin_start_hipblaslt();
   *handle = standin_new_handle("hipblas", sizeof(Handle));
   *(Handle*)*handle = (Handle){standin_current, NULL, workspace};
   return HIPBLAS_STATUS_SUCCESS;

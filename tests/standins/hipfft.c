@@ -100,6 +100,8 @@ hipfftResult hipfftMakePlanMany64(hipfftHandle plan, int rank, long long* n, lon
   plan->batch = batch;
   const bool is_short = lines(plan) * plan->lengths[2] <= LONGEST_WITHOUT_WORK;
   plan->work_bytes = is_short ? 0 : buffer_bytes(plan, false);
+  // rocFFT uploads its kernels' arguments with hipMemcpy.
+  if (standin_refuse_in_capture()) return HIPFFT_PARSE_ERROR;
   // The real one gives this status when rocFFT makes no plan, for want of memory too. If it makes
   // one of the two, the other's absence shows only when that is run.
   const bool lacks_first = hipMalloc(&plan->tables[1], TABLE_BYTES / 2);

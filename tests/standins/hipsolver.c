@@ -31,6 +31,7 @@ hipsolverStatus_t hipsolverDnCreate(hipsolverHandle_t* handle) {
   REFUSE_UNLESS(handle, HANDLE_IS_NULLPTR, "nowhere to put the handle");
   void* memory;
   if (hipMalloc(&memory, HANDLE_BYTES)) return HIPSOLVER_STATUS_ALLOC_FAILED;
+  standin_start_hipblaslt();
   *handle = standin_new_handle("hipsolver", sizeof(Handle));
   *(Handle*)*handle = (Handle){.device = standin_current, .memory = memory};
   return HIPSOLVER_STATUS_SUCCESS;

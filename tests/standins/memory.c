@@ -192,7 +192,8 @@ hipError_t hipMemcpyAsync(void* to, const void* from, size_t bytes, hipMemcpyKin
 
 hipError_t hipMemcpy(void* to, const void* from, size_t bytes, hipMemcpyKind kind) {
   ENTER_WITH_DEVICE();
-  return hipMemcpyAsync(to, from, bytes, kind, NULL) ?: standin_finish_stream(NULL);
+  return standin_refuse_in_capture() ?: hipMemcpyAsync(to, from, bytes, kind, NULL)
+                                     ?: standin_finish_stream(NULL);
 }
 
 // It waits for nothing on the other device.

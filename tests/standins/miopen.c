@@ -35,6 +35,7 @@ miopenStatus_t miopenCreate(miopenHandle_t* handle) {
   REFUSE_UNLESS(handle && standin_device_count, BadParm, "no device, or nowhere for the handle");
   FAIL_IF_ASKED("handle", UnknownError);
   rocblas_initialize();
+  standin_start_hipblaslt();
   *handle = standin_new_handle("MIOpen handle", sizeof(Handle));
   *(Handle*)*handle = (Handle){standin_current, NULL};
   return miopenStatusSuccess;

@@ -116,6 +116,8 @@ static hipError_t spoil_capture(void) {
   return standin_fail(hipErrorStreamCaptureUnsupported);
 }
 
+hipError_t standin_refuse_in_capture(void) { return capturing ? spoil_capture() : hipSuccess; }
+
 static void append(Stream* stream, Work* work, const void* data, size_t bytes) {
   Item* item = new_item(work, data, bytes);
   *(stream->first ? &stream->last->next : &stream->first) = item;

@@ -11,6 +11,14 @@
 
 #include "core.h"
 
+void standin_start_hipblaslt(void) {
+  const Device* device = &standin_devices[standin_current];
+  if (device->memory_bytes - device->used_bytes < 25 << 20 || standin_refuse_in_capture()) {
+    standin_explain("hipblasLtCreate", "its hipMalloc or its hipMemset failed");
+    exit(EXIT_FAILURE);
+  }
+}
+
 // The real one's name and job: load the kernels of the current device.
 void rocblas_initialize(void) {
   char chip[256], folder[PATH_MAX], path[2 * PATH_MAX];

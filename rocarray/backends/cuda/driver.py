@@ -29,6 +29,7 @@ _STICKY = (214, 700, 702, 710, *range(714, 720))
 
 class CudaDriver:
     extra_end = 0
+    handle_room: int | None = None
     launch_name = "cuLaunchKernel"
 
     def __init__(self) -> None:

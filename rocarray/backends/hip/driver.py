@@ -20,6 +20,8 @@ from rocarray.backends.hip.solver import load_hipsolver
 
 class HipDriver:
     extra_end = 3
+    # rocBLAS takes up to 128 MiB, and each of MIOpen's two hipBLASLt handles 25 MiB.
+    handle_room: int | None = 192 << 20
     launch_name = "hipModuleLaunchKernel"
 
     def __init__(self) -> None:

@@ -71,7 +71,7 @@ class Miopen:
         self.lock = threading.Lock()
         self.handle = c_void_p()
         self._stream = 0
-        with context.current():
+        with context.current(), context.setting_up(self.name):
             self.call("Create", byref(self.handle))
         context.stream_users.append(self._leave_stream)
 

@@ -1,6 +1,7 @@
 """Rules that only AMD's source states: the stand-ins enforce each, and the back end keeps it."""
 
 import gc
+from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_void_p
 
 import numpy as np
@@ -122,6 +123,36 @@ def test_a_capture_outlives_all_that_would_wait_for_a_gpu():
     same(y, HOST * 2)
     assert during["hipfft"] > MAX_PLANS == census()["hipfft"]
     assert during["module"] > census()["module"]
+
+
+def test_libraries_start_and_plan_in_the_middle_of_a_capture():
+    with xp.Device("hip:1"):  # which no library has been used on
+        x, signal, image = map(xp.asarray, (HOST, SIGNAL, IMAGE))
+        with xp.Graph() as graph:
+            signal *= 2
+            spectrum = xp.fft.rfft(signal)
+            energy = nn.conv2d(image, image)
+            determinant = xp.linalg.det(x)
+            signal *= 2
+        same(signal, SIGNAL)
+        for scale in (1, 4):
+            graph.launch()
+            same(spectrum, np.fft.rfft(2 * scale * SIGNAL))
+        same(signal, 16 * SIGNAL)
+        same(determinant, np.linalg.det(HOST))
+        assert energy.item() == np.sum(IMAGE**2)
+    assert census()["executable graph"] >= 4
+
+
+def test_another_thread_cannot_plan_during_a_capture():
+    x, signal = xp.asarray(HOST), xp.asarray(SIGNAL)
+    xp.Device().backend.fft().release()
+    with ThreadPoolExecutor(1) as other, xp.Graph() as graph:
+        y = x * 2
+        with pytest.raises(RuntimeError, match="once before the capture"):
+            other.submit(xp.fft.rfft, signal).result()
+    graph.launch()
+    same(y, HOST * 2)
 
 
 def test_half_an_fft_plan_is_not_kept():

@@ -49,8 +49,8 @@ RELEASES = {
 }
 #: What may fail without a word, because another try or our own kernels give the answer.
 FALLBACKS = r"hipblasCreate|hipfft(Create|SetAutoAllocation|MakePlanMany64)|miopen(?!Destroy).*"
-#: Lending MIOpen's handle to a stream is part of trying MIOpen.
-LENDING = ("hipEventCreateWithFlags", "hipEventRecord", "hipStreamWaitEvent")
+#: Finding room for MIOpen's handle, and lending it to a stream, are part of trying MIOpen.
+LENDING = ("hipMemGetInfo", "hipEventCreateWithFlags", "hipEventRecord", "hipStreamWaitEvent")
 FLOATS = (xp.float32, xp.float64, xp.complex64, xp.complex128)
 PIXELS = np.random.default_rng(0).integers(256, size=(40, 3)).astype(np.float32)
 
@@ -84,9 +84,12 @@ def leaked(trial, clean):
 
 def may_be_silent(program, calls, at):
     subject = next(name for name in calls[at:] if name not in SWITCHES)
+    # In a capture, planning a transform begins with a pause.
+    starts_a_plan = subject == "hipStreamEndCapture" and "hipfftCreate" in calls[at:]
     return (
         re.fullmatch(FALLBACKS, subject)
         or (program is programs.convolution and subject in LENDING)
+        or (calls[at] in SWITCHES and starts_a_plan)
         or (subject == "hipModuleLaunchKernel" and xp.device_count() == 1)
     )
 

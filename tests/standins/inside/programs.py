@@ -103,6 +103,14 @@ def graph(given):
     same(y, HOST * 2)
 
 
+def paused_graph(given):
+    """The capture stops while the transform is planned, and gives two graphs."""
+    with xp.Graph() as captured:
+        y = xp.fft.rfft(given.signal)
+    captured.launch()
+    same(y, np.fft.rfft(SIGNAL))
+
+
 def products(given):
     with xp.Stream():
         same(given.x @ given.x, HOST @ HOST)
@@ -134,6 +142,6 @@ def convolution(given):
 
 
 ALL = (
-    *(copies, deferred, loading, own_kernel, streams, profiled, graph),
+    *(copies, deferred, loading, own_kernel, streams, profiled, graph, paused_graph),
     *(products, solving, solving_many, decompositions, transform, convolution),
 )

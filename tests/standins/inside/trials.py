@@ -61,7 +61,7 @@ class Trials:
                 try:
                     program(given)
                     _tidy(device, 0)
-                except (xp.DeviceError, xp.DeviceUnavailableError, MemoryError) as raised:
+                except (RuntimeError, MemoryError) as raised:
                     error = SimpleNamespace(kind=type(raised), text=str(raised))
                 if afterwards:
                     afterwards(given)
