@@ -16,6 +16,8 @@ Strides: TypeAlias = tuple[int, ...]
 VECTOR_BYTES = 16
 #: NumPy's limit, so that every array can be copied to the host.
 MAX_DIMS = 64
+#: So that a 64-bit index reaches every element. Axes of size 0 do not count.
+MAX_SIZE = 2**63 - 1
 _MAX_INTERNED = 1 << 14
 
 
@@ -77,10 +79,12 @@ def layout_of(
     if layout is None:
         if len(_interned) >= _MAX_INTERNED:
             _interned.clear()
+        if len(shape) > MAX_DIMS:
+            raise ValueError(f"an array can have at most {MAX_DIMS} axes, not {len(shape)}")
         if strides is None:
             layout = layout_of(dtype, shape, dense_strides(shape), aligned)
-        elif len(shape) > MAX_DIMS:
-            raise ValueError(f"an array can have at most {MAX_DIMS} axes, not {len(shape)}")
+        elif math.prod(filter(None, shape)) > MAX_SIZE:
+            raise ValueError(f"an array of shape {shape} would have more than 2**63 - 1 elements")
         else:
             layout = Layout(dtype, shape, strides, aligned)
         _interned[key] = layout

@@ -22,6 +22,7 @@ from rocarray.runtime.device import Device
 
 # A reduction's name is part of its kernel. Under one name, all the functions share a compile.
 _SHARED = "linalg"
+_LONG_PASS = 1 << 31
 _ROUGH_SIZE = Formula("size", "rough_size(x1)", header="magnitude.h")
 _BINADE = Formula("binade", "binade(x1)", header="magnitude.h")
 # The second argument is real, even if the first is complex.
@@ -117,6 +118,8 @@ class Matrices(NamedTuple):
 
     def largest(self) -> ROCArray:
         """About the largest magnitude in each matrix, as (..., 1, 1); NaN if there is one."""
+        if math.prod(self.shape) > _LONG_PASS:
+            self.new(*self.shape[-2:])  # a broadcast too large for the solver's copy fails now
         real, rank = dtypes.real_of(self.dtype), len(self.shape)
         sizes = Term(_ROUGH_SIZE, real, (self.value,))
         reducer = Reducer(_SHARED, "Max", real, real)

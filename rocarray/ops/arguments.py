@@ -17,7 +17,7 @@ from rocarray.core.terms import Scalar, Value, cast
 from rocarray.core.transfer import upload
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.ir.layout import Shape, broadcast_shapes
+from rocarray.ir.layout import MAX_SIZE, Shape, broadcast_shapes
 from rocarray.runtime.device import Device, default_device
 
 Axes: TypeAlias = int | Sequence[int] | None
@@ -25,6 +25,8 @@ ShapeLike: TypeAlias = int | Sequence[int]
 #: An array, a NumPy scalar (which keeps its dtype), or a Python number (which takes one).
 Input: TypeAlias = ROCArray | Scalar | PythonScalar
 
+#: Each view is a Python object of about 200 bytes.
+_MAX_VIEWS = 1 << 24
 _HOST_DATA = (np.ndarray, np.generic, list, tuple, range, int, float, complex)
 
 
@@ -39,6 +41,8 @@ def host_array(operation: str, data: Any, dtype: DType | None = None) -> npt.NDA
             host = np.asarray(data, dtype=dtype)
     except (ValueError, TypeError, OverflowError) as error:
         raise type(error)(f"{operation}: {error}") from None
+    except MemoryError:
+        raise MemoryError(f"{operation}: the host has no room for the data") from None
     if host.dtype == object and all(isinstance(each, int) for each in host.flat):
         raise OverflowError(f"{operation}: an integer does not fit in 64 bits; pass a float dtype")
     return host
@@ -147,9 +151,16 @@ def as_shape(operation: str, shape: ShapeLike) -> Shape:
     extents = as_integers(operation, "each size in a shape", shape)
     if any(extent < 0 for extent in extents):
         raise ValueError(f"{operation}: shape {extents} has a negative size")
-    if math.prod(extent for extent in extents if extent) >= 2**63:
+    if math.prod(filter(None, extents)) > MAX_SIZE:
         raise ValueError(f"{operation}: shape {extents} has more than 2**63 - 1 elements")
     return extents
+
+
+def check_view_count(operation: str, count: int) -> None:
+    if count > _MAX_VIEWS:
+        raise ValueError(
+            f"{operation}: it gives at most 2**24 arrays, not {count}; reshape or slice instead"
+        )
 
 
 def as_axis(operation: str, axis: Any, ndim: int) -> int:

@@ -11,7 +11,14 @@ from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import axis_order
-from rocarray.ops.arguments import as_array, as_axes, as_axis, as_integer, as_integers
+from rocarray.ops.arguments import (
+    as_array,
+    as_axes,
+    as_axis,
+    as_integer,
+    as_integers,
+    check_view_count,
+)
 from rocarray.ops.joining import along, as_pieces, concat
 from rocarray.ops.outputs import Order, by_columns
 from rocarray.ops.views import flip, moveaxis, permute_dims, reshape
@@ -182,6 +189,7 @@ def _split(operation: str, x: ROCArray, cuts: _Cuts, axis: int, *, evenly: bool)
                 f"{operation}: an axis of size {extent} has no {count} equal sections; "
                 "array_split allows unequal ones"
             )
+        check_view_count(operation, count)
         bounds = [n * each + min(n, spare) for n in range(count + 1)]
     return [along(x, axis, start, stop) for start, stop in itertools.pairwise(bounds)]
 

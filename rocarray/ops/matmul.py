@@ -108,6 +108,7 @@ def _through_tiles(a: ROCArray, b: ROCArray, batch: Shape) -> ROCArray:
     key = (_Tiled, a._layout, b._layout, batch)
     plan: _Tiled | None = device.plans.get(key)
     if plan is None:
+        storage.new_array("matmul", device, dtype, shape)  # only a result that fits has a plan
         launch, partial_shape = plan_tiled(device.target, a._layout, b._layout, batch)
         plan = device.remember(key, _Tiled(device.prepare(launch), partial_shape))
     if plan.partial_shape is None:

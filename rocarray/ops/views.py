@@ -19,6 +19,7 @@ from rocarray.ops.arguments import (
     as_axis,
     as_integers,
     as_shape,
+    check_view_count,
 )
 from rocarray.ops.outputs import Order, by_columns
 
@@ -132,7 +133,9 @@ def flip(x: ArrayLike, /, axis: Axes = None) -> ROCArray:
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[ROCArray, ...]:
     """The views of x at each position along `axis`."""
     x = as_array("unstack", x)
-    return tuple(moveaxis(x, as_axis("unstack", axis, x.ndim), 0))
+    rows = moveaxis(x, as_axis("unstack", axis, x.ndim), 0)
+    check_view_count("unstack", len(rows))
+    return tuple(rows)
 
 
 def broadcast_to(x: ArrayLike, /, shape: ShapeLike) -> ROCArray:
