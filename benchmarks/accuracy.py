@@ -43,6 +43,11 @@ EXACT: dict[str, Callable[..., Any]] = {
     "sign": mpmath.sign,
     "log2": lambda a: mpmath.log(a, 2),
     "logaddexp": lambda a, b: max(a, b) + mpmath.log1p(mpmath.exp(-abs(a - b))),
+    "logaddexp2": lambda a, b: max(a, b) + mpmath.log1p(2 ** -abs(a - b)) / mpmath.ln2,
+    "exp2": lambda a: 2**a,
+    "cbrt": lambda a: mpmath.sign(a) * mpmath.cbrt(abs(a)),
+    "deg2rad": mpmath.radians,
+    "rad2deg": mpmath.degrees,
     **{name: getattr(mpmath, name) for name in NAMED},
 }
 
@@ -75,7 +80,8 @@ def worst_ulps(name: str, dtype: DType, inputs: list[Host], results: Host) -> fl
     """A complex error is the distance in the plane, in ULPs of the exact magnitude."""
     info, worst = dtypes.float_info(dtype), 0.0
     # logaddexp's two terms cancel near 0, so there its error is absolute.
-    least, most = 1.0 if name == "logaddexp" else float(info.smallest_normal), float(info.max)
+    least = 1.0 if name.startswith("logaddexp") else float(info.smallest_normal)
+    most = float(info.max)
     with mpmath.workprec(BITS):
         for got, *arguments in zip(results.tolist(), *(x.tolist() for x in inputs), strict=True):
             exact = EXACT[name](*map(mpmath.mpmathify, arguments))

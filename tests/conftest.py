@@ -5,16 +5,21 @@ import gc
 import pytest
 
 import rocarray as xp
+from tests import heap
 
-CPU_DEVICES = ("cpu", "cpu:gfx942", "cpu:gfx1100")
+CPU_DEVICES = ("cpu", "cpu:gfx942", pytest.param("cpu:gfx1100", marks=pytest.mark.slow))
 
 
 def pytest_addoption(parser):
     parser.addoption(
         "--devices",
         help="comma-separated device names. The default is the GPU if there is one, else the cpu "
-        "as itself, as gfx942 (wave 64) and as gfx1100 (wave 32).",
+        "as itself, as gfx942 (wave 64) and, among the slow tests, as gfx1100 (wave 32).",
     )
+
+
+def pytest_collection_finish():
+    heap.freeze()
 
 
 def pytest_generate_tests(metafunc):

@@ -140,8 +140,15 @@ def test_bad_arguments(device):
         xp.sort(xp.empty((2, 3)), axis=2)
     with pytest.raises(np.exceptions.AxisError, match="argsort"):
         xp.argsort(xp.asarray(1.0))
-    with pytest.raises(TypeError, match="sort: an axis must be an integer, not None"):
-        xp.sort(xp.empty(3), axis=None)
+    with pytest.raises(TypeError, match=r"sort: an axis must be an integer, not 0\.5"):
+        xp.sort(xp.empty(3), axis=0.5)
+
+
+def test_no_axis_means_flattened(device):
+    host = random_array((5, 7), xp.float32).T
+    x = xp.asarray(host)
+    np.testing.assert_array_equal(xp.sort(x, axis=None).get(), np.sort(host, axis=None))
+    np.testing.assert_array_equal(xp.argsort(x, None).get(), np.argsort(host, None, kind="stable"))
 
 
 @pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)

@@ -7,7 +7,6 @@ Nothing in rocarray is patched, and launches never enter Python.
 
 import ctypes
 import functools
-import gc
 import struct
 import sys
 import traceback
@@ -21,6 +20,7 @@ from rocarray.ir.kernel import Kernel
 from rocarray.raw import loading
 from rocarray.raw.program import Program
 from rocarray.runtime.kernel_cache import build
+from tests import heap
 from tests.audit.code_object import CodeObject
 
 _errors = binding("hip").hipError_t
@@ -53,8 +53,7 @@ class _Module:
         self.metadata = code.kernels
         self.symbols = code.symbols
         self.chip = chip
-        # Whoever loads a binary holds its kernels, and every instance refers to its class.
-        instances = gc.get_referrers(Kernel, Program)
+        instances = heap.kernels_and_programs()  # whoever loads a binary holds its kernels
         alive = {each.symbol: each for each in instances if type(each) is Kernel}
         programs = (each for each in instances if type(each) is Program)
         marked = (each for each in programs if struct.pack("<Q", each.mark) in code.image)
