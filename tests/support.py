@@ -70,7 +70,8 @@ def compile_together(device, work):
 
 def run_python(code, timeout=300, **environment):
     """Run a script in a new process. A variable given as None is unset."""
-    variables = {**os.environ, "PYTHONPATH": str(ROOT), **environment}
+    paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    variables = {**os.environ, "PYTHONPATH": paths, **environment}
     return subprocess.run(
         [sys.executable, "-c", textwrap.dedent(code)],
         env={name: str(value) for name, value in variables.items() if value is not None},
