@@ -42,7 +42,7 @@ conformance: $(DEV)
 
 # NVIDIA only. Without the pool, every array has an allocation of its exact size.
 sanitize: $(DEV)
-	for tool in memcheck racecheck; do \
+	for tool in memcheck racecheck synccheck; do \
 		ROCARRAY_POOL=0 compute-sanitizer --tool $$tool --error-exitcode 1 \
 			$(PYTHON) -m pytest -q --devices cuda:0 $(SAMPLE) || exit; \
 	done
