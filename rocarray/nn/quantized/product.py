@@ -67,6 +67,10 @@ def _by_other_operations(x: ROCArray, weight: QuantizedArray, bias: ROCArray | N
         out = zeros((*x.shape[:-1], weight.shape[0]), dtype=x.dtype, device=x.device)
     elif weight._coded.coding.integer_product:
         out = astype(quantized_linear(astype(x, dtypes.float32), weight, None), x.dtype)
+    elif x.device.target.serial and x.dtype in dtypes.HALVES:
+        # A cpu has no faster product for halves, so nothing is gained by rounding the weight.
+        wide = _by_other_operations(astype(x, dtypes.float32), weight, bias)
+        return astype(wide, x.dtype)
     else:
         if "order" in weight.parts:
             x, weight = _in_stored_order(x, weight)
