@@ -1,5 +1,6 @@
 """Inputs and comparisons that the tests share."""
 
+import math
 import os
 import subprocess
 import sys
@@ -12,6 +13,8 @@ import numpy as np
 
 import rocarray as xp
 from rocarray.ir import dtypes
+from rocarray.ir.target import amd_target
+from rocarray.tools import catalogue
 from rocarray.tools.catalogue.recording import RecordingDevice
 
 ROOT = Path(__file__).parents[1]
@@ -79,3 +82,13 @@ def run_python(code, timeout=300, **environment):
         text=True,
         timeout=timeout,
     )
+
+
+def smallest_cases(arch):
+    """For each kernel family, the name of the catalogue's smallest case that launches it."""
+    runnable = [case for case in catalogue.all_cases() if not case.compile_only]
+    runnable.sort(key=lambda case: sum(math.prod(data.shape) for data in case.inputs))
+    smallest = {}
+    for entry in catalogue.entries(amd_target(arch), runnable):
+        smallest.setdefault(entry.kernel.family, entry.cases[0].name)
+    return smallest

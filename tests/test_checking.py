@@ -1,7 +1,6 @@
 """ROCARRAY_SANITIZE and ROCARRAY_SHUFFLE each catch bad kernels, and find ours clean."""
 
 import json
-import math
 import re
 
 import numpy as np
@@ -10,11 +9,9 @@ import pytest
 import rocarray as xp
 from rocarray.backends import checking
 from rocarray.backends.source import KERNELS
-from rocarray.ir.target import amd_target
-from rocarray.tools import catalogue
 from rocarray.tools.selftest import checks
 from rocarray.tools.selftest.checks import Check
-from tests.support import run_python
+from tests.support import run_python, smallest_cases
 
 ARCHS = ("gfx942", "gfx1100")
 UNCHECKED = {"ROCARRAY_SANITIZE": None, "ROCARRAY_SHUFFLE": None}
@@ -153,12 +150,9 @@ def test_shuffling_exposes_races_and_a_seed_repeats(arch, wait):
 
 def check_the_sample(arch):
     """For half of the kernel families, the smallest case. The other chip takes the other half."""
-    name, smallest = f"cpu:{arch}", {}
-    runnable = [case for case in catalogue.all_cases() if not case.compile_only]
-    runnable.sort(key=lambda case: sum(math.prod(data.shape) for data in case.inputs))
-    for entry in catalogue.entries(amd_target(arch), runnable):
-        smallest.setdefault(entry.kernel.family, Check("kernels", entry.cases[0].name))
-    chosen = [smallest[family] for family in sorted(smallest)[ARCHS.index(arch) :: 2]]
+    name, smallest = f"cpu:{arch}", smallest_cases(arch)
+    families = sorted(smallest)[ARCHS.index(arch) :: 2]
+    chosen = [Check("kernels", smallest[family]) for family in families]
     checks.load(name, [kernel for check in chosen for kernel in checks.kernels_of(name, check)])
     print(json.dumps([xp.Device(name).model, [checks.run(name, check) for check in chosen]]))
 

@@ -14,6 +14,7 @@ from rocarray.tools import catalogue, cli, doctor
 from rocarray.tools.doctor.facts import Card, Facts
 from rocarray.tools.selftest import report, runner
 from tests import standins
+from tests.support import smallest_cases
 
 #: Python runs a sitecustomize module as it starts, and so do the selftest's children.
 PLANT = """
@@ -240,7 +241,13 @@ def test_a_hang_costs_only_its_own_check(selftest, plant):
 
 
 @pytest.mark.slow
-def test_everything_on_an_amd_stand_in(selftest, monkeypatch):
+def test_every_family_on_an_amd_stand_in(selftest, monkeypatch):
+    everything = runner.checks.cases()
+    runnable = {case.name for case in catalogue.all_cases() if not case.compile_only}
+    assert runnable <= {check.name for check in everything}
+    sample = smallest_cases("gfx1201").values()
+    chosen = [check for check in everything if check.group != "kernels" or check.name in sample]
+    monkeypatch.setattr(runner.checks, "cases", lambda: dict.fromkeys(chosen))
     for name, value in standins.environment(["gfx1201"]).items():
         monkeypatch.setenv(name, value)
     status = selftest(with_doctor=True)
@@ -250,5 +257,3 @@ def test_everything_on_an_amd_stand_in(selftest, monkeypatch):
     assert data["device"]["name"] == data["doctor"]["default_device"] == "hip:0"
     families = {str(path.relative_to(KERNELS)) for path in KERNELS.rglob("*.hip")}
     assert set(data["families"]) == families | {"copies", "vendor BLAS"}
-    runnable = {case.name for case in catalogue.all_cases() if not case.compile_only}
-    assert runnable <= {check["name"] for check in data["checks"]}

@@ -11,6 +11,8 @@ from tests.audit.rules import RULES, Compiled
 
 #: Kernels in one compile. Starting hiprtc costs as much as several of them.
 BATCH = 32
+#: Families with a kernel for every expression, which differ little and need few registers.
+FROM_EXPRESSIONS = ("array/elementwise.hip", "array/reduce.hip")
 
 
 class Fault(NamedTuple):
@@ -30,12 +32,13 @@ def kind(kernel):
 
 
 def sample(entries):
-    """Every kernel with a speed target, and one of each remaining kind."""
+    """One kernel of each kind, and all with a speed target that are not from an expression."""
     tuned = [entry for entry in entries if entry.tuned]
     first = {}
     for entry in (*tuned, *entries):
         first.setdefault(kind(entry.kernel), entry)
-    return tuned + [entry for entry in first.values() if not entry.tuned]
+    written = [entry for entry in tuned if entry.kernel.family not in FROM_EXPRESSIONS]
+    return list({entry.kernel.symbol: entry for entry in (*written, *first.values())}.values())
 
 
 def build(compiler, entries, batch=BATCH):

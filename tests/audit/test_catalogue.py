@@ -123,8 +123,9 @@ def test_single_precision_benchmarks_may_not_use_float64():
     assert [entry.kernel.name for entry in narrow if entry.may_use_float64] == []
 
 
-def test_the_sample_holds_every_family_and_speed_target():
+def test_the_sample_holds_every_family_and_the_written_speed_targets():
     entries = catalogue.entries(amd_target("gfx90a"))
     sample = audit.sample(entries)
     assert {each.kernel.family for each in sample} == {each.kernel.family for each in entries}
-    assert sum(each.tuned for each in sample) == sum(each.tuned for each in entries) > 0
+    left_out = {each.kernel.family for each in entries if each.tuned and each not in sample}
+    assert left_out == set(audit.FROM_EXPRESSIONS)
