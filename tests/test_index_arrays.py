@@ -230,7 +230,7 @@ def test_a_selection_is_a_copy(device):
     [
         (lambda x: x[x[0]], IndexError, "integers or bools, not float64"),
         (lambda x: x[[0, None]], IndexError, "this list is no array of indices"),
-        (lambda x: x[[0, 1], [0, 1, 2]], IndexError, r"\(2,\) and \(3,\) do not broadcast"),
+        (lambda x: x[[0, 1], [0, 1, 2]], IndexError, r"\(2,\) and \(3,\) cannot be broadcast"),
         (lambda x: x[x > 0, 0], IndexError, "3 indices are too many"),
         (lambda x: x[[0], 4], IndexError, "index 4 is out of bounds for axis 1"),
         (lambda x: x[xp.asarray([0], device="cpu:gfx90a")], ValueError, "different devices"),
@@ -238,7 +238,7 @@ def test_a_selection_is_a_copy(device):
         (lambda x: xp.take(x, [0], mode="fold"), ValueError, "mode must be"),
         (lambda x: xp.take(x, [True], axis=0), TypeError, "must be integers, not bool"),
         (lambda x: xp.take_along_axis(x, [0]), ValueError, "same number of axes"),
-        (lambda x: xp.take_along_axis(x, [[0], [0]]), ValueError, "do not broadcast"),
+        (lambda x: xp.take_along_axis(x, [[0], [0]]), ValueError, "cannot be broadcast"),
     ],
 )
 def test_errors(call, error, message):

@@ -462,7 +462,7 @@ def test_in_place_refuses_another_shape_or_kind_and_keeps_the_array(device):
         (((3, 4), (5, 6)), "the first has 4 columns and the second 5 rows"),
         (((3,), (4,)), "the first has 3 columns and the second 4 rows"),
         (((3, 1), (4, 3)), "the first has 1 columns and the second 4 rows"),
-        (((2, 3, 4), (5, 4, 3)), r"\(2,\) and \(5,\) do not broadcast"),
+        (((2, 3, 4), (5, 4, 3)), r"\(2,\) and \(5,\) cannot be broadcast"),
     ],
 )
 def test_shapes_that_do_not_fit(device, shapes, message):

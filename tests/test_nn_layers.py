@@ -86,7 +86,7 @@ X = np.ones((2, 6), np.float32)
         (lambda: nn.relu([1]), TypeError, "relu: x is int64"),
         (lambda: nn.elu(X, "1"), TypeError, "alpha must be a real number"),
         (lambda: nn.gelu(X, True), ValueError, 'must be "none" or "tanh"'),
-        (lambda: nn.swiglu(X, X.T), ValueError, "swiglu: shapes .* do not broadcast"),
+        (lambda: nn.swiglu(X, X.T), ValueError, "swiglu: shapes .* cannot be broadcast"),
         (lambda: nn.linear(X, X.T), ValueError, r"\(..., in\) and \(out, in\)"),
         (lambda: nn.linear(X, X, X[0]), ValueError, r"bias has shape \(6,\), and must be \(2,\)"),
         (lambda: nn.linear(X, exact(X)), TypeError, "x is float32, weight is float64"),

@@ -118,7 +118,7 @@ def test_the_other_arguments_of_cupys(device):
         (lambda x: SQUARED(x, [1, 2, 3]), "y is a host array"),
         (lambda x: SQUARED(x, None), "y must be an array or a number"),
         (lambda x: SQUARED(x, x.astype("int8")), "y must be float64, as an earlier .* not int8"),
-        (lambda x: SQUARED(x, x[:2]), "do not broadcast"),
+        (lambda x: SQUARED(x, x[:2]), "cannot be broadcast"),
         (lambda x: SQUARED(x, x, x[:1]), r"z must have shape \(3,\)"),
         (lambda x: SQUARED(x, x, 1.0), "z is an output"),
         (lambda x: SQUARED(x, 1, xp.broadcast_to(xp.ones(()), (3,))), "read-only"),

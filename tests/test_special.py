@@ -246,3 +246,10 @@ def test_scipy_computes_p_values_without_the_host():
 @pytest.mark.slow
 def test_the_tables_are_current():
     assert special_tables.PATH.read_text() == special_tables.header()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_betalns_poles_cancel_only_where_scipys_do(dtype):
+    a, b = np.array([[-5, -5, -(2**30), -5e18, -5e18], [2, 2.5, 1e-9, 0.7, 2e18]], dtype)
+    got = xp.special.betaln(xp.asarray(a), xp.asarray(b)).get()
+    np.testing.assert_allclose(got, scipy.special.betaln(a, b), rtol=1e-5)

@@ -122,7 +122,8 @@ template <class T> RA_CALLED T betaln(T a, T b) {
   const T small = minimum(a, b), large = maximum(a, b), total = a + b;
   if (!(small > 0) || !is_finite(total)) {
     // Two poles cancel where a + b is one too, and the other argument is a positive integer.
-    if (is_pole(small) && large > 0 && is_pole(total))
+    // As in SciPy, that holds only for 32-bit integers.
+    if (is_pole(small) && small >= T(-0x1p31) && large > 0 && is_pole(-large) && is_pole(total))
       return lgamma(1 - total) + lgamma(large) - lgamma(1 - small);
     if (is_pole(small) || is_pole(large)) return is_nan(total) ? total : infinity<T>();
     return small > 0 && is_finite(small) ? -large : lgamma(a) + lgamma(b) - lgamma(total);

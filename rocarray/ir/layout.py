@@ -112,7 +112,7 @@ def broadcast_shapes(operation: str, *shapes: Shape) -> Shape:
                 result[axis] = extent
             elif extent not in (1, result[axis]):
                 raise ValueError(
-                    f"{operation}: shapes {' and '.join(map(str, shapes))} do not broadcast; "
+                    f"{operation}: shapes {' and '.join(map(str, shapes))} cannot be broadcast; "
                     "counted from the last axis, sizes must be equal or 1"
                 )
     return tuple(result)
