@@ -68,7 +68,7 @@ def graph(n: int) -> Any:
 def file(n: int) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         nn.save(path := Path(folder, "weights.safetensors"), {str(k): ones(4) for k in range(n)})
-        return xp.sum(xp.stack([each[0] for each in nn.load(path).values()]))  # type: ignore[index]
+        return xp.sum(xp.stack([each[0] for each in nn.load(path).values()]))
 
 
 JOBS = {
