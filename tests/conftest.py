@@ -31,6 +31,10 @@ def pytest_generate_tests(metafunc):
             names = (
                 CPU_DEVICES if default.name == "cpu" and default.target.serial else [default.name]
             )
+            if names is CPU_DEVICES and metafunc.definition.get_closest_marker(
+                "slow_when_optimized"
+            ):
+                names = (pytest.param("cpu", marks=pytest.mark.slow), *names[1:])
         metafunc.parametrize("device", names, indirect=True)
 
 

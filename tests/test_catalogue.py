@@ -23,6 +23,7 @@ def test_case_names_are_unique():
     assert len(names) == len(set(names))
 
 
+@pytest.mark.slow_when_optimized
 @pytest.mark.parametrize("first", range(0, len(RUNNABLE), BATCH))
 def test_cases_match_their_references(device, first):
     cases = RUNNABLE[first : first + BATCH]

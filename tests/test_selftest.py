@@ -91,6 +91,7 @@ def test_a_passing_run_and_its_report(selftest, monkeypatch, capsys):
     assert os.listdir() == ["rocarray-selftest.json"]
 
 
+@pytest.mark.slow
 def test_the_blas_is_checked_where_it_serves_and_skipped_elsewhere(selftest):
     assert selftest("--device", "cpu", "--only", "product, batched") == 0
     found = {check["name"].split()[0]: check["status"] for check in read()["checks"]}
@@ -109,6 +110,7 @@ def test_a_wrong_result_is_a_failure(selftest, plant, capsys):
     assert "wrong: chosen subtract of float32" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_crash_and_a_compile_error_cost_only_their_own_checks(selftest, plant):
     plant(subtract="__builtin_trap();", divide="no_such_function();")
     assert selftest("--device", "cpu") == 1
@@ -122,6 +124,7 @@ def test_a_crash_and_a_compile_error_cost_only_their_own_checks(selftest, plant)
     assert str(KERNELS) not in json.dumps(data)
 
 
+@pytest.mark.slow
 def test_kernels_are_compiled_together(selftest, plant, tmp_path, monkeypatch):
     plant()
     monkeypatch.setenv("ROCARRAY_CACHE_DIR", str(tmp_path / "cache"))
@@ -131,6 +134,7 @@ def test_kernels_are_compiled_together(selftest, plant, tmp_path, monkeypatch):
     assert not [name for name in built if name.startswith(OPERATIONS)]
 
 
+@pytest.mark.slow
 def test_a_device_that_is_lost_ends_the_run(selftest, plant):
     plant(
         """
@@ -147,6 +151,7 @@ def test_a_device_that_is_lost_ends_the_run(selftest, plant):
     assert "no longer opens" in data["stopped"]
 
 
+@pytest.mark.slow
 def test_the_report_is_whole_during_a_check_and_after_an_interrupt(selftest, plant, monkeypatch):
     plant()
     during, real = [], runner.Runner.run
