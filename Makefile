@@ -41,8 +41,9 @@ conformance: $(DEV)
 		--dist worksteal --max-examples 20 --disable-deadline --derandomize $(ARGS)
 
 # NVIDIA only. Without the pool, every array has an allocation of its exact size.
+# initcheck misses some writes by cuBLAS and cuSOLVER, and would blame the copies of their results.
 sanitize: $(DEV)
-	for tool in memcheck racecheck synccheck; do \
+	for tool in memcheck racecheck synccheck "initcheck --check-api-memory-access no"; do \
 		ROCARRAY_POOL=0 compute-sanitizer --tool $$tool --error-exitcode 1 \
 			$(PYTHON) -m pytest -q --devices cuda:0 $(SAMPLE) || exit; \
 	done

@@ -24,8 +24,8 @@ from rocarray import nn
 #: Ten times the work may take this many times as long: the larger size leaves the caches, and a
 #: sort has a logarithm. A quadratic cost would give 100.
 MOST_TIME, MOST_MEMORY = 30, 11
-#: Long enough to be deferred on any device.
-LENGTH = 1 << 16
+#: So short that the host's cost is what counts, and not that of touching new memory.
+LENGTH = 1 << 10
 
 
 class Job(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
@@ -15,14 +16,15 @@ from rocarray.codegen.sliding import has_channels_last, plan_direct
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.ir import dtypes
-from rocarray.ir.convolution import Convolution, Window
-from rocarray.ir.layout import Shape
+from rocarray.ir.convolution import Convolution, Pair, Window
+from rocarray.ir.dtypes import DType
+from rocarray.ir.layout import Layout, Shape
 from rocarray.nn import windows
-from rocarray.nn.windows import CHANNELS_FIRST, CHANNELS_LAST, PairLike, as_pair
+from rocarray.nn.windows import CHANNELS_LAST, PairLike, as_pair
 from rocarray.ops.arguments import as_arrays, as_integer, as_shape
 from rocarray.ops.creation import zeros
 from rocarray.ops.data_types import astype
-from rocarray.ops.views import permute_dims, reshape
+from rocarray.ops.views import pick_axes, reshape
 
 __all__ = ["conv2d"]
 
@@ -97,17 +99,20 @@ def _conv2d(
         found = ", ".join(f"{name} is {each.dtype}" for name, each in named)
         raise TypeError(f"conv2d: {found}; they must share one float dtype, so use astype")
     images = windows.batched("conv2d", given)
-    groups = as_integer("conv2d", "groups", groups)
-    _check_channels(images.shape, filters.shape, groups)
+    call, shape = _checked_call(
+        given.dtype,
+        images.shape,
+        filters.shape,
+        as_pair("conv2d", "stride", stride),
+        padding if isinstance(padding, str) else as_pair("conv2d", "padding", padding, least=0),
+        as_pair("conv2d", "dilation", dilation),
+        as_integer("conv2d", "groups", groups),
+    )
     if offsets and offsets[0].shape != filters.shape[:1]:
         raise ValueError(
             f"conv2d: bias has shape {offsets[0].shape}; it must be {filters.shape[:1]}, "
             "one value for each output channel"
         )
-    window = _window(filters.shape, stride, padding, dilation)
-    windows.check_fit("conv2d", images.shape, window)
-    call = Convolution(given.dtype, images.shape, filters.shape[0], groups, window)
-    shape = as_shape("conv2d", call.output_shape)
     if images.size and filters.size:
         out = route(call, images, filters)
     else:
@@ -116,6 +121,18 @@ def _conv2d(
         out = out[0]
     # As an operation of its own, the addition fuses with the activation that follows it.
     return out + offsets[0][:, None, None] if offsets else out
+
+
+@functools.lru_cache(maxsize=1024)
+def _checked_call(
+    dtype: DType, x: Shape, weight: Shape, steps: Pair, padding: Pair | str, gaps: Pair, groups: int
+) -> tuple[Convolution, Shape]:
+    """With its result's shape. These checks take longer than a layer's kernel does."""
+    _check_channels(x, weight, groups)
+    window = _window(weight, steps, padding, gaps)
+    windows.check_fit("conv2d", x, window)
+    call = Convolution(dtype, x, weight[0], groups, window)
+    return call, as_shape("conv2d", call.output_shape)
 
 
 def _check_channels(x: Shape, weight: Shape, groups: int) -> None:
@@ -133,9 +150,8 @@ def _check_channels(x: Shape, weight: Shape, groups: int) -> None:
         )
 
 
-def _window(weight: Shape, stride: PairLike, padding: Padding, dilation: PairLike) -> Window:
-    steps, gaps = as_pair("conv2d", "stride", stride), as_pair("conv2d", "dilation", dilation)
-    pads = (0, 0) if isinstance(padding, str) else as_pair("conv2d", "padding", padding, least=0)
+def _window(weight: Shape, steps: Pair, padding: Pair | str, gaps: Pair) -> Window:
+    pads = (0, 0) if isinstance(padding, str) else padding
     window = Window((weight[2], weight[3]), steps, pads, pads, gaps)
     if not isinstance(padding, str) or padding == "valid":
         return window
@@ -232,6 +248,7 @@ class _Tiled(NamedTuple):
     start: Callable[..., None]
     partial_shape: Shape | None
     channels: int
+    result: Layout
 
 
 def _through_tiles(call: Convolution, x: ROCArray, weight: ROCArray) -> ROCArray:
@@ -240,24 +257,24 @@ def _through_tiles(call: Convolution, x: ROCArray, weight: ROCArray) -> ROCArray
     if plan is None:
         launch, partial_shape = plan_tiled(device.target, call)
         channels = padded_channels(device.target, call)
-        plan = device.remember(key, _Tiled(device.prepare(launch), partial_shape, channels))
+        result = windows.images_layout(call.dtype, call.output_shape, channels_last=True)
+        plan = device.remember(key, _Tiled(device.prepare(launch), partial_shape, channels, result))
     x = _channels_last(x, call.groups, plan.channels)
     weight = _channels_last(weight, 1, plan.channels)
     if plan.partial_shape is None:
-        out = windows.new_images("conv2d", x, call.output_shape, channels_last=True)
+        out = storage.allocate("conv2d", device, plan.result)
         plan.start(out._address, storage.read(x), storage.read(weight))
         return out
     partials = storage.new_array("conv2d", device, dtypes.widened(call.dtype), plan.partial_shape)
     plan.start(partials._address, storage.read(x), storage.read(weight))
     reducer = Reducer("conv2d", "Sum", partials.dtype, call.dtype)
     sums = evaluation.reduce(device, reducer, partials, partials.shape, (1,))
-    stored = tuple(call.output_shape[axis] for axis in CHANNELS_LAST)
-    return permute_dims(reshape(sums, stored), CHANNELS_FIRST)
+    return storage.shifted(sums, plan.result, 0)
 
 
 def _channels_last(x: ROCArray, groups: int, channels: int) -> ROCArray:
     """x's memory as the tiled kernel reads it, with each group filled up to `channels`."""
-    moved, present = permute_dims(x, CHANNELS_LAST), x.shape[1] // groups
+    moved, present = pick_axes(x, CHANNELS_LAST), x.shape[1] // groups
     if present == channels:
         return _dense(moved)
     padded = zeros((*moved.shape[:3], groups, channels), dtype=x.dtype, device=x.device)

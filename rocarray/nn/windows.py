@@ -9,10 +9,10 @@ from typing import TypeAlias
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
 from rocarray.ir.convolution import Pair, Window
-from rocarray.ir.layout import Shape
+from rocarray.ir.dtypes import DType
+from rocarray.ir.layout import Layout, Shape, dense_strides, layout_of
 from rocarray.ops.arguments import as_integers, as_shape
 from rocarray.ops.creation import full
-from rocarray.ops.views import permute_dims
 
 PairLike: TypeAlias = int | Sequence[int]
 
@@ -22,6 +22,8 @@ _MAX_STEP = 2**31 - 1
 
 
 def as_pair(operation: str, name: str, value: PairLike, least: int = 1) -> Pair:
+    if type(value) is int and least <= value <= _MAX_STEP:
+        return value, value
     numbers = as_integers(operation, name, value)
     if len(numbers) not in (1, 2) or not all(least <= each <= _MAX_STEP for each in numbers):
         raise ValueError(
@@ -53,12 +55,12 @@ def check_fit(operation: str, shape: Shape, window: Window) -> None:
 
 def new_images(operation: str, like: ROCArray, shape: Shape, channels_last: bool) -> ROCArray:
     """An uninitialized dense array of `shape`, with the device and dtype of `like`."""
-    shape = as_shape(operation, shape)
-    if not channels_last:
-        return storage.new_array(operation, like.device, like.dtype, shape)
-    stored = tuple(shape[axis] for axis in CHANNELS_LAST)
-    out = storage.new_array(operation, like.device, like.dtype, stored)
-    return permute_dims(out, CHANNELS_FIRST)
+    layout = images_layout(like.dtype, as_shape(operation, shape), channels_last)
+    return storage.allocate(operation, like.device, layout)
+
+
+def images_layout(dtype: DType, shape: Shape, channels_last: bool) -> Layout:
+    return layout_of(dtype, shape, dense_strides(shape, CHANNELS_LAST if channels_last else None))
 
 
 def plain_taps(x: ROCArray, window: Window, fill: float) -> Iterator[ROCArray]:

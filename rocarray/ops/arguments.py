@@ -177,7 +177,10 @@ def as_axes(operation: str, axes: Axes, ndim: int) -> tuple[int, ...]:
         return tuple(range(ndim))
     if type(axes) is int:
         return (as_axis(operation, axes, ndim),)
-    found = tuple(as_axis(operation, n, ndim) for n in as_integers(operation, "an axis", axes))
+    if type(axes) is tuple and all(type(n) is int and 0 <= n < ndim for n in axes):
+        found = axes
+    else:
+        found = tuple(as_axis(operation, n, ndim) for n in as_integers(operation, "an axis", axes))
     if len(set(found)) < len(found):
         raise ValueError(f"{operation}: axes {axes} name one axis twice")
     return found

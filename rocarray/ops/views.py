@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -9,7 +10,7 @@ from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
 from rocarray.ir import layout
-from rocarray.ir.layout import Shape
+from rocarray.ir.layout import Layout, Shape
 from rocarray.ops.arguments import (
     Axes,
     ShapeLike,
@@ -67,9 +68,15 @@ def reshape(
     return storage.view(evaluation.copy(x, "reshape"), extents, layout.dense_strides(extents))
 
 
-def _pick_axes(x: ROCArray, axes: Sequence[int]) -> ROCArray:
-    shape, strides = x._layout.shape, x._layout.strides
-    return storage.view(x, tuple(shape[a] for a in axes), tuple(strides[a] for a in axes))
+def pick_axes(x: ROCArray, axes: Sequence[int]) -> ROCArray:
+    """A view of these axes of x, which are not checked."""
+    return storage.shifted(x, _picked(x._layout, tuple(axes)), 0)
+
+
+@functools.lru_cache(maxsize=1024)
+def _picked(whole: Layout, axes: tuple[int, ...]) -> Layout:
+    shape, strides = (tuple(each[a] for a in axes) for each in (whole.shape, whole.strides))
+    return layout.layout_of(whole.dtype, shape, strides, whole.aligned)
 
 
 @method
@@ -79,7 +86,7 @@ def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> ROCArray:
     order = as_axes("permute_dims", axes, x.ndim)
     if len(order) != x.ndim:
         raise ValueError(f"permute_dims: axes {axes} must name each axis of shape {x.shape}")
-    return _pick_axes(x, order)
+    return pick_axes(x, order)
 
 
 @method
@@ -88,7 +95,7 @@ def matrix_transpose(x: ArrayLike, /) -> ROCArray:
     x = as_array("matrix_transpose", x)
     if x.ndim < 2:
         raise ValueError(f"matrix_transpose: it takes matrices, not an array of shape {x.shape}")
-    return _pick_axes(x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
+    return pick_axes(x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
 
 
 def moveaxis(
@@ -101,7 +108,7 @@ def moveaxis(
         raise ValueError(f"moveaxis: source {source} and destination {destination} must pair up")
     arriving = dict(zip(places, moved, strict=True))
     others = (axis for axis in range(x.ndim) if axis not in moved)
-    return _pick_axes(x, [arriving[a] if a in arriving else next(others) for a in range(x.ndim)])
+    return pick_axes(x, [arriving[a] if a in arriving else next(others) for a in range(x.ndim)])
 
 
 def expand_dims(x: ArrayLike, /, axis: int | Sequence[int] = 0) -> ROCArray:
@@ -120,7 +127,7 @@ def squeeze(x: ArrayLike, /, axis: Axes = None) -> ROCArray:
     dropped = as_axes("squeeze", ones if axis is None else axis, x.ndim)
     if not set(dropped) <= set(ones):
         raise ValueError(f"squeeze: axis {axis} of shape {x.shape} does not have size 1")
-    return _pick_axes(x, [place for place in range(x.ndim) if place not in dropped])
+    return pick_axes(x, [place for place in range(x.ndim) if place not in dropped])
 
 
 def flip(x: ArrayLike, /, axis: Axes = None) -> ROCArray:
