@@ -65,9 +65,9 @@ def main(log_size: str = "27") -> None:
         digests = []
         for mode in ("never", "auto", "always"):
             with tempfile.TemporaryDirectory() as cache:
-                answer = python(
-                    __file__, log_size, name, ROCARRAY_FUSE=mode, ROCARRAY_CACHE_DIR=cache
-                )
+                # NVIDIA's own cache would let a row gain from the compiles of those before it.
+                cold = {"ROCARRAY_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
+                answer = python(__file__, log_size, name, ROCARRAY_FUSE=mode, **cold)
             seconds, compiles, digest = json.loads(answer)
             digests.append(digest)
             on_amd = seconds - sum(compiles) + HIPRTC_SECONDS * len(compiles)
