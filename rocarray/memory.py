@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from typing import SupportsIndex
 
 from rocarray.runtime.device import Device, DeviceLike
 from rocarray.runtime.pool import MemoryStats
@@ -17,6 +18,8 @@ def stats(device: DeviceLike = None) -> MemoryStats:
 
 def set_limit(nbytes: int | None, device: DeviceLike = None) -> None:
     """Let the pool take at most `nbytes` from the device; None lifts the limit."""
+    if nbytes is not None and not isinstance(nbytes, SupportsIndex):
+        raise TypeError(f"set_limit: the limit is an integer or None, not {nbytes!r}; use int()")
     limit = None if nbytes is None else operator.index(nbytes)
     if limit is not None and limit < 0:
         raise ValueError(f"set_limit: the limit is a number of bytes or None, not {nbytes}")

@@ -251,3 +251,42 @@ def test_the_older_random_functions_draw_as_a_generator_does(older, newer, argum
     xp.random.seed(3)
     expected = getattr(xp.random.default_rng(3), newer)(*arguments).get()
     assert_same(getattr(xp.random, older)(*arguments), expected)
+
+
+@pytest.mark.parametrize("other", [None, "a"])
+def test_no_element_equals_what_is_no_number(other):
+    host = np.array([1.0, np.nan])
+    assert_same(xp.asarray(host) == other, host == other)
+    assert_same(other != xp.asarray(host), other != host)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda x: xp.delete(x, True), ValueError, "delete: a mask must have shape"),
+        (lambda x: xp.add.at(x, 0, 0.5), TypeError, "add.at: the float64 result"),
+        (lambda x: xp.less(x, 1, dtype="float32"), TypeError, "less: it gives bools"),
+        (lambda x: xp.sort(x, kind="fast"), ValueError, "sort: kind must be"),
+        (lambda x: xp.logical_or.reduce(x, initial=True), TypeError, "takes no initial"),
+        (lambda x: xp.nn.layer_norm(x * 1.0, (3,)), TypeError, "takes no normalized_shape"),
+        (lambda x: xp.memory.set_limit(1e9), TypeError, "set_limit: .* not 1000000000.0"),
+    ],
+)
+def test_a_likely_slip_is_refused_and_changes_nothing(call, error, message):
+    x = xp.arange(3)
+    with pytest.raises(error, match=message):
+        call(x)
+    assert_same(x, np.arange(3))
+
+
+@pytest.mark.parametrize("shape", [(2,), (3, 2)])
+def test_a_host_array_takes_a_matrix_product_in_place(shape):
+    host, swap = np.arange(np.prod(shape), dtype=float).reshape(shape), np.eye(2)[::-1]
+    expected = host @ swap
+    host @= xp.asarray(swap)
+    np.testing.assert_array_equal(host, expected)
+
+
+def test_no_weighted_quantiles_are_an_empty_array():
+    options = {"weights": [1, 2], "method": "inverted_cdf"}
+    assert_same(xp.quantile(xp.arange(2.0), [], **options), np.quantile([0.0, 1], [], **options))

@@ -223,3 +223,17 @@ def test_streams_graphs_profiles_and_pickles(device):
         again = pickle.loads(pickle.dumps(TOTAL))(SQUARED(x, 4, stream=stream), x, stream=stream)
     assert [each.name for each in seen.launches] == ["squared", "total", "total"]
     assert again.item() == 800_000
+
+
+def test_each_element_has_its_own_loop_prep(device):
+    thrice = xp.ElementwiseKernel(
+        "T x", "T y", "for (int j = 0; j < 3; j++) s += x; y = s + i", loop_prep="T s = 0"
+    )
+    assert_same(thrice(xp.ones(2000, xp.float32)), np.arange(3, 2003, dtype=np.float32))
+
+
+def test_a_reduction_without_an_identity_merges_only_elements(device):
+    largest = xp.ReductionKernel("T x", "T y", "x", "max(a, b)", "y = a", None)
+    for shape, axis in [((3, 5), 0), ((3, 5), 1), ((1, 3), 0), ((2, 70_001), 1), ((70_001, 2), 0)]:
+        x = -1 - abs(whole(shape))
+        assert_same(largest(xp.asarray(x), axis=axis), x.max(axis))

@@ -91,7 +91,7 @@ REFERENCES = {
     "i1": lambda x: mp.besseli(1, x),
     "i0e": lambda x: mp.besseli(0, x) * mp.exp(-abs(x)),
     "i1e": lambda x: mp.besseli(1, x) * mp.exp(-abs(x)),
-    "betaln": lambda a, b: mp.log(mp.beta(a, b)),
+    "betaln": lambda a, b: mp.log(abs(mp.beta(a, b))),
     "gammainc": gammainc,
     "gammaincc": gammaincc,
     "chdtr": lambda v, x: gammainc(v / 2, x / 2),
@@ -137,7 +137,9 @@ def arguments(name, dtype, rng, count):
             power,
         ]
     if name == "betaln":
-        return [scales(-6, 6), scales(-1, 3)]
+        away_from_poles = -np.floor(scales(-1, 3)) - between(0.1, 0.4)
+        a = mixed(scales(-6, 6), scales(-6, 6), away_from_poles)
+        return [a, mixed(scales(-1, 3), scales(3, 12), rng.permutation(away_from_poles))]
     if name in GAMMAS:
         a = mixed(scales(-3, 5), scales(0, 3))
         return [

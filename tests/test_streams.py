@@ -311,3 +311,22 @@ def test_an_update_after_use_on_another_stream_needs_no_memory():
     xp.memory.set_limit(3 * MIB // 2)
     x += 1
     assert float(x[0]) == 2
+
+
+def test_a_capture_whose_stream_is_gone_does_not_block_the_next(device):
+    x, stream = xp.ones(4), xp.Stream(non_blocking=True)
+    with stream:
+        stream.begin_capture()
+        x += 10
+    del stream
+    with xp.Graph() as graph:
+        x += 1
+    graph.launch()
+    assert_same(x, np.full(4, 2.0))
+
+
+def test_what_is_no_event_is_refused():
+    with pytest.raises(TypeError, match="get_elapsed_time: takes an Event, not int"):
+        xp.get_elapsed_time(1, 2)
+    with pytest.raises(TypeError, match=r"Stream\.record: takes an Event, not int"):
+        xp.Stream().record(0)

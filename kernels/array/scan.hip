@@ -28,47 +28,18 @@ template <class Result> struct RunningIntegerProduct : RunningSum<Result> {
   static RA_DEVICE Result merge(Result a, Result b) { return multiply(a, b); }
 };
 
-// fraction * 2^exponent. The product of a stretch from the middle of a row may overflow where no
-// running product does, and would then turn an earlier 0 into NaN.
-template <class T> struct Scaled { T fraction; i32 exponent; };
-
 template <class Result> struct RunningProduct {
-  using T = Wide<Result>;
-  using Real = RealOf<T>;
-  using State = Scaled<T>;
-  static constexpr int MANTISSA = sizeof(Real) == 4 ? 23 : 52, BIAS = sizeof(Real) == 4 ? 127 : 1023;
-  static constexpr int MAX_EXPONENT = 1 << 29;
-
-  static RA_DEVICE int within(int x, int most) { return greater(-most, lesser(x, most)); }
-  static RA_DEVICE Real two_to(int power) {
-    return bit_cast<Real>(Wrapping<Real>(power + BIAS) << MANTISSA);
-  }
-  static RA_DEVICE int exponent_of(Real x) {
-    return within(int(bit_cast<Wrapping<Real>>(x) << 1 >> (MANTISSA + 1)) - BIAS, BIAS - 1);
-  }
-  static RA_DEVICE int exponent_of(Complex<Real> z) {
-    return greater(exponent_of(z.re), exponent_of(z.im));
-  }
-  static RA_DEVICE State scaled(T x, int exponent) {
-    const int shift = exponent_of(x);
-    return {x * two_to(-shift), within(exponent + shift, MAX_EXPONENT)};
-  }
-
-  static RA_DEVICE State nothing() { return {cast<T>(1), 0}; }
-  static RA_DEVICE State merge(State a, State b) {
-    return scaled(Product<T>::merge(a.fraction, b.fraction), a.exponent + b.exponent);
-  }
+  using Op = ScaledProduct<Wide<Result>>;
+  using State = typename Op::State;
+  static RA_DEVICE State nothing() { return Op::start(); }
+  static RA_DEVICE State merge(State a, State b) { return Op::merge(a, b); }
   template <class In> static RA_DEVICE State enter(In x) {
     if constexpr (is_same<In, State>) return x;
-    else return scaled(widen(cast<Result>(x)), 0);
+    else return Op::scaled(widen(cast<Result>(x)), 0);
   }
   template <class Out> static RA_DEVICE Out leave(State state) {
-    if constexpr (is_same<Out, State>) {
-      return state;
-    } else {
-      const int power = within(state.exponent, 2 * (BIAS - 1)), half = power / 2;
-      return cast<Out>(state.fraction * two_to(half) * two_to(power - half));
-    }
+    if constexpr (is_same<Out, State>) return state;
+    else return cast<Out>(Op::result(state, 1));
   }
 };
 

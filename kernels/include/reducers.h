@@ -29,7 +29,7 @@ template <class T> struct Mean : Sum<T> {
   static RA_DEVICE T result(T sum, RealOf<T> count) { return sum / count; }
 };
 
-template <class T> struct Product : Fold<T, Product<T>> {
+template <class T> struct PlainProduct : Fold<T, PlainProduct<T>> {
   static RA_DEVICE T start() { return cast<T>(1); }
   static RA_DEVICE T merge(T a, T b) {
     // (1 + 0i) * inf has a NaN part, so the starting value must not take part.
@@ -37,6 +37,49 @@ template <class T> struct Product : Fold<T, Product<T>> {
     else return multiply(a, b);
   }
 };
+
+// fraction * 2^exponent. The product of some of the elements may overflow where that of all does
+// not, and would then turn a 0 into NaN.
+template <class T> struct Scaled { T fraction; i32 exponent; };
+
+template <class T> struct ScaledProduct {
+  static constexpr bool SHIFTED = false;
+  using Value = T;
+  using Real = RealOf<T>;
+  using State = Scaled<T>;
+  static constexpr int MANTISSA = sizeof(Real) == 4 ? 23 : 52, BIAS = sizeof(Real) == 4 ? 127 : 1023;
+  static constexpr int MAX_EXPONENT = 1 << 29;
+
+  static RA_DEVICE int within(int x, int most) { return greater(-most, lesser(x, most)); }
+  static RA_DEVICE Real two_to(int power) {
+    return bit_cast<Real>(Wrapping<Real>(power + BIAS) << MANTISSA);
+  }
+  static RA_DEVICE int exponent_of(Real x) {
+    return within(int(bit_cast<Wrapping<Real>>(x) << 1 >> (MANTISSA + 1)) - BIAS, BIAS - 1);
+  }
+  static RA_DEVICE int exponent_of(Complex<Real> z) {
+    return greater(exponent_of(z.re), exponent_of(z.im));
+  }
+  static RA_DEVICE State scaled(T x, int exponent) {
+    const int shift = exponent_of(x);
+    return {x * two_to(-shift), within(exponent + shift, MAX_EXPONENT)};
+  }
+
+  static RA_DEVICE State start() { return {cast<T>(1), 0}; }
+  static RA_DEVICE State merge(State a, State b) {
+    return scaled(PlainProduct<T>::merge(a.fraction, b.fraction), a.exponent + b.exponent);
+  }
+  template <class Index> static RA_DEVICE State absorb(State state, T x, Index) {
+    return merge(state, scaled(x, 0));
+  }
+  template <class Divisor> static RA_DEVICE T result(State state, Divisor) {
+    const int power = within(state.exponent, 2 * (BIAS - 1)), half = power / 2;
+    return state.fraction * two_to(half) * two_to(power - half);
+  }
+};
+
+template <class T>
+using Product = Choose<is_real<T> || is_complex<T>, ScaledProduct<T>, PlainProduct<T>>;
 
 // On bool these are `any` and `all`.
 template <class T> struct Max : Fold<T, Max<T>> {

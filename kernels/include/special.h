@@ -62,8 +62,13 @@ template <class T> RA_DEVICE T logit(T p) {
   return p < T(0.25) ? log(p / (1 - p)) : log1p((2 * p - 1) / (1 - p));
 }
 
+// (exp(x) - 1) / divisor, which may be finite where exp(x) is not.
+template <class T> RA_DEVICE T expm1_over(T x, T divisor) {
+  return x > 64 ? exp(x / 2) / divisor * exp(x / 2) : expm1(x) / divisor;
+}
+
 template <class T> RA_DEVICE T exprel(T x) {
-  return fabs(x) < STEP_AT_ONE<T> ? T(1) : x == infinity<T>() ? x : expm1(x) / x;
+  return fabs(x) < STEP_AT_ONE<T> ? T(1) : x == infinity<T>() ? x : expm1_over(x, x);
 }
 
 template <class T> RA_DEVICE T xlogy(T x, T y) { return x == 0 && !is_nan(y) ? T(0) : x * log(y); }
@@ -106,11 +111,12 @@ template <class T> RA_DEVICE T kl_div(T x, T y) {
 // (exp(power * logarithm) - 1) / power, and its inverse.
 template <class T> RA_DEVICE T box_cox(T logarithm, T power) {
   const T product = power * logarithm;
-  return power == 0 || fabs(product) < STEP_AT_ONE<T> ? logarithm : expm1(product) / power;
+  return power == 0 || fabs(product) < STEP_AT_ONE<T> ? logarithm : expm1_over(product, power);
 }
 
 template <class T> RA_DEVICE T box_cox_logarithm(T y, T power) {
   const T product = power * y;
+  if (product == infinity<T>()) return (log(fabs(y)) + log(fabs(power))) / power;
   return power == 0 || fabs(product) < STEP_AT_ONE<T> ? y : log1p(product) / power;
 }
 

@@ -118,18 +118,28 @@ template <class T> RA_DEVICE Tails<T> fisher(T above, T below, T x) {
   return beta_by_odds(above / 2, below / 2, above * fabs(x), below);
 }
 
+template <class T> RA_DEVICE T betaln_of_positives(T a, T b) {
+  const T small = minimum(a, b), large = maximum(a, b), total = a + b;
+  return log(saddle(total) / saddle(large) / saddle(small)) - log(small) +
+         log1p(small / large) * (1 - large) + small * log_ratio(small, total);
+}
+
 template <class T> RA_CALLED T betaln(T a, T b) {
   const T small = minimum(a, b), large = maximum(a, b), total = a + b;
-  if (!(small > 0) || !is_finite(total)) {
-    // Two poles cancel where a + b is one too, and the other argument is a positive integer.
-    // As in SciPy, that holds only for 32-bit integers.
-    if (is_pole(small) && small >= T(-0x1p31) && large > 0 && is_pole(-large) && is_pole(total))
-      return lgamma(1 - total) + lgamma(large) - lgamma(1 - small);
-    if (is_pole(small) || is_pole(large)) return is_nan(total) ? total : infinity<T>();
+  // Two poles cancel where a + b is one too, and the other argument is a positive integer.
+  // As in SciPy, that holds only for 32-bit integers.
+  if (is_pole(small) && small >= T(-0x1p31) && large > 0 && is_pole(-large) && is_pole(total))
+    return betaln_of_positives(1 - total, large);
+  if (is_pole(small) || is_pole(large)) return is_nan(total) ? total : infinity<T>();
+  if (!is_finite(total))
     return small > 0 && is_finite(small) ? -large : lgamma(a) + lgamma(b) - lgamma(total);
-  }
-  const T share = log1p(small / large);
-  return log(saddle(total) / saddle(large) / saddle(small)) - log(small) + share * (1 - large) +
-         small * log_ratio(small, total);
+  if (small > 0) return betaln_of_positives(a, b);
+  // Reflect each gamma function of a negative number, as its logarithm may cancel another's.
+  const T sine = log(fabs(sin_pi(small)));
+  if (total > 0) return log(PI<T>) - log(-small) - sine - betaln_of_positives(total, -small);
+  const T sines = log(fabs(sin_pi((a - rint(a)) + (b - rint(b))))) - sine;
+  if (large > 0) return sines + betaln_of_positives(1 - total, large);
+  return sines + log(PI<T> / (1 - total)) - log(fabs(sin_pi(large))) -
+         betaln_of_positives(1 - a, 1 - b);
 }
 }  // namespace ra

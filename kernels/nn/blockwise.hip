@@ -84,6 +84,7 @@ RA_DEVICE void adam(T* weight, const Gradient* grad, Moment first, Moment second
     const f32 m_scale = first.scales[block], v_scale = second.scales[block];
     Pack<f32, WIDTH> m[HELD], v[HELD];
     u32 m_most = 0, v_most = 0;
+    Pack<bool, WIDTH> idle[HELD];
     RA_UNROLL for (int pack = 0; pack < HELD; ++pack) {
       const auto gradients = load(grad, place(pack), size);
       const auto m_codes = load<u8>(first.codes, place(pack), size);
@@ -91,6 +92,7 @@ RA_DEVICE void adam(T* weight, const Gradient* grad, Moment first, Moment second
       auto weights = load<T>(weight, place(pack), size);
       RA_UNROLL for (int e = 0; e < WIDTH; ++e) {
         const f32 g = widen(gradients[e]);
+        idle[pack][e] = g == 0;
         f32 mean = Signed::value(m_codes[e]) * m_scale;
         f32 square = Unsigned::value(v_codes[e]) * v_scale;
         mean += set.rest1 * (g - mean);
@@ -114,7 +116,11 @@ RA_DEVICE void adam(T* weight, const Gradient* grad, Moment first, Moment second
     RA_UNROLL for (int pack = 0; pack < HELD; ++pack) {
       Pack<u8, WIDTH> m_codes, v_codes;
       RA_UNROLL for (int e = 0; e < WIDTH; ++e) {
-        m_codes[e] = Signed::nearest(m[pack][e] * m_inverse);
+        const f32 share = m[pack][e] * m_inverse;
+        m_codes[e] = Signed::nearest(share);
+        // Rounding must not undo a decay, or a weight without a gradient would move for ever.
+        if (idle[pack][e] && fabs(Signed::value(m_codes[e])) * (1 - set.rest1 / 2) > fabs(share))
+          m_codes[e] += share < 0 ? 1 : -1;
         // A second moment that rounded to 0 would leave the next step dividing by eps alone.
         v_codes[e] = greater<u8>(Unsigned::nearest(v[pack][e] * v_inverse), v[pack][e] > 0);
       }

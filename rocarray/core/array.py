@@ -48,6 +48,19 @@ def _operators(name: str) -> tuple[_Binary, _Binary, _Binary]:
     return forward, reflected, in_place
 
 
+def _equality(name: str) -> _Binary:
+    """No element equals None or a string. Python's own answer, one bool, would pass for a mask."""
+
+    def compare(self: ROCArray, other: ArrayLike) -> Any:
+        if type(other) is ROCArray or isinstance(other, _OPERANDS):
+            return operations[name](self, other)
+        if other is None or isinstance(other, (str, bytes)):
+            return operations["full_like"](self, name == "not_equal", dtypes.bool_)
+        return NotImplemented
+
+    return compare
+
+
 def _unary(name: str) -> Callable[[ROCArray], ROCArray]:
     def apply(self: ROCArray) -> Any:
         return operations[name](self)
@@ -314,8 +327,8 @@ class ROCArray(Methods):
     __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
     __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
     __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
-    __eq__ = _operators("equal")[0]  # type: ignore[assignment]
-    __ne__ = _operators("not_equal")[0]  # type: ignore[assignment]
+    __eq__ = _equality("equal")  # type: ignore[assignment]
+    __ne__ = _equality("not_equal")  # type: ignore[assignment]
     __lt__ = _operators("less")[0]
     __le__ = _operators("less_equal")[0]
     __gt__ = _operators("greater")[0]

@@ -17,6 +17,8 @@ from rocarray.core.late import method
 _NOT_GIVEN = getattr(np, "_NoValue", None)
 #: A ufunc's options at the values that ask for nothing.
 _UFUNC_DEFAULTS = {"casting": "same_kind", "order": "K", "subok": True}
+#: What `host @= x` passes, for a matrix and for a vector.
+_USUAL_AXES = ([(-2, -1)] * 3, [(-1,), (-2, -1), (-1,)])
 
 
 def _missing(name: str, what: str = "this function") -> TypeError:
@@ -94,6 +96,8 @@ def array_ufunc(ufunc: np.ufunc, how: str, inputs: tuple[Any, ...], options: dic
     if how != "__call__":
         name, path = f"{name}.{how}", [*path, how] if path else []
     ours = _counterpart(name, path)
+    if ufunc is np.matmul and options.get("axes") in _USUAL_AXES:
+        del options["axes"]
     if options:
         options = _accepted(name, ours, options, _UFUNC_DEFAULTS)
     if not outs:

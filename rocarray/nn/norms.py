@@ -125,6 +125,13 @@ def _checked(
     present = {
         name: each for name, each in given.items() if each is not None or name in ("x", other)
     }
+    if type(size := given.get("weight")) is int or (
+        isinstance(size, tuple) and {*map(type, size)} == {int}
+    ):
+        raise TypeError(
+            f"{operation}: weight is {size!r}. Unlike PyTorch's, this takes no normalized_shape; "
+            "leave it out"
+        )
     arrays = dict(zip(present, float_arrays(operation, **present), strict=True))
     x = arrays["x"]
     axes = "(..., features)" if axis == -1 else "(batch, channels, ...)"

@@ -72,6 +72,19 @@ def as_array(operation: str, x: Any, device: Device | None = None) -> ROCArray:
     return upload(operation, host_array(operation, x), device or default_device())
 
 
+def in_dtype(operation: str, x: Any, dtype: DType, device: Device) -> Any:
+    """A Python sequence as an array of `dtype`, which its numbers must fit; anything else as it is.
+
+    By way of a dtype of its own, the sequence would be rounded or wrapped.
+    """
+    if not isinstance(x, (list, tuple, range)) or type(x) is Scalar:
+        return x
+    if not nested_arrays(x):
+        return upload(operation, host_array(operation, x, dtype), device)
+    parts = [operations["asarray"](each, dtype, device=device) for each in x]
+    return operations["stack"](parts)
+
+
 def common_device(operation: str, *given: object) -> Device:
     """The one device of the ROCArrays among `given`; the default if there are none."""
     device = None

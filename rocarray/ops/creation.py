@@ -21,7 +21,9 @@ from rocarray.ops.arguments import (
     as_arrays,
     as_integer,
     as_shape,
+    common_device,
     host_array,
+    in_dtype,
     nested_arrays,
 )
 from rocarray.ops.data_types import astype
@@ -54,6 +56,7 @@ def _chosen(operation: str, dtype: DTypeLike | None, default: DType) -> DType:
     return default if dtype is None else dtypes.as_dtype(operation, dtype)
 
 
+@method
 def asarray(
     obj: Any,
     /,
@@ -90,8 +93,10 @@ def asarray(
     if copy is False:
         raise ValueError(f"asarray: a {type(obj).__name__} must be copied, but copy=False")
     obj = obj if is_host_data else operations["host_view"](obj)
-    if nested_arrays(obj):
-        return asarray(as_array("asarray", obj), dtype=wanted, device=device)
+    if inner := nested_arrays(obj):
+        home = common_device("asarray", *inner)
+        given = obj if wanted is None else in_dtype("asarray", obj, wanted, home)
+        return asarray(as_array("asarray", given), device=device)
     return transfer.upload("asarray", host_array("asarray", obj, wanted), Device(device))
 
 
@@ -228,6 +233,7 @@ def ones_like(
     return _filled("ones_like", _new_like("ones_like", x, dtype, order, shape, device), 1)
 
 
+@method
 def full_like(
     x: ArrayLike,
     /,

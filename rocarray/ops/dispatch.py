@@ -93,6 +93,8 @@ def _in_dtype(op: Op, inputs: Sequence[Input], asked: DTypeLike) -> Value:
     if op.result == "same" and op.argument_dtype(dtype) == dtype:
         check_cast(op.name, common_dtype(inputs), dtype, "same_kind")
         return trees.term(op.name, *(as_value(each, dtype) for each in inputs))
+    if op.result == "bool" and dtype != dtypes.bool_:
+        raise TypeError(f"{op.name}: it gives bools, so dtype cannot be {dtype}; use astype")
     value = trees.build(op, inputs)
     check_cast(op.name, value.dtype, dtype, "same_kind")
     return cast(value, dtype)

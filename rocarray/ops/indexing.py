@@ -17,7 +17,7 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape, broadcasts_to
 from rocarray.ops import gathering, index_keys, masks
-from rocarray.ops.arguments import as_input, common_device
+from rocarray.ops.arguments import as_input, common_device, in_dtype
 from rocarray.ops.data_types import warn_if_imaginary_is_lost
 from rocarray.ops.index_faults import out_of_bounds
 from rocarray.ops.index_keys import ARRAY_ENTRIES, ArrayEntry, Key
@@ -152,7 +152,7 @@ def setitem(x: ROCArray, key: Any, value: Any) -> None:
         assign("assignment", view, value)
     else:
         device = common_device("assignment", x, value)
-        given = as_input("assignment", value, device)
+        given = as_input("assignment", in_dtype("assignment", value, x.dtype, device), device)
         _assign_selected("assignment", index_keys.parse(x, entries), given)
 
 
@@ -206,7 +206,7 @@ def assign(operation: str, out: ROCArray, given: Any) -> None:
 
 def assigned_value(operation: str, given: Any, dtype: DType, shape: Shape, device: Device) -> Value:
     """What is to be stored in elements of `dtype`, checked to broadcast to `shape`."""
-    value = as_input(operation, given, device)
+    value = as_input(operation, in_dtype(operation, given, dtype, device), device)
     if not isinstance(value, (ROCArray, Scalar)):
         if isinstance(value, complex) and dtypes.kind(dtype) in "iuf":
             raise TypeError(f"{operation}: the complex number {value} cannot be stored as {dtype}")

@@ -42,6 +42,13 @@ def into(operation: str, out: ROCArray | None, result: ROCArray) -> ROCArray:
     return target
 
 
+def widened_by(operation: str, out: ROCArray | None, dtype: DType) -> DType:
+    """What to accumulate in instead of `dtype`, so as to fill a floating `out` without loss."""
+    if out is None or dtypes.kind(goal := as_out(operation, out).dtype) not in "fc":
+        return dtype
+    return dtypes.promote(dtype, dtypes.real_of(goal))
+
+
 def casts(operation: str, source: DType, goal: DType, casting: Casting) -> bool:
     """Whether NumPy's rule of that name lets `source` become `goal`."""
     if casting in ("no", "equiv"):

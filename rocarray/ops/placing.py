@@ -18,6 +18,7 @@ from rocarray.ops.arguments import (
     as_shape,
     common_device,
     common_dtype,
+    in_dtype,
 )
 from rocarray.ops.creation import arange, empty, zeros
 from rocarray.ops.gathering import Mode, as_integer_array, bounded, take
@@ -54,7 +55,8 @@ def cycled(operation: str, values: ArrayLike, count: int, home: ROCArray) -> Arr
     """What to assign to `count` elements of `home`: a number, or `values` over and over."""
     if type(values) in dtypes.DEFAULTS:
         return values
-    vector = reshape(as_arrays(operation, home, values)[1], -1)
+    given = in_dtype(operation, values, home.dtype, home.device)
+    vector = reshape(as_arrays(operation, home, given)[1], -1)
     if count and not vector.size:
         raise ValueError(f"{operation}: there are {count} places to fill, and no values")
     return (tile(vector, -(-count // vector.size)) if vector.size < count else vector)[:count]

@@ -41,7 +41,12 @@ def geomspace(
     device: DeviceLike = None,
 ) -> ROCArray:
     """`num` values from `start` to `stop`, each the same multiple of the one before."""
-    first, last = float(start), float(stop)
+    try:
+        first, last = float(start), float(stop)
+    except TypeError:
+        raise TypeError(
+            f"geomspace: its bounds must be real numbers, not {start!r} and {stop!r}"
+        ) from None
     if not (first and last) or (first < 0) != (last < 0):
         raise ValueError(f"geomspace: {start} and {stop} must be both above 0 or both below it")
     exponents = math.log10(abs(first)), math.log10(abs(last))

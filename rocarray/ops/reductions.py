@@ -14,7 +14,7 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
 from rocarray.ops.arguments import Axes, as_array, as_axes, as_axis, common_device
 from rocarray.ops.data_types import warn_if_imaginary_is_lost
-from rocarray.ops.outputs import as_mask, into
+from rocarray.ops.outputs import as_mask, as_out, casts, into, widened_by
 from rocarray.ops.trees import select, term
 
 __all__ = [
@@ -71,23 +71,26 @@ def _number(initial: ArrayLike) -> PythonScalar:
     return number
 
 
-def _finish(
-    name: str, combine: str, result: ROCArray, initial: ArrayLike | None, out: ROCArray | None
+def with_initial(
+    name: str, combine: str, found: ROCArray, initial: ArrayLike | None, dtype: DType
 ) -> ROCArray:
-    if initial is not None:
-        value = term(combine, result, Scalar(_number(initial), result.dtype))
-        result = evaluation.compute(name, result.device, value, result.shape)
-    return into(name, out, result)
+    """`found`, combined with `initial` if there is one, and only then rounded to `dtype`."""
+    if initial is None:
+        return found
+    value = term(combine, found, cast(Scalar(_number(initial), dtype), found.dtype))
+    return evaluation.compute(name, found.device, cast(value, dtype), found.shape)
 
 
-def total_dtype(operation: str, x: ROCArray, dtype: DTypeLike | None) -> DType:
-    """The dtype of a sum or product: `dtype`, else x's own with integers widened to 64 bits."""
+def total_dtype(
+    operation: str, x: ROCArray, dtype: DTypeLike | None, out: ROCArray | None
+) -> DType:
+    """The dtype of a sum or product: `dtype`, else the wider of out's and x's, or 64 bits."""
     if dtype is not None:
         chosen = dtypes.as_dtype(operation, dtype)
         warn_if_imaginary_is_lost(operation, x.dtype, chosen)
         return chosen
     widest = {"b": dtypes.int64, "i": dtypes.int64, "u": dtypes.uint64}
-    return widest.get(dtypes.kind(x.dtype), x.dtype)
+    return widened_by(operation, out, widest.get(dtypes.kind(x.dtype), x.dtype))
 
 
 def _total(
@@ -95,16 +98,20 @@ def _total(
     given: ArrayLike,
     axis: Axes,
     dtype: DTypeLike | None,
+    out: ROCArray | None,
     keepdims: bool,
+    initial: ArrayLike | None,
     where: ArrayLike,
 ) -> ROCArray:
     x = as_array(name, given)
-    result = total_dtype(name, x, dtype)
+    result = total_dtype(name, x, dtype, out)
     # The kernel converts to the accumulator; only half precision must be rounded to on the way.
     value = cast(x, result) if dtypes.is_half(result) else x
-    struct, neutral = ("Sum", 0) if name == "sum" else ("Product", 1)
-    reducer = Reducer(name, struct, dtypes.widened(result), result)
-    return _reduce(reducer, x, axis, keepdims, value=_chosen(name, x, value, where, neutral))
+    struct, combine, neutral = ("Sum", "add", 0) if name == "sum" else ("Product", "multiply", 1)
+    wide = dtypes.widened(result)
+    reducer = Reducer(name, struct, wide, result if initial is None else wide)
+    found = _reduce(reducer, x, axis, keepdims, value=_chosen(name, x, value, where, neutral))
+    return into(name, out, with_initial(name, combine, found, initial, result))
 
 
 @method
@@ -119,7 +126,7 @@ def sum(
     where: ArrayLike = True,
 ) -> ROCArray:
     """The sum. Integers and bools add up in 64 bits, unless `dtype` says otherwise."""
-    return _finish("sum", "add", _total("sum", x, axis, dtype, keepdims, where), initial, out)
+    return _total("sum", x, axis, dtype, out, keepdims, initial, where)
 
 
 @method
@@ -133,9 +140,11 @@ def prod(
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
 ) -> ROCArray:
-    """The product. Integers and bools multiply in 64 bits, unless `dtype` says otherwise."""
-    product = _total("prod", x, axis, dtype, keepdims, where)
-    return _finish("prod", "multiply", product, initial, out)
+    """The product. Integers and bools multiply in 64 bits, unless `dtype` says otherwise.
+
+    Floats overflow or underflow only if the whole product does.
+    """
+    return _total("prod", x, axis, dtype, out, keepdims, initial, where)
 
 
 def _extreme(
@@ -151,7 +160,8 @@ def _extreme(
         raise ValueError(f"{name}: where needs initial, the result if it leaves out every element")
     value = x if initial is None else _chosen(name, x, x, where, _number(initial))
     reducer = Reducer(name, name.title(), dtypes.widened(x.dtype), x.dtype)
-    return _reduce(reducer, x, axis, keepdims, value=value, needs_elements=initial is None)
+    found = _reduce(reducer, x, axis, keepdims, value=value, needs_elements=initial is None)
+    return with_initial(name, "maximum" if name == "max" else "minimum", found, initial, x.dtype)
 
 
 @method
@@ -165,9 +175,7 @@ def max(
     where: ArrayLike = True,
 ) -> ROCArray:
     """The largest element; NaN if there is one."""
-    return _finish(
-        "max", "maximum", _extreme("max", x, axis, keepdims, initial, where), initial, out
-    )
+    return into("max", out, _extreme("max", x, axis, keepdims, initial, where))
 
 
 @method
@@ -181,9 +189,7 @@ def min(
     where: ArrayLike = True,
 ) -> ROCArray:
     """The smallest element; NaN if there is one."""
-    return _finish(
-        "min", "minimum", _extreme("min", x, axis, keepdims, initial, where), initial, out
-    )
+    return into("min", out, _extreme("min", x, axis, keepdims, initial, where))
 
 
 def ptp(
@@ -191,7 +197,10 @@ def ptp(
 ) -> ROCArray:
     """The largest element less the smallest."""
     x = as_array("ptp", a)
-    return into("ptp", out, max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims))
+    high, low = max(x, axis, keepdims=keepdims), min(x, axis, keepdims=keepdims)
+    if out is not None and casts("ptp", x.dtype, goal := as_out("ptp", out).dtype, "safe"):
+        high = high.astype(goal)
+    return into("ptp", out, high - low)
 
 
 def _place(name: str, struct: str, given: ArrayLike, axis: int | None, keepdims: bool) -> ROCArray:
@@ -217,9 +226,10 @@ def argmin(
     return into("argmin", out, _place("argmin", "ArgMin", x, axis, keepdims))
 
 
-def _averaged(name: str, x: ROCArray, dtype: DTypeLike | None) -> DType:
+def averaged_dtype(name: str, x: ROCArray, dtype: DTypeLike | None, out: ROCArray | None) -> DType:
+    """The dtype of a mean: `dtype`, else the wider of out's and x's, or float64."""
     if dtype is None:
-        return x.dtype if dtypes.kind(x.dtype) in "fc" else dtypes.float64
+        return widened_by(name, out, x.dtype if dtypes.kind(x.dtype) in "fc" else dtypes.float64)
     chosen = dtypes.as_dtype(name, dtype)
     if dtypes.kind(chosen) not in "fc":
         raise TypeError(f"{name}: dtype must be a floating one, not {chosen}; convert the result")
@@ -239,14 +249,16 @@ def mean(
 ) -> ROCArray:
     """The arithmetic mean; float64 for integers, and NaN for no elements."""
     x = as_array("mean", x)
-    result = _averaged("mean", x, dtype)
+    result = averaged_dtype("mean", x, dtype, out)
     warn_if_imaginary_is_lost("mean", x.dtype, result)
     wide = dtypes.widened(result)
     if where is True:
         return into("mean", out, _reduce(Reducer("mean", "Mean", wide, result), x, axis, keepdims))
     ones = _chosen("mean", x, Scalar(1, dtypes.int64), where, 0)
     count = _reduce(Reducer("mean", "Sum", ones.dtype, ones.dtype), x, axis, keepdims, value=ones)
-    value = term("divide", _total("sum", x, axis, wide, keepdims, where), cast(count, wide))
+    value = term(
+        "divide", _total("sum", x, axis, wide, None, keepdims, None, where), cast(count, wide)
+    )
     return into("mean", out, evaluation.compute("mean", x.device, cast(value, result), count.shape))
 
 
@@ -258,17 +270,23 @@ def _as_real(name: str, correction: float) -> float:
 
 
 def _spread(
-    name: str, given: ArrayLike, axis: Axes, dtype: DTypeLike | None, keepdims: bool, *losses: float
+    name: str,
+    given: ArrayLike,
+    axis: Axes,
+    dtype: DTypeLike | None,
+    out: ROCArray | None,
+    keepdims: bool,
+    *losses: float,
 ) -> ROCArray:
     x = as_array(name, given)
     ddof, correction = (_as_real(name, each) for each in losses)
     if ddof and correction:
         raise ValueError(f"{name}: ddof is NumPy's name for correction; give only one of them")
-    result = _averaged(name, x, dtype)
+    result = averaged_dtype(name, x, dtype, out)
     struct = "Variance" if name == "var" else "Deviation"
     wide = dtypes.complex_of(result) if dtypes.kind(x.dtype) == "c" else dtypes.widened(result)
     reducer = Reducer(name, struct, wide, dtypes.real_of(result))
-    return _reduce(reducer, x, axis, keepdims, correction=ddof or correction)
+    return into(name, out, _reduce(reducer, x, axis, keepdims, correction=ddof or correction))
 
 
 @method
@@ -287,7 +305,7 @@ def var(
 
     `ddof` is NumPy's name for `correction`.
     """
-    return into("var", out, _spread("var", x, axis, dtype, keepdims, ddof, correction))
+    return _spread("var", x, axis, dtype, out, keepdims, ddof, correction)
 
 
 @method
@@ -303,7 +321,7 @@ def std(
     correction: float = 0.0,
 ) -> ROCArray:
     """The square root of `var`."""
-    return into("std", out, _spread("std", x, axis, dtype, keepdims, ddof, correction))
+    return _spread("std", x, axis, dtype, out, keepdims, ddof, correction)
 
 
 def _truth(name: str, given: ArrayLike, axis: Axes, keepdims: bool, where: ArrayLike) -> ROCArray:

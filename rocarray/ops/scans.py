@@ -57,6 +57,7 @@ def _cumulative(
     given: ArrayLike,
     axis: int | None,
     dtype: DTypeLike | None,
+    destination: ROCArray | None,
     include_initial: bool,
 ) -> ROCArray:
     operation = f"cumulative_{running}"
@@ -68,7 +69,7 @@ def _cumulative(
             "to run through all its elements, pass reshape(x, -1)"
         )
     axis = as_axis(operation, 0 if axis is None else axis, x.ndim)
-    result = total_dtype(operation, x, dtype)
+    result = total_dtype(operation, x, dtype, destination)
     shape = (*x.shape[:axis], x.shape[axis] + bool(include_initial), *x.shape[axis + 1 :])
     natural = result_layout(result, x.shape, x._layout)
     strides = dense_strides(shape, None if natural.contiguous else axis_order(natural.strides))
@@ -77,7 +78,7 @@ def _cumulative(
         evaluation.store(operation, along(out, axis, 0, 1), Scalar(int(running == "prod"), result))
         body = along(out, axis, 1, None)
     scan_into(operation, running, body, x, axis)
-    return out
+    return into(operation, destination, out)
 
 
 def cumulative_sum(
@@ -96,7 +97,7 @@ def cumulative_sum(
     NumPy's chain, but where an element is below the sum's rounding error, the sums of positive
     numbers may step back by that error.
     """
-    return into("cumulative_sum", out, _cumulative("sum", x, axis, dtype, include_initial))
+    return _cumulative("sum", x, axis, dtype, out, include_initial)
 
 
 def cumulative_prod(
@@ -114,7 +115,7 @@ def cumulative_prod(
     float32. A product that overflows or underflows spoils only its own element: later ones that
     are in range again are right, where NumPy's stay infinite or 0.
     """
-    return into("cumulative_prod", out, _cumulative("prod", x, axis, dtype, include_initial))
+    return _cumulative("prod", x, axis, dtype, out, include_initial)
 
 
 @method

@@ -39,6 +39,7 @@ def sort(
     directions, and -0 equals +0. NaNs come last in both directions.
     Complex numbers are ordered by real part and then by imaginary part, as in NumPy.
     """
+    _check_kind("sort", kind)
     return _along_axis("sort", sorted_rows, x, axis, descending)
 
 
@@ -53,7 +54,16 @@ def argsort(
     stable: bool | None = True,
 ) -> ROCArray:
     """The int64 indices along `axis` that put x in the order of `sort`. It is always stable."""
+    _check_kind("argsort", kind)
     return _along_axis("argsort", sorting_indices, x, axis, descending)
+
+
+def _check_kind(operation: str, kind: object) -> None:
+    if kind is not None and not (isinstance(kind, str) and kind[:1].lower() in [*"qmhs"]):
+        raise ValueError(
+            f"{operation}: kind must be 'quicksort', 'mergesort', 'heapsort' or 'stable', "
+            f"not {kind!r}"
+        )
 
 
 def _with_places(operation: str, given: ArrayLike, kth: Any, axis: int | None) -> ROCArray:

@@ -9,7 +9,7 @@ from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import cast
 from rocarray.ir import dtypes
-from rocarray.ir.dtypes import DTypeLike
+from rocarray.ir.dtypes import DType, DTypeLike
 from rocarray.ops import elementwise, gathering, index_keys, reductions, scans
 from rocarray.ops.arguments import Axes, as_array, as_arrays, as_axes, as_axis, as_input
 from rocarray.ops.creation import full
@@ -85,6 +85,8 @@ class Methods:
         operation = f"{self._name}.reduce"
         function, x = self._function(operation, self._name), self._operand(operation, array, dtype)
         axis = None if not x.ndim and axis in (0, -1) else axis
+        if self._name.startswith("logical") and "initial" in options:
+            raise TypeError(f"{operation}: it takes no initial; combine that with its result")
         if self._name in _REDUCTIONS:
             options |= {"dtype": dtype} if self._name in _SCANS else {}
             return _REDUCTIONS[self._name](x, axis, out=out, keepdims=keepdims, **options)
@@ -137,16 +139,14 @@ class Methods:
         storage.writable(operation, a)
         entries = indices if isinstance(indices, tuple) else (indices,)
         if not any(isinstance(entry, index_keys.ARRAY_ENTRIES) for entry in entries):
-            a[entries] = getattr(elementwise, op.name)(a[entries], b)
+            result = getattr(elementwise, op.name)(a[entries], b)
+            _check_kind(operation, result.dtype, a)
+            a[entries] = result
             return
         selection = index_keys.selection_of(operation, index_keys.parse(a, entries))
         old = gathering.gather(operation, selection)
         dtype = build(op, [old, as_input(operation, b, a.device)]).args[0].dtype
-        if dtypes.rank(dtype) > dtypes.rank(a.dtype):
-            raise TypeError(
-                f"{operation}: the {dtype} result cannot be stored in place in a {a.dtype} array; "
-                "convert the array or the values with astype first"
-            )
+        _check_kind(operation, dtype, a)
         wide = dtypes.widened(dtype)
         given = cast(assigned_value(operation, b, dtype, old.shape, a.device), wide)
         if not old.size:
@@ -161,6 +161,14 @@ class Methods:
         new = cast(build(op, [old, values]), a.dtype)
         gathering.scatter(
             operation, selection, evaluation.compute(operation, a.device, new, old.shape)
+        )
+
+
+def _check_kind(operation: str, result: DType, a: ROCArray) -> None:
+    if dtypes.rank(result) > dtypes.rank(a.dtype):
+        raise TypeError(
+            f"{operation}: the {result} result cannot be stored in place in a {a.dtype} array; "
+            "convert the array or the values with astype first"
         )
 
 

@@ -68,7 +68,7 @@ class Plan:
         ]
 
         code = "\n".join((kernel.preamble, kernel.loop_prep, kernel.operation, kernel.after_loop))
-        sees_threads = dialect.is_cooperative(code) or bool(_SEES_THREADS.search(code))
+        sees_threads = _sees_threads(code)
         if device.target.serial and not sees_threads:
             loop, threads, per_block = "chunks", 1, _CHUNK
         else:
@@ -83,6 +83,10 @@ class Plan:
         source = _source(kernel, binding, list(strided), shape, loop, code)
         program = program_of(name, source, kernel.options, [f"{name}_elementwise"])
         self.function = loading.Function(loading.load(device, program), 0, name)
+
+
+def _sees_threads(code: str) -> bool:
+    return dialect.is_cooperative(code) or bool(_SEES_THREADS.search(code))
 
 
 def _block_size(name: str, given: Any) -> int | None:
@@ -134,11 +138,17 @@ def _source(
             references += f"const {kind} {name} = _held_{name}[_turn]; "
         else:
             references += f"const {kind}& {name} = {element}; "
-    # CuPy gives each element a thread, so `continue`, `break` and `return` all end one element.
+    # CuPy gives each element a thread, so `continue`, `break` and `return` all end one element,
+    # and each element has its own `loop_prep` and `after_loop`.
     operation = f"do {{{section('operation', kernel.operation + ';')}}} while (false);"
     if re.search(r"\breturn\b", kernel.operation):
         operation = f"[&] {{ {operation} }}();"
     body = f"_ind.set(i); {references}{operation}"
+    before = section("loop_prep", kernel.loop_prep + ";")
+    after = section("after_loop", kernel.after_loop + ";")
+    if (kernel.loop_prep or kernel.after_loop) and not _sees_threads(code):
+        own_index = f"{{ const ptrdiff_t i = _place; {body} }}"
+        body, before, after = f"const auto _place = i; {{ {before}{own_index}{after} }}", "", ""
     turns = (
         f"RA_UNROLL for (int _turn = 0; _turn < {_BATCH}; ++_turn)\n"
         "if (const ptrdiff_t i = _first + _turn * blockDim.x; i < _ind.size())"
@@ -163,8 +173,7 @@ def _source(
     return (
         f"{binding.typedefs(code)}{section('preamble', kernel.preamble)}"
         f'extern "C" __global__ void {kernel.name}_elementwise({", ".join(parameters)}) {{'
-        f"{section('loop_prep', kernel.loop_prep + ';')}{loops[loop]}"
-        f"{section('after_loop', kernel.after_loop + ';')}}}\n"
+        f"{before}{loops[loop]}{after}}}\n"
     )
 
 

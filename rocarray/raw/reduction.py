@@ -57,6 +57,7 @@ def _cut(results: int, length: int, threads: int, along: bool, *, may_split: boo
         splits = min(_ENOUGH_BLOCKS // blocks, length // (depth * _FEWEST_PER_THREAD))
     splits = max(1, min(splits, _MAX_SPLITS)) if may_split else 1
     share = -(-length // (splits * depth)) * depth
+    splits = -(-length // share) if length else 1  # rounding may have emptied the last ones
     return _Cut((blocks, splits, 1), integers(results, length, share, depth, along))
 
 
@@ -164,9 +165,10 @@ def _source(
         f"_within.set(_J); const ptrdiff_t _j = _J * _out_ind.size() + _i;\n{loads}"
         f"return static_cast<_type_reduce>({section('map_expr', kernel.map_expr)});"
     )
+    neutral = "false" if kernel.identity is None else "true"
     entries = "".join(
         f'extern "C" __global__ void __launch_bounds__({threads}) {kernel.name}_{stage}('
-        f"{parameters}) {{\nra::cuda::reduce<{threads}>(_cut, _states,\n"
+        f"{parameters}) {{\nra::cuda::reduce<{threads}, {neutral}>(_cut, _states,\n"
         f"_type_reduce({section('identity', kernel.identity or '')}),\n"
         "[&](ptrdiff_t _i) { _out_ind.set(_i); },\n"
         f"[&](ptrdiff_t _i, ptrdiff_t _J) {{ {element} }},\n"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rocarray.codegen.reduce import Reducer
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.terms import Scalar, Term, Value
+from rocarray.core.terms import Scalar, Term, Value, cast
 from rocarray.ir import dtypes
 from rocarray.ir.expr import Formula
 from rocarray.ir.layout import Shape
@@ -31,10 +31,11 @@ def _closeness(
 ) -> tuple[Device, Value, Shape]:
     device = common_device(name, *given)
     inputs = [as_input(name, each, device) for each in given]
-    dtype = dtypes.widened(inexact(common_dtype(inputs[:2])))
+    common = inexact(common_dtype(inputs[:2]))
+    dtype = dtypes.widened(common)
     real = dtypes.real_of(dtype)
-    kinds = (dtype, dtype, real, real)
-    values = [as_value(*each) for each in zip(inputs, kinds, strict=True)]
+    values = [cast(as_value(each, common), dtype) for each in inputs[:2]]
+    values += [as_value(each, real) for each in inputs[2:]]
     formula = Formula(
         "isclose", _CLOSE.format("fabs" if dtype == real else "magnitude") + _BOTH_NAN
     )

@@ -8,7 +8,7 @@ from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.ir import dtypes
 from rocarray.ops import reductions
-from rocarray.ops.arguments import as_array, as_arrays, as_axis, common_device
+from rocarray.ops.arguments import as_array, as_arrays, as_axis, common_device, in_dtype
 from rocarray.ops.creation import arange, ones
 from rocarray.ops.gathering import as_index_array
 from rocarray.ops.joining import concat
@@ -30,8 +30,11 @@ def delete(arr: ArrayLike, obj: Values | slice, axis: int | None = None) -> ROCA
     """A copy without the slices at `obj`: an index, a slice, indices or a mask."""
     x, axis = _with_axis("delete", arr, axis)
     kept = ones(x.shape[axis], dtype=dtypes.bool_, device=x.device)
+    key = obj if isinstance(obj, slice) else as_index_array("delete", obj, x.device)
+    if isinstance(key, ROCArray) and key.dtype == dtypes.bool_ and not key.ndim:
+        raise ValueError(f"delete: a mask must have shape {kept.shape}, and not be one bool")
     try:
-        kept[obj if isinstance(obj, slice) else as_index_array("delete", obj, x.device)] = False
+        kept[key] = False
     except IndexError as error:
         raise IndexError(f"delete: along axis {axis} of shape {x.shape}, {error}") from None
     return x[(*[slice(None)] * axis, kept)]
@@ -45,7 +48,11 @@ def insert(
     length, device = x.shape[axis], common_device("insert", x, obj, values)
     if isinstance(obj, slice):
         obj = arange(*obj.indices(length), device=device)
-    places, new = as_index_array("insert", obj, device), as_array("insert", values, device)
+    places = as_index_array("insert", obj, device)
+    if type(values) in dtypes.DEFAULTS:
+        new = in_dtype("insert", [values], x.dtype, device)[0]
+    else:
+        new = as_array("insert", in_dtype("insert", values, x.dtype, device), device)
     places = nonzero(places)[0] if places.dtype == dtypes.bool_ and places.ndim == 1 else places
     if places.ndim > 1 or dtypes.kind(places.dtype) not in "iu":
         raise TypeError(

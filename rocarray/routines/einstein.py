@@ -58,7 +58,8 @@ def einsum(
 
     Three or more operands are always contracted in pairs, in the order that opt_einsum finds
     cheapest, unless `optimize` is a path from `numpy.einsum_path`. One operand with nothing to
-    sum gives a view. `order` "C" makes the result row-major, and "F" column-major.
+    sum gives a view. `order` "C" makes the result row-major, and "F" column-major. Half
+    precision is rounded once, at the end.
     """
     subscripts, given = _as_text(operands)
     arrays = as_arrays("einsum", *given)
@@ -67,8 +68,9 @@ def einsum(
     result = common if dtype is None else dtypes.as_dtype("einsum", dtype)
     for x in arrays:
         check_cast("einsum", x.dtype, result, casting)
+    working = dtypes.widened(result) if _has_intermediates(inputs, output) else result
     terms = [
-        _distinct_axes(astype(x, result, copy=False), labels)
+        _distinct_axes(astype(astype(x, result, copy=False), working, copy=False), labels)
         for x, labels in zip(arrays, inputs, strict=True)
     ]
     for step in _path(terms, output, optimize):
@@ -84,9 +86,17 @@ def einsum(
         raise ValueError(f"einsum: the path {optimize} leaves {len(terms)} operands, not one")
     last = _summed(terms[0], set(output))
     answer = last.arranged(*(label if sizes[label] != 1 else "" for label in output))
+    answer = astype(answer, result, copy=False)
     if by_columns("einsum", order):
         answer = evaluation.contiguous("einsum", answer.T).T
     return into("einsum", out, evaluation.contiguous("einsum", answer) if order == "C" else answer)
+
+
+def _has_intermediates(inputs: list[str], output: str) -> bool:
+    """Whether it takes more than one product or sum."""
+    if len(inputs) != 2:
+        return len(inputs) > 2
+    return not set(inputs[0]) ^ set(inputs[1]) <= set(output)
 
 
 def _as_text(operands: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:

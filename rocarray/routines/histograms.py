@@ -139,6 +139,8 @@ def _edges(name: str, x: ROCArray, bins: Bins, limits: Range, weighted: bool) ->
     # The edges depend on the data through its dtype and its two ends alone.
     dtype = dtypes.uint8 if x.dtype == dtypes.bool_ else x.dtype
     ends = _extremes(x) if limits is None and x.size else np.empty(0)
+    if name == "histogramdd" and limits is not None:
+        dtype = dtypes.float64  # as in NumPy, whose `histogram` differs
     ends = ends.astype(dtypes.float32 if dtypes.is_bfloat16(dtype) else dtype)
     if limits is not None and not (hasattr(limits, "__len__") and len(limits) == 2):
         raise TypeError(f"{name}: range must be a pair (low, high), not {limits!r}")

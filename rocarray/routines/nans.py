@@ -22,7 +22,7 @@ from rocarray.ops.outputs import as_mask, into
 from rocarray.ops.scans import cumulative_prod, cumulative_sum
 from rocarray.ops.trees import select, term
 from rocarray.ops.views import broadcast_to, reshape
-from rocarray.routines.common import inexact, reduced_shape
+from rocarray.routines.common import reduced_shape
 
 # A sum and its count travel as one complex number, and so need one pass.
 _WITH_COUNT = Formula("with_count", "Complex<decltype(+x1)>{x1, 1}")
@@ -72,18 +72,16 @@ class _Slices(NamedTuple):
         shape = reduced_shape(self.x.shape, self.axes, keepdims)
         return into(self.name, out, reshape(found, shape))
 
-    def averaged_dtype(self, dtype: DTypeLike | None) -> DType:
-        chosen = inexact(self.x.dtype) if dtype is None else dtypes.as_dtype(self.name, dtype)
-        if dtypes.kind(chosen) not in "fc":
-            raise TypeError(f"{self.name}: dtype must be a floating one, not {chosen}")
-        return chosen
 
-
-def _total(slices: _Slices, struct: str, dtype: DTypeLike | None) -> ROCArray:
-    result = reductions.total_dtype(slices.name, slices.x, dtype)
-    return slices.reduce(
-        struct, slices.filled(cast(slices.value, result), int(struct == "Product"))
-    )
+def _total(
+    slices: _Slices, dtype: DTypeLike | None, out: ROCArray | None, initial: PythonScalar | None
+) -> ROCArray:
+    name = slices.name
+    struct, combine, neutral = ("Sum", "add", 0) if name == "nansum" else ("Product", "multiply", 1)
+    result = reductions.total_dtype(name, slices.x, dtype, out)
+    value = slices.filled(cast(slices.value, result), neutral)
+    found = slices.reduce(struct, value, result if initial is None else dtypes.widened(result))
+    return reductions.with_initial(name, combine, found, initial, result)
 
 
 def nansum(
@@ -97,8 +95,7 @@ def nansum(
 ) -> ROCArray:
     """The sum, with NaN counted as 0."""
     slices = _Slices.of("nansum", a, axis, where)
-    total = _total(slices, "Sum", dtype)
-    return slices.finish(total if initial is None else total + initial, out, keepdims)
+    return slices.finish(_total(slices, dtype, out, initial), out, keepdims)
 
 
 def nanprod(
@@ -112,8 +109,7 @@ def nanprod(
 ) -> ROCArray:
     """The product, with NaN counted as 1."""
     slices = _Slices.of("nanprod", a, axis, where)
-    total = _total(slices, "Product", dtype)
-    return slices.finish(total if initial is None else total * initial, out, keepdims)
+    return slices.finish(_total(slices, dtype, out, initial), out, keepdims)
 
 
 def _worst(dtype: DType, largest: bool) -> PythonScalar:
@@ -220,7 +216,7 @@ def nanmean(
 ) -> ROCArray:
     """The mean of the elements that are not NaN."""
     slices = _Slices.of("nanmean", a, axis, where)
-    result = slices.averaged_dtype(dtype)
+    result = reductions.averaged_dtype("nanmean", slices.x, dtype, out)
     total, count = slices.sum_and_count(cast(slices.value, dtypes.widened(result)))
     return slices.finish(astype(total / count, result, copy=False), out, keepdims)
 
@@ -228,6 +224,7 @@ def nanmean(
 def _spread(
     slices: _Slices,
     dtype: DTypeLike | None,
+    out: ROCArray | None,
     ddof: float,
     mean: ArrayLike | None,
     correction: float | None,
@@ -235,7 +232,7 @@ def _spread(
     name, x = slices.name, slices.x
     if correction is not None and ddof:
         raise ValueError(f"{name}: ddof and correction mean the same; give only one")
-    result = slices.averaged_dtype(dtype)
+    result = reductions.averaged_dtype(name, x, dtype, out)
     wide = dtypes.widened(dtypes.complex_of(result) if dtypes.kind(x.dtype) == "c" else result)
     values, real = cast(slices.value, wide), dtypes.real_of(wide)
     if mean is None:
@@ -266,7 +263,7 @@ def nanvar(
 ) -> ROCArray:
     """The variance of the elements that are not NaN. It reads the array twice."""
     slices = _Slices.of("nanvar", a, axis, where)
-    return slices.finish(_spread(slices, dtype, ddof, mean, correction), out, keepdims)
+    return slices.finish(_spread(slices, dtype, out, ddof, mean, correction), out, keepdims)
 
 
 def nanstd(
@@ -283,7 +280,7 @@ def nanstd(
 ) -> ROCArray:
     """The square root of `nanvar`."""
     slices = _Slices.of("nanstd", a, axis, where)
-    return slices.finish(_spread(slices, dtype, ddof, mean, correction), out, keepdims)
+    return slices.finish(_spread(slices, dtype, out, ddof, mean, correction), out, keepdims)
 
 
 def _for_scan(name: str, a: ArrayLike, axis: int | None, fill: int) -> ROCArray:
@@ -300,7 +297,7 @@ def nancumsum(
 ) -> ROCArray:
     """The running sum, with NaN counted as 0; of all the elements for no axis."""
     x = _for_scan("nancumsum", a, axis, 0)
-    return into("nancumsum", out, cumulative_sum(x, axis=axis, dtype=dtype))
+    return cumulative_sum(x, axis=axis, dtype=dtype, out=out)
 
 
 def nancumprod(
@@ -311,4 +308,4 @@ def nancumprod(
 ) -> ROCArray:
     """The running product, with NaN counted as 1; of all the elements for no axis."""
     x = _for_scan("nancumprod", a, axis, 1)
-    return into("nancumprod", out, cumulative_prod(x, axis=axis, dtype=dtype))
+    return cumulative_prod(x, axis=axis, dtype=dtype, out=out)

@@ -121,7 +121,7 @@ def _quantile_function(name: str, whole: int, doc: str) -> _Quantile:
         dtype = x.dtype if chosen.rounding in _CHOOSING else inexact(x.dtype)
         if chosen.rounding not in _CHOOSING and type(q) not in (int, float):
             dtype = dtypes.promote(dtype, inexact(dtypes.as_dtype(name, given.dtype)))
-        if weights is None:
+        if weights is None or not levels.size:
             found = _from_sorted(name, as_rows(x, axes), levels, chosen, dtype)
         elif method == "inverted_cdf":
             spread = spread_weights(name, x, as_arrays(name, x, weights)[1], axes)

@@ -59,14 +59,14 @@ class Stream:
 
     def record(self, event: Event | None = None) -> Event:
         """Mark its present end with `event`, or with a new one."""
-        event = event or Event(disable_timing=True, device=self.device)
+        event = Event(disable_timing=True, device=self.device) if event is None else event
+        _require_event("Stream.record", event)
         event.record(self)
         return event
 
     def wait_event(self, event: Event) -> None:
         """Make its later work wait for `event`. The host does not wait."""
-        if not isinstance(event, Event):
-            raise TypeError(f"wait_event: takes an Event, not {type(event).__name__}")
+        _require_event("wait_event", event)
         if self.is_capturing():
             raise RuntimeError(
                 "wait_event: a graph holds one stream's work; wait before the capture"
@@ -163,9 +163,16 @@ class Event:
         self.device.report_faults()
 
 
+def _require_event(operation: str, event: object) -> None:
+    if not isinstance(event, Event):
+        raise TypeError(f"{operation}: takes an Event, not {type(event).__name__}")
+
+
 def get_elapsed_time(start_event: Event, end_event: Event) -> float:
     """The milliseconds between two recorded events of one device. It waits for both."""
     events = (start_event, end_event)
+    for event in events:
+        _require_event("get_elapsed_time", event)
     if not all(event._timed and event._marked for event in events):
         raise ValueError("get_elapsed_time: both events must be recorded, without disable_timing")
     if start_event.device is not end_event.device:

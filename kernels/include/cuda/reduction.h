@@ -9,7 +9,8 @@ struct Cut {
 };
 
 // With one block along y, calls finish(result, state). Otherwise leaves each block's in `states`.
-template <int THREADS, class State, class Select, class Element, class Merge, class Finish>
+// Unless NEUTRAL, `identity` is merged with no element, and every block must have one.
+template <int THREADS, bool NEUTRAL, class State, class Select, class Element, class Merge, class Finish>
 RA_DEVICE void reduce(const Cut& cut, State* states, const State identity, Select select,
                       Element element, Merge merge, Finish finish) {
   static_assert(THREADS * sizeof(State) <= 48 * 1024, "reduce_type can have at most 192 bytes");
@@ -23,6 +24,7 @@ RA_DEVICE void reduce(const Cut& cut, State* states, const State identity, Selec
     if (result < cut.results) {
       select(result);
       i64 at = first + row;
+      if (!NEUTRAL && at < last) state = element(result, at), at += depth;
       // Eight loads are under way at once.
       const auto pair = [&](int step) {
         return merge(element(result, at + step * depth), element(result, at + (step + 1) * depth));
@@ -39,7 +41,8 @@ RA_DEVICE void reduce(const Cut& cut, State* states, const State identity, Selec
       for (int distance = depth / 2; distance; distance /= 2) {
         if (row >= distance && row < 2 * distance) posted[thread] = state;
         __syncthreads();
-        if (row < distance) state = merge(state, posted[thread + distance * (cut.along ? 1 : width)]);
+        if (row < distance && (NEUTRAL || first + row + distance < last))
+          state = merge(state, posted[thread + distance * (cut.along ? 1 : width)]);
       }
       __syncthreads();
     }

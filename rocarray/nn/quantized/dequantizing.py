@@ -9,7 +9,7 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
 from rocarray.nn.quantized.array import QuantizedArray
 from rocarray.nn.quantized.launching import starter
-from rocarray.ops import index_faults
+from rocarray.ops import elementwise, index_faults
 from rocarray.ops.arguments import as_array, common_device
 from rocarray.ops.data_types import astype
 
@@ -47,6 +47,8 @@ def embedding(
         raise IndexError(f"{operation}: weight has shape {weight.shape}, and so no row to take")
     shape = (*picks.shape, columns)
     out = storage.new_array(operation, device, _real(operation, weight, dtype), shape)
+    if picks.dtype == dtypes.uint64:  # a larger one would pass for an index from the end
+        picks = elementwise.minimum(picks, 2**63 - 1)
     wide = evaluation.contiguous(operation, astype(picks, dtypes.int64, copy=False))
     record = index_faults.new_record(operation, device, 1)
     _fill(out, weight, storage.read(wide), record._address)

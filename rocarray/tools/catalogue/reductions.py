@@ -22,6 +22,7 @@ def cases() -> Iterator[Case]:
         for axis in (None, 0, 1):
             yield _case(name, Data((1100, 68), low=0), axis)
     yield _case("prod", Data((70, 68), low=0.9, high=1.1), 1)
+    yield _case("prod", Data((70, 68), dtypes.float64, low=0.9, high=1.1), 0)
     yield _case("any", Data((700, 8), dtypes.bool_), 1)
     yield _case("all", Data((3, 1700), dtypes.int32), 0)
     for dtype in (
