@@ -166,7 +166,7 @@ def test_operands_of_other_libraries_get_their_turn(device):
 
     x = xp.ones(2)
     assert x + Other() == "theirs"
-    assert operator.eq(x, None) is False
+    assert operator.eq(x, object()) is False
 
 
 @pytest.mark.parametrize(
