@@ -216,12 +216,12 @@ def test_a_refused_step_changes_nothing(change, message):
     assert weight.tolist() == [1] * 4
 
 
-def test_a_weight_without_a_gradient_comes_to_rest_beside_one_that_has_one():
+def test_a_weight_with_no_gradient_or_a_tiny_one_comes_to_rest():
     first = np.float32([1, 0.1, -0.1, 0.01])
     weight, theirs = xp.zeros(4, dtype=xp.float32), torch.zeros(4, requires_grad=True)
     moments, optimizer = nn.adam_moments(weight), torch.optim.AdamW([theirs], weight_decay=0)
     for step in range(1, 401):
-        grad = first if step == 1 else np.float32([1, 0, 0, 0])
+        grad = first if step == 1 else np.float32([1, 0, 1e-10, 0])
         nn.adam_step(weight, xp.asarray(grad), moments, step)
         theirs.grad = torch.from_numpy(grad)
         optimizer.step()

@@ -1,5 +1,7 @@
 """NumPy's everyday names, signatures and methods: one line of code runs on both libraries."""
 
+import collections
+
 import numpy as np
 import pytest
 
@@ -253,8 +255,8 @@ def test_the_older_random_functions_draw_as_a_generator_does(older, newer, argum
     assert_same(getattr(xp.random, older)(*arguments), expected)
 
 
-@pytest.mark.parametrize("other", [None, "a"])
-def test_no_element_equals_what_is_no_number(other):
+@pytest.mark.parametrize("other", [None, "a", range(1, 3)])
+def test_equality_with_what_is_no_array_is_a_mask(other):
     host = np.array([1.0, np.nan])
     assert_same(xp.asarray(host) == other, host == other)
     assert_same(other != xp.asarray(host), other != host)
@@ -264,6 +266,8 @@ def test_no_element_equals_what_is_no_number(other):
     ("call", "error", "message"),
     [
         (lambda x: xp.delete(x, True), ValueError, "delete: a mask must have shape"),
+        (lambda x: x == collections.deque([0, 1, 2]), TypeError, "equal: .* not collections.deque"),
+        (lambda x: x.view(np.dtype(">i8")), TypeError, "view: arrays are little-endian"),
         (lambda x: xp.add.at(x, 0, 0.5), TypeError, "add.at: the float64 result"),
         (lambda x: xp.less(x, 1, dtype="float32"), TypeError, "less: it gives bools"),
         (lambda x: xp.sort(x, kind="fast"), ValueError, "sort: kind must be"),

@@ -46,6 +46,7 @@ def test_a_list_goes_straight_to_the_destinations_dtype(write):
         *((name, np.float16([-512, 512]), "float32", 2**18) for name in ("var", "nanvar")),
         ("cumsum", np.float16([2048, 1]), "float32", [2048, 2049]),
         ("nancumprod", np.float16([512, 512]), "float32", [512, 2**18]),
+        ("median", np.float16([60000, 60032]), "float32", 60016),
         ("ptp", np.int8([-128, 127]), "int64", 255),
     ],
 )
@@ -133,3 +134,16 @@ def test_a_huge_unsigned_index_is_no_row_of_a_quantized_weight():
     weight = xp.nn.quantize(xp.ones((2, 2), xp.float32), "int8")
     with pytest.raises(IndexError, match="out of bounds for axis 0 with size 2"):
         xp.nn.embedding(xp.asarray([2**64 - 1], xp.uint64), weight)
+
+
+def test_abs_computes_in_the_dtype_that_is_asked_for():
+    assert_same(xp.abs(xp.asarray([-32768], xp.int16), dtype=xp.int32), np.int32([32768]))
+    huge = xp.asarray([2.0**126 * (3 + 3j)], xp.complex64)
+    assert_close(xp.abs(huge, dtype=xp.float64), [2.0**126 * 18**0.5], xp.float64, 2)
+
+
+def test_lstsq_of_float32_fits_a_line_far_from_the_origin():
+    years = np.float32([[year, 1] for year in range(2000, 2020)])
+    line, _, rank, _ = xp.linalg.lstsq(xp.asarray(years), xp.arange(20, dtype=xp.float32))
+    assert_close(line, [1, -2000], xp.float32, 1)
+    assert int(rank) == 2

@@ -313,12 +313,15 @@ def test_an_update_after_use_on_another_stream_needs_no_memory():
     assert float(x[0]) == 2
 
 
-def test_a_capture_whose_stream_is_gone_does_not_block_the_next(device):
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_capture_whose_stream_is_gone_blocks_nothing(device, waits):
     x, stream = xp.ones(4), xp.Stream(non_blocking=True)
     with stream:
         stream.begin_capture()
         x += 10
     del stream
+    if waits:
+        xp.synchronize()
     with xp.Graph() as graph:
         x += 1
     graph.launch()

@@ -131,8 +131,7 @@ template <class T> RA_CALLED T betaln(T a, T b) {
   if (is_pole(small) && small >= T(-0x1p31) && large > 0 && is_pole(-large) && is_pole(total))
     return betaln_of_positives(1 - total, large);
   if (is_pole(small) || is_pole(large)) return is_nan(total) ? total : infinity<T>();
-  if (!is_finite(total))
-    return small > 0 && is_finite(small) ? -large : lgamma(a) + lgamma(b) - lgamma(total);
+  if (!is_finite(total)) return !is_finite(small) ? not_a_number<T>() : small > 0 ? -large : large;
   if (small > 0) return betaln_of_positives(a, b);
   // Reflect each gamma function of a negative number, as its logarithm may cancel another's.
   const T sine = log(fabs(sin_pi(small)));

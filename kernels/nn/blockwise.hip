@@ -92,9 +92,9 @@ RA_DEVICE void adam(T* weight, const Gradient* grad, Moment first, Moment second
       auto weights = load<T>(weight, place(pack), size);
       RA_UNROLL for (int e = 0; e < WIDTH; ++e) {
         const f32 g = widen(gradients[e]);
-        idle[pack][e] = g == 0;
         f32 mean = Signed::value(m_codes[e]) * m_scale;
         f32 square = Unsigned::value(v_codes[e]) * v_scale;
+        idle[pack][e] = 4 * fabs(g) <= fabs(mean);
         mean += set.rest1 * (g - mean);
         square += set.rest2 * (g * g - square);
         const f32 change = stride * mean * quick_reciprocal(sqrt(square) * unbias + set.eps);
@@ -118,7 +118,7 @@ RA_DEVICE void adam(T* weight, const Gradient* grad, Moment first, Moment second
       RA_UNROLL for (int e = 0; e < WIDTH; ++e) {
         const f32 share = m[pack][e] * m_inverse;
         m_codes[e] = Signed::nearest(share);
-        // Rounding must not undo a decay, or a weight without a gradient would move for ever.
+        // Rounding must not undo a decay, or a weight with next to no gradient would move for ever.
         if (idle[pack][e] && fabs(Signed::value(m_codes[e])) * (1 - set.rest1 / 2) > fabs(share))
           m_codes[e] += share < 0 ? 1 : -1;
         // A second moment that rounded to 0 would leave the next step dividing by eps alone.

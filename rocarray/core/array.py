@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import numbers
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from types import ModuleType
 from typing import Any, Literal, TypeAlias
 
@@ -56,6 +57,8 @@ def _equality(name: str) -> _Binary:
             return operations[name](self, other)
         if other is None or isinstance(other, (str, bytes)):
             return operations["full_like"](self, name == "not_equal", dtypes.bool_)
+        if isinstance(other, (Sequence, numbers.Number)):
+            return operations[name](self, other)  # which says how to convert it
         return NotImplemented
 
     return compare
@@ -349,4 +352,4 @@ class ROCArray(Methods):
 
 
 ROCArray.__module__ = "rocarray"
-_OPERANDS = (ROCArray, float, int, complex, np.generic, np.ndarray, list, tuple)
+_OPERANDS = (ROCArray, float, int, complex, np.generic, np.ndarray, list, tuple, range)

@@ -245,7 +245,8 @@ def lstsq(
 ) -> tuple[ROCArray, ROCArray, ROCArray, ROCArray]:
     """The shortest x that brings `a @ x` nearest to b, then the residuals, a's rank and its S.
 
-    Singular values count as zero as in `pinv`. As in NumPy, the residuals are each column's sum of
+    As in NumPy, it computes in double precision; singular values up to `rcond` times the largest,
+    by default max(M, N) * 2**-52, count as zero; and the residuals are each column's sum of
     squares, and are empty unless a is tall and of full rank.
     """
     a, b = as_arrays("lstsq", a, b)
@@ -255,10 +256,11 @@ def lstsq(
         )
     dtype = result_dtype(a, b)
     real = dtypes.real_of(dtype)
-    a, sides = (each.astype(dtypes.widened(dtype), copy=False) for each in (a, b))
+    # In float32, the default cut-off would drop the intercept of an ordinary straight line.
+    a, sides = (each.astype(dtypes.promote(dtype, dtypes.float64), copy=False) for each in (a, b))
     sides = sides[:, None] if b.ndim == 1 else sides
     u, values, vh = svd(a, full_matrices=False)
-    if rcond is not None and rcond < 0:  # LAPACK's way to ask for the machine's precision
+    if rcond is not None and not 0 < rcond < 1:  # LAPACK's way to ask for the machine's precision
         rcond = float(dtypes.float_info(values.dtype).eps)
     kept = _significant(values, _tolerance("lstsq", a, rcond))
     rank = count_nonzero(evaluation.compute("lstsq", a.device, kept, values.shape))

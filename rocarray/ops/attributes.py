@@ -42,6 +42,8 @@ def flags(x: ROCArray) -> tuple[bool, bool, bool]:
 @method
 def reinterpreted(x: ROCArray, given: DTypeLike | None) -> ROCArray:
     dtype = x.dtype if given is None else dtypes.as_dtype("view", given)
+    if dtype.itemsize > 1 and str(given).startswith((">", "!")):
+        raise TypeError(f"view: arrays are little-endian, so they cannot be seen as {given!r}")
     old, new, extents, steps = x.itemsize, dtype.itemsize, x.shape, x._layout.strides
     if old != new:
         if not x.ndim or (x.size and extents[-1] > 1 and steps[-1] != 1) or extents[-1] * old % new:

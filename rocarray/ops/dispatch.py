@@ -90,9 +90,12 @@ def apply_with(
 def _in_dtype(op: Op, inputs: Sequence[Input], asked: DTypeLike) -> Value:
     """The result in the dtype asked for, and computed in it if the operation allows."""
     dtype = dtypes.as_dtype(op.name, asked)
-    if op.result == "same" and op.argument_dtype(dtype) == dtype:
-        check_cast(op.name, common_dtype(inputs), dtype, "same_kind")
-        return trees.term(op.name, *(as_value(each, dtype) for each in inputs))
+    common = common_dtype(inputs)
+    from_complex = op.result == "real" and dtypes.kind(common) + dtypes.kind(dtype) == "cf"
+    argument = dtypes.complex_of(dtype) if from_complex else dtype
+    if op.result != "bool" and op.argument_dtype(argument) == argument:
+        check_cast(op.name, common, argument, "same_kind")
+        return cast(trees.term(op.name, *(as_value(each, argument) for each in inputs)), dtype)
     if op.result == "bool" and dtype != dtypes.bool_:
         raise TypeError(f"{op.name}: it gives bools, so dtype cannot be {dtype}; use astype")
     value = trees.build(op, inputs)

@@ -142,7 +142,7 @@ def prod(
 ) -> ROCArray:
     """The product. Integers and bools multiply in 64 bits, unless `dtype` says otherwise.
 
-    Floats overflow or underflow only if the whole product does.
+    Floats overflow or underflow only if the whole product does, before `initial` joins it.
     """
     return _total("prod", x, axis, dtype, out, keepdims, initial, where)
 

@@ -19,7 +19,7 @@ from rocarray.ops.creation import asnumpy, full
 from rocarray.ops.gathering import take_along_axis
 from rocarray.ops.joining import stack
 from rocarray.ops.masks import planned
-from rocarray.ops.outputs import into
+from rocarray.ops.outputs import into, widened_by
 from rocarray.ops.scans import cumulative_sum
 from rocarray.ops.selection import where
 from rocarray.ops.sorting import sorted_rows, sorting_indices
@@ -91,7 +91,8 @@ def _median_function(name: str, doc: str) -> _Median:
         x = as_array(name, a)
         axes = as_axes(name, axis, x.ndim)
         middle = _Method(Rounding.MEDIAN)
-        found = _from_sorted(name, as_rows(x, axes), np.asarray(0.5), middle, inexact(x.dtype))
+        dtype = widened_by(name, out, inexact(x.dtype))
+        found = _from_sorted(name, as_rows(x, axes), np.asarray(0.5), middle, dtype)
         return into(name, out, reshape(found, reduced_shape(x.shape, axes, keepdims)))
 
     function.__name__, function.__qualname__, function.__doc__ = name, name, doc

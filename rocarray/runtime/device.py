@@ -18,7 +18,7 @@ from rocarray.backends.base import Backend
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError, loss_watchers
 from rocarray.ir.kernel import Launch
 from rocarray.ir.target import Target
-from rocarray.runtime import blocks, profiling
+from rocarray.runtime import blocks, open_captures, profiling
 from rocarray.runtime.kernel_cache import KernelCache
 from rocarray.runtime.pool import Pool
 
@@ -123,7 +123,7 @@ class Device:
 
     def synchronize(self) -> None:
         """Wait for all of this device's work, deferred work included."""
-        if self.pool.capturing:
+        if open_captures.any_block(self.pool):
             refuse_in_capture("synchronize")
         self.flush()
         self.backend.synchronize()

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import gc
 import warnings
 import weakref
 from typing import Protocol
 
 from rocarray.backends.errors import DeviceError
-from rocarray.runtime.blocks import Arena, Capture, Queue
+from rocarray.runtime import open_captures
+from rocarray.runtime.blocks import Capture, Queue
 from rocarray.runtime.device import Device, DeviceLike
 
 
@@ -19,17 +18,11 @@ class _Stream(Protocol):
     _queue: Queue
 
 
-#: For the arena of each capture that has not ended: its stream, the device and the stream's arena.
-_open: dict[Arena, tuple[weakref.ref[Queue], Device, Arena]] = {}
-
-
 def begin_capture(device: Device, queue: Queue) -> None:
     pool = device.pool
     if queue is pool.default_queue:
         raise RuntimeError("begin_capture: the default stream cannot be captured; make a Stream()")
-    if pool.capturing:
-        _end_abandoned()
-    if pool.capturing:
+    if open_captures.any_block(pool):
         raise RuntimeError(
             f"begin_capture: another capture on {device.kind} has not ended; call end_capture() "
             "on its stream"
@@ -40,20 +33,8 @@ def begin_capture(device: Device, queue: Queue) -> None:
     device.backend.blas()  # starting it makes calls that a capture cannot hold
     device.backend.queues.begin_capture(queue.handle)
     queue.arena = pool.new_arena(queue.handle, of_graph=True)
-    queue.arena.capturing = queue.own_arena.capturing = True
+    open_captures.add(queue, pool, device.backend)
     queue.capture = Capture()
-    _open[queue.arena] = (weakref.ref(queue), device, queue.own_arena)
-
-
-def _end_abandoned() -> None:
-    """Discard the captures whose streams are gone, since nothing else can end them."""
-    gc.collect()
-    for arena, (queue, device, own_arena) in list(_open.items()):
-        if queue() is None and _open.pop(arena, None) is not None:
-            arena.capturing = own_arena.capturing = False
-            device.pool.retire(functools.partial(setattr, arena, "closed", True))
-            if handle := device.backend.queues.end_capture(arena.stream):
-                device.backend.queues.destroy_graph(handle)
 
 
 class Graph:
@@ -125,8 +106,7 @@ class Graph:
         finally:
             device.pool.current.queue = previous
             queue.capture, queue.arena = None, queue.own_arena
-            arena.capturing = queue.own_arena.capturing = False
-            del _open[arena]
+            open_captures.remove(arena)
             self._handle = queues.end_capture(queue.handle)
             handles += [self._handle] if self._handle else []
         while capture.setups:
