@@ -314,14 +314,14 @@ def test_an_update_after_use_on_another_stream_needs_no_memory():
 
 
 @pytest.mark.parametrize("waits", [False, True])
-def test_a_capture_whose_stream_is_gone_blocks_nothing(device, waits):
+def test_a_capture_whose_stream_is_gone_blocks_nothing(own, waits):
     x, stream = xp.ones(4), xp.Stream(non_blocking=True)
     with stream:
         stream.begin_capture()
         x += 10
     del stream
     if waits:
-        xp.synchronize()
+        xp.synchronize(own)
     with xp.Graph() as graph:
         x += 1
     graph.launch()
