@@ -1,6 +1,7 @@
 """Value tests take the `device` fixture, and so run once on each device under test."""
 
 import gc
+import signal
 
 import pytest
 
@@ -16,6 +17,12 @@ def pytest_addoption(parser):
         help="comma-separated device names. The default is the GPU if there is one, else the cpu "
         "as itself, as gfx942 (wave 64) and, among the slow tests, as gfx1100 (wave 32).",
     )
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would the processes that tests interrupt.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():
