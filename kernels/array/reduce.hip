@@ -114,7 +114,7 @@ template <class Reducer, int THREADS, int UNROLL, class Source, class Sink, clas
 RA_DEVICE void reduce_columns(const Source& source, const Sink& sink, Index results, Index groups,
                               Index packs, Index steps, Index span, int lane_bits) {
   constexpr int WIDTH = Source::WIDTH;
-  const int thread = THREADS == 1 ? 0 : threadIdx.x, lanes = THREADS == 1 ? 1 : 1 << lane_bits;
+  const int thread = threadIdx.x, lanes = 1 << lane_bits;
   const int across = THREADS >> lane_bits, lane = thread / across;
   const Index split = blockIdx.y, first = split * span, last = lesser(steps, first + span);
   for_each_block_item(groups, [&](Index group) {
@@ -138,6 +138,29 @@ RA_DEVICE void reduce_columns(const Source& source, const Sink& sink, Index resu
       RA_UNROLL for (int e = 0; e < GROUP; ++e)
         if (base + e < count) sink.put(merged[e], source.result_place(pack, 0, base + e), split, results);
     }
+  });
+}
+
+// The same order on the plain cpu, whose prefetcher follows only a few long runs of memory.
+// A block owns PACKS adjacent packs, and sweeps across them a few rows at a time.
+template <class Reducer, int PACKS, class Source, class Sink, class Index>
+RA_DEVICE void sweep_columns(const Source& source, const Sink& sink, Index results, Index groups,
+                             Index packs, Index steps, Index span, int) {
+  constexpr int ROWS = 4;
+  const Index split = blockIdx.y, first = split * span, last = lesser(steps, first + span);
+  for_each_block_item(groups, [&](Index group) {
+    const Index pack = group * PACKS, owned = lesser<Index>(PACKS, packs - pack);
+    typename Reducer::State states[PACKS][Source::WIDTH];
+    for (int p = 0; p < owned; ++p)
+      for (auto& state : states[p]) state = Reducer::start();
+    for (Index row = first, end; row < last; row = end) {
+      end = owned == 1 ? last : row + lesser<Index>(ROWS, last - row);
+      RA_NO_UNROLL for (int p = 0; p < owned; ++p)
+        absorb_steps<Reducer, false, 1>(states[p], source, pack + p, row, end, 1);
+    }
+    for (int p = 0; p < owned; ++p)
+      for (int e = 0; e < source.count(pack + p); ++e)
+        sink.put(states[p][e], source.result_place(pack + p, 0, e), split, results);
   });
 }
 

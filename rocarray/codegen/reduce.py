@@ -37,6 +37,8 @@ _COLUMNS_GRID = 2048
 _MAX_CHAIN = 512
 #: The fewest packs that are worth a thread's share of the merging.
 _MIN_STEPS = 16
+#: The packs of columns that one block of the plain cpu sweeps across.
+_SWEPT_PACKS = 32
 
 
 class Reducer(NamedTuple):
@@ -205,12 +207,13 @@ def _split_rows(threads: int, rows: int, packs: int, width: int) -> _Split:
 
 
 def _split_columns(threads: int, packs: int, steps: int) -> _Split:
+    if threads == 1:
+        return _split(1, ceil_div(packs, _SWEPT_PACKS), steps, _MAX_CHAIN, 1)
     # Half a kilobyte across keeps reads adjacent; the other threads go down the columns, as far
     # as there are rows for them.
     across = min(32, next_power_of_two(packs))
     lanes = max(1, min(threads // across, next_power_of_two(ceil_div(steps, _MIN_STEPS))))
-    blocks = _COLUMNS_GRID if threads > 1 else 1
-    return _split(lanes, ceil_div(packs, threads // lanes), steps, _MAX_CHAIN, blocks)
+    return _split(lanes, ceil_div(packs, threads // lanes), steps, _MAX_CHAIN, _COLUMNS_GRID)
 
 
 def _split(lanes: int, groups: int, steps: int, chain: int, blocks: int) -> _Split:
@@ -281,10 +284,9 @@ def _first_kernel(variant: _Variant, vector_math: frozenset[str]) -> Kernel:
     unroll = 4 if width <= 4 and loaded <= 16 and len(expr) <= 8 else 2 if loaded <= 32 else 1
     unroll = 1 if threads == 1 or small or crowded else unroll
     if by_columns:
-        call, sizes = (
-            f"reduce_columns<Reducer, {threads}, {unroll}>",
-            "results groups packs steps span",
-        )
+        call = f"reduce_columns<Reducer, {threads}, {unroll}>"
+        call = f"sweep_columns<Reducer, {_SWEPT_PACKS}>" if threads == 1 else call
+        sizes = "results groups packs steps span"
     else:
         states = width if threads == 1 else 1  # a host vectorizes across separate accumulators
         call = f"reduce_rows<Reducer, {threads}, {unroll}, {states}>"
