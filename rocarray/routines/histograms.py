@@ -128,7 +128,10 @@ def _count_by_rule(name: str, rule: str, x: ROCArray, low: Any, high: Any) -> in
     return math.ceil((float(high) - float(low)) / width)
 
 
-def _edges(name: str, x: ROCArray, bins: Bins, limits: Range, weighted: bool) -> ROCArray:
+def _edges(
+    name: str, x: ROCArray, bins: Bins, limits: Range, weighted: bool, dtype: DType
+) -> ROCArray:
+    """Equal bins are laid out as NumPy's are for data of `dtype`."""
     require_real(name, "the data", x)
     if not isinstance(bins, str) and np.ndim(bins):
         edges = as_vector(name, "bins", as_arrays(name, x, bins)[1])
@@ -137,10 +140,8 @@ def _edges(name: str, x: ROCArray, bins: Bins, limits: Range, weighted: bool) ->
             raise ValueError(f"{name}: the edges in bins must increase")
         return edges
     # The edges depend on the data through its dtype and its two ends alone.
-    dtype = dtypes.uint8 if x.dtype == dtypes.bool_ else x.dtype
+    dtype = dtypes.uint8 if dtype == dtypes.bool_ else dtype
     ends = _extremes(x) if limits is None and x.size else np.empty(0)
-    if name == "histogramdd" and limits is not None:
-        dtype = dtypes.float64  # as in NumPy, whose `histogram` differs
     ends = ends.astype(dtypes.float32 if dtypes.is_bfloat16(dtype) else dtype)
     if limits is not None and not (hasattr(limits, "__len__") and len(limits) == 2):
         raise TypeError(f"{name}: range must be a pair (low, high), not {limits!r}")
@@ -171,7 +172,8 @@ def histogram_bin_edges(
 ) -> ROCArray:
     """The edges that `histogram` would use."""
     name = "histogram_bin_edges"
-    return _edges(name, as_array(name, a), bins, range, weights is not None)
+    x = as_array(name, a)
+    return _edges(name, x, bins, range, weights is not None, x.dtype)
 
 
 def _summed_as(dtype: DType) -> DType:
@@ -196,7 +198,7 @@ def histogram(
     """
     name = "histogram"
     x = as_array(name, a, common_device(name, a, bins, weights))
-    edges = _edges(name, x, bins, range, weights is not None)
+    edges = _edges(name, x, bins, range, weights is not None, x.dtype)
     bounds = dense(name, edges, dtypes.widened(dtypes.promote(x.dtype, edges.dtype)))
     if weights is None:
         totals = _tally(name, x, bounds, None, edges.size - 1)
@@ -228,7 +230,10 @@ def histogramdd(
     limits = [None] * len(columns) if range is None else range
     if not len(counts) == len(limits) == len(columns) > 0:
         raise ValueError(f"{name}: bins and range need an entry for each of {len(columns)} axes")
-    edges = [_edges(name, *each, False) for each in zip(columns, counts, limits, strict=True)]
+    edges = [
+        _edges(name, x, count, pair, False, x.dtype if pair is None else dtypes.float64)
+        for x, count, pair in zip(columns, counts, limits, strict=True)
+    ]
     cells = zeros(columns.shape[1], dtype=dtypes.int64, device=points.device)
     for x, own in zip(columns, edges, strict=True):
         inside = (cells >= 0) & (x >= own[0]) & (x <= own[-1])
