@@ -17,10 +17,11 @@ import pwd
 import re
 import shlex
 import stat
-import tempfile
 import time
 import warnings
 from pathlib import Path
+
+from rocarray.backends import atomic_file
 
 MAX_BYTES = 1 << 30
 #: A process prunes at its first write, and again after each such part of MAX_BYTES.
@@ -28,7 +29,6 @@ _PRUNE_EVERY = 32
 _DIGEST_BYTES = 32
 # Pruning deletes only what has these forms, since the folder may be one of the user's own.
 _OUR_FILES = re.compile(r"\w+-[0-9a-f]{24}\.(hsaco|cubin|so)")
-_PARTIAL = ".rocarray-partial-"
 #: After this long, the process that was writing a partial file must have been killed.
 _ABANDONED_SECONDS = 3600
 
@@ -109,15 +109,13 @@ def store(directory: Path, name: str, binary: bytes, *, shared: bool = False) ->
             f"another user can write to {directory}, so kernels there would not be loaded. Run "
             f"`chmod go-w {shlex.quote(str(directory))}`, or name a folder of your own."
         )
-    descriptor, partial = tempfile.mkstemp(dir=directory, prefix=_PARTIAL)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(binary + _digest(name, binary))
-        os.chmod(partial, 0o644 if shared else 0o600)
-        os.replace(partial, directory / name)
-    except BaseException:
-        os.unlink(partial)
-        raise
+
+    def fill(stream: atomic_file.Stream) -> None:
+        os.fchmod(stream.fileno(), 0o644 if shared else 0o600)  # whatever the umask
+        stream.write(binary + _digest(name, binary))
+
+    # There is no wait for the disk, since the digest shows what a crash has damaged.
+    atomic_file.replace(directory / name, fill, 0o600)
 
 
 def write(name: str, binary: bytes) -> None:
@@ -141,7 +139,7 @@ def prune(directory: Path, max_bytes: int) -> None:
             status = entry.stat()
             if _OUR_FILES.fullmatch(entry.name):
                 found.append((status.st_mtime, status.st_size, entry.path))
-            elif entry.name.startswith(_PARTIAL) and status.st_mtime < abandoned:
+            elif entry.name.startswith(atomic_file.PARTIAL) and status.st_mtime < abandoned:
                 os.unlink(entry.path)
     total = 0
     for _, size, path in sorted(found, reverse=True):

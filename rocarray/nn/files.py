@@ -6,15 +6,14 @@ import contextlib
 import json
 import os
 import re
-import secrets
-import stat
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
+from rocarray.backends import atomic_file
 from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
 from rocarray.nn.quantized import BlockwiseArray, QuantizedArray
@@ -81,6 +80,8 @@ def save(path: str | os.PathLike[str], tensors: Mapping[str, Tensor]) -> None:
     leaves the one that was there. The host holds one array at a time.
     """
     given = _as_path("save", path)
+    if given.is_dir():
+        raise ValueError(f"save: {given} is not a plain file; name one, such as model.safetensors")
     arrays, descriptions = _flattened(tensors)
     codes = {name: code for code, name in safetensors.DTYPES.items()}
     about = json.dumps({"version": saved.VERSION, "tensors": descriptions})
@@ -100,10 +101,13 @@ def save(path: str | os.PathLike[str], tensors: Mapping[str, Tensor]) -> None:
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % safetensors.PREFIX_BYTES)
 
-    with _replacing(given) as stream, _progress(f"saving {given.name}", end) as progress:
+    def fill(stream: atomic_file.Stream) -> None:
         stream.write(len(text).to_bytes(safetensors.PREFIX_BYTES, "little") + text)
-        for name in names:
-            progress.update(stream.write(arrays[name].get().reshape(-1).view(np.uint8).data))
+        with _progress(f"saving {given.name}", end) as progress:
+            for name in names:
+                progress.update(stream.write(arrays[name].get().ravel().view(np.uint8).data))
+
+    atomic_file.write("save", given, fill)
 
 
 def _as_path(operation: str, path: str | os.PathLike[str]) -> Path:
@@ -156,28 +160,3 @@ def _flattened(tensors: Mapping[str, Tensor]) -> tuple[dict[str, ROCArray], dict
                 raise ValueError(f"save: {whole!r} is needed for a part of {name!r}; rename it")
             arrays[whole] = array
     return arrays, descriptions
-
-
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    """A new file, which takes the place of `path` once it is all on the disk."""
-    final = path.resolve()
-    if final.exists() and not final.is_file():
-        raise ValueError(f"save: {path} is not a plain file; name one, such as model.safetensors")
-    if not final.parent.is_dir():
-        raise FileNotFoundError(f"save: there is no folder {path.parent}; make it first")
-    partial = final.with_name(f".{final.name[:50]}.{secrets.token_hex(4)}.partial")
-    try:
-        with partial.open("xb") as stream:
-            if final.exists():
-                partial.chmod(stat.S_IMODE(final.stat().st_mode))
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(final)
-    except OSError as error:
-        cause = f"save: cannot write {path}, which is as it was: {error.strerror or error}"
-        raise type(error)(cause) from error
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()

@@ -12,6 +12,7 @@ from typing import IO, Any, Self, TypeAlias, cast
 import numpy as np
 import numpy.typing as npt
 
+from rocarray.backends import atomic_file
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.transfer import upload
 from rocarray.ir import dtypes
@@ -35,9 +36,25 @@ def _for_file(operation: str, array: ArrayLike) -> npt.NDArray[Any]:
     return host
 
 
+def _write(operation: str, file: Any, ending: str, fill: atomic_file.Fill) -> None:
+    if hasattr(file, "write"):
+        atomic_file.write_open(file, fill)
+    elif isinstance(file, (str, bytes, os.PathLike)):
+        atomic_file.write(operation, os.fsdecode(file).removesuffix(ending) + ending, fill)
+    else:
+        raise TypeError(
+            f"{operation}: the first argument must be a path or an open file, not "
+            f"{type(file).__name__}; the arrays come after it"
+        )
+
+
 def save(file: File, arr: ArrayLike, allow_pickle: bool = False) -> None:
-    """Write an array as a .npy file. A path gets that ending if it lacks it."""
-    np.save(file, _for_file("save", arr), allow_pickle=False)
+    """Write an array as a .npy file. A path gets that ending if it lacks it.
+
+    The file at a path is replaced in one step, so a save that fails leaves the old one whole.
+    """
+    host = _for_file("save", arr)
+    _write("save", file, ".npy", lambda stream: np.save(stream, host, allow_pickle=False))
 
 
 def _members(operation: str, unnamed: tuple[ArrayLike, ...], named: dict[str, Any]) -> Any:
@@ -52,14 +69,16 @@ def _members(operation: str, unnamed: tuple[ArrayLike, ...], named: dict[str, An
 
 def savez(file: File, *args: ArrayLike, allow_pickle: bool = False, **kwds: ArrayLike) -> None:
     """Write arrays as a .npz file, under their keywords or as arr_0, arr_1, ..."""
-    np.savez(file, **_members("savez", args, kwds))
+    members = _members("savez", args, kwds)
+    _write("savez", file, ".npz", lambda stream: np.savez(stream, **members))
 
 
 def savez_compressed(
     file: File, *args: ArrayLike, allow_pickle: bool = False, **kwds: ArrayLike
 ) -> None:
     """`savez`, with compression."""
-    np.savez_compressed(file, **_members("savez_compressed", args, kwds))
+    members = _members("savez_compressed", args, kwds)
+    _write("savez_compressed", file, ".npz", lambda stream: np.savez_compressed(stream, **members))
 
 
 def _damaged(source: str, error: Exception) -> ValueError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from rocarray.backends import atomic_file
 from rocarray.ops.table import OPS
 
 PATH = Path(__file__).parents[1] / "ops" / "elementwise.pyi"
@@ -45,4 +46,4 @@ def stub_text() -> str:
 
 
 if __name__ == "__main__":
-    PATH.write_text(stub_text())
+    atomic_file.write("stubs", PATH, lambda stream: stream.write(stub_text().encode()))

@@ -13,13 +13,12 @@ import os
 import re
 import socket
 import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import rocarray
-from rocarray.backends import disk_cache
+from rocarray.backends import atomic_file, disk_cache
 from rocarray.runtime.profiling import format_table
 from rocarray.tools.selftest.runner import FAILURES, Result
 
@@ -121,17 +120,7 @@ class ReportFile:
     def write(self, report: Report) -> None:
         """Replace the file in one step, and on the disk: a GPU fault can take the machine down."""
         text = json.dumps(self._anonymous(report.as_data()), indent=1, allow_nan=False)
-        target = self.path.resolve()
-        descriptor, partial = tempfile.mkstemp(dir=target.parent, prefix=".partial-")
-        try:
-            with os.fdopen(descriptor, "w") as file:
-                file.write(text + "\n")
-                file.flush()
-                os.fsync(descriptor)
-            os.chmod(partial, 0o644)
-            os.replace(partial, target)
-        finally:
-            Path(partial).unlink(missing_ok=True)
+        atomic_file.write("selftest", self.path, lambda stream: stream.write(f"{text}\n".encode()))
 
 
 def _claim(path: Path, overwrite: bool) -> Path:
