@@ -82,6 +82,21 @@ def test_a_file_that_is_cut_short_is_named(tmp_path, save, name, kept):
         xp.load(path)
 
 
+@pytest.mark.parametrize("fault", [TimeoutError, RuntimeError, ValueError])
+@pytest.mark.parametrize("save", [np.save, np.savez])
+def test_an_exception_of_the_programs_is_not_taken_for_damage(save, fault):
+    class Interrupted(io.BytesIO):
+        def read(self, size=-1):
+            if self.tell() in range(500, 40_000) or size > 20_000:
+                raise fault("from a handler")
+            return super().read(size)
+
+    save(file := Interrupted(), np.ones(10_000))
+    file.seek(0)
+    with pytest.raises(fault, match=r"^from a handler$"):
+        xp.load(file)["arr_0"]
+
+
 def test_a_refused_save_leaves_the_old_file(tmp_path):
     path = tmp_path / "a.npz"
     path.write_bytes(b"old")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import io
 import math
 import os
+import traceback
 from collections.abc import Iterator, Mapping
 from typing import IO, Any, Self, TypeAlias, cast
 
@@ -24,6 +26,8 @@ File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 _NPY, _ZIPS = b"\x93NUMPY", (b"PK\x03\x04", b"PK\x05\x06")
 #: NumPy refuses headers of more than 10,000 characters.
 _MAX_HEADER_BYTES = 1 << 14
+#: The modules that make sense of a file's bytes.
+_PARSERS = ("rocarray", "numpy", "zipfile", "ast", "tokenize", "re", "encodings")
 
 
 def _for_file(operation: str, array: ArrayLike) -> npt.NDArray[Any]:
@@ -81,23 +85,32 @@ def savez_compressed(
     _write("savez_compressed", file, ".npz", lambda stream: np.savez_compressed(stream, **members))
 
 
-def _damaged(source: str, error: Exception) -> ValueError:
-    if "allow_pickle" in str(error) and "max_header_size" not in str(error):
-        return ValueError(
-            f"load: {source} holds pickled Python objects, which can run code and are never "
-            "loaded; if you trust the file, read it with numpy.load and convert its numbers"
-        )
-    return ValueError(f"load: {source} is damaged or cut short: {error!s:.300}")
+@contextlib.contextmanager
+def _naming_damage(source: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not _is_damage(error):
+            raise
+        if "allow_pickle" in str(error) and "max_header_size" not in str(error):
+            raise ValueError(
+                f"load: {source} holds pickled Python objects, which can run code and are never "
+                "loaded; if you trust the file, read it with numpy.load and convert its numbers"
+            ) from None
+        raise ValueError(f"load: {source} is damaged or cut short: {error!s:.300}") from None
 
 
-def _read_errors() -> tuple[type[Exception], ...]:
-    import tokenize
-    import zipfile
-    import zlib
+def _is_damage(error: Exception) -> bool:
+    """Whether a file's contents caused it, and not the machine or a signal's handler.
 
-    # For a damaged flag or offset, zipfile raises RuntimeError or OSError.
-    of_headers = (ValueError, TypeError, OverflowError, SyntaxError, tokenize.TokenError)
-    return (*of_headers, EOFError, RuntimeError, OSError, zipfile.BadZipFile, zlib.error)
+    For damage, the parsers raise a dozen common classes, so only the place can tell.
+    """
+    if isinstance(error, (MemoryError, Warning)):
+        return False
+    if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # a wild offset
+        return False
+    *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
+    return innermost.f_globals.get("__name__", "").partition(".")[0] in _PARSERS
 
 
 def _check_size(stream: IO[bytes], nbytes: int) -> None:
@@ -137,15 +150,13 @@ class NpzFile(Mapping[str, ROCArray]):
             raise KeyError(f"load: there is no {source}, which holds {self.files}")
         if self._archive.zip is None:
             raise ValueError(f"load: {self._source} is closed; read {name!r} inside the with block")
-        try:
+        with _naming_damage(source):
             members = self._archive.zip
             member = members.getinfo(name if name in members.NameToInfo else f"{name}.npy")
             with members.open(member) as stream:
                 if stream.peek(len(_NPY)).startswith(_NPY):
                     _check_size(stream, member.file_size)
             host = self._archive[name]
-        except _read_errors() as error:
-            raise _damaged(source, error) from None
         if not isinstance(host, np.ndarray):
             raise ValueError(f"load: {source} is not an array in NumPy's format")
         return upload(f"load of {source}", host, self._device)
@@ -208,10 +219,8 @@ def load(
             f"load: {source} {found}, so it is not a .npy or .npz file; pickles are never loaded, "
             "and rocarray.nn.load reads safetensors and GGUF"
         )
-    try:
+    with _naming_damage(source):
         if start != _NPY:
             return NpzFile(np.lib.npyio.NpzFile(cast(Any, file), allow_pickle=False), source, place)
         host = _read_npy(file)
-    except _read_errors() as error:
-        raise _damaged(source, error) from None
     return upload(f"load of {source}", host, place)
