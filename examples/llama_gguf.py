@@ -83,7 +83,9 @@ def tokenizer(metadata: dict[str, Any]) -> str:
         for number, (token, kind) in enumerate(zip(own["tokens"], own["token_type"], strict=True))
         if kind in (UNKNOWN, CONTROL, USER_DEFINED)
     ]
-    return json.dumps({"version": "1.0", "added_tokens": added, **parts})
+    text = json.dumps({"version": "1.0", "added_tokens": added, **parts}, ensure_ascii=False)
+    # A token may be part of a character, which tokenizer.json cannot hold.
+    return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def byte_level(own: dict[str, Any]) -> dict[str, Any]:

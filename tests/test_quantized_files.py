@@ -121,6 +121,36 @@ def test_a_split_gguf_model_loads_from_any_part_and_misses_none(tmp_path):
         nn.load(renamed)
 
 
+@pytest.mark.parametrize(("names", "number"), [("wxyz", 1), ("xyz", 0), ("vwxyz", 1), ("x", 0)])
+def test_a_gguf_part_from_another_model_is_refused(tmp_path, names, number):
+    for stem, each in (("m", "abc"), ("other", names)):
+        tensors = {name: (np.ones(2, "f"), None) for name in each}
+        write_gguf(tmp_path / f"{stem}.gguf", tensors, split_max_tensors=2)
+    parts = sorted(tmp_path.glob("m-*"))
+    sorted(tmp_path.glob("other*"))[number].replace(parts[1])
+    for part in parts:
+        assert_refused_before_any_copy(part, "are not of one model: split")
+
+
+def test_gguf_parts_must_agree_even_where_the_tensors_add_up(tmp_path):
+    def parts(stem, names):
+        tensors = {name: (np.ones(2, "f"), None) for name in names}
+        write_gguf(tmp_path / f"{stem}.gguf", tensors, split_max_tensors=1)
+        return sorted(tmp_path.glob(f"{stem}-*"))
+
+    ours = parts("m", "abc")
+    parts("other", "xyz")[2].replace(ours[1])
+    assert_refused_before_any_copy(ours[0], f"split.no is 2 in {ours[1].name}")
+    parts("third", "xy")[1].replace(ours[1])
+    assert_refused_before_any_copy(ours[0], f"split.count is 2 in {ours[1].name}")
+
+
+def test_gguf_text_keeps_bytes_that_are_not_whole_characters(tmp_path):
+    tokens = [b"\xe2\x82", b"\xe2\x83"]
+    path = write_gguf(tmp_path / "a.gguf", {}, lambda writer: writer.add_array("tokens", tokens))
+    assert [x.encode(errors="surrogateescape") for x in nn.load_metadata(path)["tokens"]] == tokens
+
+
 def assert_refused_before_any_copy(path, message):
     with xp.profile() as seen, pytest.raises(ValueError, match=f"^load: .*{message}"):
         nn.load(path)

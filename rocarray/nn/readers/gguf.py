@@ -17,7 +17,7 @@ from rocarray.nn.quantized.array import checked_sizes
 from rocarray.nn.quantized.formats import FORMATS
 from rocarray.nn.quantized.unpacking import GGML_BLOCKS, from_ggml
 from rocarray.nn.readers.entries import Entry, Stored, as_matrix, label
-from rocarray.nn.readers.gguf_header import Tensor, read_header
+from rocarray.nn.readers.gguf_header import Header, Tensor, read_header
 from rocarray.ops.arguments import as_shape
 
 #: ggml's types by number: those that are plain dtypes, and the names of those that we cannot read.
@@ -27,6 +27,8 @@ _OTHERS = {9: "Q8_1", 10: "Q2_K", 11: "Q3_K", 15: "Q8_K", 16: "IQ2_XXS", 17: "IQ
 _OTHERS |= {18: "IQ3_XXS", 19: "IQ1_S", 20: "IQ4_NL", 21: "IQ3_S", 22: "IQ2_S", 23: "IQ4_XS"}
 _OTHERS |= {29: "IQ1_M", 34: "TQ1_0", 35: "TQ2_0", 39: "MXFP4", 40: "NVFP4", 41: "Q1_0"}
 _SPLIT_NAME = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
+#: Metadata that is the same in every part of a model that gives it.
+_SHARED = ("general.architecture", "general.name", "general.uuid")
 
 
 def files_of(file: Path) -> list[Path]:
@@ -41,19 +43,41 @@ def files_of(file: Path) -> list[Path]:
 
 
 def entries(file: Path) -> dict[str, Entry]:
+    headers = {part: read_header("load", part) for part in files_of(file)}
+    _check_parts(file, headers)
     found = {}
-    for part in files_of(file):
-        header = read_header("load", part)
-        if part == file and header.metadata.get("split.count", 0) not in (0, len(files_of(file))):
-            raise ValueError(
-                f"load: {file} is one of {header.metadata['split.count']!r:.20} parts of a model; "
-                "keep their names, such as model-00001-of-00002.gguf"
-            )
+    for part, header in headers.items():
         for tensor in header.tensors:
             if tensor.name in found:
                 raise ValueError(f"{label(part, tensor.name)} occurs twice; download it again")
             found[tensor.name] = _entry(part, tensor)
     return found
+
+
+def _check_parts(file: Path, headers: dict[Path, Header]) -> None:
+    """Each part gives its own number, and the counts of the model's parts and tensors."""
+    if file not in headers:
+        raise ValueError(f"load: {file} is numbered outside its {len(headers)} parts; rename it")
+    if len(headers) == 1:
+        if (count := headers[file].metadata.get("split.count", 0)) not in (0, 1):
+            raise ValueError(
+                f"load: {file} is one of {count!r:.20} parts of a model; "
+                "keep their names, such as model-00001-of-00002.gguf"
+            )
+        return
+    first = next(iter(headers.values())).metadata
+    shared = {key: first[key] for key in _SHARED if key in first}
+    total = sum(len(header.tensors) for header in headers.values())
+    for number, (part, (metadata, _)) in enumerate(headers.items()):
+        wanted = {"split.no": number, "split.count": len(headers), "split.tensors.count": total}
+        alike = {key: value for key, value in shared.items() if key in metadata}
+        for key, value in (alike | wanted).items():
+            if metadata.get(key) != value:
+                raise ValueError(
+                    f"load: the parts of {file} are not of one model: {key} is "
+                    f"{metadata.get(key)!r:.100} in {part.name}, where the others need "
+                    f"{value!r:.100}; download them all again"
+                )
 
 
 def _entry(file: Path, tensor: Tensor) -> Entry:

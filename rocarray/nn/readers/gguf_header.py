@@ -106,8 +106,8 @@ class _Parser:
         return [self.values(self.number(4), self.number(8), depth + 1) for _ in range(count)]
 
     def string(self) -> str:
-        # Some vocabularies hold tokens that are not whole characters.
-        return self.take(self.number(8)).decode("utf-8", "replace")
+        # Some vocabularies hold tokens that are not whole characters. This keeps their bytes.
+        return self.take(self.number(8)).decode("utf-8", "surrogateescape")
 
     def number(self, nbytes: int) -> int:
         return int.from_bytes(self.take(nbytes), "little")
