@@ -89,6 +89,67 @@ def test_shards_load_by_index_by_folder_and_without_an_index(sharded):
     assert as_lists(nn.load(sharded)) == expected
 
 
+def write(folder, **files):
+    for stem, tensors in files.items():
+        tensors = {name: torch.tensor([value]) for name, value in tensors.items()}
+        save_file(tensors, folder / f"{stem}.safetensors")
+
+
+@pytest.mark.parametrize("left", ["everything", "no shards", "no index", "a cut index"])
+def test_a_model_saved_over_a_sharded_one_is_the_one_that_loads(sharded, left):
+    nn.save(sharded / "model.safetensors", {"a": xp.asarray([7])})
+    for name in {"no shards": SHARDS, "no index": [INDEX]}.get(left, []):
+        (sharded / name).unlink()
+    if left == "a cut index":
+        (sharded / INDEX).write_text("{")
+    assert as_lists(nn.load(sharded)) == {"a": [7]}
+    assert "rocarray" in nn.load_metadata(sharded)
+
+
+def test_any_file_comes_before_its_own_index_unless_it_is_one_of_the_shards(sharded):
+    (sharded / INDEX).rename(sharded / "unet.safetensors.index.json")
+    write(sharded, unet={"a": 7})
+    assert as_lists(nn.load(sharded)) == {"a": [7]}
+    (sharded / "unet.safetensors.index.json").unlink()
+    write(sharded, model={"m": 1, "unlisted": 2})
+    write_index(sharded, m="model.safetensors", c=SHARDS[1])
+    assert as_lists(nn.load(sharded)) == {"c": [4, 5, 6], "m": [1], "unlisted": [2]}
+
+
+def test_variants_and_copies_are_left_out_and_further_weights_are_not(tmp_path):
+    write(tmp_path, model={"a": 1}, consolidated={"b": 2}, adapter_model={"c": 3}, old={"a": 4})
+    write(tmp_path, head={"d": 5}, **{"model.fp16": {"e": 6}, "model.v-00001-of-00002": {"f": 7}})
+    assert as_lists(nn.load(tmp_path)) == {"a": [1], "d": [5]}
+    (tmp_path / "config.json").write_text('{"transformers_weights": "old.safetensors"}')
+    assert as_lists(nn.load(tmp_path)) == {"a": [4]}
+    (tmp_path / "config.json").write_text('{"transformers_weights": "../old.safetensors"}')
+    with pytest.raises(ValueError, match="no safetensors file in that folder"):
+        nn.load(tmp_path)
+
+
+def test_the_models_index_comes_before_those_of_its_copies(sharded):
+    for name in ("consolidated", "model.fp16"):
+        (sharded / f"{name}.safetensors.index.json").write_text("{}")
+    assert list(nn.load(sharded)) == list("abc")
+
+
+def test_shards_of_two_saves_need_their_index(sharded):
+    write(sharded, **{"model-00001-of-00001": {"stale": 0}})
+    assert list(nn.load(sharded)) == list("abc")
+    (sharded / INDEX).unlink()
+    with pytest.raises(ValueError, match="from two saves, one of 1 and one of 2"):
+        nn.load(sharded)
+
+
+def test_a_timeout_while_opening_a_file_is_not_taken_for_damage(single, monkeypatch):
+    def time_out(*_arguments, **_options):
+        raise TimeoutError
+
+    monkeypatch.setattr("safetensors.safe_open", time_out)
+    with pytest.raises(TimeoutError):
+        nn.load(single)
+
+
 def test_progress_shows_on_a_terminal_only(single, monkeypatch):
     monkeypatch.setattr(files, "_SECONDS_BEFORE_PROGRESS", 0)
     for is_terminal in (True, False):

@@ -39,8 +39,8 @@ def load(
 
     `path` is a GGUF file, a safetensors file, the `.index.json` of a sharded one, or a folder that
     holds safetensors. Weights from llama.cpp, bitsandbytes, GPTQ, AWQ and `save` stay quantized, as
-    `QuantizedArray`s; the others are arrays. Each is replaced with `convert(name, weight)` as it
-    arrives, so a model that fits only when quantized can be loaded too.
+    `QuantizedArray`s, and other quantized checkpoints are refused. Each weight is replaced with
+    `convert(name, weight)` as it arrives, so a model that fits only when quantized can be loaded.
 
     Every header is checked before the first weight is copied, the host holds one weight at a time,
     and nothing is unpickled. A load that takes a while shows a progress bar on a terminal.

@@ -5,14 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
-import os
-import re
 from pathlib import Path
 from typing import Any
 
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.nn.readers import bitsandbytes, gptq, saved
+from rocarray.nn.readers import bitsandbytes, folders, gptq, saved, settings, undecoded
 from rocarray.nn.readers.entries import Entry, Stored
 
 #: The format's name for each dtype that arrays can have.
@@ -32,7 +30,6 @@ _OTHER_FILES = {
     b"\x80\x02\x8a": "it is a pickled PyTorch checkpoint, which could run code; use safetensors",
     b"<!DOCTYPE": "it is a web page, not the weights; download the raw file",
 }
-_SHARD_NAME = re.compile(r"(.*)-(\d+)-of-(\d+)\.safetensors")
 #: A file opens with the length of its header, in this many bytes.
 PREFIX_BYTES = 8
 _MAX_HEADER_BYTES = 100_000_000
@@ -40,15 +37,20 @@ _MAX_HEADER_BYTES = 100_000_000
 
 def entries(path: Path, stack: contextlib.ExitStack) -> dict[str, Entry]:
     """The weights at `path`. Their files stay open until `stack` closes."""
+    files = files_of(path)
+    readers = {file: stack.enter_context(open_file(file)) for file in files}
+    # In our own files, any name may be a plain array's, and no other file describes them.
+    foreign = [file for file in files if saved.KEY not in (readers[file].metadata() or {})]
+    given = settings.beside(foreign[0]) if foreign else settings.Settings()
+    if foreign and not _is_plain_extra(path, readers[foreign[0]]):
+        undecoded.check_method(path, given)
+
     tensors: dict[str, Stored] = {}
-    own: list[tuple[Path, str, Any]] = []
-    foreign = False
-    for file, promised in files_of(path).items():
-        reader = stack.enter_context(open_file(file))
-        metadata = reader.metadata() or {}
-        own += [(file, *each) for each in saved.descriptions(file, metadata).items()]
-        foreign |= saved.KEY not in metadata
-        for name in _names(file, reader, promised):
+    placed = {name: file for file, names in files.items() for name in names}
+    for file, reader in readers.items():
+        for name in _names(file, reader, files[file]):
+            if placed.get(name, file) != file:
+                continue
             if name in tensors:
                 raise ValueError(
                     f"load: {tensors[name].file} and {file} both hold {name!r}, so they are not "
@@ -58,68 +60,36 @@ def entries(path: Path, stack: contextlib.ExitStack) -> dict[str, Entry]:
             dtype = _dtype(file, name, header.get_dtype())
             tensors[name] = Stored(file, name, tuple(header.get_shape()), dtype, read)
 
-    found = {name: saved.entry(tensors, file, name, about) for file, name, about in own}
-    if foreign:  # in our own files, any name may be a plain array's
-        found |= bitsandbytes.entries(tensors) | gptq.entries(tensors)
-    for name, stored in tensors.items():
+    found = {
+        name: saved.entry(tensors, file, name, about)
+        for file, reader in readers.items()
+        for name, about in saved.descriptions(file, reader.metadata() or {}).items()
+    }
+    theirs = {name: tensors.pop(name) for name in list(tensors) if tensors[name].file in foreign}
+    found |= bitsandbytes.entries(theirs) | gptq.entries(theirs, given)
+    undecoded.check_leftovers(theirs.values(), given)
+    for name, stored in (tensors | theirs).items():
         if name in found:
             stored.refuse("is there both quantized and not; pass the file that you want")
         found[name] = Entry(stored.nbytes, stored.to)
     return dict(sorted(found.items()))
 
 
-def files_of(path: Path) -> dict[Path, list[str] | None]:
-    """The files to read, each with the names that an index expects in it."""
-    if not path.exists():
-        raise FileNotFoundError(
-            f"load: there is no file or folder {path}; for a model on the Hugging Face hub, "
-            "pass the folder that huggingface_hub.snapshot_download returns"
-        )
-    if not path.is_dir():
-        return _indexed(path) if path.suffix == ".json" else {path: None}
-    indexes = sorted(path.glob("*.safetensors.index.json"))
-    if len(indexes) > 1:
-        names = ", ".join(index.name for index in indexes)
-        raise ValueError(f"load: {path} holds several models ({names}); pass the one that you want")
-    if indexes:
-        return _indexed(indexes[0])
-    files = sorted(path.glob("*.safetensors"))
-    if not files:
-        single = min(path.glob("*.gguf"), default=None)
-        hint = f"; for a GGUF model pass its file, such as {single}" if single else ""
-        raise FileNotFoundError(f"load: the folder {path} holds no .safetensors file{hint}")
-    # Without an index, only the shards' names can tell that one is missing.
-    for shard in filter(None, (_SHARD_NAME.fullmatch(file.name) for file in files)):
-        stem, number, count = shard.groups()
-        for other in range(1, int(count) + (int(number) > 0)):
-            _require_shard(path / f"{stem}-{other:0{len(number)}}-of-{count}.safetensors")
-    return dict.fromkeys(files)
+def files_of(path: Path) -> folders.Files:
+    def names_in(file: Path) -> list[str]:
+        with open_file(file) as reader:
+            return list(reader.keys())
+
+    return folders.files_of(path, names_in)
 
 
-def _indexed(index: Path) -> dict[Path, list[str] | None]:
-    shards: dict[Path, list[str]] = {}
-    try:
-        for name, file in json.loads(index.read_bytes())["weight_map"].items():
-            shards.setdefault(index.parent / file, []).append(name)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"load: the index {index} is damaged: it is not JSON ({error})") from None
-    except (KeyError, TypeError, AttributeError):
-        raise ValueError(
-            f"load: {index} is not an index of shards: it has no weight_map from names to files"
-        ) from None
-    for shard in shards:
-        if shard.parent != index.parent:
-            raise ValueError(
-                f"load: the index {index} names {shard!s:.300}, which is not beside it"
-            )
-        _require_shard(shard)
-    return dict(sorted(shards.items()))
-
-
-def _require_shard(shard: Path) -> None:
-    if not os.path.isfile(shard):  # Path.is_file raises for a name that is too long
-        named = shard.parent / shard.name[:255]
-        raise FileNotFoundError(f"load: the shard {named} is missing; download the model again")
+def _is_plain_extra(path: Path, reader: Any) -> bool:
+    """Whether `path` is a file of floats, such as an adapter, that only lies beside a model."""
+    if path.suffix == ".json" or path.is_dir() or path.name.startswith("model"):
+        return False
+    names = reader.keys()
+    codes = {reader.get_slice(name).get_dtype() for name in names}
+    return codes <= {"BF16", "F16", "F32", "F64"} and not undecoded.names_scales(names)
 
 
 def open_file(file: Path) -> Any:
@@ -129,9 +99,10 @@ def open_file(file: Path) -> Any:
         raise ImportError(
             "load: this needs the safetensors package: pip install 'rocarray[nn]'"
         ) from None
+    file.open("rb").close()  # the library's errors for this name neither the file nor the cause
     try:
         return safetensors.safe_open(file, framework="numpy")
-    except (safetensors.SafetensorError, OSError) as error:
+    except safetensors.SafetensorError as error:
         cause = _damage(file) or f"it is damaged ({error!s:.300}); download it again"
         kind = "GGUF" if file.suffix == ".gguf" else "safetensors"
         raise ValueError(f"load: cannot read {file} as {kind}: {cause}") from None
@@ -168,17 +139,15 @@ def _damage(file: Path) -> str | None:
     return f"it is truncated: {sizes}, so {cut[:200]!r} is cut off; download it again"
 
 
-def _names(file: Path, reader: Any, promised: list[str] | None) -> list[str]:
-    """The weights to take from a file: all of them, or those that the index assigns to it."""
+def _names(file: Path, reader: Any, promised: list[str]) -> list[str]:
+    """The tensors of a file, which must include those that the index places in it."""
     present: list[str] = reader.keys()
-    if promised is None:
-        return present
     if absent := sorted(set(promised) - set(present)):
         raise ValueError(
             f"load: {file} lacks {absent[0]!r}, which the index places there; "
             "the files may be from different versions of the model"
         )
-    return promised
+    return present
 
 
 def _dtype(file: Path, name: str, code: str) -> DType:
