@@ -144,12 +144,13 @@ def _behind_links(path: Path) -> Path:
 def _copy_permissions(old: int, new: int) -> None:
     """As far as this user and this file system may set them."""
     status = os.fstat(old)
-    for step in (
+    steps: list[Callable[[], None]] = [
         lambda: os.fchown(new, -1, status.st_gid),
         lambda: os.setxattr(new, _ACCESS_LIST, os.getxattr(old, _ACCESS_LIST)),
         lambda: os.fchmod(new, stat.S_IMODE(status.st_mode)),
         lambda: os.fchown(new, status.st_uid, -1),
-    ):
+    ]
+    for step in steps:
         with _ignoring(errno.EPERM, errno.EINVAL, errno.ENODATA, errno.ENOTSUP, errno.ENOSYS):
             step()
 
