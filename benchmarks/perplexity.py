@@ -15,8 +15,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer
-
 import rocarray as xp
 from rocarray import nn
 
@@ -62,7 +60,7 @@ def main() -> None:
         parser.error("--tokens and --window must be at least 2")
 
     folder = chat.find_model(arguments.model)
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+    tokenizer = chat.make_tokenizer((folder / "tokenizer.json").read_text("utf-8"))
     encoded = tokenizer.encode(arguments.text.read_text("utf-8"), add_special_tokens=False)
     tokens = list(encoded.ids)[: arguments.tokens]
     if len(tokens) < 2:

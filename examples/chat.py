@@ -8,27 +8,29 @@ Without a question it holds a conversation. It always takes the likeliest token.
 from __future__ import annotations
 
 import argparse
+import functools
 import json
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
 import jinja2
 import llama_gguf
+import tokenizers
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from llama import Model, check_type, is_projection
-from tokenizers import Tokenizer
 
 import rocarray as xp
 from rocarray import nn
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FORMATS = ("int8", "llm_int8", "fp8", "int4", "int4_sparse", "nf4", "fp4", "q4_0", "q8_0")
-QUANTIZERS = ("bitsandbytes", "gptq", "awq")
+#: transformers 5 needs these versions, so they are often the ones installed.
+OLD_TOKENIZERS = tokenizers.__version__.startswith("0.")
 
 
 def read_json(file: Path) -> Any:
@@ -55,9 +57,6 @@ def load_model(path: Path, dtype: Any, context: int, format: str | None = None) 
         return Model(llama_gguf.config(metadata, weights), weights, dtype, context)
     config = read_json(path / "config.json")
     check_type(config.get("model_type"))
-    method = (config.get("quantization_config") or {}).get("quant_method")
-    if method and method not in QUANTIZERS:
-        raise ValueError(f"it was quantized by {method!r}, not by one of {', '.join(QUANTIZERS)}")
     return Model(config, nn.load(path, convert=convert), dtype, context)
 
 
@@ -77,6 +76,21 @@ def read_tokenizer(path: Path) -> tuple[str, dict[str, Any]]:
     return (path / "tokenizer.json").read_text("utf-8"), config
 
 
+def make_tokenizer(source: str) -> Any:
+    """From the text of tokenizer.json. Since version 1, the package compiles it first."""
+    tokenizer = tokenizers.Tokenizer.from_str(source)
+    return tokenizer if OLD_TOKENIZERS else tokenizer.compile()
+
+
+def start_decoding(tokenizer: Any) -> Callable[[int], str | None]:
+    """What takes each token of a reply, and gives the text that it completes."""
+    if OLD_TOKENIZERS:
+        decoders: Any = tokenizers.decoders
+        return functools.partial(decoders.DecodeStream(skip_special_tokens=True).step, tokenizer)
+    step: Callable[[int], str | None] = tokenizer.decode_stream(skip_special_tokens=True).step
+    return step
+
+
 def refuse_messages(reason: str) -> NoReturn:
     raise jinja2.TemplateError(reason)
 
@@ -86,7 +100,7 @@ class Text:
 
     def __init__(self, path: Path) -> None:
         tokenizer, config = read_tokenizer(path)
-        self.tokenizer = Tokenizer.from_str(tokenizer).compile()
+        self.tokenizer = make_tokenizer(tokenizer)
         if not isinstance(source := config.get("chat_template"), str):
             raise ValueError("it has no chat template; choose an instruction-tuned model")
         tokens = {
@@ -110,13 +124,13 @@ class Text:
 
 def answer(model: Model, text: Text, messages: list[dict[str, str]], most: int) -> str:
     """Print the reply as it comes, then its speed."""
-    prompt, stream = text.encode(messages), text.tokenizer.decode_stream(skip_special_tokens=True)
+    prompt, decode = text.encode(messages), start_decoding(text.tokenizer)
     reply, times = "", [time.perf_counter()]
     for token in model.generate(prompt, most):
         times.append(time.perf_counter())
         if token in text.ends:
             break
-        piece = stream.step(token) or ""
+        piece = decode(token) or ""
         print(piece, end="", flush=True)
         reply += piece
     print(flush=True)

@@ -151,7 +151,9 @@ def test_a_sentence_piece_vocabulary_merges_by_score_and_falls_back_to_bytes(cha
     metadata = {"model": "llama", "tokens": tokens, "token_type": [2, 3] + [6] * 256 + [1] * 5}
     for last, expected in [(-1, ["▁a", "b"]), (-3, ["▁", "ab"])]:
         source = chat.llama_gguf.tokenizer(metadata | {"scores": [0] * 261 + [-2, last]})
-        tokenizer = chat.Tokenizer.from_str(source).compile()
+        tokenizer = chat.make_tokenizer(source)
         numbers = list(tokenizer.encode("<s>abé", add_special_tokens=False).ids)
         assert [tokens[each] for each in numbers] == ["<s>", *expected, "<0xC3>", "<0xA9>"]
         assert tokenizer.decode(numbers[1:]) == "abé"
+        pieces = map(chat.start_decoding(tokenizer), numbers)
+        assert "".join(filter(None, pieces)) == "abé"
