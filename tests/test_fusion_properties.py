@@ -1,4 +1,4 @@
-"""Random programs with views, writes, deletions and reductions, in every mode and in NumPy."""
+"""Random programs with views, writes, reductions and scalars, in every mode and in NumPy."""
 
 import random
 
@@ -101,6 +101,78 @@ def test_programs_agree_bit_for_bit(device, eager_auto, seed, dtype):
 @pytest.mark.parametrize("seed", range(100, 160))
 def test_many_more_programs(eager_auto, seed):
     check_program(seed, "i4", length=40)
+
+
+#: Statements over arrays `a` and `b`, scalars `s` and `t`, a 0-d array `z`, and a history.
+SCALAR_STEPS = [
+    "s = a[i, j]",
+    "s = a[i][j]",
+    "s = t",
+    "s = (a - b).max()",
+    "s = a[i].sum(dtype=a.dtype)",
+    "s = z[()]",
+    "s = s * t - 1",
+    "s += t",
+    "s -= a[j, i]",
+    "s *= 3",
+    "z = a[i, j, ...]",
+    "z = m.array(s)",
+    "z += s",
+    "a -= s",
+    "a += b * t",
+    "a = b * 2 - s",
+    "a = b[::-1]",
+    "a[i, j] = s",
+    "a[i, j] += t",
+    "a[i] = s",
+    "a[...] = a * s + b",
+    "a[i, j], b[j, i] = b[j, i], a[i, j]",
+    "a[s % 42][t % 42] += 1",
+    "a[:, s % 42] -= t",
+    "s = b[s % 42, t % 42]",
+    "row = a[a[:, j].argmax()]; row -= row[i]",
+    "history.append(s)",
+    "history += list(a[i, :2])",
+    "history.append(len({s, t, a[i, j]}))",
+]
+
+
+def write_scalar_program(seed, length):
+    rng = random.Random(seed)
+    shuffles = ["a, b = b, a", "s, t = t, s", ""]
+    lines = (
+        f"i, j = {rng.randrange(3)}, {rng.randrange(3)}\n"
+        f"{rng.choice(SCALAR_STEPS)}\n{rng.choice(shuffles)}\n"
+        for _ in range(length)
+    )
+    return "s, t, z, history = a[0, 0], b.min(), m.zeros((), a.dtype), []\n" + "".join(lines)
+
+
+def check_scalar_program(seed, length):
+    program, inputs = write_scalar_program(seed, length), random_array((2, *SHAPE), "i4", seed)
+
+    def outcome(m):
+        names = {"m": m, "a": m.array(inputs[0]), "b": m.array(inputs[1])}
+        with np.errstate(all="ignore"):
+            exec(program, names)
+        return [np.array(each) for each in (*names["history"], *map(names.get, "abstz"))]
+
+    expected = outcome(np)
+    for mode in ("never", "auto", "always"):
+        with xp.fusion.mode(mode):
+            for got, wanted in zip(outcome(xp), expected, strict=True):
+                np.testing.assert_array_equal(got, wanted, f"{mode}:\n{program}", strict=True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_programs_that_keep_scalars(device, eager_auto, seed):
+    check_scalar_program(seed, length=30)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(100, 130))
+def test_many_more_programs_that_keep_scalars(eager_auto, seed):
+    check_scalar_program(seed, length=60)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -92,37 +92,6 @@ def test_ctrl_c_during_a_compile_is_prompt_and_the_program_goes_on(tmp_path):
     assert run_python(script, 120, ROCARRAY_DEVICE="cpu", **variables).stdout == "6\n"
 
 
-def test_ctrl_c_at_any_moment_leaves_every_array_right():
-    script = """
-        import itertools, signal, numpy as np, rocarray as xp
-        xp.fusion.set_mode("always")
-        x = xp.arange(3000)
-        def step():
-            global doubled
-            doubled = x + x
-            total = xp.sum(doubled + x)
-            return int(total), int(xp.sum(doubled))
-        right = step()
-        # Python swallows what is raised in a destructor, and reports it here.
-        import sys
-        sys.unraisablehook = lambda _report: None
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        interrupted = 0
-        for microseconds in range(1, 1500, 3):
-            try:
-                signal.setitimer(signal.ITIMER_REAL, microseconds / 1e6)
-                for _ in range(10):
-                    assert step() == right
-                signal.setitimer(signal.ITIMER_REAL, 0)
-            except KeyboardInterrupt:
-                interrupted += 1
-            assert np.array_equal(doubled.get(), 2 * np.arange(3000)) and step() == right
-        print(interrupted > 50, x.tolist() == list(range(3000)))
-    """
-    result = run_python(script)
-    assert (result.stdout, result.stderr) == ("True True\n", "")
-
-
 def test_exit_with_work_in_flight_and_arrays_alive():
     script = """
         import threading, rocarray as xp

@@ -279,19 +279,61 @@ def test_another_stream_cannot_use_what_a_capture_has_not_computed():
     x, other = xp.ones(4), xp.Stream(non_blocking=True)
     with xp.Graph() as graph:
         y = x * 2
-        with other, pytest.raises(RuntimeError, match="capture that has not ended"):
-            y + 1
+        xp.evaluate(y)
+        with ThreadPoolExecutor(1) as pool, pytest.raises(RuntimeError, match="has not ended"):
+            pool.submit(lambda: other.use() and y + 1).result()
     graph.launch()
     assert_same(y, np.full(4, 2.0))
 
 
-def test_launching_a_graph_that_missed_its_work_warns():
-    x, stream = xp.ones(4), xp.Stream(non_blocking=True)
+@pytest.mark.parametrize("code", ["x += 1", "x + x", "x @ x", "x[0]", "x.get()", "far += 1"])
+def test_work_that_a_graph_would_miss_is_refused(code):
+    names = {"x": xp.ones(4), "far": xp.ones(4, device="cpu:gfx1030")}
+    stream = xp.Stream(non_blocking=True)
+    for _ in range(2):  # the shortcuts are ready, too
+        exec(code, names)
+    before = {name: names[name].get() for name in ("x", "far")}
+    with xp.Graph(), stream, pytest.raises(RuntimeError, match="another stream or device"):
+        exec(code, names)
     stream.begin_capture()
-    x += 1
-    graph = stream.end_capture()
-    with pytest.warns(RuntimeWarning, match="the graph is empty"):
-        graph.launch()
+    with pytest.raises(RuntimeError, match="another stream or device"):
+        exec(code, names)
+    stream.end_capture()
+    for name, value in before.items():
+        assert_same(names[name], value)
+
+
+def test_other_threads_work_during_a_capture(own):
+    x, y, stream = xp.ones(4), xp.ones(4), xp.Stream(non_blocking=True)
+
+    def double():
+        with stream:
+            return x * 2
+
+    with xp.Graph() as graph, ThreadPoolExecutor(1) as pool:
+        doubled = pool.submit(double).result()
+        x += y
+    stream.synchronize()
+    graph.launch()
+    assert_same(doubled + x, np.full(4, 4.0))
+
+
+@pytest.mark.parametrize("code", ["y.get()", "y[::2] + 1", "y[0]", "y += 1", "y @ y", "repr(y)"])
+def test_a_graphs_result_cannot_be_read_before_its_launch(code):
+    x = xp.ones(4)
+    with xp.Graph() as graph:
+        given = xp.empty(4)
+        y = x + given
+    with xp.Graph() as follower:
+        z = y * 2
+    with pytest.raises(RuntimeError, match=r"graph\.launch\(\) first"):
+        exec(code, {"y": y})
+    with pytest.raises(RuntimeError, match="launch that one first"):
+        follower.launch()
+    given[...] = 2
+    graph.launch()
+    follower.launch()
+    assert_same(z, np.full(4, 6.0))
 
 
 def test_a_flush_inside_a_capture_does_not_wait():

@@ -13,6 +13,7 @@
 #include "../host/order.h"
 #include "../host/raw_abi.h"
 #include "../host/sanitizers.h"
+#include "../host/workers.h"
 
 #if defined(__x86_64__) && !defined(RA_PORTABLE_FIBERS)
 // Swapping six registers is about 30 times faster than swapcontext, which makes a system call.

@@ -16,6 +16,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from rocarray import interrupts
+
 #: How the name of an unfinished file begins. Only a killed process leaves one.
 PARTIAL = ".rocarray-partial-"
 _ACCESS_LIST = "system.posix_acl_access"
@@ -69,6 +71,7 @@ def write(operation: str, path: str | os.PathLike[str], fill: Fill) -> None:
     try:
         _write(Path(path), fill)
     except OSError as error:
+        interrupts.pass_on(error)
         if error.errno not in _REMEDIES:
             raise
         cause = f"{operation}: cannot write {os.fspath(path)} ({error.strerror})"
@@ -103,7 +106,8 @@ def _write(path: Path, fill: Fill) -> None:
     with contextlib.ExitStack() as opened:
         try:
             old = opened.enter_context(open(path, "wb", 0, opener=_open_as_it_is))
-        except FileNotFoundError:
+        except FileNotFoundError as error:
+            interrupts.pass_on(error)
             old = None
         if old is None:
             replace(_behind_links(path), fill_and_sync, 0o666)
@@ -160,5 +164,6 @@ def _ignoring(*numbers: int) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        interrupts.pass_on(error)
         if error.errno not in numbers:
             raise

@@ -12,7 +12,8 @@ from rocarray.ir.gemm import Gemm
 from rocarray.ir.kernel import CompileOptions, Grid, Launch
 from rocarray.ir.target import Target
 
-#: Starts a prepared launch: `launcher(stream, *per_call_arguments)`.
+#: Starts a prepared launch: `launcher(stream, *per_call_arguments, then=())`. The steps in `then`
+#: are taken if and only if the kernel is queued, whatever a signal handler raises.
 Launcher: TypeAlias = Callable[..., None]
 #: Starts a user's kernel: `launcher(stream, grid, block, shared_bytes, packed_arguments)`.
 RawLauncher: TypeAlias = Callable[[int, Grid, Grid, int, bytes], None]
@@ -129,6 +130,9 @@ class Queues(Protocol):
     def stream_is_done(self, stream: int, /) -> bool: ...
     def create_event(self, blocking: bool = False, timed: bool = True) -> int: ...
     def destroy_event(self, event: int, /) -> None: ...
+    def destroy_event_after(self, owner: object, event: int, /) -> None:
+        """Destroy it some time after `owner` has gone."""
+
     def record_event(self, event: int, stream: int, /) -> None: ...
     def await_event(self, stream: int, event: int, /) -> None: ...
     def finish_event(self, event: int, /) -> None: ...

@@ -21,6 +21,7 @@ import time
 import warnings
 from pathlib import Path
 
+from rocarray import interrupts
 from rocarray.backends import atomic_file
 
 MAX_BYTES = 1 << 30
@@ -84,6 +85,11 @@ def _digest(name: str, binary: bytes) -> bytes:
 
 def read(name: str, directory: Path | None = None) -> bytes | None:
     """The binary, or None if it is absent, damaged or not private."""
+    # Like `write`, it ignores every OSError, and a timeout's exception is one.
+    return interrupts.run_whole(lambda: _read(name, directory))
+
+
+def _read(name: str, directory: Path | None) -> bytes | None:
     if (directory := directory or folder()) is None:
         return None
     # What is checked is what was opened, so that nobody can swap a path in between.
@@ -120,6 +126,10 @@ def store(directory: Path, name: str, binary: bytes, *, shared: bool = False) ->
 
 def write(name: str, binary: bytes) -> None:
     """Add to the cache if that is possible."""
+    interrupts.run_whole(lambda: _write(name, binary))
+
+
+def _write(name: str, binary: bytes) -> None:
     global _bytes_until_pruning
     if (directory := folder()) is None:
         return

@@ -6,12 +6,13 @@ import contextlib
 import ctypes
 import functools
 import math
+import operator
 import os
 import threading
-import weakref
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, Protocol
 
+from rocarray import interrupts
 from rocarray.backends.base import Backend, Blas, Compiler, Convolver, Launcher, Queues, RawLauncher
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError
 from rocarray.backends.gpu_blas import BlasLibrary, GpuBlas
@@ -19,6 +20,7 @@ from rocarray.backends.gpu_context import GpuContext, captured, refuse_after_for
 from rocarray.backends.gpu_fft import FftLibrary, GpuFft
 from rocarray.backends.gpu_queues import GpuQueues, QueueCalls
 from rocarray.backends.gpu_solver import GpuSolver, SolverLibrary
+from rocarray.interrupts import Steps
 from rocarray.ir.kernel import MAX_ARGUMENT_BYTES, Grid, Launch
 
 Direction = Literal["upload", "download", "within"]
@@ -30,6 +32,7 @@ ATTRIBUTES = (
     "local_size_bytes",
     "num_regs",
 )
+_status_of = operator.itemgetter(0)
 
 
 class GpuInfo(NamedTuple):
@@ -135,13 +138,13 @@ class GpuBackend:
         self, to: int, source: int, nbytes: int, way: Direction, stream: int
     ) -> None:
         with self.current() as driver:
-            driver.copy(to, source, nbytes, way, stream)
-            self._finish_copy(stream)
+            self._finish(stream, driver.copy, to, source, nbytes, way)
 
-    def _finish_copy(self, stream: int) -> None:
+    def _finish(self, stream: int, copy: Callable[..., None], *arguments: object) -> None:
         try:
+            copy(*arguments, stream)
             self.queues.finish_stream(stream)
-        except DeviceError:
+        except BaseException:
             # The caller is about to drop memory that the copy may still use.
             with contextlib.suppress(DeviceError):
                 self.queues.finish_stream(stream)
@@ -160,11 +163,11 @@ class GpuBackend:
             return False
         peer.synchronize()
         with self.current() as driver:
-            driver.copy_peer(address, self.index, source, peer.index, nbytes, stream)
-            self._finish_copy(stream)
+            self._finish(stream, driver.copy_peer, address, self.index, source, peer.index, nbytes)
         return True
 
     def load(self, binary: bytes) -> GpuModule:
+        self.context.catch_up()
         return GpuModule(self, binary)
 
     def synchronize(self) -> None:
@@ -182,7 +185,8 @@ class GpuBackend:
     def blas(self) -> Blas | None:
         try:
             return self._blas
-        except MemoryError:
+        except MemoryError as error:
+            interrupts.pass_on(error)
             return None  # not remembered: there may be room for its workspace next time
 
     @functools.cached_property
@@ -208,7 +212,8 @@ class GpuBackend:
     def _has_solver(self) -> bool:
         try:
             self.solver()
-        except (DeviceUnavailableError, DeviceError, MemoryError):
+        except (DeviceUnavailableError, DeviceError, MemoryError) as error:
+            interrupts.pass_on(error)
             return False
         return True
 
@@ -222,7 +227,8 @@ class GpuBackend:
     def convolver(self) -> Convolver | None:
         try:
             return self._convolver
-        except MemoryError:
+        except MemoryError as error:
+            interrupts.pass_on(error)
             return None  # not remembered, as for the BLAS
 
     def features(self) -> dict[str, bool]:
@@ -244,7 +250,7 @@ class GpuModule:
         self.functions: dict[str, Any] = {}
         # HIP may read the image until the first launch, so the finalizer holds it.
         unload = functools.partial(_unload, driver, self.handle, binary)
-        weakref.finalize(self, backend.context.release_when_idle, unload).atexit = False
+        backend.context.release_after(self, unload, when_idle=True)
 
     def _function(self, symbol: str) -> Any:
         if symbol not in self.functions:
@@ -269,12 +275,20 @@ class GpuModule:
         # The driver reads `arguments` with the GIL released.
         lock = threading.Lock()
 
-        def launcher(handle: int, *values: float) -> None:
+        def start_then(stream: int | None, then: Steps) -> Any:
+            queuing = interrupts.call(start, function, x, y, z, threads, 1, 1, 0, stream, 0, extra)
+            return interrupts.atomically(map(_status_of, queuing), then)
+
+        def launcher(handle: int, *values: float, then: Steps = ()) -> None:
             stream = handle or None  # the bindings convert None faster than 0
             with lock:
                 pack_into(arguments, 0, *values)
                 # A thread's first CUDA launch is refused for want of a context, and repeated.
-                if alone and not start(function, x, y, z, threads, 1, 1, 0, stream, 0, extra)[0]:
+                if alone and not (
+                    start_then(stream, then)
+                    if then
+                    else start(function, x, y, z, threads, 1, 1, 0, stream, 0, extra)[0]
+                ):
                     return
                 # `backend.current()` written out: as a context manager it costs more than the rest.
                 if os.getpid() != process:
@@ -284,8 +298,7 @@ class GpuModule:
                     if alone:
                         driver.forget_error()
                     previous = driver.enter(index)
-                    (status,) = start(function, x, y, z, threads, 1, 1, 0, stream, 0, extra)
-                    if status:
+                    if status := start_then(stream, then):
                         driver.check(_launching(driver, kernel.name), status)
                 except DeviceError as error:
                     backend.context.diagnose(error)

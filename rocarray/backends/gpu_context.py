@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeAlias
 
+from rocarray import interrupts
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError, loss_watchers
 
 if TYPE_CHECKING:
@@ -122,7 +123,7 @@ class GpuContext:
             raise DeviceError(self.lost) from None
 
     def release(self, call: Release) -> None:
-        """Make a call that frees something. It raises nothing, so finalizers can use it.
+        """Make a call that frees something. A failure is only a warning.
 
         A call that fails is not repeated, since it may have done half its work.
         """
@@ -134,22 +135,32 @@ class GpuContext:
         except DeviceUnavailableError:
             pass  # a forked child has nothing to free
         except (DeviceError, MemoryError) as error:
+            interrupts.pass_on(error)
             if not (began or self.lost):
                 self._postponed.append(call)
             self._warn("something was not freed", error)
 
-    def release_when_idle(self, call: Release) -> None:
-        """`release`, after the work that is queued, and after any capture."""
-        self._until_idle.append(call)
-        self.catch_up()
+    def release_after(self, owner: object, call: Release, *, when_idle: bool = False) -> None:
+        """Once `owner` is destroyed, have `catch_up` make the call.
 
-    def catch_up(self) -> None:
-        """Make the releases that had to wait."""
+        `when_idle` also waits for the work that is queued, and for any capture to end.
+        """
+        waiting = self._until_idle if when_idle else self._postponed
+        interrupts.finalize(owner, interrupts.call(waiting.append, call))
+
+    def release_postponed(self) -> None:
+        """Make the releases that are due and need no wait."""
         for call in _taken(self._postponed):
             self.release(call)
-        if not self._until_idle or not capture_lock.acquire(blocking=False):
-            return
-        due = _taken(self._until_idle)
+
+    def catch_up(self) -> None:
+        """Make all the releases that are due."""
+        self.release_postponed()
+        if self._until_idle and not captured:
+            with capture_lock:
+                self._release_when_idle(_taken(self._until_idle))
+
+    def _release_when_idle(self, due: list[Release]) -> None:
         try:
             if not captured:
                 with self.current() as driver:
@@ -162,7 +173,6 @@ class GpuContext:
             self._warn("something was not freed", error)
         finally:
             self._until_idle.extend(due)
-            capture_lock.release()
 
     def _warn(self, outcome: str, error: Exception) -> None:
         if not (self.lost or self.driver.is_lost()):  # or else the next call says so
@@ -172,7 +182,7 @@ class GpuContext:
 def _taken(calls: collections.deque[Release]) -> list[Release]:
     """Empty a queue that finalizers and other threads are using too."""
     taken = []
-    with contextlib.suppress(IndexError):
+    with interrupts.suppress(IndexError):
         while calls:
             taken.append(calls.popleft())
     return taken

@@ -5,11 +5,11 @@ from __future__ import annotations
 import ctypes
 import functools
 import threading
-import weakref
 from collections.abc import Callable
 from ctypes import byref, c_int, c_longlong, c_size_t, c_void_p
 from typing import Any, NamedTuple
 
+from rocarray import interrupts
 from rocarray.backends.errors import DeviceError, DeviceMemoryError, DeviceUnavailableError
 from rocarray.backends.gpu_context import GpuContext
 from rocarray.ir import dtypes
@@ -73,6 +73,7 @@ class _Calls:
             opened = library.open()
             self._functions = {name: opened[prefix + name] for name in ("Create", *_ARGUMENTS)}
         except (DeviceUnavailableError, AttributeError) as error:
+            interrupts.pass_on(error)
             raise DeviceUnavailableError(f"{library.name} cannot be used: {error}") from None
         for name, arguments in _ARGUMENTS.items():
             self._functions[name].argtypes = (library.handle_type, *arguments)
@@ -106,6 +107,8 @@ class GpuFft:
             if plan is None or plan.has_failed:
                 if len(self._plans) >= MAX_PLANS:
                     del self._plans[next(iter(self._plans))]
+                del plan
+                self._context.catch_up()
                 plan = GpuFftPlan(self._calls, self._context, transform)
             self._plans[transform] = plan
         return plan
@@ -113,12 +116,14 @@ class GpuFft:
     def release(self) -> None:
         with self._lock:
             self._plans.clear()
+        self._context.catch_up()
 
     def works(self) -> bool:
         """Whether it can build a kernel for this GPU."""
         try:
             self.plan(_SMALLEST)
-        except (DeviceError, MemoryError):
+        except (DeviceError, MemoryError) as error:
+            interrupts.pass_on(error)
             return False
         return True
 
@@ -144,7 +149,7 @@ class GpuFftPlan:
             calls(transform, "Create", byref(handle))
             # Queued transforms still read the plan's tables.
             destroy = functools.partial(calls, transform, "Destroy", handle)
-            weakref.finalize(self, context.release_when_idle, destroy).atexit = False
+            context.release_after(self, destroy, when_idle=True)
             calls(transform, "SetAutoAllocation", handle, 0)
             calls(
                 transform,

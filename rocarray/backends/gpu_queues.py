@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from rocarray import interrupts
 from rocarray.backends.errors import DeviceError
 from rocarray.backends.gpu_context import GpuContext, OpenCapture, capture_lock, captured
 
@@ -70,10 +71,15 @@ class GpuQueues:
         return self._is_ready("StreamQuery", stream)
 
     def create_event(self, blocking: bool = False, timed: bool = True) -> int:
+        self._context.release_postponed()
         return int(self._call("EventCreate", int(blocking) | (0 if timed else 2)))
 
     def destroy_event(self, event: int) -> None:
         self._release("EventDestroy", event)
+
+    def destroy_event_after(self, owner: object, event: int) -> None:
+        destroy = functools.partial(self._bare_call, "EventDestroy", event)
+        self._context.release_after(owner, destroy)
 
     def record_event(self, event: int, stream: int) -> None:
         self._call("EventRecord", event, stream)
@@ -141,9 +147,14 @@ class GpuQueues:
         return self._bare_call("StreamEndCapture", stream)
 
     def launch_graph(self, graph: int, stream: int) -> None:
-        for part in self._earlier[graph]:
-            self._call("GraphLaunch", part, stream)
-        self._call("GraphLaunch", graph, stream)
+        def launch() -> None:
+            for part in (*self._earlier[graph], graph):
+                self._call("GraphLaunch", part, stream)
+
+        if self._earlier[graph]:
+            interrupts.run_whole(launch)
+        else:
+            self._call("GraphLaunch", graph, stream)
 
     def destroy_graph(self, graph: int) -> None:
         for part in (*self._earlier.pop(graph), graph):

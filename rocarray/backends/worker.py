@@ -17,6 +17,9 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
+from rocarray import interrupts
+from rocarray.backends.forking import between_forks
+
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
@@ -61,15 +64,18 @@ class Worker:
         try:
             child = self._child = self._child or _start()
         except OSError as error:
+            interrupts.pass_on(error)
             raise WorkerError(f"a child process could not be started: {error}") from None
         said = bytearray()
         try:
-            with contextlib.suppress(ConnectionError):  # receiving says how it ended
+            with interrupts.suppress(ConnectionError):  # receiving says how it ended
                 child.connection.send((function, arguments, keywords))
             raised, result = _receive(child, said, time.monotonic() + self._seconds)
-        except TimeoutError:
+        except TimeoutError as error:
+            interrupts.pass_on(error)
             ending = f"the process gave no answer in {self._seconds:g} seconds"
-        except (EOFError, OSError):
+        except (EOFError, OSError) as error:
+            interrupts.pass_on(error)
             ending = _ending(child.process)
             while wait([child.output], 0) and _collect(child.output, said):
                 pass
@@ -107,7 +113,8 @@ def _start() -> _Child:
     ours, theirs = Pipe()
     output, their_output = os.pipe()
     try:
-        process = subprocess.Popen(
+        process = between_forks(
+            subprocess.Popen,
             [sys.executable, "-c", _START, str(theirs.fileno()), *sys.path],
             stdin=subprocess.DEVNULL,
             stdout=their_output,
@@ -160,12 +167,13 @@ def serve(descriptor: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     os.set_inheritable(descriptor, False)
-    with Connection(descriptor) as connection, contextlib.suppress(EOFError, ConnectionError):
+    with Connection(descriptor) as connection, interrupts.suppress(EOFError, ConnectionError):
         while True:
             function, arguments, keywords = connection.recv()
             answer: tuple[str | None, Any]
             try:
                 answer = None, function(*arguments, **keywords)
             except Exception as error:
+                interrupts.pass_on(error)
                 answer = type(error).__name__, str(error) or type(error).__name__
             connection.send(answer)

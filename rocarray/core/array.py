@@ -33,18 +33,25 @@ _Binary: TypeAlias = "Callable[[ROCArray, ArrayLike], ROCArray]"
 def _operators(name: str) -> tuple[_Binary, _Binary, _Binary]:
     """`x op y`, `y op x` and `x op= y`. Operands of other libraries get their own turn."""
 
+    def takes_sequence(self: ROCArray, other: object) -> bool:
+        """As NumPy's do, an integer scalar leaves `[0] * n` to the list."""
+        counts = name == "multiply" and self._layout.is_scalar and self.dtype.kind in "iu"
+        return isinstance(other, range if counts else _SEQUENCES)
+
     def forward(self: ROCArray, other: ArrayLike) -> Any:
-        if type(other) is ROCArray or isinstance(other, _OPERANDS):
+        if type(other) is ROCArray or isinstance(other, _TYPED) or takes_sequence(self, other):
             return operations[name](self, other)
         return NotImplemented
 
     def reflected(self: ROCArray, other: ArrayLike) -> Any:
-        return operations[name](other, self) if isinstance(other, _OPERANDS) else NotImplemented
-
-    def in_place(self: ROCArray, other: ArrayLike) -> Any:
-        if isinstance(other, _OPERANDS):
-            return operations["update"](name, self, other)
+        if isinstance(other, _TYPED) or takes_sequence(self, other):
+            return operations[name](other, self)
         return NotImplemented
+
+    def in_place(self: ROCArray, other: Any) -> Any:
+        if isinstance(other, _TYPED) or takes_sequence(self, other):
+            return operations["update"](name, self, other)
+        return other * self if isinstance(other, _SEQUENCES) else NotImplemented
 
     return forward, reflected, in_place
 
@@ -88,10 +95,19 @@ class Memory:
 class ROCArray(Methods):
     """An n-dimensional array on a device. Make one with `asarray`, `zeros` and their kin.
 
-    Slices, transposes and broadcasts are views, and share memory as NumPy's do.
+    Slices, transposes and broadcasts are views, and share memory as NumPy's do. Where NumPy gives a
+    scalar, as for `x[0]` or a sum, this is a 0-d array that behaves as a value.
     """
 
-    __slots__ = ("__weakref__", "_address", "_buffer", "_device", "_layout", "_pending")
+    __slots__ = (
+        "__weakref__",
+        "_address",
+        "_buffer",
+        "_device",
+        "_last_row",
+        "_layout",
+        "_pending",
+    )
 
     #: The deferred operation that it stands for, a `Pending`. While there is one, it has no memory.
     _pending: Any
@@ -99,6 +115,8 @@ class ROCArray(Methods):
     _buffer: Buffer
     _device: Device
     _layout: Layout
+    #: The last integer that it was indexed by, if any.
+    _last_row: int
 
     #: Above NumPy's, and below Dask's 11: a mixed result is of the type with the higher one.
     __array_priority__ = 10
@@ -157,7 +175,7 @@ class ROCArray(Methods):
             return self._apply("to_device", Device(device))
 
     def get(self) -> npt.NDArray[Any]:
-        """A NumPy copy. It waits for the work that makes this array."""
+        """A writable NumPy copy, in the same memory order. It waits for the work that makes it."""
         host: npt.NDArray[Any] = operations["download"](self)
         return host
 
@@ -180,7 +198,11 @@ class ROCArray(Methods):
 
     def tobytes(self, order: Literal["C", "F", "A"] = "C") -> bytes:
         """The bytes of the elements, on the host."""
+        operations["require_own_bytes"]("tobytes", self)
         return self.ravel(order).get().tobytes()
+
+    def __bytes__(self) -> bytes:
+        return self.tobytes()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return operations["array_ufunc"](ufunc, method, inputs, options)
@@ -195,9 +217,8 @@ class ROCArray(Methods):
         return operations["array_function"](self, function, types, arguments, options)
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> npt.NDArray[Any]:
-        if copy is False:
-            raise ValueError(f"NumPy cannot see an array on {self._device} without a copy")
-        return self.get() if dtype is None else self.get().astype(dtype, copy=False)
+        host: npt.NDArray[Any] = operations["host_copy"](self, dtype, copy)
+        return host
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version is not None and api_version not in API_VERSIONS:
@@ -279,7 +300,7 @@ class ROCArray(Methods):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[ROCArray]:
-        return (self[index] for index in range(len(self)))
+        return map(self.__getitem__, range(len(self)))
 
     def __contains__(self, value: ArrayLike) -> bool:
         return bool(operations["any"](self == value))
@@ -292,10 +313,10 @@ class ROCArray(Methods):
         operations["setitem"](self, key, value)
 
     def __copy__(self) -> ROCArray:
-        return self.copy()
+        return self.copy("K")
 
     def __deepcopy__(self, _memo: object) -> ROCArray:
-        return self.copy()
+        return self.copy("K")
 
     def __reduce__(self) -> Any:
         return operations["pickled"](self)
@@ -340,7 +361,9 @@ class ROCArray(Methods):
     __pos__ = _unary("positive")
     __abs__ = _unary("abs")
     __invert__ = _unary("bitwise_invert")
-    __hash__ = None  # type: ignore[assignment]
+
+    def __hash__(self) -> int:
+        return int(operations["scalar_hash"](self))
 
     def __divmod__(self, other: ArrayLike) -> tuple[ROCArray, ROCArray]:
         return (self // other, self % other) if isinstance(other, _OPERANDS) else NotImplemented
@@ -352,4 +375,6 @@ class ROCArray(Methods):
 
 
 ROCArray.__module__ = "rocarray"
-_OPERANDS = (ROCArray, float, int, complex, np.generic, np.ndarray, list, tuple, range)
+_TYPED = (ROCArray, float, int, complex, np.generic, np.ndarray)
+_SEQUENCES = (list, tuple, range)
+_OPERANDS = (*_TYPED, *_SEQUENCES)

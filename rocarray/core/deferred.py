@@ -3,26 +3,35 @@
 A node registers with the blocks that it reads, and every write first stores the values that depend
 on what it overwrites. Memory that another library can write is never a deferred input. All the
 public functions here take `blocks.lock`.
+
+A signal handler may raise at any call. So a kernel that overwrites what nodes read is queued in one
+step with the changes to those nodes; see interrupts.py.
 """
 
 from __future__ import annotations
 
+import itertools
 import operator
 import sys
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rocarray import interrupts
 from rocarray.core import policy
 from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Job, Runner, Store
 from rocarray.core.nodes import Leaf, Pending, Tree
 from rocarray.core.policy import MAX_INPUTS, MAX_OPERATIONS
+from rocarray.interrupts import Change
 from rocarray.ir.layout import Layout, overlap, same_elements
-from rocarray.runtime import blocks, weak_list
-from rocarray.runtime.blocks import Block, Buffer, FreeList, Queue
+from rocarray.runtime import blocks, open_captures, weak_list
+from rocarray.runtime.blocks import Block, Buffer, Queue
 from rocarray.runtime.device import Device
 from rocarray.runtime.weak_list import WeakList
+
+#: Queues a tree's kernel, given its runner and the arguments that follow the result's address.
+_Finish = Callable[[Tree, Runner, list[float]], None]
 
 _repeats_of = operator.attrgetter("repeats")
 _new, _new_tuple, _reference = object.__new__, tuple.__new__, weakref.ref
@@ -125,6 +134,8 @@ def defer(
     job: Store, arrays: Sequence[ROCArray], numbers: Sequence[float], out: ROCArray | None = None
 ) -> ROCArray:
     """An array that stands for the job's result: a new one, or `out`, which drops its value."""
+    if blocks.observers:
+        open_captures.refuse_outside_work(job.name, job.device.pool)
     with blocks.lock:
         node = _node(job, arrays, numbers)
         reads = len(node.reads)
@@ -133,19 +144,21 @@ def defer(
             reads > 2 and (reads > MAX_INPUTS or len(Block.orphans) > 2)
         ):
             _enforce_caps(node)
-        if out is None:
-            out = _new(ROCArray)
-            out._device, out._layout = job.device, job.result
-        elif out._pending:
-            out._pending.owner = None
-        else:
-            del out._buffer, out._address
-        out._pending = node
-        node.owner = _reference(out)
         backlog: Any = job.device.backlog or _backlog(job.device)
         backlog.nodes.append(_reference(node))
         if len(backlog.nodes) >= weak_list.LONG:
             weak_list.prune(backlog.nodes)
+        if out is None:
+            out = _new(ROCArray)
+            out._device, out._layout, out._pending = job.device, job.result, node
+            node.owner = _reference(out)
+        else:
+            owner = _reference(out)  # the last call, after which no signal handler runs
+            if out._pending:
+                out._pending.owner = None
+            else:
+                del out._buffer, out._address
+            out._pending, node.owner = node, owner
         for source in node.inputs:
             if type(source) is Leaf and source.block.exposed:
                 _store(node)
@@ -156,7 +169,7 @@ def defer(
 def _enforce_caps(node: Pending) -> None:
     while True:
         tree = Tree(node)
-        node.operations, node.reads = tree.operations, frozenset(map(hash, tree.leaves))
+        node.measure(tree)
         if len(tree.nodes) == 1 or not policy.is_too_large(node, tree):
             return
         del tree
@@ -170,7 +183,7 @@ def _references(x: ROCArray) -> int:
 
 def _references_when_alone() -> int:
     x = _new(ROCArray)
-    x._buffer = blocks.buffer_at(0, [])
+    x._buffer = Buffer()
     return _references(x)
 
 
@@ -180,7 +193,7 @@ _ALONE = _references_when_alone()
 def can_replace(x: ROCArray, job: Store, arrays: Sequence[ROCArray]) -> bool:
     """Whether x may come to stand for the job's result, which then takes over x's memory.
 
-    No view, graph or library may know x's address, and the job must be free to wait.
+    No view, element, graph or library may know x's buffer, and the job must be free to wait.
     """
     for each in arrays:
         if not each._pending and isinstance(home := each._buffer.home, Block) and home.exposed:
@@ -190,11 +203,15 @@ def can_replace(x: ROCArray, job: Store, arrays: Sequence[ROCArray]) -> bool:
         return node.queue is queue
     if _references(x) != _ALONE or blocks.arena_of(x._buffer) is not queue.arena:
         return False
+    if weakref.getweakrefcount(x._buffer):
+        return False
     home, layout = x._buffer.home, x._layout
     is_dense = layout.aligned and not layout.repeats and layout.byte_span() == (0, layout.nbytes)
-    assert isinstance(home, Block | FreeList)
-    is_private = not (isinstance(home, Block) and (home.exposed or home.visitors))
-    return is_dense and is_private and home.size == job.block_size
+    if isinstance(home, Block) and (
+        home.exposed or home.visitors or home.read_only or home.was_big_endian
+    ):
+        return False
+    return is_dense and home.size == job.block_size
 
 
 def force(x: ROCArray) -> None:
@@ -216,10 +233,14 @@ def note_wait(device: Device) -> None:
 
 def run(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float], address: int) -> None:
     """Queue a job now, with the deferred values among its arrays computed inside it."""
+    _run(job, arrays, numbers, lambda _tree, runner, arguments: runner(address, *arguments))
+
+
+def _run(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float], finish: _Finish) -> None:
     with blocks.lock:
         root = _node(job, arrays, numbers)
         try:
-            _evaluate(root, lambda _tree, runner, arguments: runner(address, *arguments))
+            _evaluate(root, finish)
         finally:
             root.job, root.inputs = None, []
 
@@ -273,9 +294,18 @@ def store_over_input(out: ROCArray, value: ROCArray, job: Store, copy: Store) ->
             return False
         del met
         prepare_write(out, sparing=node)
-        run(job, [value], (), out._address)
+
+        def finish(_tree: Tree, runner: Runner, arguments: list[float]) -> None:
+            changes: list[Change] = []
+            if node.job:
+                leaf = _leaf(out)
+                _add_reader(leaf.block, node)
+                changes = [(node, "job", copy), (node, "inputs", [leaf]), (node, "numbers", ())]
+            runner(out._address, *arguments, then=interrupts.assignments(changes))
+
+        _run(job, [value], (), finish)
         if node.job:
-            node.define(copy, [_leaf(out)], ())
+            node.measure(Tree(node))
         return True
 
 
@@ -287,17 +317,18 @@ def _store(node: Pending, *, will_wait: bool = False) -> None:
     assert node.job is not None
     device, queue = node.job.device, node.queue
     current = device.pool.current
-    previous, current.queue = current.queue, queue
+    previous, was_storing = current.queue, current.is_storing
+    current.queue, current.is_storing = queue, True
     try:
         _evaluate(node, lambda tree, runner, arguments: _keep(node, tree, runner, arguments))
     finally:
-        current.queue = previous
+        current.queue, current.is_storing = previous, was_storing
     is_awaited = (queue is not previous and not will_wait) or (node.overdue and device.has_streams)
     if is_awaited and queue.capture is None:
         device.backend.queues.finish_stream(queue.handle)
 
 
-def _evaluate(root: Pending, finish: Callable[[Tree, Runner, list[float]], None]) -> None:
+def _evaluate(root: Pending, finish: _Finish) -> None:
     job = root.job
     assert job is not None
     backlog = _backlog(job.device)
@@ -310,9 +341,7 @@ def _evaluate(root: Pending, finish: Callable[[Tree, Runner, list[float]], None]
         backlog.root = outer
 
 
-def _try_evaluation(
-    root: Pending, job: Job, finish: Callable[[Tree, Runner, list[float]], None]
-) -> bool:
+def _try_evaluation(root: Pending, job: Job, finish: _Finish) -> bool:
     """Finish the tree, or else make it smaller and return False."""
     tree = Tree(root)
     if len(tree.nodes) == 1:
@@ -351,7 +380,8 @@ def _store_if_room(node: Pending) -> bool:
     """Store an intermediate value if there is room. A fused kernel can do without it."""
     try:
         _store(node)
-    except MemoryError:
+    except MemoryError as error:
+        interrupts.pass_on(error)
         return False
     return True
 
@@ -369,25 +399,18 @@ def _keep(node: Pending, tree: Tree, runner: Runner, arguments: list[float]) -> 
     if donor is None:
         try:
             buffer = job.device.pool.take(job.block_size, job.name)
-        except MemoryError:
+        except MemoryError as error:
+            interrupts.pass_on(error)
             # The search for room may have stored the other readers of an input.
             if (donor := _donor(node, job, tree)) is None:
                 raise
         else:
             runner(buffer.address, *arguments)
-            _replace(node, job, buffer)
+            interrupts.atomically(_replacement(node, job, buffer))
             return
-    try:
-        runner(donor.address, *arguments)
-    except KeyboardInterrupt:  # it arrives after the kernel, when the input is gone for good
-        _replace(node, job, _inherit(donor))
-        raise
-    _replace(node, job, _inherit(donor))
-
-
-def _inherit(donor: Block) -> Buffer:
-    home, donor.home = donor.home, []
-    return blocks.buffer_at(donor.address, home)
+    adoption = interrupts.call(Block.orphans.discard, donor.number)
+    replacement = _replacement(node, job, donor.new_buffer(), adoption)
+    runner(donor.address, *arguments, then=replacement)
 
 
 def _donor(root: Pending, job: Store, tree: Tree) -> Block | None:
@@ -397,9 +420,9 @@ def _donor(root: Pending, job: Store, tree: Tree) -> Block | None:
         if (
             block.orphaned
             and block.size == job.block_size
-            and isinstance(home, FreeList)
+            and home is not None
             and home.arena is root.queue.arena
-            and not (block.visitors or block.exposed)
+            and not (block.visitors or block.exposed or block.read_only or block.was_big_endian)
             and _is_read_in_step(block, job.result, tree)
             and not any(tree.is_shared(node) for node in tree.nodes if node is not root)
         ):
@@ -416,15 +439,23 @@ def _is_read_in_step(block: Block, result: Layout, tree: Tree) -> bool:
     )
 
 
-def _replace(node: Pending, job: Store, buffer: Buffer) -> None:
-    if (array := node.array()) is not None:
-        array._buffer, array._address = buffer, buffer.address
-        array._pending = None  # last: other threads read it without the lock
+def _add_reader(block: Block, node: Pending) -> None:
+    block.readers.append(_reference(node))
+    weak_list.prune(block.readers)
+
+
+def _replacement(
+    node: Pending, job: Store, buffer: Buffer, first: interrupts.Steps = ()
+) -> interrupts.Steps:
+    """The steps that put the stored value in the node's place."""
+    changes: list[Change] = [(node, "job", None), (node, "inputs", []), (node, "owner", None)]
     if consumers := node.waiting_consumers():
-        block = blocks.block_of(buffer)
-        leaf = Leaf(block, buffer.address, job.result)
+        leaf = Leaf(blocks.block_of(buffer), buffer.address, job.result)
         for consumer in consumers:
-            consumer.inputs = [leaf if each is node else each for each in consumer.inputs]
-            block.readers.append(weakref.ref(consumer))
-            weak_list.prune(block.readers)
-    node.job, node.inputs, node.owner = None, [], None
+            _add_reader(leaf.block, consumer)
+            inputs = [leaf if each is node else each for each in consumer.inputs]
+            changes.append((consumer, "inputs", inputs))
+    if (array := node.array()) is not None:
+        changes += [(array, "_buffer", buffer), (array, "_address", buffer.address)]
+        changes.append((array, "_pending", None))
+    return itertools.chain(first, interrupts.assignments(changes))

@@ -56,9 +56,18 @@ def natural_layout(tree: Lowered, shape: Shape) -> Layout:
 def compute(
     operation: str, device: Device, value: Value, shape: Shape, *, row_major: bool = False
 ) -> ROCArray:
-    """A new array that holds `value`, whose arrays are on `device` and broadcast to `shape`."""
+    """A new array that holds `value`, whose arrays are on `device` and broadcast to `shape`.
+
+    With no axes it is a scalar, unless `row_major` asks for an array.
+    """
     tree = lower(operation, value)
     layout = layout_of(value.dtype, shape) if row_major else natural_layout(tree, shape)
+    return start(store_job(operation, device, tree, layout), tree.arrays, tree.numbers)
+
+
+def compute_as(operation: str, device: Device, value: Value, layout: Layout) -> ROCArray:
+    """`compute`, into a given dense layout."""
+    tree = lower(operation, value)
     return start(store_job(operation, device, tree, layout), tree.arrays, tree.numbers)
 
 
@@ -180,7 +189,7 @@ def _reduce_job(
     tree = lower(reducer.name, value)
     job = Reduce(reducer.name, device, tree.expr, tree.layouts, shape, math.prod(shape))
     guide = value._layout if isinstance(value, ROCArray) else natural_layout(tree, shape)
-    job.reducer, job.axes, job.result = reducer, axes, layout_of(reducer.result, kept)
+    job.reducer, job.axes, job.result = reducer, axes, result_layout(reducer.result, kept)
     job.guide = broadcast_strides(guide, shape)
     return job
 

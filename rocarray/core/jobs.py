@@ -13,9 +13,11 @@ from rocarray.core.terms import Layouts, operand_of, operands_of
 from rocarray.ir.expr import Expr
 from rocarray.ir.kernel import Kernel
 from rocarray.ir.layout import Layout, Shape, Strides
+from rocarray.runtime.blocks import FreeList
 from rocarray.runtime.device import Device
 
-#: `runner(result_address, *array_addresses, *numbers)` queues a job's launches.
+#: `runner(result_address, *array_addresses, *numbers)` queues a job's launches. A Store's also
+#: takes a launcher's `then`.
 Runner: TypeAlias = Callable[..., None]
 #: The kernel that holds a job's expression, and what compiles it and gives the runner.
 Draft: TypeAlias = tuple[Kernel, Callable[[], Runner]]
@@ -63,7 +65,7 @@ class Store(Job):
         self.block_size = device.pool.size_class(result.nbytes)
         # The rest is for the shortcuts of ops/dispatch.py.
         #: The default stream's free list for the result, once `launcher` is known.
-        self.free_blocks: list[int] = []
+        self.free_blocks = FreeList(device.pool.default_queue.own_arena, self.block_size)
         self.launcher: Launcher
         #: Turns a call's Python number into kernel arguments.
         self.pack: Callable[[Any], tuple[float, ...]] = lambda _number: ()

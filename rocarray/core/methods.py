@@ -5,8 +5,11 @@ Each is the function of the same name in the namespace, whose docstring gives th
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
 
 from rocarray.core.late import operations
 
@@ -43,9 +46,11 @@ class Flat:
         return self.base.size
 
     def __iter__(self) -> Iterator[ROCArray]:
-        return iter(self.base.ravel())
+        return map(self.base.__getitem__, itertools.product(*map(range, self.base.shape)))
 
     def __getitem__(self, key: Any) -> ROCArray:
+        if type(key) is int and -len(self) <= key < len(self):
+            return self.base[tuple(map(int, np.unravel_index(key % len(self), self.base.shape)))]
         return self.base.ravel()[key].copy()
 
     def __setitem__(self, key: Any, value: ArrayLike) -> None:
@@ -74,7 +79,7 @@ class Methods:
 
     @real.setter
     def real(self, value: ArrayLike) -> None:
-        self.real[...] = value
+        self._apply("part", 0, to_write=True)[...] = value
 
     @property
     def imag(self) -> ROCArray:
@@ -106,7 +111,7 @@ class Methods:
 
     def copy(self, order: Order = "C") -> ROCArray:
         """A new array with the same elements."""
-        return self._apply("copy") if order == "C" else self._apply("array", order=order)
+        return self._apply("copied", order)
 
     def view(self, dtype: DTypeLike | None = None) -> ROCArray:
         """The same bytes as `dtype`. If its size differs, the last axis must be contiguous."""

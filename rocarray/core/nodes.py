@@ -79,6 +79,10 @@ class Pending:
         self.operations = operations if operations < now - first else now - first
         self.first, self.reads = first, reads
 
+    def measure(self, tree: Tree) -> None:
+        """Make the estimates of its tree's size exact."""
+        self.operations, self.reads = tree.operations, frozenset(map(hash, tree.leaves))
+
     def array(self) -> ROCArray | None:
         return self.owner() if self.owner else None
 

@@ -23,6 +23,11 @@ _TABLE_EDGE = 4
 _GAP = "…"
 
 
+def _fetched(x: ROCArray) -> npt.NDArray[Any]:
+    """NumPy applies its options for floats only to dtypes of its own."""
+    return x.get().astype(np.float32) if dtypes.is_bfloat16(x.dtype) else x.get()
+
+
 def _corners(x: ROCArray, edge: int) -> npt.NDArray[Any]:
     """On the host, `edge` elements from each end of every long axis, with one filler between."""
     shape: list[int] = []
@@ -30,7 +35,7 @@ def _corners(x: ROCArray, edge: int) -> npt.NDArray[Any]:
     for extent, stride in zip(x.shape, x._layout.strides, strict=True):
         shape += [2, edge] if extent > 2 * edge else [extent]
         strides += [(extent - edge) * stride, stride] if extent > 2 * edge else [stride]
-    corners = storage.view(x, tuple(shape), tuple(strides)).get()
+    corners = _fetched(storage.view(x, tuple(shape), tuple(strides)))
     corners = corners.reshape([min(extent, 2 * edge) for extent in x.shape])
     for axis, extent in enumerate(x.shape):
         if extent > 2 * edge:
@@ -41,8 +46,8 @@ def _corners(x: ROCArray, edge: int) -> npt.NDArray[Any]:
 def _text(x: ROCArray, **style: Any) -> tuple[str, bool]:
     """The elements, and whether NumPy has put "..." in place of the fillers of `_corners`."""
     options = np.get_printoptions()
-    summarized = x.size > options["threshold"]
-    host = _corners(x, max(options["edgeitems"], 1)) if summarized else x.get()
+    summarized = x.ndim > 0 and x.size > options["threshold"]
+    host = _corners(x, max(options["edgeitems"], 1)) if summarized else _fetched(x)
     return np.array2string(host, threshold=0 if summarized else sys.maxsize, **style), summarized
 
 
@@ -53,14 +58,17 @@ def array_str(x: ROCArray) -> str:
 
 @method
 def array_repr(x: ROCArray) -> str:
+    options = np.get_printoptions()
+    if override := options.get("override_repr"):
+        return str(override(x))
     body, summarized = _text(x, separator=", ", prefix=_PREFIX, suffix=",")
     extras = []
-    if summarized or (not x.size and x.shape != (0,)):
+    if (summarized and options["legacy"] in (False, "2.2")) or (not x.size and x.shape != (0,)):
         extras.append(f"shape={x.shape}")
     if not x.size or x.dtype not in dtypes.DEFAULTS.values():
         extras.append(f"dtype={x.dtype}")
     head, tail = f"{_PREFIX}{body},", ", ".join([*extras, f"device='{x.device}')"])
-    fits = len(head.rpartition("\n")[2]) + 1 + len(tail) <= np.get_printoptions()["linewidth"]
+    fits = len(head.rpartition("\n")[2]) + 1 + len(tail) <= options["linewidth"]
     return head + (" " if fits else "\n" + " " * len(_PREFIX)) + tail
 
 
@@ -73,10 +81,11 @@ def _labels(extent: int) -> list[object]:
 def _grid(x: ROCArray) -> str:
     """The corners of a vector or a matrix, as a table."""
     host = _corners(x, _TABLE_EDGE)
-    host = host.astype(np.float32) if dtypes.is_bfloat16(x.dtype) else host
     # Formatted together, the elements share one notation and number of digits.
-    joined = np.array2string(host.reshape(-1), sys.maxsize, separator="|", threshold=sys.maxsize)
-    texts = np.array([text.strip() for text in joined[1:-1].split("|")], object).reshape(host.shape)
+    joined = np.array2string(host.reshape(-1), sys.maxsize, separator="\0", threshold=sys.maxsize)
+    texts = np.array([text.strip() for text in joined[1:-1].split("\0")], object).reshape(
+        host.shape
+    )
     for axis, extent in enumerate(x.shape):
         if extent > 2 * _TABLE_EDGE:
             np.moveaxis(texts, axis, 0)[_TABLE_EDGE] = _GAP

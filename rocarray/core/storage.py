@@ -10,8 +10,17 @@ from collections.abc import Sequence
 
 from rocarray.core import deferred
 from rocarray.core.array import ROCArray
+from rocarray.core.late import operations
 from rocarray.ir.dtypes import DType
-from rocarray.ir.layout import VECTOR_BYTES, Layout, Shape, Strides, layout_of, overlap
+from rocarray.ir.layout import (
+    VECTOR_BYTES,
+    Layout,
+    Shape,
+    Strides,
+    layout_of,
+    overlap,
+    scalar_layout,
+)
 from rocarray.runtime.blocks import Block, Buffer
 from rocarray.runtime.device import Device
 
@@ -50,20 +59,32 @@ def scratch(operation: str, device: Device, nbytes: int) -> Buffer:
 def view(
     x: ROCArray, shape: Shape, strides: Strides, offset: int = 0, dtype: DType | None = None
 ) -> ROCArray:
-    """Another arrangement of x's memory. `strides` and `offset` count elements of the view."""
+    """Another arrangement of x's memory. `strides` and `offset` count elements of the view.
+
+    A scalar has no views: as in NumPy, this then arranges a copy of it.
+    """
     if x._pending:
         deferred.force(x)
     dtype = x._layout.dtype if dtype is None else dtype
-    address = x._address + offset * dtype.itemsize
-    layout = layout_of(dtype, shape, strides, address % VECTOR_BYTES == 0)
-    return wrap(x._device, layout, x._buffer, address)
+    nbytes = offset * dtype.itemsize
+    aligned = (x._address + nbytes) % VECTOR_BYTES == 0
+    return shifted(x, layout_of(dtype, shape, strides, aligned), nbytes)
 
 
 def shifted(x: ROCArray, layout: Layout, nbytes: int) -> ROCArray:
     """`view`, for a layout that is known to fit the address `nbytes` past x's."""
+    if x._layout.is_scalar:
+        x = operations["copy"](x)
+        layout = layout if layout.shape or nbytes else scalar_layout(layout.dtype)
     if x._pending:
         deferred.force(x)
     return wrap(x._device, layout, x._buffer, x._address + nbytes)
+
+
+def as_array(operation: str, scalar: ROCArray) -> ROCArray:
+    """A 0-d array over a scalar's own memory, through which to write it."""
+    start = writable(operation, scalar)
+    return wrap(scalar._device, layout_of(scalar.dtype, ()), scalar._buffer, start)
 
 
 def read(x: ROCArray) -> int:
@@ -82,27 +103,51 @@ def read_all(arrays: Sequence[ROCArray]) -> list[int]:
     return list(map(read, arrays))
 
 
+def address(x: ROCArray) -> int:
+    """`read`, for work that does not need x's value. `deferred.prepare_write` precedes a write."""
+    if x._pending:
+        deferred.force(x)
+    if x._device.has_streams:
+        x._device.pool.note_use(x._buffer, reads=False)
+    return x._address
+
+
+def is_element(x: ROCArray) -> bool:
+    """Whether x is a scalar such as `y[2]`, and the memory that it was taken from is in use."""
+    if not x._layout.is_scalar or x._pending:
+        return False
+    source = getattr(x._buffer, "source", None)
+    return source is not None and source() is not None
+
+
+def why_read_only(x: ROCArray) -> str:
+    """What keeps x from being written, and the way forward. Empty if nothing does."""
+    layout = x._layout
+    if layout.repeats:
+        return (
+            f"of shape {x.shape} is a broadcast view or overlapping windows, whose elements share "
+            "memory and so are read-only; write to a copy of it"
+        )
+    if layout.is_scalar and is_element(x):
+        return (
+            "is an element such as x[i], which is a copy, so the write would not reach x; assign "
+            "to x[i], or take the view x[i, ...]"
+        )
+    return block.read_only if not x._pending and type(block := x._buffer.home) is Block else ""
+
+
 def writable(operation: str, x: ROCArray) -> int:
-    """`read`, for an array that may be written. `deferred.prepare_write` must precede the write."""
-    address = read(x)
-    if x._layout.repeats:
-        raise ValueError(
-            f"{operation}: the destination of shape {x.shape} is a broadcast view or overlapping "
-            "windows, whose elements share memory and so are read-only; write to a copy of it"
-        )
-    if isinstance(block := x._buffer.home, Block) and block.read_only:
-        raise ValueError(
-            f"{operation}: the destination shares memory that its library marked read-only; "
-            "write to a copy of it"
-        )
-    return address
+    """`address`, for an array that may be written."""
+    if reason := why_read_only(x):
+        raise ValueError(f"{operation}: the destination {reason}")
+    return address(x)
 
 
 def write(operation: str, x: ROCArray) -> int:
     """The address of x's first element, for work that is about to be queued to write it."""
-    address = writable(operation, x)
+    start = writable(operation, x)
     deferred.prepare_write(x)
-    return address
+    return start
 
 
 def may_overlap(a: ROCArray, b: ROCArray) -> bool:

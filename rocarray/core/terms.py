@@ -8,6 +8,7 @@ import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+from rocarray import interrupts
 from rocarray.codegen.indexing import Operand
 from rocarray.core.array import PythonScalar, ROCArray
 from rocarray.ir import dtypes
@@ -91,6 +92,7 @@ def _visit(operation: str, value: Value, found: Any, places: dict[int, int]) -> 
         try:
             found.numbers.extend(scalar_packer(value.dtype)(value.value))
         except OverflowError as error:
+            interrupts.pass_on(error)
             raise OverflowError(f"{operation}: {error}") from None
         node = Node(SCALAR, value.dtype)
     elif isinstance(value, Position):

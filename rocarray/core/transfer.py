@@ -9,18 +9,28 @@ import numpy.typing as npt
 
 from rocarray.core import deferred, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.evaluation import contiguous
+from rocarray.core.evaluation import compute_as
 from rocarray.core.late import method
 from rocarray.ir import dtypes
+from rocarray.ir.layout import (
+    axis_order,
+    broadcast_strides,
+    ordered_layout,
+    result_layout,
+    shared_order,
+)
+from rocarray.runtime import blocks
 from rocarray.runtime.device import Device, refuse_in_capture
 
 
 def upload(operation: str, host: npt.NDArray[Any], device: Device) -> ROCArray:
-    """A copy of a NumPy array on `device`."""
-    dtype = dtypes.as_dtype(operation, host.dtype)
-    out = storage.new_array(operation, device, dtype, host.shape)
+    """A copy of a NumPy array on `device`, in the same memory order."""
+    dtype = dtypes.of_data(operation, host.dtype)
+    by_rows = host.flags.c_contiguous
+    order = range(host.ndim) if by_rows else shared_order(host.shape, [host.strides])
+    out = storage.allocate(operation, device, ordered_layout(dtype, host.shape, order))
     if out.size:
-        dense = np.asarray(host, dtype=dtype, order="C")
+        dense = np.asarray(host.transpose(order), dtype=dtype, order="C")
         # Kernels take a bool to be 0 or 1; NumPy's may be any byte, as in masks made by Pillow.
         if dtype == dtypes.bool_ and dense.view(np.uint8).max() > 1:
             dense = np.asarray(dense.view(np.uint8) != 0)
@@ -28,32 +38,55 @@ def upload(operation: str, host: npt.NDArray[Any], device: Device) -> ROCArray:
         device.submit(
             "host to device", out.nbytes, lambda: device.backend.upload(*arguments), transfer=True
         )
+        if not host.dtype.isnative:
+            blocks.block_of(out._buffer).was_big_endian = True
     return out
+
+
+def fetch(device: Device, address: int, host: npt.NDArray[Any]) -> None:
+    """Fill a dense NumPy array with the bytes at `address`."""
+    arguments = (host.ctypes.data, address, host.nbytes, device.stream)
+    device.submit(
+        "device to host", host.nbytes, lambda: device.backend.download(*arguments), transfer=True
+    )
+    deferred.note_wait(device)
+    device.report_faults()
+
+
+def _packed(operation: str, x: ROCArray) -> ROCArray:
+    """x if it has no gaps and no reversed axis; else such a copy, in x's order."""
+    if x._layout.contiguous:
+        return x
+    layout = result_layout(x.dtype, x.shape, x._layout)
+    if broadcast_strides(layout, x.shape) == broadcast_strides(x._layout, x.shape):
+        return x
+    return compute_as(operation, x._device, x, layout)
 
 
 @method
 def download(x: ROCArray) -> npt.NDArray[Any]:
-    """A row-major NumPy copy."""
-    host = np.empty(x.shape, x.dtype)
+    """A NumPy copy, in the same memory order."""
+    dense = _packed("asnumpy", x)
+    strides = None if dense._layout.contiguous else dense.strides
+    host: npt.NDArray[Any] = np.ndarray(x.shape, x.dtype, strides=strides)
     if x.size:
-        dense, device = contiguous("asnumpy", x), x.device
-        arguments = (host.ctypes.data, storage.read(dense), x.nbytes, device.stream)
-        device.submit(
-            "device to host", x.nbytes, lambda: device.backend.download(*arguments), transfer=True
-        )
-        deferred.note_wait(device)
-        device.report_faults()
+        fetch(x._device, storage.read(dense), host)
     return host
 
 
 @method
 def to_device(x: ROCArray, device: Device) -> ROCArray:
-    """x itself if it is on `device`, else a copy there."""
+    """x itself if it is on `device`, else a copy there, in the same memory order."""
     source = x.device
     if source is device:
         return x
-    dense = contiguous("to_device", x)
-    out = storage.new_array("to_device", device, x.dtype, x.shape)
+    dense = _packed("to_device", x)
+    layout = (
+        x._layout
+        if x._layout.is_scalar
+        else ordered_layout(x.dtype, x.shape, axis_order(dense._layout.strides))
+    )
+    out = storage.allocate("to_device", device, layout)
     to, address, nbytes, stream = out._address, storage.read(dense), x.nbytes, device.stream
 
     def move() -> None:

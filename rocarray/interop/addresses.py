@@ -32,7 +32,12 @@ class Address(int):
 
 @method
 def address_of(x: ROCArray) -> int:
-    address = storage.read(x)
+    if storage.is_element(x):
+        raise ValueError(
+            "data_ptr: an element such as x[i] is a copy, whose address is not in x; take that of "
+            "the view x[i, ...]"
+        )
+    address = storage.address(x)
     dlpack.expose(x)
     return Address(address if x.size else 0)
 
@@ -57,7 +62,7 @@ def cuda_array_interface(x: ROCArray) -> dict[str, Any]:
         "version": _VERSION,
         "shape": x.shape,
         "typestr": x.dtype.str,
-        "data": (address if x.size else 0, block.read_only or x._layout.repeats),
+        "data": (address if x.size else 0, bool(block.read_only) or x._layout.repeats),
         "strides": None if x._layout.contiguous else x.strides,
         "stream": None,
     }
@@ -83,7 +88,7 @@ def _holder(address: int) -> Device:
 
 
 def _refuse_if_lost() -> None:
-    for device in list(all_devices):
+    for device in all_devices():
         if device.kind in discovery.GPU_KINDS and not device.plans_only:
             device.backend.memory_info()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64
 from types import SimpleNamespace
@@ -116,7 +117,7 @@ class Unpacked(NamedTuple):
     place: tuple[int, int]
     read_only: bool
     #: Makes the memory ours, and gives what hands it back. Until then the capsule owns it.
-    claim: Callable[[], Callable[[], None]]
+    claim: Callable[[], Callable[[], object]]
 
 
 def unpack(capsule: object) -> Unpacked:
@@ -129,10 +130,10 @@ def unpack(capsule: object) -> Unpacked:
     shape = tuple(tensor.shape[: tensor.ndim])
     strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else dense_strides(shape)
 
-    def claim() -> Callable[[], None]:
+    def claim() -> Callable[[], object]:
         _rename(capsule, _USED[name])
         deleter, pointer = managed.deleter, ctypes.addressof(managed)
-        return lambda: deleter(pointer) if deleter else None
+        return functools.partial(deleter or id, pointer)
 
     return Unpacked(
         (tensor.data or 0) + tensor.byte_offset,

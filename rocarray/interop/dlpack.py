@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import operator
 import traceback
 import warnings
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from rocarray import interrupts
 from rocarray.backends.errors import DeviceError
 from rocarray.core import deferred, evaluation, storage, transfer
 from rocarray.core.array import ROCArray
@@ -26,6 +28,7 @@ _DEVICE_TYPES = {"cpu": 1, "cuda": 2, "hip": 10}
 # Pinned host memory (3 and 11) is the host's, and CUDA's managed memory (13) the GPU's.
 _KINDS = {1: "cpu", 3: "cpu", 11: "cpu", 2: "cuda", 13: "cuda", 10: "hip"}
 _NO_SYNCHRONIZATION = -1
+_MARKED_READ_ONLY = "shares memory that its library marked read-only; write to a copy of it"
 #: What the standard calls each vendor's default stream, and the numbers that it forbids.
 _DEFAULT_STREAMS = {"cuda": 1, "hip": 0}
 _FORBIDDEN_STREAMS = {"cuda": (0,), "hip": (1, 2)}
@@ -80,7 +83,7 @@ def to_dlpack(
         raise BufferError(f"__dlpack__: an array on {x.device} reaches {place} only by a copy")
     if place == _HOST != own:
         host = x.get()
-        layout = layout_of(x.dtype, x.shape)
+        layout = layout_of(x.dtype, x.shape, tuple(step // x.itemsize for step in host.strides))
         flags = {"versioned": versioned, "read_only": False, "copied": True}
         return capsules.pack(host, host.ctypes.data, layout, place, **flags)
 
@@ -95,7 +98,7 @@ def to_dlpack(
     block = expose(shared, consumer)
     if block.read_only and not versioned:
         raise BufferError("__dlpack__: only DLPack 1.0 can mark memory read-only; pass copy=True")
-    read_only = block.read_only or shared._layout.repeats
+    read_only = bool(block.read_only) or shared._layout.repeats
     flags = {"versioned": versioned, "read_only": read_only, "copied": shared is not x}
     return capsules.pack(shared._buffer, address, shared._layout, place, **flags)
 
@@ -114,34 +117,28 @@ def expose(x: ROCArray, consumer: int = _NO_SYNCHRONIZATION) -> blocks.Block:
         block.exposed = True
         deferred.release_block(block)
     if device.kind != "cpu":
-        block.visitors.add(None)
+        block.visit(None)
         if consumer not in (device.stream, _NO_SYNCHRONIZATION):
             device.pool.order_streams(device.stream, consumer)
     return block
 
 
-class _Lender:
-    """The home of another library's memory."""
-
-    def __init__(self, device: Device, give_back: Callable[[], object]) -> None:
-        self._device, self._give_back = device, give_back
-
-    def append(self, _address: int, /) -> None:
-        """Its owner may reuse it at once on any stream, so our work on it must have ended."""
-        pool = self._device.pool
-        if pool.capturing:
-            pool.retire(self._give_back)
-            return
-        try:
-            self._device.backend.synchronize()
-        except RuntimeError as error:
-            pool.retire(self._give_back)
-            # After a fork or a lost GPU, the next call says so.
-            if isinstance(error, DeviceError) and not self._device._lost:
-                message = f"rocarray: another library's array is kept for now, because {error}"
-                warnings.warn(message, RuntimeWarning, stacklevel=2)
-            return
-        self._give_back()
+def _return_when_idle(device: Device, give_back: Callable[[], object]) -> None:
+    """Its owner may reuse borrowed memory at once on any stream, so our work on it must end."""
+    if device.pool.capturing:
+        device.pool.retire(give_back)
+        return
+    try:
+        device.backend.synchronize()
+    except RuntimeError as error:
+        interrupts.pass_on(error)
+        device.pool.retire(give_back)
+        # After a fork or a lost GPU, the next call says so.
+        if isinstance(error, DeviceError) and not device._lost:
+            message = f"rocarray: another library's array is kept for now, because {error}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+        return
+    give_back()
 
 
 def _request(x: Any, device: Device | None, copy: bool | None) -> object:
@@ -154,7 +151,8 @@ def _request(x: Any, device: Device | None, copy: bool | None) -> object:
         options = {"stream": source.stream or _DEFAULT_STREAMS[source.kind]}
     try:
         return x.__dlpack__(max_version=capsules.VERSION, **options)
-    except TypeError:
+    except TypeError as error:
+        interrupts.pass_on(error)
         return x.__dlpack__(**options)
 
 
@@ -202,11 +200,18 @@ def borrow(
     *,
     read_only: bool = False,
 ) -> ROCArray:
-    """An array over memory that is not the pool's. `give_back` is called when its use has ended."""
+    """An array over memory that is not the pool's. The C function `give_back` ends the loan."""
     layout = layout_of(dtype, shape, strides, not address % VECTOR_BYTES)
-    block = blocks.Block(address, layout.nbytes, _Lender(device, give_back))
-    block.exposed, block.read_only = True, read_only
-    return storage.wrap(device, layout, blocks.buffer_at(address, block), address)
+    block = blocks.Block(address, layout.nbytes, None)
+    block.exposed, block.read_only = True, _MARKED_READ_ONLY if read_only else ""
+    if device.kind == "cpu":
+        ending = interrupts.call(give_back)
+    else:
+        ending = interrupts.on_another_thread(
+            functools.partial(_return_when_idle, device, give_back)
+        )
+    interrupts.finalize(block, ending)
+    return storage.wrap(device, layout, block.new_buffer(), address)
 
 
 def _realigned(

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rocarray import interrupts
 from rocarray.core.array import ROCArray
 from rocarray.core.late import method
 
@@ -50,7 +51,8 @@ def _is_foreign(kind: type) -> bool:
 def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     try:
         return inspect.signature(function).parameters
-    except (TypeError, ValueError):  # NumPy's functions in C have none before 2.4
+    except (TypeError, ValueError) as error:  # NumPy's functions in C have none before 2.4
+        interrupts.pass_on(error)
         return {}
 
 

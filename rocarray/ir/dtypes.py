@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from rocarray import interrupts
+
 DType: TypeAlias = np.dtype[Any]
 DTypeLike: TypeAlias = DType | type | str
 
@@ -76,12 +78,23 @@ if not TYPE_CHECKING:
         return globals()[name]
 
 
+def of_data(operation: str, dtype: DType) -> DType:
+    """The dtype that holds the values of a host array, whatever its byte order."""
+    return as_dtype(operation, dtype if dtype.isnative else dtype.newbyteorder("="))
+
+
 def as_dtype(operation: str, dtype: DTypeLike) -> DType:
-    """The one object of this module that equals `dtype`, whatever its byte order."""
+    """The one object of this module that equals `dtype`."""
+    found = None
     try:
-        found = np.dtype(dtype)
-        return _CANONICAL[found if found.isnative else found.newbyteorder("=")]
-    except (TypeError, KeyError, ValueError, SyntaxError):  # NumPy parses "f4,(2" as Python
+        return _CANONICAL[found := np.dtype(dtype)]
+    except (TypeError, KeyError, ValueError, SyntaxError) as error:  # "f4,(2" is parsed as Python
+        interrupts.pass_on(error)
+        if found is not None and not found.isnative:
+            raise TypeError(
+                f"{operation}: arrays are little-endian, so {dtype!r:.200} is not supported; use "
+                f"{found.name}, and convert on the host with x.get().astype({found.str!r})"
+            ) from None
         if getattr(dtype, "__name__", str(dtype)) == "bfloat16":
             return _load_bfloat16()
         names = ", ".join(known.name for known in _NUMPY_OWN)

@@ -24,7 +24,10 @@ _MAX_INTERNED = 1 << 14
 class Layout:
     """Everything about an array but its address. Made by `layout_of`; hashes by identity."""
 
-    __slots__ = ("_span", "aligned", "contiguous", "dtype", "nbytes", "shape", "size", "strides")
+    __slots__ = (
+        *("_span", "aligned", "contiguous", "dtype", "is_scalar"),
+        *("nbytes", "shape", "size", "strides"),
+    )
 
     def __init__(self, dtype: DType, shape: Shape, strides: Strides, aligned: bool) -> None:
         self._span: tuple[int, int] | None = None
@@ -33,6 +36,8 @@ class Layout:
         self.strides = strides
         #: Whether the first element's address is a multiple of VECTOR_BYTES.
         self.aligned = aligned
+        #: Whether it is a value, as NumPy's scalars are, and not a 0-d array. See `scalar_layout`.
+        self.is_scalar = False
         self.size: int = math.prod(shape)
         self.nbytes: int = self.size * dtype.itemsize
         #: Whether the elements lie in row-major order with no gaps.
@@ -91,6 +96,14 @@ def layout_of(
     return layout
 
 
+@functools.cache
+def scalar_layout(dtype: DType) -> Layout:
+    """A scalar's memory is its own: it is no view, and has none."""
+    layout = Layout(dtype, (), (), True)
+    layout.is_scalar = True
+    return layout
+
+
 def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Strides:
     """Strides with no gaps. `order` lists the axes from slowest to fastest; row-major if None."""
     strides = [0] * len(shape)
@@ -136,22 +149,43 @@ def axis_order(strides: Strides) -> list[int]:
     return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
 
 
+def ordered_layout(dtype: DType, shape: Shape, order: Sequence[int]) -> Layout:
+    """A dense layout whose axes go from slowest to fastest in `order`."""
+    long_axes = [axis for axis in order if shape[axis] > 1]
+    if 0 in shape or long_axes == sorted(long_axes):
+        return layout_of(dtype, shape)
+    return layout_of(dtype, shape, dense_strides(shape, order))
+
+
+def shared_order(shape: Shape, operands: Sequence[Strides]) -> list[int]:
+    """The axes from slowest to fastest, as NumPy orders an elementwise result.
+
+    An axis goes ahead of a later one only if it is the faster in every operand that moves along
+    both. Where they disagree or none does, the order stays row-major.
+    """
+    fastest_first: list[int] = []
+    for axis in reversed(range(len(shape))):
+        place = len(fastest_first)
+        for at, other in reversed(list(enumerate(fastest_first))):
+            steps = [(abs(each[axis]), abs(each[other])) for each in operands]
+            votes = {own < theirs for own, theirs in steps if own and theirs}
+            if shape[axis] > 1 and shape[other] > 1 and votes:
+                if False in votes:
+                    break
+                place = at
+        fastest_first.insert(place, axis)
+    return fastest_first[::-1]
+
+
 @functools.lru_cache(maxsize=4096)
 def result_layout(dtype: DType, shape: Shape, *inputs: Layout) -> Layout:
-    """A dense layout for an elementwise result.
-
-    It is row-major unless all the full-size inputs agree on another order, as in `a.T + b.T`.
-    """
-    long_axes = [axis for axis, extent in enumerate(shape) if extent > 1]
-    orders = set()
-    for layout in inputs:
-        strides = broadcast_strides(layout, shape)
-        if all(strides[axis] for axis in long_axes):
-            orders.add(tuple(axis for axis in axis_order(strides) if shape[axis] > 1))
-    if len(orders) != 1 or tuple(long_axes) in orders:
+    """The dense layout of an elementwise result: NumPy's order, and a scalar if it has no axes."""
+    if not shape:
+        return scalar_layout(dtype)
+    if len(shape) == 1 or all(layout.contiguous for layout in inputs):
         return layout_of(dtype, shape)
-    others = [axis for axis, extent in enumerate(shape) if extent <= 1]
-    return layout_of(dtype, shape, dense_strides(shape, [*others, *orders.pop()]))
+    operands = [broadcast_strides(layout, shape) for layout in inputs]
+    return ordered_layout(dtype, shape, shared_order(shape, operands))
 
 
 def collapse(

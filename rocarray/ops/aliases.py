@@ -10,7 +10,6 @@ from numpy import (
     generic,
     inexact,
     integer,
-    isscalar,
     number,
     signedinteger,
     unsignedinteger,
@@ -26,7 +25,7 @@ __all__ = [
     "absolute", "amax", "amin", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
     "arctanh", "bitwise_not", "bool_", "cdouble", "complexfloating", "concatenate", "conjugate",
     "csingle", "double", "dtype", "euler_gamma", "floating", "generic", "half", "inexact", "int_",
-    "intc", "integer", "intp", "invert", "isscalar", "left_shift", "mod", "ndarray", "number",
+    "intc", "integer", "intp", "invert", "left_shift", "mod", "ndarray", "number",
     "power", "right_shift", "signedinteger", "single", "true_divide", "uintp", "unsignedinteger",
 ]
 # fmt: on

@@ -11,6 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from rocarray import interrupts
+from rocarray.core import scalars
 from rocarray.core.array import PythonScalar, ROCArray
 from rocarray.core.late import operations
 from rocarray.core.terms import Scalar, Value, cast
@@ -40,8 +42,10 @@ def host_array(operation: str, data: Any, dtype: DType | None = None) -> npt.NDA
         with np.errstate(over="ignore"):
             host = np.asarray(data, dtype=dtype)
     except (ValueError, TypeError, OverflowError) as error:
+        interrupts.pass_on(error)
         raise type(error)(f"{operation}: {error}") from None
-    except MemoryError:
+    except MemoryError as error:
+        interrupts.pass_on(error)
         raise MemoryError(f"{operation}: the host has no room for the data") from None
     if host.dtype == object and all(isinstance(each, int) for each in host.flat):
         raise OverflowError(f"{operation}: an integer does not fit in 64 bits; pass a float dtype")
@@ -69,7 +73,19 @@ def as_array(operation: str, x: Any, device: Device | None = None) -> ROCArray:
             f"{operation}: expected an array or a number, not {kind}; "
             "convert array-like objects with rocarray.asarray"
         )
-    return upload(operation, host_array(operation, x), device or default_device())
+    host = host_array(operation, x)
+    if isinstance(x, np.ndarray) and _has_own_arithmetic(type(x)):
+        raise TypeError(
+            f"{operation}: a {type(x).__name__} has arithmetic of its own, which would be lost; "
+            "convert it with rocarray.asarray, and write a matrix product with @"
+        )
+    array = upload(operation, host, device or default_device())
+    return array if host.ndim or isinstance(x, np.ndarray) else scalars.finished(array)
+
+
+def _has_own_arithmetic(kind: type[Any]) -> bool:
+    hooks = ("__mul__", "__array_ufunc__")
+    return any(getattr(kind, hook) is not getattr(np.ndarray, hook) for hook in hooks)
 
 
 def in_dtype(operation: str, x: Any, dtype: DType, device: Device) -> Any:
@@ -150,7 +166,8 @@ def common_shape(operation: str, inputs: Sequence[Input]) -> Shape:
 def as_integer(operation: str, name: str, value: Any) -> int:
     try:
         return operator.index(value)
-    except TypeError:
+    except TypeError as error:
+        interrupts.pass_on(error)
         raise TypeError(f"{operation}: {name} must be an integer, not {value!r}") from None
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ops.arguments import as_integer
 from rocarray.ops.creation import asarray
-from rocarray.ops.outputs import Order
+from rocarray.ops.outputs import Order, like_layout
 from rocarray.runtime.device import DeviceLike
 
 __all__ = ["array", "asanyarray", "ascontiguousarray", "asfortranarray", "copy"]
@@ -31,6 +32,12 @@ def array(
     x = asarray(object, dtype, order, device=device, copy=copy)
     missing = as_integer("array", "ndmin", ndmin) - x.ndim
     return x[(None,) * missing] if missing > 0 else x
+
+
+@method
+def copied(x: ROCArray, order: Order) -> ROCArray:
+    """`x.copy(order)`. That of a scalar is a scalar."""
+    return evaluation.compute_as("copy", x._device, x, like_layout("copy", x, order))
 
 
 def copy(a: ArrayLike, /, order: Order = "K") -> ROCArray:

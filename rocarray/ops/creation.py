@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any, Literal
 
 import numpy as np
@@ -26,9 +27,9 @@ from rocarray.ops.arguments import (
     in_dtype,
     nested_arrays,
 )
-from rocarray.ops.data_types import astype
+from rocarray.ops.data_types import astype, result_type
 from rocarray.ops.indexing import assign
-from rocarray.ops.outputs import Order, by_columns, dense_layout
+from rocarray.ops.outputs import Order, by_columns, dense_layout, like_layout
 from rocarray.ops.trees import select, term
 from rocarray.runtime.device import Device, DeviceLike
 
@@ -69,10 +70,11 @@ def asarray(
     """An array from a ROCArray, a NumPy array, a number, nested sequences or a buffer.
 
     A ROCArray is returned as it is, unless `copy` is true or its dtype or device is to change.
-    Another library's array on a GPU is shared in the same way. Host data is always copied.
+    Another library's array on a GPU is shared in the same way. Host data is always copied, and
+    keeps its memory order. A scalar gives a new 0-d array.
     """
     wanted = None if dtype is None else dtypes.as_dtype("asarray", dtype)
-    if order not in ("K", None):
+    if order not in ("K", "A", None):
         x = asarray(obj, wanted, device=device, copy=copy)
         arranged = astype(x, x.dtype, copy=False, order=order)
         if copy is False and arranged is not x:
@@ -86,6 +88,8 @@ def asarray(
                 f"asarray: {obj.dtype} on {obj.device} cannot become {wanted} on {place} "
                 "with copy=False"
             )
+        if obj._layout.is_scalar and copy is not False:
+            obj, copy = evaluation.copy(obj, "asarray"), None
         return astype(obj, wanted, copy=bool(copy), device=place)
     is_host_data = isinstance(obj, (np.ndarray, list, tuple, int, float))
     if not is_host_data and (shared := operations["shared_from_gpu"](obj)) is not None:
@@ -101,14 +105,16 @@ def asarray(
 
 
 def asnumpy(x: Any, /) -> npt.NDArray[Any]:
-    """A NumPy copy of a ROCArray; anything else goes to `numpy.asarray`."""
+    """A writable NumPy copy of a ROCArray; anything else goes to `numpy.asarray`."""
     return x.get() if isinstance(x, ROCArray) else np.asarray(x)
 
 
 @method
 def pickled(x: ROCArray) -> Any:
     """What pickle stores: a NumPy array, which loads onto the default device of that process."""
-    return asarray, (x.get(),)
+    if x._layout.is_scalar:
+        return operator.getitem, (asarray(x), ())
+    return asarray, (astype(x, x.dtype, copy=False, order="A").get(),)
 
 
 def _new(
@@ -128,12 +134,9 @@ def _new_like(
     device: DeviceLike,
 ) -> ROCArray:
     x = as_array(operation, x)
-    chosen, order = (
-        _chosen(operation, dtype, x.dtype),
-        "F" if by_columns(operation, order, x) else "C",
-    )
-    place = x.device if device is None else device
-    return _new(operation, x.shape if shape is None else shape, chosen, order, place)
+    extents = x.shape if shape is None else as_shape(operation, shape)
+    layout = like_layout(operation, x, order, _chosen(operation, dtype, x.dtype), extents)
+    return storage.allocate(operation, x.device if device is None else Device(device), layout)
 
 
 def _filled(operation: str, out: ROCArray, value: ArrayLike) -> ROCArray:
@@ -186,9 +189,8 @@ def full(
     if isinstance(fill_value, ROCArray):
         natural, device = fill_value.dtype, fill_value.device if device is None else device
     else:
-        natural = (
-            dtypes.DEFAULTS.get(type(fill_value), None) or host_array("full", fill_value).dtype
-        )
+        own = dtypes.DEFAULTS.get(type(fill_value), None) or host_array("full", fill_value).dtype
+        natural = dtypes.of_data("full", own)
     return _filled(
         "full", _new("full", shape, natural if dtype is None else dtype, order, device), fill_value
     )
@@ -198,12 +200,12 @@ def empty_like(
     x: ArrayLike,
     /,
     dtype: DTypeLike | None = None,
-    order: Order = "C",
+    order: Order = "K",
     *,
     shape: ShapeLike | None = None,
     device: DeviceLike = None,
 ) -> ROCArray:
-    """`empty`, with x's shape and by default its dtype and device."""
+    """`empty`, with x's shape and by default its dtype, memory order and device."""
     return _new_like("empty_like", x, dtype, order, shape, device)
 
 
@@ -211,12 +213,12 @@ def zeros_like(
     x: ArrayLike,
     /,
     dtype: DTypeLike | None = None,
-    order: Order = "C",
+    order: Order = "K",
     *,
     shape: ShapeLike | None = None,
     device: DeviceLike = None,
 ) -> ROCArray:
-    """`zeros`, with x's shape and by default its dtype and device."""
+    """`zeros`, with x's shape and by default its dtype, memory order and device."""
     return _filled("zeros_like", _new_like("zeros_like", x, dtype, order, shape, device), 0)
 
 
@@ -224,12 +226,12 @@ def ones_like(
     x: ArrayLike,
     /,
     dtype: DTypeLike | None = None,
-    order: Order = "C",
+    order: Order = "K",
     *,
     shape: ShapeLike | None = None,
     device: DeviceLike = None,
 ) -> ROCArray:
-    """`ones`, with x's shape and by default its dtype and device."""
+    """`ones`, with x's shape and by default its dtype, memory order and device."""
     return _filled("ones_like", _new_like("ones_like", x, dtype, order, shape, device), 1)
 
 
@@ -239,12 +241,12 @@ def full_like(
     /,
     fill_value: ArrayLike,
     dtype: DTypeLike | None = None,
-    order: Order = "C",
+    order: Order = "K",
     *,
     shape: ShapeLike | None = None,
     device: DeviceLike = None,
 ) -> ROCArray:
-    """`full`, with x's shape and by default its dtype and device."""
+    """`full`, with x's shape and by default its dtype, memory order and device."""
     return _filled("full_like", _new_like("full_like", x, dtype, order, shape, device), fill_value)
 
 
@@ -313,11 +315,12 @@ def linspace(
     dtype: DTypeLike | None = None,
     device: DeviceLike = None,
 ) -> ROCArray:
-    """`num` evenly spaced values from `start` to `stop`, computed in float64 as NumPy does."""
+    """`num` evenly spaced values from `start` to `stop`, computed in float64 and then rounded."""
     first, last = _number("linspace", start), _number("linspace", stop)
     shape = as_shape("linspace", as_integer("linspace", "num", num))
     exact = dtypes.complex128 if complex in (type(first), type(last)) else dtypes.float64
-    chosen = _chosen("linspace", dtype, exact)
+    typed: list[Any] = [x if hasattr(x, "dtype") else x + 0.0 for x in (start, stop)]
+    chosen = _chosen("linspace", dtype, result_type(*typed, 0.0))
     intervals = max(shape[0] - bool(endpoint), 1)
     if abs((last - first).real) == math.inf and intervals > 1:  # the span alone may overflow
         half = _progression(first / 2, (last / 2 - first / 2) / intervals, exact)
@@ -359,7 +362,7 @@ def _triangle(operation: str, comparison: str, given: ArrayLike, k: int) -> ROCA
     if x.ndim < 2:
         raise ValueError(f"{operation}: it takes matrices, not an array of shape {x.shape}")
     value = select(_diagonal(operation, comparison, x.shape, k), x, Scalar(0, x.dtype))
-    return evaluation.compute(operation, x.device, value, x.shape)
+    return evaluation.compute(operation, x.device, value, x.shape, row_major=True)
 
 
 def tril(x: ArrayLike, /, k: int = 0) -> ROCArray:

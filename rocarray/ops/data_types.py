@@ -16,7 +16,7 @@ from rocarray.core.terms import cast
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
 from rocarray.ops.arguments import as_array, common_dtype
-from rocarray.ops.outputs import Casting, Order, by_columns, casts, check_cast
+from rocarray.ops.outputs import Casting, Order, by_columns, casts, check_cast, like_layout
 from rocarray.runtime.device import DeviceLike
 
 __all__ = [
@@ -65,20 +65,22 @@ def astype(
     x, dtype = as_array("astype", x), dtypes.as_dtype("astype", dtype)
     if casting != "unsafe":
         check_cast("astype", x.dtype, dtype, casting)
-    if order not in ("K", None):
-        columns = by_columns("astype", order, x)
-        if not (x.T if columns else x)._layout.contiguous:
-            x, copy = evaluation.copy(x.T).T if columns else evaluation.copy(x), False
     moved = x if device is None else x.to_device(device)
-    if dtype == x.dtype and (not copy or moved is not x):
+    if dtype == x.dtype and (not copy or moved is not x) and _has_order(moved, order):
         return moved
     warn_if_imaginary_is_lost("astype", x.dtype, dtype)
-    return evaluation.compute("astype", moved.device, cast(moved, dtype), x.shape)
+    layout = like_layout("astype", moved, order, dtype)
+    return evaluation.compute_as("astype", moved.device, cast(moved, dtype), layout)
+
+
+def _has_order(x: ROCArray, order: Order) -> bool:
+    return order in ("K", None) or (x.T if by_columns("astype", order, x) else x)._layout.contiguous
 
 
 def _dtype_of(operation: str, given: Any) -> DType:
     is_array = isinstance(given, (ROCArray, np.ndarray, np.generic))
-    return dtypes.as_dtype(operation, given.dtype if is_array else given)
+    dtype = given.dtype if is_array else given
+    return (dtypes.of_data if isinstance(dtype, np.dtype) else dtypes.as_dtype)(operation, dtype)
 
 
 def result_type(*arrays_and_dtypes: ROCArray | DTypeLike | PythonScalar) -> DType:

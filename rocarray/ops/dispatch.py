@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from rocarray.core import evaluation
+from rocarray import interrupts
+from rocarray.core import evaluation, scalars
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.jobs import Store
 from rocarray.core.late import method, operations
@@ -30,8 +31,7 @@ from rocarray.ops.arguments import (
 )
 from rocarray.ops.outputs import as_mask, as_out, casts, check_cast
 from rocarray.ops.table import OPS, Op
-from rocarray.runtime.blocks import Buffer
-from rocarray.runtime.profiling import active as profiles
+from rocarray.runtime.blocks import Buffer, observers
 
 _new = object.__new__
 _NUMBERS = frozenset(dtypes.DEFAULTS)
@@ -45,12 +45,12 @@ def _number_key(op: Op, number: Any) -> object:
 
 def _leave_shortcut(key: Hashable, given: tuple[Any, ...], job: Store, op: Op) -> None:
     """Remember the job, if it takes just the given arrays and at most the given number."""
-    scalars = [node.dtype for node in job.expr if node.formula == SCALAR]
+    numbers = [node.dtype for node in job.expr if node.formula == SCALAR]
     arrays = sum(type(each) is ROCArray for each in given)
-    plain = len(scalars) == len(given) - arrays or (op is _POW and not scalars)
+    plain = len(numbers) == len(given) - arrays or (op is _POW and not numbers)
     if key is not None and job.size and plain and len(job.layouts) == arrays:
-        if scalars:
-            job.pack = scalar_packer(scalars[0])
+        if numbers:
+            job.pack = scalar_packer(numbers[0])
         job.device.remember(key, job)
 
 
@@ -106,16 +106,16 @@ def _in_dtype(op: Op, inputs: Sequence[Input], asked: DTypeLike) -> Value:
 def _start(job: Store, x: ROCArray, numbers: Sequence[float]) -> ROCArray:
     """`evaluation.start` for one array, with its commonest case written out."""
     device = job.device
-    if job.size >= settings.least or x._pending or device.has_streams or profiles:
+    if job.size >= settings.least or x._pending or device.has_streams or observers:
         return evaluation.start(job, (x,), numbers)
+    buffer = Buffer()
     try:
-        address = job.free_blocks.pop()
+        address, buffer.__del__ = job.free_blocks.popped
     except IndexError:
         return _start_and_learn(job, (x,), numbers)
+    buffer.address, buffer.home = address, job.free_blocks
     out = _new(ROCArray)
-    out._buffer = buffer = Buffer()
-    out._address = buffer.address = address
-    buffer.home = job.free_blocks
+    out._buffer, out._address = buffer, address
     out._device, out._layout, out._pending = device, job.result, None
     job.launcher(0, address, x._address, *numbers)
     return out
@@ -152,7 +152,8 @@ def _with_number(op: Op, array: ROCArray, number: Any, given: tuple[Any, Any]) -
         return apply(op, given, key)
     try:
         numbers = job.pack(number)
-    except OverflowError:
+    except OverflowError as error:
+        interrupts.pass_on(error)
         return apply(op, given)
     return _start(job, array, numbers)
 
@@ -185,18 +186,18 @@ def binary(op: Op) -> Callable[..., ROCArray]:
             or x1._pending
             or x2._pending
             or device.has_streams
-            or profiles
+            or observers
         ):
             return evaluation.start(job, (x1, x2), ())
         # As in `_start`: this is the most travelled path of all.
+        buffer = Buffer()
         try:
-            address = job.free_blocks.pop()
+            address, buffer.__del__ = job.free_blocks.popped
         except IndexError:
             return _start_and_learn(job, (x1, x2), ())
+        buffer.address, buffer.home = address, job.free_blocks
         out = _new(ROCArray)
-        out._buffer = buffer = Buffer()
-        out._address = buffer.address = address
-        buffer.home = job.free_blocks
+        out._buffer, out._address = buffer, address
         out._device, out._layout, out._pending = device, job.result, None
         job.launcher(0, address, x1._address, x2._address)
         return out
@@ -206,7 +207,14 @@ def binary(op: Op) -> Callable[..., ROCArray]:
 
 @method
 def update(name: str, x: ROCArray, other: ArrayLike) -> ROCArray:
-    """`x op= other`. The result must fit x's shape and be of its kind or a narrower one."""
+    """`x op= other`. The result must fit x's shape and be of its kind or a narrower one.
+
+    A scalar is not changed, but replaced by `x op other`.
+    """
+    if x._layout.is_scalar:
+        scalars.check_update(name, x)
+        replacement: ROCArray = operations[name](x, other)
+        return replacement
     if name == "matmul":
         product = operations[name](x, other)
         _check_fit(name, x, product, product.shape, product.shape == x.shape)
@@ -225,8 +233,8 @@ def update(name: str, x: ROCArray, other: ArrayLike) -> ROCArray:
         if job := device.plans.get(key):
             try:
                 numbers = job.pack(other)
-            except OverflowError:
-                pass  # the general route words the error
+            except OverflowError as error:  # the general route words it
+                interrupts.pass_on(error)
             else:
                 evaluation.update(job, (x,), numbers, x)
                 return x

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rocarray import interrupts
 from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.layout import broadcast_shapes
@@ -57,6 +58,7 @@ def _as_entry(given: Any, device: Device) -> ROCArray:
     try:
         array = as_index_array("indexing", given, device)
     except (TypeError, OverflowError) as error:
+        interrupts.pass_on(error)
         raise IndexError(f"indexing: this {type(given).__name__} is no array of indices") from error
     if dtypes.kind(array.dtype) not in "biu":
         raise IndexError(
@@ -127,6 +129,7 @@ def selection_of(operation: str, key: Key) -> Selection:
     try:
         common = broadcast_shapes("indexing", *(each.array.shape for each in indices.values()))
     except ValueError as error:
+        interrupts.pass_on(error)
         raise IndexError(f"{error} (these are the arrays of indices)") from None
     others = [axis for axis in range(len(extents)) if axis not in indices]
     shape, strides = [extents[axis] for axis in others], [steps[axis] for axis in others]

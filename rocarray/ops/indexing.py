@@ -1,21 +1,25 @@
 """`x[key]` and `x[key] = value`, by NumPy's rules.
 
-Integers, slices, `...` and None give a view. A key that holds arrays, lists or bools gives a copy,
-and waits for the device: to count a mask, or to raise IndexError for an index out of range.
+Integers, slices, `...` and None give a view, except that an integer for each axis gives a scalar.
+A key that holds arrays, lists or bools gives a copy, and waits for the device: to count a mask, or
+to raise IndexError for an index out of range. An integer scalar is fetched, and used as an integer.
 """
 
 from __future__ import annotations
 
+import dis
 import operator
+import sys
 from typing import Any
 
-from rocarray.core import evaluation, storage
+from rocarray import interrupts
+from rocarray.core import evaluation, scalars, storage
 from rocarray.core.array import ROCArray
 from rocarray.core.late import method
 from rocarray.core.terms import Scalar, Value, cast
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.ir.layout import Layout, Shape, broadcasts_to
+from rocarray.ir.layout import VECTOR_BYTES, Layout, Shape, broadcasts_to, layout_of
 from rocarray.ops import gathering, index_keys, masks
 from rocarray.ops.arguments import as_input, common_device, in_dtype
 from rocarray.ops.data_types import warn_if_imaginary_is_lost
@@ -23,18 +27,28 @@ from rocarray.ops.index_faults import out_of_bounds
 from rocarray.ops.index_keys import ARRAY_ENTRIES, ArrayEntry, Key
 from rocarray.ops.trees import select
 from rocarray.ops.views import broadcast_to
+from rocarray.runtime import blocks
 from rocarray.runtime.device import Device
 
 _BOUNDS = frozenset([int, type(None)])
 _MAX_VIEWS = 4096
-#: For a layout and a key, the view's layout and its distance in bytes.
-_views: dict[tuple[object, ...], tuple[Layout, int]] = {}
+_STATEMENT = dis.opmap["STORE_SUBSCR"]
+_CAPTURED_ROW = (
+    "was selected by a scalar in a capture, which gives a read-only copy and not a view; assign "
+    "to x[i] instead, as in x[i] = x[i] + y"
+)
+
+#: A view's layout, its distance in bytes, and whether the key names a single element.
+_Place = tuple[Layout, int, bool]
+#: By layout and key.
+_places: dict[tuple[object, ...], _Place] = {}
 
 
 def _position(entry: Any, axis: int, extent: int) -> int:
     try:
         index = operator.index(entry)
-    except TypeError:
+    except TypeError as error:
+        interrupts.pass_on(error)
         raise IndexError(
             "indexing: an index is an integer, a slice, ..., None, or an array of integers or "
             f"bools, not {type(entry).__name__}"
@@ -48,6 +62,7 @@ def _span(entry: slice, extent: int) -> range:
     try:
         return range(*entry.indices(extent))
     except (TypeError, ValueError) as error:
+        interrupts.pass_on(error)
         raise type(error)(f"indexing with {entry}: {error}") from None
 
 
@@ -67,33 +82,39 @@ def _plain(entries: tuple[Any, ...]) -> list[object] | None:
     return parts
 
 
-def _view(x: ROCArray, entries: tuple[Any, ...]) -> ROCArray | None:
-    """The view that the entries select; None if there are arrays among them."""
-    # Where x is misaligned, its layout does not say whether a view of it is.
-    parts = _plain(entries) if x._layout.aligned else None
+def _is_count(entry: Any) -> bool:
+    return type(entry) is ROCArray and entry._layout.is_scalar and entry.dtype.kind in "iu"
+
+
+def _has_arrays(entries: tuple[Any, ...]) -> bool:
+    """Whether the key would give a copy in NumPy."""
+    return any(isinstance(entry, ARRAY_ENTRIES) and not _is_count(entry) for entry in entries)
+
+
+def _place(x: ROCArray, entries: tuple[Any, ...]) -> _Place | None:
+    """Where the entries lead; None if only the device can tell."""
+    parts = _plain(entries)
     if parts is None:
-        return _new_view(x, entries)
+        if _has_arrays(entries):
+            return None
+        is_capturing = x._device.pool.current.queue.capture is not None
+        return None if is_capturing and any(map(_is_count, entries)) else _new_place(x, entries)
+    if not x._layout.aligned:  # its layout does not say whether a view of it is
+        return _new_place(x, entries)
     key = (x._layout, *parts)
-    if known := _views.get(key):
-        return storage.shifted(x, *known)
-    view = _new_view(x, entries)
-    assert view is not None
-    if len(_views) >= _MAX_VIEWS:
-        _views.clear()
-    _views[key] = view._layout, view._address - x._address
-    return view
+    if not (place := _places.get(key)):
+        if len(_places) >= _MAX_VIEWS:
+            _places.clear()
+        place = _places[key] = _new_place(x, entries)
+    return place
 
 
-def _new_view(x: ROCArray, entries: tuple[Any, ...]) -> ROCArray | None:
+def _new_place(x: ROCArray, entries: tuple[Any, ...]) -> _Place:
     extents, steps = x._layout.shape, x._layout.strides
     ellipses = used = 0
     for entry in entries:
         if entry is Ellipsis:
             ellipses += 1
-        elif type(entry) is slice or type(entry) is int:
-            used += 1
-        elif isinstance(entry, ARRAY_ENTRIES):
-            return None
         elif entry is not None:
             used += 1
     if ellipses > 1 or used > len(extents):
@@ -121,21 +142,35 @@ def _new_view(x: ROCArray, entries: tuple[Any, ...]) -> ROCArray | None:
         else:
             offset += steps[axis] * _position(entry, axis, extents[axis])
             axis += 1
-    offset = offset if x._layout.size else 0
-    return storage.view(x, (*shape, *extents[axis:]), (*strides, *steps[axis:]), offset)
+    nbytes = offset * x.itemsize if x._layout.size else 0
+    aligned = ((0 if x._layout.aligned else x._address) + nbytes) % VECTOR_BYTES == 0
+    layout = layout_of(x.dtype, (*shape, *extents[axis:]), (*strides, *steps[axis:]), aligned)
+    return layout, nbytes, not (ellipses or layout.shape)
 
 
 @method
 def getitem(x: ROCArray, key: Any) -> ROCArray:
     entries = key if isinstance(key, tuple) else (key,)
-    view = _view(x, entries)
-    if view is not None:
-        return view
+    if place := _place(x, entries):
+        layout, nbytes, is_element = place
+        if is_element:
+            return scalars.element(x, nbytes)
+        if x._layout.is_scalar:
+            x = evaluation.copy(x, "indexing")
+        elif type(key) is int:
+            x._last_row = key
+        return storage.shifted(x, layout, nbytes)
     parsed = index_keys.parse(x, entries)
     mask = parsed.only_mask()
     if mask and mask.array.ndim == parsed.view.ndim:
         return masks.select_masked("indexing", parsed.view, mask.array)
-    return gathering.gather("indexing", index_keys.selection_of("indexing", parsed))
+    result = gathering.gather("indexing", index_keys.selection_of("indexing", parsed))
+    if not result.ndim and not any(entry is Ellipsis for entry in entries):
+        return scalars.finished(result)
+    if result.size and not _has_arrays(entries):
+        storage.read(result)
+        blocks.block_of(result._buffer).read_only = _CAPTURED_ROW
+    return result
 
 
 @method
@@ -147,13 +182,29 @@ def setitem(x: ROCArray, key: Any, value: Any) -> None:
     selects, nothing waits for the device.
     """
     entries = key if isinstance(key, tuple) else (key,)
-    view = _view(x, entries)
-    if view is not None:
+    if x._layout.is_scalar:
+        x = storage.as_array("assignment", x)
+    if place := _place(x, entries):
+        view = storage.shifted(x, place[0], place[1])
+        if type(key) is int and view.ndim and getattr(x, "_last_row", None) == key:
+            _refuse_compiled_swap(view, value)
         assign("assignment", view, value)
     else:
         device = common_device("assignment", x, value)
         given = as_input("assignment", in_dtype("assignment", value, x.dtype, device), device)
         _assign_selected("assignment", index_keys.parse(x, entries), given)
+
+
+def _refuse_compiled_swap(row: ROCArray, value: Any) -> None:
+    """`x[i], x[j] = x[j], x[i]` loses a row, in NumPy too. But its shuffles do that only to us."""
+    if type(value) is not ROCArray or value._pending or value._buffer is not row._buffer:
+        return
+    caller = sys._getframe(3)
+    if value._address != row._address and caller.f_code.co_code[caller.f_lasti] != _STATEMENT:
+        raise TypeError(
+            "assignment: compiled code such as numpy.random.shuffle is swapping two rows through "
+            "their views, which would lose one; use rocarray.random.shuffle"
+        )
 
 
 def _assign_selected(operation: str, key: Key, given: Any) -> None:
@@ -220,5 +271,5 @@ def assigned_value(operation: str, given: Any, dtype: DType, shape: Shape, devic
             raise ValueError(
                 f"{operation}: a value of shape {value.shape} does not broadcast to shape {shape}"
             )
-        return getitem(value, (0,) * extra) if extra else value
+        return getitem(value, (*(0,) * extra, ...)) if extra else value
     return value

@@ -8,7 +8,16 @@ from rocarray.core import evaluation
 from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.ir.layout import Layout, Shape, broadcasts_to, dense_strides, layout_of
+from rocarray.ir.layout import (
+    Layout,
+    Shape,
+    axis_order,
+    broadcasts_to,
+    dense_strides,
+    layout_of,
+    ordered_layout,
+    scalar_layout,
+)
 from rocarray.ops.arguments import as_array, common_device
 from rocarray.runtime.device import Device
 
@@ -92,6 +101,23 @@ def by_columns(operation: str, order: Order, like: ROCArray | None = None) -> bo
     if order == "F" or like is None:
         return order == "F"
     return like._layout.contiguous < like.flags.f_contiguous
+
+
+def like_layout(
+    operation: str,
+    x: ROCArray,
+    order: Order,
+    dtype: DType | None = None,
+    shape: Shape | None = None,
+) -> Layout:
+    """The layout of a copy of x, or of a new array like it. "K" and None keep x's order."""
+    dtype, extents = x.dtype if dtype is None else dtype, x.shape if shape is None else shape
+    if x._layout.is_scalar and shape is None:
+        return scalar_layout(dtype)
+    if order not in ("K", None) or len(extents) != x.ndim or x._layout.contiguous:
+        like = None if order in ("K", None) else x
+        return dense_layout(dtype, extents, by_columns(operation, order, like))
+    return ordered_layout(dtype, extents, axis_order(x._layout.strides))
 
 
 def dense_layout(dtype: DType, shape: Shape, column_major: bool) -> Layout:

@@ -5,6 +5,9 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
@@ -15,12 +18,13 @@ from rocarray.ops.arguments import (
     Axes,
     ShapeLike,
     as_array,
-    as_arrays,
     as_axes,
     as_axis,
     as_integers,
     as_shape,
     check_view_count,
+    common_device,
+    nested_arrays,
 )
 from rocarray.ops.outputs import Order, by_columns
 
@@ -163,7 +167,24 @@ def broadcast_shapes(*shapes: ShapeLike) -> Shape:
 
 
 def broadcast_arrays(*arrays: ArrayLike) -> tuple[ROCArray, ...]:
-    """Views of the arrays, all of their common shape."""
-    given = as_arrays("broadcast_arrays", *arrays)
+    """Views of the arrays, all of their common shape.
+
+    Host data that no device can hold, such as text or None, gives a NumPy array. matplotlib
+    broadcasts its styles together with its numbers.
+    """
+    device = common_device("broadcast_arrays", *arrays)
+    given = [
+        np.asarray(x) if _is_not_numbers(x) else as_array("broadcast_arrays", x, device)
+        for x in arrays
+    ]
     shape = layout.broadcast_shapes("broadcast_arrays", *(x.shape for x in given))
-    return tuple(broadcast_to(x, shape) for x in given)
+    views: list[Any] = [
+        broadcast_to(x, shape) if isinstance(x, ROCArray) else np.broadcast_to(x, shape)
+        for x in given
+    ]
+    return tuple(views)
+
+
+def _is_not_numbers(x: Any) -> bool:
+    is_plain = x is None or isinstance(x, (str, list, tuple, np.ndarray))
+    return is_plain and not nested_arrays(x) and np.asarray(x).dtype.kind in "OSUMm"

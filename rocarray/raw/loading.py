@@ -17,7 +17,7 @@ from rocarray.backends.errors import CompileError
 from rocarray.ir.kernel import MAX_ARGUMENT_BYTES, Grid
 from rocarray.raw import dialect, signature
 from rocarray.raw.program import Program
-from rocarray.runtime import profiling
+from rocarray.runtime import blocks
 from rocarray.runtime.device import Device
 
 #: From an argument to what `Function.start` takes for it.
@@ -96,9 +96,8 @@ class Function:
         self, grid: Grid, block: Grid, shared: int, arguments: Sequence[int | bytes], nbytes: int
     ) -> None:
         """Queue it, given an address for each pointer and bytes for each other parameter."""
-        queue = self.device.pool.current.queue
-        call = (queue.handle, grid, block, shared, self._pack(*arguments))
-        if profiling.active or queue.capture is not None:
+        call = (self.device.stream, grid, block, shared, self._pack(*arguments))
+        if blocks.observers:
             self.device.submit(self.name, nbytes, functools.partial(self._launcher, *call))
         else:
             self._launcher(*call)

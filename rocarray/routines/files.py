@@ -14,6 +14,7 @@ from typing import IO, Any, Self, TypeAlias, cast
 import numpy as np
 import numpy.typing as npt
 
+from rocarray import interrupts
 from rocarray.backends import atomic_file
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.transfer import upload
@@ -90,6 +91,7 @@ def _naming_damage(source: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        interrupts.pass_on(error)
         if not _is_damage(error):
             raise
         if "allow_pickle" in str(error) and "max_header_size" not in str(error):

@@ -6,6 +6,7 @@ thread would hold up the kernels that are needed now, and a process can be ended
 
 from __future__ import annotations
 
+import _thread
 import atexit
 import collections
 import os
@@ -43,7 +44,9 @@ def _build_gently(compiler: Compiler, kernel: Kernel) -> bytes:
 class _Service:
     def __init__(self) -> None:
         self.waiting: collections.deque[Order] = collections.deque()
-        self.changed = threading.Condition()
+        #: The main thread takes it directly: a signal handler can interrupt a Condition's `with`.
+        self.lock = threading.RLock()
+        self.changed = threading.Condition(self.lock)
         self.worker: Worker | None = None
         self.running = False
 
@@ -73,20 +76,20 @@ _service = _Service()
 
 def request(compiler: Compiler, kernel: Kernel) -> Order | None:
     """Ask for a kernel. None if too many are waiting already."""
-    with _service.changed:
+    with _service.lock:
         if len(_service.waiting) >= _MAX_WAITING:
             return None
-        _service.waiting.append(order := Order(compiler, kernel))
-        _service.changed.notify_all()
         if not _service.running:
             _service.running = True
-            threading.Thread(target=_service.serve, name="rocarray-compiler", daemon=True).start()
+            _thread.start_new_thread(_service.serve, ())  # `Thread.start` can be interrupted
+        _service.waiting.append(order := Order(compiler, kernel))
+        _service.changed.notify_all()
     return order
 
 
 def wait() -> bool:
     """Wait for every kernel that was asked for. Returns whether there was any."""
-    with _service.changed:
+    with _service.lock:
         was_busy = bool(_service.waiting)
         _service.changed.wait_for(lambda: not _service.waiting)
     return was_busy
@@ -100,7 +103,7 @@ def _forget() -> None:
 @atexit.register
 def _abandon() -> None:
     """A program that has finished does not wait for kernels that it will never run."""
-    with _service.changed:
+    with _service.lock:
         while len(_service.waiting) > 1:
             _service.waiting.pop()
     if _service.worker:

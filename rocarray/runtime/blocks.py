@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
+import weakref
 from collections.abc import Callable
-from typing import Any, ClassVar, Protocol
+from types import MethodType
+from typing import Any, ClassVar, TypeAlias
 
+from rocarray.interrupts import Finalizer
 from rocarray.runtime.weak_list import WeakList
 
+#: An address, and the C function that puts this entry back on its free list.
+Entry: TypeAlias = list[Any]
+#: The profiles and captures that are open. While there are none, launches take a shortcut.
+observers: list[object] = []
 
-class Home(Protocol):
-    """What is told when memory is no longer needed."""
 
-    def append(self, address: int, /) -> None: ...
-
-
-class Buffer:
+class Buffer(Finalizer):
     """Memory as arrays hold it. The last array to go takes the buffer with it."""
 
-    __slots__ = ("address", "home")
+    __slots__ = ("__weakref__", "address", "home", "source")
 
     address: int
     #: Its free list; or its Block, once it has one.
-    home: Home
-
-    def __del__(self) -> None:
-        self.home.append(self.address)
+    home: FreeList | Block
+    #: Only in an element such as `x[2]`: the buffer that it was copied from.
+    source: weakref.ref[Buffer]
 
 
 class Arena(dict[int, "FreeList"]):
@@ -34,13 +36,15 @@ class Arena(dict[int, "FreeList"]):
     Work on that stream can take such a block at once, since it is queued behind the earlier use.
     """
 
-    __slots__ = ("capturing", "closed", "of_graph", "reserved", "stream")
+    __slots__ = ("capturing", "closed", "has_values", "of_graph", "reserved", "stream")
     __hash__ = object.__hash__  # type: ignore[assignment]
     __eq__ = object.__eq__
 
     def __init__(self, stream: int, *, of_graph: bool = False) -> None:
         self.stream = stream
         self.of_graph = of_graph
+        #: False until a graph's first launch.
+        self.has_values = not of_graph
         #: Whether the stream is being captured, and so cannot be waited for.
         self.capturing = False
         #: Whether the stream or graph is gone, and its work done.
@@ -49,7 +53,7 @@ class Arena(dict[int, "FreeList"]):
         self.reserved = 0
 
 
-class FreeList(list[int]):
+class FreeList(list[Entry]):
     """The unused blocks of one size in one arena."""
 
     __slots__ = ("arena", "size", "visited")
@@ -58,10 +62,18 @@ class FreeList(list[int]):
         self.arena = arena
         self.size = size
         #: Unused blocks that other streams, or for None another library, may still be working on.
-        self.visited: list[tuple[int, set[Arena | None]]] = []
+        self.visited: list[tuple[Entry, set[Arena | None]]] = []
+
+    #: Pops an entry. Unlike a call, this lets no signal handler in before the entry has an owner.
+    popped: Any = property(list.pop)
+
+    def entry_for(self, address: int) -> Entry:
+        entry: Entry = [address, None]
+        entry[1] = MethodType(self.append, entry)
+        return entry
 
 
-class Block:
+class Block(Finalizer):
     """What is known of memory that more than arrays on one stream have an interest in.
 
     A buffer gets one on demand, and then reports its end here. The memory itself is freed with the
@@ -69,36 +81,48 @@ class Block:
     """
 
     __slots__ = (
-        *("__weakref__", "address", "exposed", "home"),
-        *("orphaned", "read_only", "readers", "size", "visitors"),
+        *("__weakref__", "_ending", "address", "exposed", "home", "number"),
+        *("read_only", "readers", "size", "visitors", "was_big_endian"),
     )
 
-    #: The addresses of the orphaned blocks. While it is empty, nobody need look for any.
+    #: The numbers of the blocks that no array refers to. While it is empty, nobody looks for any.
     orphans: ClassVar[set[int]] = set()
+    _numbers = itertools.count()
 
-    def __init__(self, address: int, size: int, home: Home) -> None:
+    def __init__(self, address: int, size: int, home: FreeList | None) -> None:
         self.address = address
         self.size = size
+        #: None for another library's memory.
         self.home = home
+        self.number = number = next(self._numbers)
         #: The deferred expressions that read it.
         self.readers: WeakList[Any] = []
-        #: Whether no array refers to it any more.
-        self.orphaned = False
         #: Whether another library has its address, and may write it at any time.
         self.exposed = False
-        self.read_only = False
+        #: Why it cannot be written, and what to do instead.
+        self.read_only = ""
+        #: Whether its elements came from the host in the other byte order.
+        self.was_big_endian = False
         self.visitors: set[Arena | None] = set()
+        self._ending = Finalizer()
+        self._ending.__del__ = MethodType(self.orphans.discard, number)
 
-    def append(self, _address: int, /) -> None:
-        self.orphaned = True
-        self.orphans.add(self.address)
+    @property
+    def orphaned(self) -> bool:
+        return self.number in self.orphans
 
-    def __del__(self) -> None:
-        self.orphans.discard(self.address)
-        if self.visitors and isinstance(self.home, FreeList):
-            self.home.visited.append((self.address, self.visitors))
-        else:
-            self.home.append(self.address)
+    def new_buffer(self) -> Buffer:
+        buffer = Buffer()
+        buffer.address, buffer.home = self.address, self
+        buffer.__del__ = MethodType(self.orphans.add, self.number)
+        return buffer
+
+    def visit(self, arena: Arena | None) -> None:
+        """Note that another stream, or for None another library, uses it."""
+        if not self.visitors and self.home is not None:
+            entry = self.home.entry_for(self.address)
+            self.__del__ = MethodType(self.home.visited.append, (entry, self.visitors))
+        self.visitors.add(arena)
 
 
 #: Guards blocks and the deferred expressions that read them. Never taken in a destructor.
@@ -109,7 +133,9 @@ def block_of(buffer: Buffer) -> Block:
     if not isinstance(buffer.home, Block):
         with lock:
             if isinstance(home := buffer.home, FreeList):
-                buffer.home = Block(buffer.address, home.size, home)
+                block = Block(buffer.address, home.size, home)
+                orphan = MethodType(Block.orphans.add, block.number)
+                buffer.home, buffer.__del__, block.__del__ = block, orphan, buffer.__del__
     assert isinstance(buffer.home, Block)
     return buffer.home
 
@@ -117,14 +143,7 @@ def block_of(buffer: Buffer) -> Block:
 def arena_of(buffer: Buffer) -> Arena | None:
     """None for another library's memory."""
     home = buffer.home.home if isinstance(buffer.home, Block) else buffer.home
-    return home.arena if isinstance(home, FreeList) else None
-
-
-def buffer_at(address: int, home: Home) -> Buffer:
-    buffer = Buffer()
-    buffer.address = address
-    buffer.home = home
-    return buffer
+    return None if home is None else home.arena
 
 
 class Capture:
@@ -133,6 +152,8 @@ class Capture:
     def __init__(self) -> None:
         #: Older memory that the graph uses.
         self.buffers: set[Buffer] = set()
+        #: The other graphs whose results it reads.
+        self.sources: set[Arena] = set()
         #: Each piece of work, which holds its kernel or plan.
         self.work: list[Callable[[], object]] = []
         self.nbytes = 0
@@ -170,3 +191,5 @@ class CurrentQueue(threading.local):
 
     def __init__(self, default: Queue) -> None:
         self.queue = default
+        #: Whether it is storing a value that was deferred earlier.
+        self.is_storing = False

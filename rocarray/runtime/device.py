@@ -13,12 +13,13 @@ import weakref
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
 
-from rocarray.backends import discovery
+from rocarray import interrupts
+from rocarray.backends import discovery, forking
 from rocarray.backends.base import Backend
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError, loss_watchers
 from rocarray.ir.kernel import Launch
 from rocarray.ir.target import Target
-from rocarray.runtime import blocks, open_captures, profiling
+from rocarray.runtime import blocks, open_captures, profiling, weak_list
 from rocarray.runtime.kernel_cache import KernelCache
 from rocarray.runtime.pool import Pool
 
@@ -29,8 +30,7 @@ _opened: dict[str, Device] = {}
 _opening = threading.RLock()
 _entered: contextvars.ContextVar[tuple[Device, ...]] = contextvars.ContextVar("devices", default=())
 _default: Device | None = None
-#: Every device, named or not.
-all_devices: weakref.WeakSet[Device] = weakref.WeakSet()
+_made: weak_list.WeakList[Device] = []
 
 
 class Backlog(Protocol):
@@ -94,7 +94,7 @@ class Device:
         device.has_streams = False
         device.checks = {}
         device._handle_user = device.pool.default_queue.own_arena
-        all_devices.add(device)
+        _made.append(weakref.ref(device))
         return device
 
     @property
@@ -161,7 +161,7 @@ class Device:
             queues.destroy_stream(arena.stream)
 
         queue = blocks.Queue(arena, blocking=not non_blocking)
-        weakref.finalize(queue, self.pool.retire, destroy).atexit = False
+        self.pool.retire_after(queue, destroy)
         return queue
 
     def remember(self, key: Hashable, plan: _T) -> _T:
@@ -179,19 +179,22 @@ class Device:
         launch.check()
         try:
             launcher = self.kernels.module(launch.kernel).launcher(launch)
-        except MemoryError:  # code takes device memory too, and the pool may hold the last of it
+        except MemoryError as error:  # code takes memory too, and the pool may hold the last of it
+            interrupts.pass_on(error)
             self.pool.release()
             launcher = self.kernels.module(launch.kernel).launcher(launch)
         kernel, nbytes = launch.kernel, launch.nbytes
-        profiles, current = profiling.active, self.pool.current
+        observers, current = blocks.observers, self.pool.current
 
-        def start(*arguments: float) -> None:
-            queue = current.queue
-            if profiles or queue.capture is not None:
-                work = functools.partial(launcher, queue.handle, *arguments)
+        def start(*arguments: float, then: interrupts.Steps = ()) -> None:
+            if observers:
+                work = functools.partial(launcher, current.queue.handle, *arguments, then=then)
                 self.submit(kernel.name, nbytes, work, operations=kernel.operations)
+                interrupts.atomically(then)  # still to do if the work was only kept
+            elif then:
+                launcher(current.queue.handle, *arguments, then=then)
             else:
-                launcher(queue.handle, *arguments)
+                launcher(current.queue.handle, *arguments)
 
         start.__dict__["launcher"] = launcher  # for callers that know no profile or graph is on
         return start
@@ -213,6 +216,7 @@ class Device:
         turns with them.
         """
         queue = self.pool.current.queue
+        open_captures.refuse_outside_work(name, self.pool)
         if uses_handle:
             self._take_handles(queue)
         if queue.capture is not None:
@@ -256,6 +260,11 @@ class Device:
 
 _D = TypeVar("_D", bound=Device)
 DeviceLike: TypeAlias = Device | str | None
+
+
+def all_devices() -> list[Device]:
+    """Every device, named or not."""
+    return [device for reference in _made if (device := reference()) is not None]
 
 
 def refuse_in_capture(what: str) -> NoReturn:
@@ -359,17 +368,17 @@ def profile() -> Iterator[profiling.Profile]:
     >>> [launch.name for launch in p.launches], len(p.transfers)
     (['sum_f64'], 1)
     """
-    for device in list(all_devices):
+    for device in all_devices():
         device.flush()
     with profiling.record_work() as recording:
         yield recording
-        for device in list(all_devices):
+        for device in all_devices():
             device.flush()
 
 
 def _after_loss(context: object, message: str) -> None:
     """With no plans or blocks left, even work that would be deferred hears of it at once."""
-    for device in list(all_devices):
+    for device in all_devices():
         if getattr(device.backend, "context", None) is context:
             device._lost = message
             device.plans.clear()
@@ -384,6 +393,7 @@ def _after_fork() -> None:
     global _opening
     _opening = threading.RLock()
     blocks.lock = threading.RLock()
+    forking.after_fork()
     for device in _opened.values():
         device.pool.after_fork(keep_blocks=device.kind == "cpu")
         if device.kind != "cpu":
@@ -392,9 +402,16 @@ def _after_fork() -> None:
             device.kernels = KernelCache(device.backend)
 
 
-# With the lock held, a child inherits no evaluation that another thread had half done.
+def _before_fork() -> None:
+    blocks.lock.acquire()  # a child inherits no evaluation that another thread had half done
+    forking.before_fork()
+
+
+def _after_fork_in_parent() -> None:
+    forking.after_fork()
+    blocks.lock.release()
+
+
 os.register_at_fork(
-    before=lambda: blocks.lock.acquire(),
-    after_in_parent=lambda: blocks.lock.release(),
-    after_in_child=_after_fork,
+    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork
 )

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import warnings
-import weakref
 from typing import Protocol
 
+from rocarray import interrupts
 from rocarray.backends.errors import DeviceError
 from rocarray.runtime import open_captures
-from rocarray.runtime.blocks import Capture, Queue
+from rocarray.runtime.blocks import Arena, Capture, Queue
 from rocarray.runtime.device import Device, DeviceLike
 
 
@@ -57,6 +56,7 @@ class Graph:
     def __init__(self, device: DeviceLike = None) -> None:
         self.device = Device(device)
         self._capture: Capture | None = None
+        self._arena: Arena | None = None
         self._handle: int | None = None
         self._previous: Queue | None = None
 
@@ -75,7 +75,7 @@ class Graph:
             if kind is None:
                 self._end_capture(self._capturing)
             else:
-                with contextlib.suppress(DeviceError, MemoryError):  # the first error says more
+                with interrupts.suppress(DeviceError, MemoryError):  # the first error says more
                     Graph(self.device)._end_capture(self._capturing)
         finally:
             self.device.pool.current.queue = self._previous
@@ -97,7 +97,7 @@ class Graph:
             for handle in handles:
                 queues.destroy_graph(handle)
 
-        weakref.finalize(self, device.pool.retire, destroy).atexit = False
+        device.pool.retire_after(self, destroy)
         previous, device.pool.current.queue = device.pool.current.queue, queue
         try:
             device.flush(queue, everything=True)
@@ -112,7 +112,7 @@ class Graph:
         while capture.setups:
             capture.setups.pop()()
             queues.finish_stream(device.stream)
-        self._capture = capture
+        self._capture, self._arena = capture, arena
         return self
 
     def launch(self, stream: _Stream | None = None) -> None:
@@ -128,11 +128,12 @@ class Graph:
         if queue.capture is not None:
             raise RuntimeError("Graph.launch: a graph cannot be launched inside a capture")
         if not capture.work:
-            warnings.warn(
-                f"Graph.launch: the graph is empty. It holds only work on {device} that was queued "
-                "while the captured stream was the current one; other work ran once, at that time.",
-                RuntimeWarning,
-                stacklevel=2,
+            message = f"Graph.launch: the graph is empty; no work on {device} was captured"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        if capture.sources and not all(source.has_values for source in capture.sources):
+            raise RuntimeError(
+                "Graph.launch: this graph reads the results of another that has not run yet; "
+                "launch that one first"
             )
         device.flush(everything=True)  # deferred work may read what the graph writes
         current.queue = queue
@@ -140,12 +141,17 @@ class Graph:
             device.submit("graph", capture.nbytes, self._replay, uses_handle=capture.uses_handle)
         finally:
             current.queue = previous
+        assert self._arena is not None
+        self._arena.has_values = True
         device.checks.update(dict.fromkeys(capture.checks, queue))
 
     def _replay(self) -> None:
-        assert self._capture is not None
         if self._handle:
             self.device.backend.queues.launch_graph(self._handle, self.device.stream)
         else:
-            for work in self._capture.work:
-                work()
+            interrupts.run_whole(self._repeat_work)
+
+    def _repeat_work(self) -> None:
+        assert self._capture is not None
+        for work in self._capture.work:
+            work()

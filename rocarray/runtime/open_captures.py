@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import gc
+import threading
 import weakref
 from typing import NamedTuple
 
 from rocarray.backends.base import Backend
-from rocarray.runtime.blocks import Arena, Queue, lock
+from rocarray.runtime import blocks
+from rocarray.runtime.blocks import Arena, Queue
 from rocarray.runtime.pool import Pool
 
 
@@ -17,6 +19,7 @@ class _Open(NamedTuple):
     own_arena: Arena
     pool: Pool
     backend: Backend
+    thread: int
 
 
 #: By the arena of the graph.
@@ -25,23 +28,48 @@ _open: dict[Arena, _Open] = {}
 
 def add(queue: Queue, pool: Pool, backend: Backend) -> None:
     queue.arena.capturing = queue.own_arena.capturing = True
-    _open[queue.arena] = _Open(weakref.ref(queue), queue.own_arena, pool, backend)
+    _open[queue.arena] = _Open(
+        weakref.ref(queue), queue.own_arena, pool, backend, threading.get_ident()
+    )
+    blocks.observers.append(queue.arena)
 
 
 def remove(arena: Arena) -> None:
     arena.capturing = _open.pop(arena).own_arena.capturing = False
+    blocks.observers.remove(arena)
 
 
 def any_block(pool: Pool) -> bool:
-    """Whether a capture keeps this pool's device from waiting. Abandoned ones are discarded."""
-    if not pool.capturing:
-        return False
+    """Whether a capture keeps this pool's device from waiting."""
+    if pool.capturing:
+        _discard_abandoned()
+    return pool.capturing
+
+
+def refuse_outside_work(operation: str, pool: Pool) -> None:
+    """A thread that is capturing may start no work that its graph would miss."""
+    if not _open or pool.current.queue.capture is not None or pool.current.is_storing:
+        return
+    if _is_this_threads():
+        _discard_abandoned()
+    if _is_this_threads():
+        raise RuntimeError(
+            f"{operation}: this thread is capturing a graph on another stream or device, so this "
+            "work would run now, and not at the graph's launches. Keep it on the captured stream "
+            "(`with stream:`), or do it before or after the capture."
+        )
+
+
+def _is_this_threads() -> bool:
+    return threading.get_ident() in [each.thread for each in list(_open.values())]
+
+
+def _discard_abandoned() -> None:
     gc.collect()
-    with lock:
+    with blocks.lock:
         for arena, each in list(_open.items()):
             if each.queue() is None:
                 remove(arena)
                 each.pool.retire(functools.partial(setattr, arena, "closed", True))
                 if handle := each.backend.queues.end_capture(arena.stream):
                     each.backend.queues.destroy_graph(handle)
-    return pool.capturing

@@ -6,24 +6,29 @@ stream has used the block, the first one is made to wait for that stream before 
 
 from __future__ import annotations
 
+import collections
 import gc
+import operator
 import os
 import threading
 import weakref
 from collections.abc import Callable
 from typing import NamedTuple
 
+from rocarray import interrupts
 from rocarray.backends.base import Backend
 from rocarray.backends.checking import sanitizing
 from rocarray.runtime.blocks import (
     Arena,
     Buffer,
     CurrentQueue,
+    Entry,
     FreeList,
     Queue,
     arena_of,
     block_of,
 )
+from rocarray.runtime.weak_list import WeakList
 
 _MIN_BLOCK = 512
 #: Size classes in each doubling, as a power of two. Sixteen waste at most 6%.
@@ -32,7 +37,7 @@ _CLASS_BITS = 4
 _ALWAYS_KEPT = 256 << 20
 _MAX_VISITORS = 16
 #: In HIP, waiting for one GPU spoils the captures of all.
-_hip_pools: weakref.WeakSet[Pool] = weakref.WeakSet()
+_hip_pools: WeakList[Pool] = []
 
 
 class MemoryStats(NamedTuple):
@@ -62,7 +67,7 @@ class Pool:
         self._device_name = device_name
         self._backend = backend
         self._arenas: list[Arena] = []
-        self._retired: list[Callable[[], object]] = []
+        self._retired: collections.deque[Callable[[], object]] = collections.deque()
         self._peak = 0
         self._lock = threading.RLock()
         # Exact sizes, never reused, let a memory checker see every overrun.
@@ -73,7 +78,7 @@ class Pool:
         self.current = CurrentQueue(self.default_queue)
         self._is_hip = device_name.startswith("hip")
         if self._is_hip:
-            _hip_pools.add(self)
+            _hip_pools.append(weakref.ref(self))
 
     def new_arena(self, stream: int, *, of_graph: bool = False) -> Arena:
         arena = Arena(stream, of_graph=of_graph)
@@ -84,7 +89,7 @@ class Pool:
     @property
     def capturing(self) -> bool:
         """Whether some stream is being captured. Waiting for the device would spoil that."""
-        pools = list(_hip_pools) if self._is_hip else [self]
+        pools = filter(None, map(operator.call, _hip_pools)) if self._is_hip else [self]
         return any(arena.capturing for pool in pools for arena in pool._arenas)
 
     def size_class(self, nbytes: int) -> int:
@@ -96,14 +101,15 @@ class Pool:
 
     def take(self, size: int, operation: str) -> Buffer:
         """A block of `size`, which `size_class` gave, for work on the current stream."""
-        try:
-            home = self.current.queue.arena[size]
-            address = home.pop()
-        except (KeyError, IndexError):
-            home, address = self._find(size, operation)
         buffer = Buffer()
-        buffer.address = address
-        buffer.home = home
+        try:
+            buffer.home = home = self.current.queue.arena[size]
+            buffer.address, buffer.__del__ = home.popped
+        except (KeyError, IndexError):
+            pass
+        else:
+            return buffer
+        buffer.home, (buffer.address, buffer.__del__) = self._find(size, operation)
         return buffer
 
     def default_free_list(self, size: int) -> FreeList:
@@ -111,12 +117,20 @@ class Pool:
         arena = self.default_queue.own_arena
         return arena[size] if size in arena else FreeList(arena, size)
 
-    def note_use(self, buffer: Buffer) -> None:
+    def note_use(self, buffer: Buffer, *, reads: bool = True) -> None:
         """Record that work on the current stream is about to use `buffer`."""
         queue, arena = self.current.queue, arena_of(buffer)
         if arena is queue.arena:
             return
         if queue.capture is not None:
+            if arena is not None and arena.of_graph:
+                queue.capture.sources.update([arena] if reads else [])
+            elif hasattr(buffer, "source"):
+                raise RuntimeError(
+                    "an element such as x[0] that was taken before the capture keeps its value, so "
+                    "the graph would not follow x. Use the view x[0, ...] to follow it, or "
+                    "xp.array(s) for an array of the element's own."
+                )
             queue.capture.buffers.add(buffer)
             return
         if arena is not None and arena.of_graph and arena.capturing:
@@ -124,15 +138,20 @@ class Pool:
                 "an array that was made in a capture that has not ended has no value yet, so "
                 "another stream cannot use it; keep a graph's work on the stream that is captured"
             )
+        if reads and arena is not None and not arena.has_values:
+            raise RuntimeError(
+                "an array that was made in a capture has no value until its graph has run; call "
+                "graph.launch() first"
+            )
         block = block_of(buffer)
+        block.visit(queue.arena)
         if len(block.visitors) > _MAX_VISITORS:
-            block.visitors = {each for each in list(block.visitors) if not _is_closed(each)}
-        block.visitors.add(queue.arena)
+            block.visitors -= set(filter(_is_closed, list(block.visitors)))
 
-    def _find(self, size: int, operation: str) -> tuple[FreeList, int]:
+    def _find(self, size: int, operation: str) -> tuple[FreeList, Entry]:
         arena = self.current.queue.arena
         if size == 0:
-            return FreeList(arena, 0), 0
+            return FreeList(arena, 0), [0, int]
         self.sweep()
         for urgent in (False, True):
             if urgent:
@@ -142,22 +161,22 @@ class Pool:
             with self._lock:
                 # Exact blocks wait under a key that `take` never asks for.
                 home = arena.setdefault(-size if self._exact else size, FreeList(arena, size))
-                address = self._reuse(home) or self._grow(home, urgent)
-            if address:
-                return home, address
+                entry = self._reuse(home) or self._grow(home, urgent)
+            if entry:
+                return home, entry
         raise MemoryError(self._explain(size, operation))
 
-    def _reuse(self, home: FreeList) -> int | None:
+    def _reuse(self, home: FreeList) -> Entry | None:
         if self._exact:
             return None
         if home.visited and not self.capturing:
-            address, visitors = home.visited.pop()
+            entry, visitors = home.visited.pop()
             try:
                 self._order_after(home.arena, visitors)
             except BaseException:
-                home.visited.append((address, visitors))
+                home.visited.append((entry, visitors))
                 raise
-            return address
+            return entry
         return _pop(home)
 
     def _order_after(self, arena: Arena, visitors: set[Arena | None]) -> None:
@@ -177,7 +196,7 @@ class Pool:
         finally:
             queues.destroy_event(event)
 
-    def _grow(self, home: FreeList, urgent: bool) -> int | None:
+    def _grow(self, home: FreeList, urgent: bool) -> Entry | None:
         too_much = self._exact or self.stats().cached > max(_ALWAYS_KEPT, self._peak)
         if urgent or too_much:
             self.release()
@@ -185,10 +204,11 @@ class Pool:
         if reserved + home.size > (2**62 if self.limit is None else self.limit):
             return None
         address = self._backend.allocate(home.size)
-        if address:
-            home.arena.reserved += home.size
-            self._peak = max(self._peak, self.stats().in_use)
-        return address
+        if not address:
+            return None
+        home.arena.reserved += home.size
+        self._peak = max(self._peak, self.stats().in_use)
+        return home.entry_for(address)
 
     def _explain(self, size: int, operation: str) -> str:
         free, total = self._backend.memory_info()
@@ -200,22 +220,22 @@ class Pool:
         )
 
     def retire(self, destroy: Callable[[], object]) -> None:
-        """Have `destroy` called when the device is idle. Finalizers, which run anywhere, use it."""
+        """Have `destroy` called when the device is idle."""
         self._retired.append(destroy)
+
+    def retire_after(self, owner: object, destroy: Callable[[], object]) -> None:
+        """`retire`, once `owner` is destroyed."""
+        interrupts.finalize(owner, interrupts.call(self._retired.append, destroy))
 
     def sweep(self) -> None:
         """Destroy what was retired, and free the unused blocks of streams and graphs that ended."""
         with self._lock:
             if self.capturing:
                 return
-            if self._retired:
-                retired, self._retired = self._retired, []
-                try:
-                    self._backend.synchronize()
-                    while retired:
-                        retired.pop(0)()
-                finally:
-                    self._retired[:0] = retired
+            if due := len(self._retired):
+                self._backend.synchronize()
+                for _ in range(due):
+                    self._retired.popleft()()
             if closed := [arena for arena in self._arenas if arena.closed]:
                 self._free(closed)
                 self._arenas = [each for each in self._arenas if each.reserved or not each.closed]
@@ -231,22 +251,22 @@ class Pool:
             return max(0, before - self.stats().cached)
 
     def _free(self, arenas: list[Arena]) -> None:
-        unused: list[tuple[FreeList, int, set[Arena | None]]] = []
+        unused: list[tuple[FreeList, Entry, set[Arena | None]]] = []
         for home in (home for arena in arenas for home in list(arena.values())):
             while home.visited:
                 unused.append((home, *home.visited.pop()))
-            while address := _pop(home):
-                unused.append((home, address, set()))
+            while entry := _pop(home):
+                unused.append((home, entry, set()))
         try:
             if unused:
                 self._backend.synchronize()
             while unused:
-                home, address, _ = unused.pop()
+                home, (address, _), _ = unused.pop()
                 home.arena.reserved -= home.size
                 self._backend.free(address)
         finally:
-            for home, address, visitors in unused:
-                home.visited.append((address, visitors))
+            for home, entry, visitors in unused:
+                home.visited.append((entry, visitors))
 
     def stats(self) -> MemoryStats:
         arenas = list(self._arenas)
@@ -270,11 +290,12 @@ class Pool:
             arena.clear()
 
 
-def _pop(home: FreeList) -> int | None:
+def _pop(home: FreeList) -> Entry | None:
     try:
-        return home.pop()
+        entry: Entry = home.popped
     except IndexError:
         return None
+    return entry
 
 
 def _holds_graph(arena: Arena) -> bool:

@@ -5,17 +5,16 @@ from __future__ import annotations
 import collections
 import contextlib
 import time
-import weakref
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from rocarray.backends.base import Queues
 from rocarray.backends.errors import DeviceError
 from rocarray.runtime import display
-from rocarray.runtime.blocks import Queue
+from rocarray.runtime.blocks import Queue, observers
 from rocarray.runtime.pool import format_bytes
 
-#: The profiles now recording. Launches look at this list, and cost no more while it is empty.
+#: The profiles now recording.
 active: list[Profile] = []
 
 
@@ -36,7 +35,7 @@ class _Mark:
 
     def __init__(self, queues: Queues, queue: Queue) -> None:
         self.queues, self.queue, self.event = queues, queue, queues.create_event()
-        weakref.finalize(self, queues.destroy_event, self.event).atexit = False
+        queues.destroy_event_after(self, self.event)
 
     def record(self) -> None:
         self.queues.record_event(self.event, self.queue.handle)
@@ -189,10 +188,12 @@ def record_work() -> Iterator[Profile]:
     """A profile that is active inside the block."""
     recording = Profile()
     active.append(recording)
+    observers.append(recording)
     try:
         yield recording
     finally:
         active.remove(recording)
+        observers.remove(recording)
         if not active:
             _origins.clear()
     for entry in (*recording._launches, *recording._transfers):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import weakref
 
 from rocarray.runtime.blocks import Queue
 from rocarray.runtime.device import Device, DeviceLike, refuse_in_capture
@@ -134,7 +133,7 @@ class Event:
         self._marked: Queue | None = None
         #: The driver's handle.
         self.ptr = self._queues.create_event(bool(block), self._timed)
-        weakref.finalize(self, self._queues.destroy_event, self.ptr).atexit = False
+        self._queues.destroy_event_after(self, self.ptr)
 
     def record(self, stream: Stream | None = None) -> None:
         """Mark the present end of `stream`, or of the current one, after its deferred work."""

@@ -4,6 +4,7 @@ import ctypes
 
 import numpy as np
 
+from rocarray import interrupts
 from rocarray.backends.cpu.fft import HostFft
 from rocarray.backends.errors import DeviceError
 from tests.audit.code_object import CodeObject
@@ -73,7 +74,8 @@ class _Module:
     def launcher(self, launch):
         packer, packed = launch.prepack()
 
-        def launcher(_stream, *values):
+        def launcher(_stream, *values, then=()):
             self._backend.run(self._code, launch, packer.pack(*values) + packed[packer.size :])
+            interrupts.atomically(then)
 
         return launcher

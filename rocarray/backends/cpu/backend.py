@@ -7,6 +7,7 @@ import mmap
 import os
 import platform
 
+from rocarray import interrupts
 from rocarray.backends import checking
 from rocarray.backends.base import Backend, Blas, Compiler, Queues
 from rocarray.backends.cpu.blas import HostBlas
@@ -96,5 +97,6 @@ def _processor_name() -> str:
     try:
         with open("/proc/cpuinfo") as lines:
             return next(line for line in lines if "model name" in line).partition(":")[2].strip()
-    except (OSError, StopIteration):
+    except (OSError, StopIteration) as error:
+        interrupts.pass_on(error)
         return platform.machine()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from rocarray.backends.forking import between_forks
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.gemm import Gemm, MatrixLayout
@@ -40,5 +41,6 @@ class HostBlas:
             return host_view(address, call.dtype, shape, (at.batch_stride, *strides))
 
         out = matrices(c, call.m, call.n, MatrixLayout(False, call.n, call.m * call.n))
+        left, right = matrices(a, call.m, call.k, call.a), matrices(b, call.k, call.n, call.b)
         with np.errstate(all="ignore"):
-            np.matmul(matrices(a, call.m, call.k, call.a), matrices(b, call.k, call.n, call.b), out)
+            between_forks(np.matmul, left, right, out)

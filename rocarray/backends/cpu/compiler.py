@@ -15,9 +15,13 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
+from typing import Any
 
+from rocarray import interrupts
 from rocarray.backends import checking
 from rocarray.backends.errors import CompileError, DeviceUnavailableError
+from rocarray.backends.forking import between_forks
 from rocarray.ir.kernel import CompileOptions
 from rocarray.ir.target import HOST, amd_target
 
@@ -91,9 +95,15 @@ class HostCompiler:
             text.write_text(source, "utf-8")
             command = [*self._command, *self._options, *flags, text, "-o", binary]
             command += self._libraries
-            finished = subprocess.run(command, capture_output=True, text=True, errors="replace")
-            if finished.returncode:
-                raise CompileError(finished.stderr or f"exit status {finished.returncode}")
+            output: dict[str, Any] = {"stdout": DEVNULL, "stderr": PIPE, "errors": "replace"}
+            with between_forks(subprocess.Popen, command, **output) as compiler:
+                try:
+                    _, log = compiler.communicate()
+                except BaseException:
+                    compiler.kill()
+                    raise
+            if compiler.returncode:
+                raise CompileError(log or f"exit status {compiler.returncode}")
             return binary.read_bytes()
 
 
@@ -115,6 +125,7 @@ def _find_compiler(chosen: str | None) -> tuple[tuple[str, ...], str]:
     try:
         answer = subprocess.run([*command, "--version"], capture_output=True, text=True, check=True)
     except (OSError, subprocess.CalledProcessError) as error:
+        interrupts.pass_on(error)
         raise DeviceUnavailableError(
             f"its C++ compiler, {shlex.join(command)}, does not run ({error}). "
             "Name a working one in $CXX."
@@ -143,7 +154,8 @@ def _cpu_flags() -> frozenset[str]:
     try:
         with open("/proc/cpuinfo") as lines:
             return frozenset(next(line for line in lines if line.startswith("flags")).split()[2:])
-    except (OSError, StopIteration):
+    except (OSError, StopIteration) as error:
+        interrupts.pass_on(error)
         return frozenset()
 
 
@@ -152,7 +164,8 @@ def _vector_math() -> frozenset[str]:
     """The functions that this glibc has for AVX2 and AVX-512, in both precisions."""
     try:
         library = ctypes.CDLL("libmvec.so.1")
-    except OSError:
+    except OSError as error:
+        interrupts.pass_on(error)
         return frozenset()
     return frozenset(
         name

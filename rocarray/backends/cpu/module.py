@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import _ctypes
-import contextlib
 import ctypes
 import faulthandler
 import functools
-import itertools
 import math
 import os
 import resource
 import tempfile
 import threading
 import uuid
-import weakref
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from ctypes import c_char_p, c_uint, c_uint64, c_void_p
 
+from rocarray import interrupts
 from rocarray.backends import checking, disk_cache, source
 from rocarray.backends.base import Launcher, RawLauncher
 from rocarray.backends.cpu.compiler import HostCompiler
 from rocarray.backends.errors import DeviceError
+from rocarray.interrupts import Steps
 from rocarray.ir.kernel import Grid, Launch
 from rocarray.ir.target import MAX_BLOCK_THREADS
 
@@ -58,11 +56,6 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-@functools.cache
-def _workers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(core_count(), thread_name_prefix="rocarray")
-
-
 # Checked launches take turns, each on one thread: a seed then repeats its order, and sanitized
 # kernels can keep their shared memory in plain variables.
 _checked_launch = threading.RLock()
@@ -71,7 +64,6 @@ _checked_launch = threading.RLock()
 def _after_fork() -> None:
     global _checked_launch
     _checked_launch = threading.RLock()
-    _workers.cache_clear()
 
 
 os.register_at_fork(after_in_child=_after_fork)
@@ -90,6 +82,7 @@ def _open_library(binary: bytes) -> ctypes.CDLL:
                 file.flush()
                 return ctypes.CDLL(file.name)
         except OSError as error:
+            interrupts.pass_on(error)
             failure = failure or error
     raise DeviceError(f"a compiled kernel did not load: {failure}")
 
@@ -106,7 +99,7 @@ def _open_for_good(binary: bytes) -> ctypes.CDLL:
 
 @functools.cache
 def fibers() -> ctypes.CDLL:
-    """The fiber runtime. Loading it starts the sanitizers, whose functions it then also has."""
+    """The runtime of fibers and workers. Loading it starts the sanitizers, and brings them in."""
     compiler, text = HostCompiler(instrument=False), source.inline("host/fibers.cpp")
     name = disk_cache.file_name("fibers", compiler.identity + text, compiler.suffix)
     binary = disk_cache.read(name)
@@ -114,6 +107,8 @@ def fibers() -> ctypes.CDLL:
         binary = compiler.compile(text)
         disk_cache.write(name, binary)
     library = _open_library(binary)
+    library.ra_spread.argtypes = (c_void_p, c_void_p, c_char_p, c_uint64, c_uint)
+    library.ra_spread.restype = c_char_p
     c_uint64.in_dll(library, "ra_shuffle_seed").value = checking.shuffle_seed()
     if checking.sanitizing() and not faulthandler.is_enabled():
         faulthandler.enable(2, all_threads=False)  # a report ends with the Python line at fault
@@ -132,39 +127,20 @@ def _spread(
     arguments: bytes,
     blocks: int,
     parts: int,
+    then: Steps = (),
 ) -> None:
     """Run a grid's blocks in `parts` shares, one of them on this thread."""
     if checking.sanitizing() or checking.shuffle_seed():
         with _checked_launch:
-            failure = entry(shape, arguments, 0, blocks)
-    elif parts == 1:
+            whole = interrupts.call(entry, shape, arguments, 0, blocks)
+            failure = interrupts.atomically(whole, then)
+    elif parts == 1 and not then:
         failure = entry(shape, arguments, 0, blocks)
     else:
-        edges = [blocks * part // parts for part in range(parts + 1)]
-        others: list[Future[bytes | None]] = []
-        try:
-            # Once the main thread has ended the pool takes no work, and this thread does the rest.
-            with contextlib.suppress(RuntimeError):
-                for share in itertools.pairwise(edges[:-1]):
-                    others.append(_workers().submit(entry, shape, arguments, *share))
-            failure = entry(shape, arguments, edges[len(others)], blocks)
-        finally:
-            _outlast(others)
-        failure = failure or next(filter(None, (job.result() for job in others)), None)
+        shares = interrupts.call(fibers().ra_spread, entry, shape, arguments, blocks, parts)
+        failure = interrupts.atomically(shares, then)
     if failure:
         raise DeviceError(f"{name}: {failure.decode(errors='replace')}")
-
-
-def _outlast(jobs: list[Future[bytes | None]]) -> None:
-    """Wait, and raise what a signal's handler raises only afterwards: the arrays must stay."""
-    interruption = None
-    while not all(job.done() for job in jobs):
-        try:
-            wait(jobs)
-        except BaseException as error:
-            interruption = error
-    if interruption:
-        raise interruption
 
 
 class HostModule:
@@ -174,15 +150,15 @@ class HostModule:
         if checking.sanitizing():
             fibers()
         self._library = _open_library(binary)
-        weakref.finalize(self, _ctypes.dlclose, self._library._handle).atexit = False
+        interrupts.finalize(self, interrupts.call(_ctypes.dlclose, self._library._handle))
 
     def launcher(self, launch: Launch) -> Launcher:
         packer, packed = launch.prepack()
         pack, constants = packer.pack, packed[packer.size :]
         run = self.runner(launch, len(packed))
 
-        def launcher(_stream: int, *values: float) -> None:
-            run(pack(*values) + constants)
+        def launcher(_stream: int, *values: float, then: Steps = ()) -> None:
+            run(pack(*values) + constants, then)
 
         return launcher
 
@@ -195,8 +171,8 @@ class HostModule:
         weight = launch.nbytes * (16 if kernel.cooperative else 1)
         parts = max(1, min(core_count(), blocks, weight // _BYTES_PER_WORKER))
 
-        def run(arguments: bytes) -> None:
-            _spread(kernel.name, entry, shape, arguments, blocks, parts)
+        def run(arguments: bytes, then: Steps = ()) -> None:
+            _spread(kernel.name, entry, shape, arguments, blocks, parts, then)
 
         run.__dict__["keeps_alive"] = self
         return run

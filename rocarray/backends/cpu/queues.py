@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 import time
 
+from rocarray import interrupts
+
 
 class HostQueues:
     def __init__(self) -> None:
@@ -19,6 +21,9 @@ class HostQueues:
 
     def destroy_event(self, event: int) -> None:
         self._times.pop(event, None)
+
+    def destroy_event_after(self, owner: object, event: int) -> None:
+        interrupts.finalize(owner, interrupts.call(self._times.pop, event, None))
 
     def record_event(self, event: int, stream: int) -> None:
         self._times[event] = time.perf_counter()

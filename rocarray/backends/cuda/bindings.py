@@ -7,6 +7,7 @@ import functools
 import importlib
 from typing import Any
 
+from rocarray import interrupts
 from rocarray.backends.errors import DeviceUnavailableError
 
 INSTALL_HINT = "pip install 'rocarray[cuda]'"
@@ -27,4 +28,5 @@ def open_library(name: str) -> ctypes.CDLL:
     try:
         return ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib(name).abs_path)
     except (OSError, RuntimeError) as error:
+        interrupts.pass_on(error)
         raise DeviceUnavailableError(f"{name} did not load ({error}): {INSTALL_HINT}") from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from rocarray import interrupts
 from rocarray.backends.cuda.bindings import INSTALL_HINT, binding
 from rocarray.backends.errors import CompileError, DeviceUnavailableError
 from rocarray.ir.kernel import CompileOptions
@@ -22,6 +23,7 @@ class CudaCompiler:
         try:
             _, major, minor = nvrtc.nvrtcVersion()
         except RuntimeError as error:
+            interrupts.pass_on(error)
             raise DeviceUnavailableError(f"NVRTC did not load ({error}): {INSTALL_HINT}") from None
         self.identity = f"nvrtc {major}.{minor} {' '.join(self._options)}"
 

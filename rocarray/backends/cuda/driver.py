@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 from typing import Any
 
+from rocarray import interrupts
 from rocarray.backends.cuda.bindings import binding, open_library
 from rocarray.backends.cuda.compiler import CudaCompiler
 from rocarray.backends.cuda.solver import load_cusolver
@@ -39,6 +40,7 @@ class CudaDriver:
         try:
             self._call("cuInit", 0)
         except RuntimeError as error:
+            interrupts.pass_on(error)
             reason = str(error).splitlines()[0]
             raise DeviceUnavailableError(f"CUDA finds no NVIDIA GPU ({reason})") from None
 

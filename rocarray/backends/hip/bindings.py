@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import importlib
 import os
 from typing import Any
 
+from rocarray import interrupts
 from rocarray.backends.errors import DeviceUnavailableError
 
 DOCTOR_HINT = "`python -m rocarray doctor` names the fix."
@@ -34,7 +34,7 @@ def wanted_library(name: str) -> str:
     """The path or bare name that hip-python picks. AMD's wheels know MIOpen in lower case."""
     for spelling in dict.fromkeys((name, name.lower())):
         # The wheels raise for a library whose wheel is absent.
-        with contextlib.suppress(OSError):
+        with interrupts.suppress(OSError):
             if os.path.isabs(path := library_path(spelling)):
                 return path
     return f"lib{name}.so"
@@ -55,6 +55,7 @@ def runtime_version() -> int:
     except DeviceUnavailableError:
         raise
     except RuntimeError as error:
+        interrupts.pass_on(error)
         raise missing_library("amdhip64", error) from None
     if status:
         raise DeviceUnavailableError(f"hipRuntimeGetVersion failed with {status.name}")

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from rocarray import interrupts
 from rocarray.backends.errors import DeviceUnavailableError
 from rocarray.backends.gpu_blas import BlasLibrary
 from rocarray.backends.hip.bindings import library_path, missing_library
@@ -20,6 +21,7 @@ def open_library(name: str) -> ctypes.CDLL:
     try:
         return ctypes.CDLL(library_path(name))
     except OSError as error:
+        interrupts.pass_on(error)
         raise missing_library(name, error) from None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self
 
+from rocarray import interrupts
 from rocarray.backends import disk_cache
 from rocarray.backends.errors import CompileError, DeviceUnavailableError
 from rocarray.backends.hip import hiprtc
@@ -70,7 +71,8 @@ class ParallelHipCompiler(HipCompiler):
     def compile(self, source: str) -> bytes:
         try:
             child = self._idle.pop()
-        except IndexError:
+        except IndexError as error:
+            interrupts.pass_on(error)
             child = Worker(_COMPILE_SECONDS)
         try:
             binary = _compile_in(child, self.target.name, source)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 from typing import Any
 
+from rocarray import interrupts
 from rocarray.backends.errors import DeviceError, DeviceMemoryError, DeviceUnavailableError
 from rocarray.backends.gpu import Direction, GpuBackend, GpuInfo
 from rocarray.backends.gpu_blas import BlasLibrary
@@ -79,6 +80,7 @@ class HipDriver:
         try:
             return HipCompiler(info.arch)
         except ValueError as error:
+            interrupts.pass_on(error)
             raise DeviceUnavailableError(str(error)) from None
 
     def blas_library(self, info: GpuInfo) -> BlasLibrary:

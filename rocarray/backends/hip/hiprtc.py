@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from rocarray import interrupts
 from rocarray.backends.errors import CompileError
 from rocarray.backends.hip.bindings import binding, missing_library
 
@@ -30,6 +31,7 @@ def compile_named(
     try:
         status, program = hiprtc.hiprtcCreateProgram(text, b"kernel.hip", 0, [], [])
     except RuntimeError as error:
+        interrupts.pass_on(error)
         raise missing_library("hiprtc", error) from None
     if status:
         raise CompileError(f"hiprtcCreateProgram failed with {status.name}")

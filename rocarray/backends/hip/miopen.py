@@ -6,10 +6,10 @@ import ctypes
 import functools
 import math
 import threading
-import weakref
 from ctypes import byref, c_float, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any, ClassVar
 
+from rocarray import interrupts
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError
 from rocarray.backends.gpu_context import GpuContext
 from rocarray.backends.hip.bindings import wanted_library
@@ -64,6 +64,7 @@ class Miopen:
             library = ctypes.CDLL(wanted_library("MIOpen"))
             self._functions = {name: library[f"miopen{name}"] for name in _ARGUMENTS}
         except (OSError, AttributeError) as error:
+            interrupts.pass_on(error)
             raise DeviceUnavailableError(f"MIOpen cannot be used: {error}") from None
         for name, arguments in _ARGUMENTS.items():
             self._functions[name].argtypes = arguments
@@ -127,10 +128,11 @@ class MiopenPlan:
 
     def _descriptor(self, kind: str) -> c_void_p:
         made = c_void_p()
+        self._library.context.release_postponed()
         self._library.call(f"Create{kind}Descriptor", byref(made))
         # Descriptors are host data, which queued work does not read.
         destroy = functools.partial(self._library.call, f"Destroy{kind}Descriptor", made)
-        weakref.finalize(self, self._library.context.release, destroy).atexit = False
+        self._library.context.release_after(self, destroy)
         return made
 
     def _tensor(self, call: Convolution, shape: Shape) -> c_void_p:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rocarray import interrupts
 from rocarray.codegen.indexing import ceil_div
 from rocarray.codegen.unpacking import Fields
 from rocarray.core.transfer import upload
@@ -83,6 +84,7 @@ def _state(described: Stored) -> dict[str, Any]:
         if "nested_offset" in given:
             state["nested_offset"] = np.array([float(given["nested_offset"])], np.float32)
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+        interrupts.pass_on(error)
         described.refuse(f"is damaged ({error!r:.200}); download the model again")
     if given["dtype"] not in ("float16", "bfloat16", "float32"):
         described.refuse(f"gives the dtype {given['dtype']}, which bitsandbytes does not quantize")

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TypeAlias
 
+from rocarray import interrupts
 from rocarray.nn.readers import settings
 
 #: Each file to read, with the names that an index places in it.
@@ -94,6 +95,7 @@ def _indexed(index: Path) -> Files:
     try:
         given = json.loads(index.read_bytes())
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+        interrupts.pass_on(error)
         raise ValueError(f"load: the index {index} is damaged: it is not JSON ({error})") from None
     places = given.get("weight_map") if isinstance(given, dict) else None
     if not isinstance(places, dict) or not all(isinstance(x, str) for x in places.values()):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rocarray import interrupts
 from rocarray.codegen.indexing import ceil_div
 from rocarray.codegen.quantized import CHUNK
 from rocarray.codegen.unpacking import Fields
@@ -174,6 +175,7 @@ def _overrides(codes: Stored, given: dict[str, Any]) -> dict[str, Any]:
             if re.match(key.removeprefix("+:"), codes.name.removesuffix(".qweight")):
                 return overrides
         except (re.error, OverflowError, RecursionError) as error:
+            interrupts.pass_on(error)
             codes.refuse(
                 f"has no g_idx, and the pattern {key!r:.200} in its dynamic settings cannot be "
                 f"read ({error!s:.100}); rewrite it for Python's re"

@@ -8,6 +8,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from rocarray import interrupts
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.nn.readers import bitsandbytes, folders, gptq, saved, settings, undecoded
@@ -128,7 +129,8 @@ def _damage(file: Path) -> str | None:
             header.pop("__metadata__", None)
             ends = {name: needed + entry["data_offsets"][1] for name, entry in header.items()}
             needed = max(ends.values(), default=needed)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            interrupts.pass_on(error)
             return None
     if size == needed:
         return None

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from rocarray import interrupts
 from rocarray.codegen.indexing import ceil_div
 from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
@@ -53,6 +54,7 @@ def descriptions(file: Path, metadata: dict[str, str]) -> dict[str, Any]:
         later = given["version"] > VERSION
         found = {**(given.get("tensors", {}) if later else given["tensors"])}
     except (ValueError, TypeError, KeyError, RecursionError) as error:
+        interrupts.pass_on(error)
         raise ValueError(f"load: the metadata of {file} is damaged ({error!r:.200})") from None
     if later:
         subject = label(file, str(next(iter(found)))) if found else f"load: {file}"
@@ -79,6 +81,7 @@ def entry(tensors: dict[str, Stored], file: Path, name: str, about: Any) -> Entr
             form = format_named(owner, format)
             wanted = form.parts(*checked_sizes(owner, form, shape, size), listed)
     except (TypeError, KeyError) as error:
+        interrupts.pass_on(error)
         raise ValueError(f"{owner} has a damaged description ({error!r:.300})") from None
     stored = {
         part: take(tensors, owner, f"{name}.{part}", each.shape, *each.dtypes)

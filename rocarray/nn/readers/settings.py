@@ -7,6 +7,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from rocarray import interrupts
+
 #: Where config.json or one of its sections may keep them. The last is MLX's.
 _KEYS = ("quantization_config", "compression_config", "quantization")
 #: The files that a tool keeps them in by themselves, and the method that each implies.
@@ -53,7 +55,8 @@ def read_object(file: Path) -> dict[str, Any] | None:
         return {}
     try:
         given = json.loads(file.read_bytes())
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError, PermissionError):
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError, PermissionError) as error:
+        interrupts.pass_on(error)
         return None
     return given if isinstance(given, dict) else None
 

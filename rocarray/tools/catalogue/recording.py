@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import cast
 
+from rocarray import interrupts
 from rocarray.backends.base import Backend
 from rocarray.ir.kernel import Launch
 from rocarray.ir.target import Target
@@ -65,8 +66,9 @@ class RecordingDevice(Device):
         launch.check()
         packer, _ = launch.prepack()
 
-        def start(*arguments: float) -> None:
+        def start(*arguments: float, then: interrupts.Steps = ()) -> None:
             packer.pack(*arguments)  # refuses what a real launch would
             self.launches.append(launch)
+            interrupts.atomically(then)
 
         return start

@@ -79,7 +79,7 @@ class Trials:
         return seen
 
     def _bring_back(self):
-        for device in list(devices.all_devices):
+        for device in devices.all_devices():
             if device.kind == "hip":
                 device._lost = device.backend.context.lost = None
         status("hipGetLastError")
