@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import rocarray as xp
 from rocarray import nn
@@ -211,6 +212,70 @@ def test_a_fully_masked_row_gives_zeros_and_finite_gradients(device):
     assert not grad_q.get().any()
     assert not grad_k.get().any()
     assert_close(grad_v, np.full(v.shape, 0.5), F32, 2)
+
+
+def check_padding(call, fill):
+    """Every third query has `fill` for its whole row, and the others for their first keys.
+
+    A huge number absorbs the scores that it is added to, so PyTorch computes in the dtype that we
+    do. Scores are exact, which makes both round them alike.
+    """
+    q, k, v, grad_out, mask = call.draw()
+    q, k = (np.round(exact(x) * 2).astype(call.dtype) for x in (q, k))
+    mask[...] = 0
+    mask[..., ::3, :] = mask[..., :2] = fill
+    options = {**call.options, "scale": 1 / 32}
+    wide = torch.float64 if call.dtype == "f8" else torch.float32
+    leaves = [torch.tensor(exact(x), dtype=wide, requires_grad=True) for x in (q, k, v)]
+    behind = torch.arange(call.keys - call.queries, call.keys)[:, None] - torch.arange(call.keys)
+    hidden = (behind.abs() >= options.get("window", math.inf)) | (behind < 0) & (
+        "causal" in options
+    )
+    bias = torch.tensor(exact(mask)).clamp(torch.finfo(wide).min).to(wide)
+    bias = bias.masked_fill(hidden, -math.inf)
+    # Its flash kernel for the cpu has the very fault that this looks for.
+    with sdpa_kernel(SDPBackend.MATH):
+        out = torch.nn.functional.scaled_dot_product_attention(
+            *leaves, bias, scale=1 / 32, enable_gqa=True
+        )
+    gradients = torch.autograd.grad(out, leaves, torch.tensor(exact(grad_out), dtype=wide))
+    keys = leaves[1].repeat_interleave(q.shape[1] // k.shape[1], 1)
+    lse = (leaves[0] @ keys.mT / 32 + bias).logsumexp(-1)
+    expected = [x.detach().double().numpy() for x in (out, lse, *gradients)]
+    compare(fused(*upload((q, k, v, grad_out, mask)), **options), expected, call.dtype)
+
+
+def padded(dtype, mask_dtype, queries, keys, size, options, heads=(2, 1)):
+    call = Call(np.dtype(dtype), queries, keys, size, options, ((queries, keys), mask_dtype), heads)
+    lowest = xp.finfo(mask_dtype).min
+    return [(call, fill) for fill in (-1e4, -1e8, -1e9, lowest) if fill >= float(lowest)]
+
+
+def test_rows_that_are_all_padding(device):
+    for case in padded(F16, F32, 70, 75, 16, {"causal": True, "window": 50}):
+        check_padding(*case)
+
+
+def test_rows_that_are_all_padding_in_float64_and_over_split_keys():
+    with xp.Device("cpu"):
+        for case in padded("f8", "f8", 5, 9, 4, CAUSAL) + padded(F32, "f8", 2, 530, 8, {}):
+            check_padding(*case)
+
+
+@pytest.mark.slow
+def test_rows_that_are_all_padding_in_the_other_kernels(device):
+    cases = padded(BF16, BF16, 1, 530, 128, {}) + padded(F16, F16, 33, 35, 136, CAUSAL)
+    for case in cases + padded(F32, F32, 133, 40, 8, {"window": 100}):
+        check_padding(*case)
+
+
+def test_an_lse_may_cover_more_keys_than_backward_is_given():
+    for dtype in (F32, np.dtype("f8")):
+        q, k, v, grad_out, _ = upload(Call(dtype, 3, 8, 4).draw())
+        mask = xp.full(1, -40, dtype=dtype)
+        out, lse, _, whole, _ = fused(q, k, v, grad_out, mask)
+        half = nn.attention_backward(grad_out, q, k[:, :, :4], v[:, :, :4], out, lse, mask)[1]
+        assert_close(half, whole.get()[:, :, :4], dtype, 64, 1)
 
 
 def test_large_scores_do_not_overflow_and_nan_stays_in_its_row(device):

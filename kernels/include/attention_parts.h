@@ -61,6 +61,29 @@ RA_DEVICE void for_elements(const F (&)[DOWN][ACROSS], Body body) {
   }
 }
 
+// Merges this lane's part of each row over a line of tiles.
+template <class F, int ACROSS, class Merge>
+RA_DEVICE Pack<f32, F::ROWS> merge_own(const F (&tiles)[ACROSS], Merge merge) {
+  F merged = tiles[0];
+  RA_UNROLL for (int across = 1; across < ACROSS; ++across) {
+    RA_UNROLL for (int e = 0; e < F::ROWS * F::COLUMNS; ++e)
+      merged.held[e] = merge(merged.held[e], tiles[across].held[e]);
+  }
+  Pack<f32, F::ROWS> own;
+  RA_UNROLL for (int i = 0; i < F::ROWS; ++i) {
+    own[i] = merged(i, 0);
+    RA_UNROLL for (int j = 1; j < F::COLUMNS; ++j) own[i] = merge(own[i], merged(i, j));
+  }
+  return own;
+}
+
+// Merges the parts of the lanes that share a row. They all get the same bits.
+template <class F, class Merge> RA_DEVICE f32 merge_lanes(f32 own, Merge merge) {
+  RA_UNROLL for (int distance = 1; distance < F::Columns::HANDS; distance *= 2)
+    own = merge(own, shuffle_xor(own, distance * F::Columns::APART));
+  return own;
+}
+
 // Writes a wave's result, whose corner is (row, column) of `to`.
 template <class B, class Out>
 RA_DEVICE void store(const Matrix<Out, typename B::Index>& to, int row, int column,
@@ -272,6 +295,7 @@ struct NoMask {};
 // Which columns of the scores each row sees: those from row + lower to row + upper that the mask
 // allows. Mask is NoMask, bool, or a float to add. Rows are queries, or keys if it is transposed.
 template <class Mask, class Index> struct Sight {
+  static constexpr bool ADDS = !is_same<Mask, NoMask> && !is_same<Mask, bool>;
   const Mask* mask;
   Index row_stride, column_stride;
   int rows, columns, lower, upper;

@@ -11,29 +11,6 @@
 #include "exponentials.h"
 
 namespace ra::attention {
-// Merges this lane's part of each row over a line of tiles.
-template <class F, int ACROSS, class Merge>
-RA_DEVICE Pack<f32, F::ROWS> merge_own(const F (&tiles)[ACROSS], Merge merge) {
-  F merged = tiles[0];
-  RA_UNROLL for (int across = 1; across < ACROSS; ++across) {
-    RA_UNROLL for (int e = 0; e < F::ROWS * F::COLUMNS; ++e)
-      merged.held[e] = merge(merged.held[e], tiles[across].held[e]);
-  }
-  Pack<f32, F::ROWS> own;
-  RA_UNROLL for (int i = 0; i < F::ROWS; ++i) {
-    own[i] = merged(i, 0);
-    RA_UNROLL for (int j = 1; j < F::COLUMNS; ++j) own[i] = merge(own[i], merged(i, j));
-  }
-  return own;
-}
-
-// Merges the parts of the lanes that share a row. They all get the same bits.
-template <class F, class Merge> RA_DEVICE f32 merge_lanes(f32 own, Merge merge) {
-  RA_UNROLL for (int distance = 1; distance < F::Columns::HANDS; distance *= 2)
-    own = merge(own, shuffle_xor(own, distance * F::Columns::APART));
-  return own;
-}
-
 // A score may pass its row's reference by this much before the row is rescaled. Weights then stay
 // under 256, which float16 holds.
 constexpr f32 SLACK = 5.5f;
@@ -43,9 +20,11 @@ RA_DEVICE f32 share_of(f32 total) { return total == 0 ? 0 : 1 / total; }
 // The rows from `top` on and the slice at `column`, over `span` keys from `first` on. `span` is a
 // multiple of STEP, and `first` counts from the first key that the block sees.
 // If PRECISE, what rounding takes from the weights is weighed too, at half as much work again.
+// With `totals`, lse stays in two parts for `join_spans`: the reference, and the sum relative to it.
+// Added together, a huge reference would swallow the sum.
 template <class B, class Out, bool PRECISE = false, class Rows, class S>
-RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, Input<B> q, Rows k, Rows v,
-                      S sight, f32 scale, int top, int column, int first, int span) {
+RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, f32* totals, Input<B> q, Rows k,
+                      Rows v, S sight, f32 scale, int top, int column, int first, int span) {
   using Sums = typename B::Sums;
   using PerRow = Pack<f32, Sums::ROWS>;
   const int row = top + B::wave_row();
@@ -118,8 +97,10 @@ RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, Input<B> q, 
       total[down][i] = merge_lanes<Sums>(total[down][i], sum);
       factor[down][i] = share_of(total[down][i]);
       const int own = row + down * TILE + Sums::Rows::index(i);
-      if (own < out.rows && column == 0 && Sums::Columns::hand() == 0)
-        lse[own] = most[down][i] + log(total[down][i]);
+      if (own < out.rows && column == 0 && Sums::Columns::hand() == 0) {
+        lse[own] = totals ? most[down][i] : most[down][i] + log(total[down][i]);
+        if (totals) totals[own] = total[down][i];
+      }
     }
   }
   rescale();
@@ -127,16 +108,19 @@ RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, Input<B> q, 
 }
 
 // Joins the results of `splits` spans, each of `rows` x `columns`, by their shares of a row's sum.
+// `references` holds those of all the spans, and then their totals.
 template <int THREADS, class T>
-RA_DEVICE void join_spans(T* out, f32* lse, const f32* parts, const f32* part_lse, int splits,
+RA_DEVICE void join_spans(T* out, f32* lse, const f32* parts, const f32* references, int splits,
                           int rows, int columns) {
+  const f32* const totals = references + splits * rows;
   for_each<THREADS>(rows * columns, [&](int item) {
     const int row = item / columns;
     f32 most = -infinity<f32>(), total = 0, sum = 0;
     for (int split = 0; split < splits; ++split)
-      most = larger(most, part_lse[split * rows + row]);
+      most = larger(most, references[split * rows + row]);
     for (int split = 0; split < splits; ++split) {
-      const f32 weight = quick_exp(part_lse[split * rows + row] - shift_for(most));
+      const int part = split * rows + row;
+      const f32 weight = quick_exp(references[part] - shift_for(most)) * totals[part];
       total += weight;
       sum += weight * parts[split * rows * columns + item];
     }

@@ -4,29 +4,49 @@
 // Work:  one kernel has blocks of queries, and one blocks of keys. Each makes p and ds anew, which
 //        is seven products in place of five, but no two blocks add to one element.
 // Sums:  float32, in an order that the shapes fix; p and ds are rounded to the inputs' type.
+// Edges: under a mask such as -1e9, a whole row's scores are so large that lse has rounded away the
+//        log of the row's sum. The block of queries finds that rest again, and both kernels use it.
 // Limit: arithmetic, so one panel is on its way while the other is multiplied.
 
 #include "attention_parts.h"
 
 namespace ra::attention {
-// What the gradients need of one query.
-struct alignas(8) Summary { f32 lse, delta; };
+// What the gradients need of one query. Only a mask that ADDS brings a rest.
+template <bool ADDS> struct alignas(8) Summary { f32 lse, delta; };
+template <> struct alignas(16) Summary<true> { f32 lse, delta, rest; };
+
+// From this size on, the rounding of an lse exceeds that of a row's sum.
+constexpr f32 COARSE = 32;
 
 // One head's queries, and what goes with them.
 template <class B> struct Queries {
   Input<B> q, grad_out;
   const f32 *lse, *delta;
+  // The kernel for queries writes these, and the one for keys reads them.
+  f32* rests;
 
   // A row that saw no key must get weights of 0, and -inf less itself would be NaN.
-  RA_DEVICE Summary summary(int row) const {
+  template <bool ADDS> RA_DEVICE Summary<ADDS> summary(int row) const {
     row = lesser(row, q.rows - 1);
     return {lse[row] == -infinity<f32>() ? infinity<f32>() : lse[row], delta[row]};
+  }
+
+  // Whether any of the block's rows has a coarse lse. All its waves get the same answer.
+  RA_DEVICE bool any_coarse(int top) const {
+    bool found = false;
+    for (int row = threadIdx.x % TILE_LANES; row < B::ROWS; row += TILE_LANES) {
+      const f32 size = fabs(lse[lesser(top + row, q.rows - 1)]);
+      found |= size >= COARSE && size < infinity<f32>();
+    }
+    return in_any_lane(found);
   }
 };
 
 // Turns a score into p, and its element of grad_out @ v^T into ds.
-RA_DEVICE void differentiate(f32& score, f32& slope, Summary summary) {
-  score = quick_exp(score - summary.lse);
+template <bool ADDS> RA_DEVICE void differentiate(f32& score, f32& slope, Summary<ADDS> summary) {
+  score -= summary.lse;
+  if constexpr (ADDS) score -= summary.rest;
+  score = quick_exp(score);
   slope = score * (slope - summary.delta);
 }
 
@@ -37,6 +57,37 @@ template <class Result> RA_DEVICE void scale_by(Result& result, f32 scale) {
 }
 
 template <class B> using Gradient = Matrix<typename B::T, typename B::Index>;
+
+// Sets the rests of the wave's queries from `row` on, in a pass over the keys from `begin` on.
+template <class B, class R, class S, int ROWS>
+RA_DEVICE void find_rests(Summary<true> (&summaries)[B::DOWN][ROWS], const R& queries,
+                          Passing<B, 0>& keys, S sight, f32 scale, int row, int begin, int end) {
+  const auto sum = [](f32 a, f32 b) { return a + b; };
+  f32 totals[B::DOWN][ROWS] = {};
+  RA_NO_UNROLL for (int key = begin; key < end; key += B::STEP) {
+    typename B::Scores scores = {};
+    keys.fetch(key);
+    keys.arrive();
+    keys.score(scores, queries, key);
+    await_rounds<0>();
+    sight.apply(scores, scale, row, key);
+    for_elements(scores, [&](int down, int across, int i, int j) {
+      f32& score = scores[down][across](i, j);
+      score = quick_exp(score - summaries[down][i].lse);
+    });
+    RA_UNROLL for (int down = 0; down < B::DOWN; ++down) {
+      const auto own = merge_own(scores[down], sum);
+      RA_UNROLL for (int i = 0; i < ROWS; ++i) totals[down][i] += own[i];
+    }
+  }
+  RA_UNROLL for (int down = 0; down < B::DOWN; ++down) {
+    RA_UNROLL for (int i = 0; i < ROWS; ++i) {
+      const f32 rest = log(merge_lanes<typename B::Sums>(totals[down][i], sum));
+      // Only what rounding can explain: an lse may also cover keys that this call is not given.
+      if (fabs(rest) < fabs(summaries[down][i].lse) * 0x1p-22f) summaries[down][i].rest = rest;
+    }
+  }
+}
 
 // The queries from `top` on, and the slice at `column`.
 template <class B, class S>
@@ -50,13 +101,24 @@ RA_DEVICE void query_gradient(Gradient<B> grad_q, Queries<B> head, Input<B> k, I
   const Resident<B, 1> grads(head.grad_out, top);
   Passing<B, 0> keys(k);
   Passing<B, 1> values(v);
-  typename B::Result result = {};
-  Summary summaries[B::DOWN][Sums::ROWS];
+  Summary<S::ADDS> summaries[B::DOWN][Sums::ROWS];
   RA_UNROLL for (int down = 0; down < B::DOWN; ++down) {
     RA_UNROLL for (int i = 0; i < Sums::ROWS; ++i)
-      summaries[down][i] = head.summary(row + down * TILE + Sums::Rows::index(i));
+      summaries[down][i] = head.template summary<S::ADDS>(row + down * TILE + Sums::Rows::index(i));
+  }
+  if constexpr (S::ADDS) {
+    if (head.any_coarse(top))
+      find_rests<B>(summaries, queries, keys, sight, scale, row, begin, k.rows);
+    RA_UNROLL for (int down = 0; down < B::DOWN; ++down) {
+      RA_UNROLL for (int i = 0; i < Sums::ROWS; ++i) {
+        const int own = row + down * TILE + Sums::Rows::index(i);
+        if (own < head.q.rows && column == 0 && Sums::Columns::hand() == 0)
+          head.rests[own] = summaries[down][i].rest;
+      }
+    }
   }
 
+  typename B::Result result = {};
   values.fetch(begin);
   RA_NO_UNROLL for (int key = begin; key < k.rows; key += B::STEP) {
     typename B::Scores scores = {}, slopes = {};
@@ -86,7 +148,8 @@ RA_DEVICE void key_gradients(Gradient<B> grad_k, Gradient<B> grad_v, Input<B> k,
                              int column) {
   using Sums = typename B::Sums;
   constexpr int EACH = (B::STEP + B::THREADS - 1) / B::THREADS;
-  __shared__ Summary summaries[B::STEP];
+  constexpr bool ADDS = decltype(sight_of(0))::ADDS;
+  __shared__ Summary<ADDS> summaries[B::STEP];
   const int row = top + B::wave_row(), own = threadIdx.x % B::STEP;
 
   const Resident<B, 0> keys(k, top);
@@ -106,9 +169,12 @@ RA_DEVICE void key_gradients(Gradient<B> grad_k, Gradient<B> grad_v, Input<B> k,
       typename B::Scores scores = {}, slopes = {};
       queries.arrive();
       grads.fetch(query);
-      Summary fetched[EACH];
-      RA_UNROLL for (int e = 0; e < EACH; ++e)
-        fetched[e] = head.summary(query + own + e * B::THREADS);
+      Summary<ADDS> fetched[EACH];
+      RA_UNROLL for (int e = 0; e < EACH; ++e) {
+        const int at = query + own + e * B::THREADS;
+        fetched[e] = head.template summary<ADDS>(at);
+        if constexpr (ADDS) fetched[e].rest = head.rests[lesser(at, end - 1)];
+      }
       queries.score(scores, keys, query);
       if (threadIdx.x < B::STEP) {
         RA_UNROLL for (int e = 0; e < EACH; ++e) summaries[own + e * B::THREADS] = fetched[e];

@@ -65,7 +65,7 @@ template <class T, class Table> struct Tokens {
 };
 
 // The grid is (sequence, head of keys and run of TILE heads; stretch). For each stretch, `parts`
-// takes a float32 result for all `heads`, and after those come the stretches' lse.
+// takes a float32 result for all `heads`, and after those come their references and totals.
 template <class B, class T, class Table>
 RA_DEVICE void attend_tiles(f32* parts, const T* q, const Cache<const T>& keys,
                             const Cache<const T>& values, const Table& table, f32 scale,
@@ -80,8 +80,9 @@ RA_DEVICE void attend_tiles(f32* parts, const T* q, const Cache<const T>& keys,
   const auto tokens = [&](const Cache<const T>& cache) {
     return Tokens<T, Table>{cache, table, sequence, kv_head, length, dim};
   };
+  f32* const references = parts + (stretches * heads * dim + row);
   attention::attend<B, f32, true>(
-      {parts + row * dim, dim, members, dim}, parts + (stretches * heads * dim + row),
+      {parts + row * dim, dim, members, dim}, references, references + stretches * heads,
       {q + head * dim, dim, members, dim}, tokens(keys), tokens(values),
       Sight<NoMask, i32>{nullptr, 0, 0, members, length, -TILE, length}, scale, 0, 0,
       blockIdx.y * span, span);

@@ -55,9 +55,10 @@ class Problem(NamedTuple):
 class ForwardPlan(NamedTuple):
     #: Takes the addresses of out, lse, q, k, v and the mask, and the scale.
     attend: Launch
-    #: With more than one, `attend` writes a float32 out and an lse for each span of the keys.
+    #: With more than one, `attend` writes a float32 out for each span of the keys, and in place
+    #: of lse each span's references and then each span's totals.
     splits: int
-    #: Takes the addresses of out, lse, and the spans' out and lse.
+    #: Takes the addresses of out, lse, and the spans' out and references.
     join: Launch | None
 
 
@@ -102,6 +103,7 @@ def plan_forward(target: Target, problem: Problem) -> ForwardPlan:
     result = dtypes.float32 if splits > 1 else q.dtype
     places = (batch, k.shape[1], heads // k.shape[1], splits * slices, down)
     constants = {"span": span, "slices": slices, "split_rows": rows}
+    constants["to_totals"] = splits * rows if splits > 1 else 0
     attend = _launch(target, problem, which, blocking, places, result, {}, constants)
     if splits == 1:
         return ForwardPlan(attend, 1, None)
@@ -121,7 +123,8 @@ def plan_join(target: Target, dtype: DType, splits: int, rows: int, columns: int
 def plan_backward(target: Target, problem: Problem, grad_out: Layout) -> tuple[Launch, Launch]:
     """The launch that takes grad_q first, and the one that takes grad_k and grad_v.
 
-    Both go on with grad_out, row-major lse and delta, q, k, v, the mask and the scale.
+    Both go on with grad_out, row-major lse, delta and rests, q, k, v, the mask and the scale. The
+    first writes the rests, a float32 for each query, which only a float mask needs.
     """
     q, k, v = problem[:3]
     (batch, heads, queries, size), (_, key_heads, keys, _) = q.shape, k.shape
@@ -199,8 +202,9 @@ def _output(name: str, first_row: str, rows: str, columns: str) -> str:
     return f"{{{name} + {first_row} * {columns}, {columns}, {rows}, {columns}}}"
 
 
-def _statements(which: Pass, masked: bool) -> list[str]:
+def _statements(which: Pass, mask: DType | None) -> list[str]:
     """What a block does at its place."""
+    masked, adds = mask is not None, mask is not None and mask != dtypes.bool_
     corner = "mask + (p0 * mask_batch + head(n) * mask_head), mask_row, mask_column"
     common = [
         "const auto head = [&](Index n) { return p1 * group + n; };",
@@ -217,12 +221,13 @@ def _statements(which: Pass, masked: bool) -> list[str]:
     # Under a causal mask the last queries and the first keys have the most work, so they go first.
     last_first = "(p4_size - 1 - p4) * Block::ROWS"
     if which in ("forward", "few"):
+        totals = "to_totals ? lse + (row + to_totals) : nullptr" if which == "few" else "nullptr"
         return [
             *common,
             "const int split = int(p3) / slices, slice = int(p3) % slices;",
             "const Index row = split * split_rows + first_row(p2);",
             f"attend<Block, Out>({_output('out', 'row', 'query_count', 'value_size')}, lse + row,",
-            f"    {_input('q', 'head(p2)', 'query_count', 'size')},",
+            f"    {totals}, {_input('q', 'head(p2)', 'query_count', 'size')},",
             f"    keys, values, sight(p2), scale, {last_first},",
             "    slice * Block::HEAD, split * span, span);",
         ]
@@ -230,7 +235,8 @@ def _statements(which: Pass, masked: bool) -> list[str]:
         "const auto queries = [&](Index n) -> Queries<Block> {",
         f"  return {{{_input('q', 'head(n)', 'query_count', 'size')},",
         f"          {_input('g', 'head(n)', 'query_count', 'value_size')},",
-        "          lse + first_row(n), delta + first_row(n)};",
+        "          lse + first_row(n), delta + first_row(n),",
+        f"          {'rests + first_row(n)' if adds else 'nullptr'}}};",
         "};",
     ]
     if which == "queries":
@@ -258,10 +264,10 @@ def _kernel(variant: _Variant, target: Target) -> Kernel:
     if forward:
         first = f"{C_TYPES[result]}* out, f32* lse"
         sizes += ["span", "slices"]
-        strides += ["split_rows"]
+        strides += ["split_rows", "to_totals"]
     else:
         first = f"{ctype}* grad_q" if which == "queries" else f"{ctype}* grad_k, {ctype}* grad_v"
-        first += f", const {ctype}* g, const f32* lse, const f32* delta"
+        first += f", const {ctype}* g, const f32* lse, const f32* delta, f32* rests"
     inputs = f"const {ctype}* q, const {ctype}* k, const {ctype}* v, const Mask* mask, f32 scale"
     aliases = {
         "Index": index,
@@ -273,7 +279,7 @@ def _kernel(variant: _Variant, target: Target) -> Kernel:
         "const Index block = Index(blockIdx.y) * gridDim.x + blockIdx.x;",
         "if (block >= blocks) return;",
         *_PLACES.unravel(index, "block"),
-        *_statements(which, mask is not None),
+        *_statements(which, mask),
     ]
     expects: set[Literal["wide_loads", "matrix"]] = {"wide_loads"}
     if uses_matrix_instructions(target, element):
@@ -303,9 +309,11 @@ def _join_kernel(dtype: DType, threads: int) -> Kernel:
         name=f"attention_join_{ctype}",
         family="nn/attention.hip",
         params=parse_params(
-            f"{ctype}* out, f32* lse, const f32* parts, const f32* part_lse, "
+            f"{ctype}* out, f32* lse, const f32* parts, const f32* references, "
             "i32 splits, i32 rows, i32 columns"
         ),
-        body=f"attention::join_spans<{threads}>(out, lse, parts, part_lse, splits, rows, columns);",
+        body=(
+            f"attention::join_spans<{threads}>(out, lse, parts, references, splits, rows, columns);"
+        ),
         threads=threads,
     )

@@ -115,10 +115,10 @@ def _plan_tiles(target: Target, q: Layout, pages: Pages) -> AttendPlan:
         {**pages.constants(), "group": group, "heads": rows},
         _cache_bytes(q, pages),
     )
-    # The spans' results, their lse, and the lse that the join writes too.
-    part_lse, lse = 4 * stretches * rows * dim, 4 * stretches * rows * (dim + 1)
+    # The spans' results, their references and totals, and the lse that the join writes too.
+    references, lse = 4 * stretches * rows * dim, 4 * stretches * rows * (dim + 2)
     join = plan_join(target, q.dtype, stretches, rows, dim)
-    return AttendPlan(attend, join, (lse, 0, part_lse), lse + 4 * rows)
+    return AttendPlan(attend, join, (lse, 0, references), lse + 4 * rows)
 
 
 def plan_attend(target: Target, q: Layout, pages: Pages) -> AttendPlan:

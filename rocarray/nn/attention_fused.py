@@ -11,8 +11,9 @@ from rocarray.codegen.indexing import ceil_div
 from rocarray.codegen.reduce import Reducer
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.terms import cast
+from rocarray.core.terms import Term, cast
 from rocarray.ir import dtypes
+from rocarray.ir.expr import Formula
 from rocarray.ir.layout import Shape
 from rocarray.nn import attention_plain
 from rocarray.nn.attention_arguments import Arguments, checked, checked_results
@@ -21,6 +22,12 @@ from rocarray.ops.trees import term
 from rocarray.ops.views import reshape
 
 __all__ = ["attention", "attention_backward"]
+
+#: Keeps a finite mask finite in float32, because a row of -inf means something else.
+_SATURATED = Formula(
+    "saturated",
+    "is_finite(x1) ? greater<f64>(-0x1.fffffep127, lesser<f64>(x1, 0x1.fffffep127)) : x1",
+)
 
 
 @overload
@@ -148,9 +155,9 @@ def _forward(given: Arguments) -> tuple[ROCArray, ROCArray]:
         plan.attend(out._address, lse._address, *_inputs(ready))
     else:
         parts = storage.scratch(operation, device, plan.splits * out.size * lse.itemsize)
-        part_lse = storage.scratch(operation, device, plan.splits * lse.nbytes)
-        plan.attend(parts.address, part_lse.address, *_inputs(ready))
-        plan.join(out._address, lse._address, parts.address, part_lse.address)
+        references = storage.scratch(operation, device, 2 * plan.splits * lse.nbytes)
+        plan.attend(parts.address, references.address, *_inputs(ready))
+        plan.join(out._address, lse._address, parts.address, references.address)
     return _unpadded(operation, out, given.out_shape), lse
 
 
@@ -177,7 +184,9 @@ def _backward(
     grad_q, grad_k, grad_v = (
         storage.new_array(operation, device, x.dtype, x.shape) for x in ready[:3]
     )
-    inputs = (*map(storage.read, per_query), *_inputs(ready))
+    adds = ready.mask is not None and ready.mask.dtype != dtypes.bool_
+    rests = storage.scratch(operation, device, lse.nbytes) if adds else None
+    inputs = (*map(storage.read, per_query), rests.address if rests else 0, *_inputs(ready))
     plan.queries(grad_q._address, *inputs)
     plan.keys(grad_k._address, grad_v._address, *inputs)
     return (
@@ -193,7 +202,8 @@ def _prepared(operation: str, given: Arguments) -> tuple[Arguments, planner.Prob
     mask = given.mask
     if mask is not None and mask.dtype not in (dtypes.bool_, dtypes.float32, q.dtype):
         once = mask[tuple(slice(None if stride else 1) for stride in mask._layout.strides)]
-        mask = evaluation.compute(operation, q.device, cast(once, dtypes.float32), once.shape)
+        value = Term(_SATURATED, once.dtype, (once,)) if once.dtype == dtypes.float64 else once
+        mask = evaluation.compute(operation, q.device, cast(value, dtypes.float32), once.shape)
     layouts = q._layout, k._layout, v._layout, None if mask is None else mask._layout
     problem = planner.Problem(*layouts, given.lower, given.upper)
     return given._replace(q=q, k=k, v=v, mask=mask), problem

@@ -33,7 +33,7 @@ def backward(
 ) -> tuple[ROCArray, ROCArray, ROCArray]:
     """grad_q, grad_k and grad_v."""
     q, k, v = given[:3]
-    weights = _grouped(given, _exp_below(_scores(given), lse[..., None]))
+    weights = _grouped(given, _weights(_scores(given), lse[..., None]))
     grads = _grouped(given, grad_out)
     delta = reductions.sum(grads * _grouped(given, out), axis=-1, keepdims=True)
     slopes = weights * (grads @ _wide(v).mT - delta) * given.scale
@@ -55,6 +55,14 @@ def _scores(given: Arguments) -> ROCArray:
         scores = scores + astype(mask, scores.dtype, copy=False)
     ahead = arange(keys, device=q.device) - arange(queries, device=q.device)[:, None]
     return where((ahead >= lower) & (ahead <= upper), scores, -math.inf)
+
+
+def _weights(scores: ROCArray, lse: ROCArray) -> ROCArray:
+    """exp(scores - lse), with what rounding took from a huge lse put back."""
+    weights = _exp_below(scores, lse)
+    total = reductions.sum(weights, axis=-1, keepdims=True)
+    rounding = abs(lse) * (2 * float(dtypes.float_info(lse.dtype).eps))
+    return weights / where(abs(elementwise.log(total)) < rounding, total, 1)
 
 
 def _exp_below(scores: ROCArray, base: ROCArray) -> ROCArray:

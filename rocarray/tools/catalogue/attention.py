@@ -42,4 +42,5 @@ def cases() -> Iterator[Case]:
     half, single = dtypes.float16, dtypes.float32
     yield _case("a boolean mask", single, 35, 70, 40, dtypes.bool_, backward=True)
     yield _case("wide heads", half, 35, 40, 136, half, backward=True)
+    yield _case("an added mask", dtypes.bfloat16, 35, 40, 64, single, backward=True)
     yield _case("split keys", half, 1, 520, 128, dtypes.bool_, backward=False)
