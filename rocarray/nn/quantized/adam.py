@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
 from rocarray.codegen.blockwise import ADAM_BLOCK, plan_adam
@@ -85,15 +86,26 @@ def adam_step(
     if not weight.size:
         return
     dense, grad = dense_and_aligned(operation, weight), dense_and_aligned(operation, grad)
-    if storage.may_overlap(dense, grad):
-        grad = evaluation.copy(grad, operation)
-    inputs = [0 if each is None else storage.read(each) for each in (grad, *held)]
-    outputs = [storage.write(operation, each) for each in (dense, *state)]
+    written = (dense, *state)
+    if any(itertools.starmap(storage.may_overlap, itertools.combinations(written, 2))):
+        raise ValueError(
+            f"{operation}: the weight and the parts of its moments share memory, and each is "
+            "written; give the weight moments of its own, from adam_moments"
+        )
+    sources = [None if each is None else _apart(each, written) for each in (grad, *held)]
+    inputs = [0 if each is None else storage.read(each) for each in sources]
+    outputs = [storage.write(operation, each) for each in written]
     start = starter(weight.device, plan_adam, weight.dtype, grad.dtype, weight.size)
     numbers = (scalar_packer(dtypes.float32)(each)[0] for each in settings)
     start(outputs[0], inputs[0], *outputs[1:], *inputs[1:], *numbers)
     if dense is not weight:
         evaluation.store(operation, weight, dense)
+
+
+def _apart(x: ROCArray, written: tuple[ROCArray, ...]) -> ROCArray:
+    """x, or a copy that the step leaves alone."""
+    overlaps = any(storage.may_overlap(x, each) for each in written)
+    return evaluation.copy(x, "adam_step") if overlaps else x
 
 
 def _check_weight(operation: str, x: object, name: str = "weight") -> None:
