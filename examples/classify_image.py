@@ -29,6 +29,13 @@ NORM_EPS = 1e-5
 NAMES_FROM = "microsoft/resnet-50"
 
 
+def in_fastest_order(weight: ROCArray) -> ROCArray:
+    """Row-major for MIOpen, else with channels last. A convolution's result follows its weight."""
+    if weight.device.features["convolution"]:
+        return weight
+    return xp.moveaxis(xp.ascontiguousarray(xp.moveaxis(weight, 1, -1)), -1, 1)
+
+
 class ResNet:
     """timm's plain ResNets. The weights' names tell how many blocks there are, and of what kind."""
 
@@ -40,7 +47,8 @@ class ResNet:
             norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
             scale = weights[f"{norm}.weight"] / xp.sqrt(weights[f"{norm}.running_var"] + NORM_EPS)
             shift = weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale
-            self.layers[name] = weights.pop(f"{name}.weight") * scale[:, None, None, None], shift
+            folded = weights.pop(f"{name}.weight") * scale[:, None, None, None]
+            self.layers[name] = in_fastest_order(folded), shift
 
     def convolve(self, name: str, x: ROCArray, stride: int = 1) -> ROCArray:
         weight, bias = self.layers[name]

@@ -1,7 +1,8 @@
 """Planning nn/attention.hip and nn/attention_backward.hip.
 
-Operands are (batch, heads, length, dim), not empty, and `readable`. Results are row-major. The
-order of each sum depends on the target and the shapes alone, so results repeat bit for bit.
+Operands are (batch, heads, length, dim), not empty, and `readable`. Results have `result_like`
+their operands, and lse is row-major. The order of each sum depends on the target and the shapes
+alone, so results repeat bit for bit.
 """
 
 from __future__ import annotations
@@ -21,7 +22,15 @@ from rocarray.codegen.indexing import Operand, Space, ceil_div
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.kernel import Kernel, Launch, Param, parse_params
-from rocarray.ir.layout import VECTOR_BYTES, Layout, Shape, broadcast_strides
+from rocarray.ir.layout import (
+    VECTOR_BYTES,
+    Layout,
+    Shape,
+    axis_order,
+    broadcast_strides,
+    dense_strides,
+    layout_of,
+)
 from rocarray.ir.target import GRID_CAP, Target
 
 #: Kernels add and subtract positions as 32-bit integers.
@@ -60,6 +69,7 @@ class ForwardPlan(NamedTuple):
     splits: int
     #: Takes the addresses of out, lse, and the spans' out and references.
     join: Launch | None
+    out: Layout
 
 
 class _Variant(NamedTuple):
@@ -86,6 +96,17 @@ def readable(target: Target, x: Layout) -> bool:
     return adjacent and indexing.can_vectorize(target, operand, (*outer, x.shape[3]), width)
 
 
+@functools.lru_cache(maxsize=1024)
+def result_like(x: Layout, columns: int) -> Layout:
+    """A dense layout with x's rows, in x's order if each of those is a run of memory."""
+    shape, strides = (*x.shape[:3], columns), broadcast_strides(x, x.shape)
+    long = [axis for axis in axis_order(strides[:3]) if shape[axis] > 1]
+    if long == sorted(long) or not all(abs(strides[axis]) > abs(strides[3]) for axis in long):
+        return layout_of(x.dtype, shape)
+    short = [axis for axis in range(3) if axis not in long]
+    return layout_of(x.dtype, shape, dense_strides(shape, [*short, *long, 3]))
+
+
 def plan_forward(target: Target, problem: Problem) -> ForwardPlan:
     q, k, v = problem[:3]
     (batch, heads, queries, size), keys, columns = q.shape, k.shape[2], v.shape[3]
@@ -100,14 +121,15 @@ def plan_forward(target: Target, problem: Problem) -> ForwardPlan:
     splits = ceil_div(seen, span)
 
     rows = batch * heads * queries
-    result = dtypes.float32 if splits > 1 else q.dtype
+    out = layout_of(q.dtype, (*q.shape[:3], columns)) if splits > 1 else result_like(q, columns)
+    written = layout_of(dtypes.float32, out.shape) if splits > 1 else out
     places = (batch, k.shape[1], heads // k.shape[1], splits * slices, down)
     constants = {"span": span, "slices": slices, "split_rows": rows}
     constants["to_totals"] = splits * rows if splits > 1 else 0
-    attend = _launch(target, problem, which, blocking, places, result, {}, constants)
+    attend = _launch(target, problem, which, blocking, places, {"out": written}, {}, constants)
     if splits == 1:
-        return ForwardPlan(attend, 1, None)
-    return ForwardPlan(attend, splits, plan_join(target, q.dtype, splits, rows, columns))
+        return ForwardPlan(attend, 1, None, out)
+    return ForwardPlan(attend, splits, plan_join(target, q.dtype, splits, rows, columns), out)
 
 
 def plan_join(target: Target, dtype: DType, splits: int, rows: int, columns: int) -> Launch:
@@ -130,13 +152,17 @@ def plan_backward(target: Target, problem: Problem, grad_out: Layout) -> tuple[L
     (batch, heads, queries, size), (_, key_heads, keys, _) = q.shape, k.shape
     widest = max(size, v.shape[3])
 
-    def launch(which: Pass, members: int, rows: int, columns: int) -> Launch:
+    def launch(which: Pass, members: int, rows: int, columns: int, **of: Layout) -> Launch:
+        results = {name: result_like(x, x.shape[3]) for name, x in of.items()}
         blocking = blocking_for(target, q.dtype, widest, which)
         blocks = ceil_div(columns, blocking.head), ceil_div(rows, blocking.rows)
         places = (batch, key_heads, members, *blocks)
-        return _launch(target, problem, which, blocking, places, q.dtype, {"g": grad_out}, {})
+        return _launch(target, problem, which, blocking, places, results, {"g": grad_out}, {})
 
-    return launch("queries", heads // key_heads, queries, size), launch("keys", 1, keys, widest)
+    return (
+        launch("queries", heads // key_heads, queries, size, grad_q=q),
+        launch("keys", 1, keys, widest, grad_k=k, grad_v=v),
+    )
 
 
 def _launch(
@@ -145,7 +171,7 @@ def _launch(
     which: Pass,
     blocking: Blocking,
     places: Shape,
-    result: DType,
+    results: dict[str, Layout],
     others: dict[str, Layout],
     own_constants: dict[str, int],
 ) -> Launch:
@@ -165,7 +191,7 @@ def _launch(
         "upper": upper,
     }
     index_types = set()
-    for name, layout in layouts.items():
+    for name, layout in (layouts | results).items():
         shape = (batch, heads, queries, keys) if name == "mask" else layout.shape
         strides = broadcast_strides(layout, shape)
         constants.update(
@@ -178,6 +204,7 @@ def _launch(
     index_types.add(indexing.index_type((rows, max(size, v.shape[3])), [Operand((0, 0), 0)]))
     index = "i64" if "i64" in index_types else "i32"
 
+    result = next(iter(results.values())).dtype
     variant = _Variant(
         which, q.dtype, result, mask.dtype if mask is not None else None, index, blocking
     )
@@ -198,8 +225,9 @@ def _input(name: str, head: str, rows: str, columns: str) -> str:
     return f"Input<Block>{{{corner}, {name}_row, {rows}, {columns}}}"
 
 
-def _output(name: str, first_row: str, rows: str, columns: str) -> str:
-    return f"{{{name} + {first_row} * {columns}, {columns}, {rows}, {columns}}}"
+def _output(name: str, head: str, rows: str, columns: str, skipped: str = "") -> str:
+    corner = f"{name} + ({skipped}p0 * {name}_batch + {head} * {name}_head)"
+    return f"{{{corner}, {name}_row, {rows}, {columns}}}"
 
 
 def _statements(which: Pass, mask: DType | None) -> list[str]:
@@ -221,12 +249,14 @@ def _statements(which: Pass, mask: DType | None) -> list[str]:
     # Under a causal mask the last queries and the first keys have the most work, so they go first.
     last_first = "(p4_size - 1 - p4) * Block::ROWS"
     if which in ("forward", "few"):
+        skipped = "split * split_rows * value_size + " if which == "few" else ""
+        out = _output("out", "head(p2)", "query_count", "value_size", skipped)
         totals = "to_totals ? lse + (row + to_totals) : nullptr" if which == "few" else "nullptr"
         return [
             *common,
             "const int split = int(p3) / slices, slice = int(p3) % slices;",
             "const Index row = split * split_rows + first_row(p2);",
-            f"attend<Block, Out>({_output('out', 'row', 'query_count', 'value_size')}, lse + row,",
+            f"attend<Block, Out>({out}, lse + row,",
             f"    {totals}, {_input('q', 'head(p2)', 'query_count', 'size')},",
             f"    keys, values, sight(p2), scale, {last_first},",
             "    slice * Block::HEAD, split * span, span);",
@@ -242,14 +272,13 @@ def _statements(which: Pass, mask: DType | None) -> list[str]:
     if which == "queries":
         return [
             *common,
-            f"query_gradient<Block>({_output('grad_q', 'first_row(p2)', 'query_count', 'size')},",
+            f"query_gradient<Block>({_output('grad_q', 'head(p2)', 'query_count', 'size')},",
             f"    queries(p2), keys, values, sight(p2), scale, {last_first}, p3 * Block::HEAD);",
         ]
     return [
         *common,
-        "const Index row = (p0 * p1_size + p1) * key_count;",
-        f"key_gradients<Block>({_output('grad_k', 'row', 'key_count', 'size')},",
-        f"    {_output('grad_v', 'row', 'key_count', 'value_size')},",
+        f"key_gradients<Block>({_output('grad_k', 'p1', 'key_count', 'size')},",
+        f"    {_output('grad_v', 'p1', 'key_count', 'value_size')},",
         "    keys, values, group, queries, sight, scale, p4 * Block::ROWS, p3 * Block::HEAD);",
     ]
 
@@ -258,7 +287,9 @@ def _statements(which: Pass, mask: DType | None) -> list[str]:
 def _kernel(variant: _Variant, target: Target) -> Kernel:
     which, element, result, mask, index, blocking = variant
     ctype, forward = C_TYPES[element], which in ("forward", "few")
-    strides = [f"{name}_{axis}" for name in ("qkv" if forward else "qkvg") for axis in _AXES[:3]]
+    results = ["out"] if forward else ["grad_q"] if which == "queries" else ["grad_k", "grad_v"]
+    arrays = (*("qkv" if forward else "qkvg"), *results)
+    strides = [f"{name}_{axis}" for name in arrays for axis in _AXES[:3]]
     strides += [f"mask_{axis}" for axis in _AXES] if mask is not None else []
     sizes = ["group", "query_count", "key_count", "size", "value_size", "lower", "upper"]
     if forward:
@@ -266,7 +297,7 @@ def _kernel(variant: _Variant, target: Target) -> Kernel:
         sizes += ["span", "slices"]
         strides += ["split_rows", "to_totals"]
     else:
-        first = f"{ctype}* grad_q" if which == "queries" else f"{ctype}* grad_k, {ctype}* grad_v"
+        first = ", ".join(f"{ctype}* {name}" for name in results)
         first += f", const {ctype}* g, const f32* lse, const f32* delta, f32* rests"
     inputs = f"const {ctype}* q, const {ctype}* k, const {ctype}* v, const Mask* mask, f32 scale"
     aliases = {

@@ -72,22 +72,28 @@ def index_type(x: Layout, window: Window, *others: tuple[Shape, Shape]) -> str:
     return "i64" if "i64" in found else "i32"
 
 
-def has_channels_last(x: Layout) -> bool:
-    return x.shape[1] > 1 and abs(x.strides[1]) < max(map(abs, x.strides[2:]))
-
-
 def plan_pooling(
-    target: Target, operation: Pooling, x: Layout, window: Window, counts_padding: bool
+    target: Target,
+    operation: Pooling,
+    x: Layout,
+    window: Window,
+    counts_padding: bool,
+    channels_last: bool,
 ) -> Launch:
-    """Per call it takes the result, which is dense with its channels where x has them, and x."""
-    return _plan(target, operation, x, window, x.shape[1], {"counts_padding": counts_padding})
+    """Per call it takes x after the result, which is dense: row-major, or with `channels_last`."""
+    own: dict[str, float] = {"counts_padding": counts_padding}
+    return _plan(target, operation, x, window, x.shape[1], channels_last, own)
 
 
-def plan_direct(target: Target, call: Convolution, x: Layout, weight: Layout) -> Launch:
+def plan_direct(
+    target: Target, call: Convolution, x: Layout, weight: Layout, channels_last: bool
+) -> Launch:
     """Like `plan_pooling`, with the weights as a third argument."""
     values = (call.group_outputs, call.group_inputs, *weight.strides)
     own: dict[str, float] = dict(zip(_FILTER, values, strict=True))
-    return _plan(target, "conv2d_direct", x, call.window, call.out_channels, own, weight)
+    return _plan(
+        target, "conv2d_direct", x, call.window, call.out_channels, channels_last, own, weight
+    )
 
 
 def _plan(
@@ -96,10 +102,11 @@ def _plan(
     x: Layout,
     window: Window,
     channels: int,
+    channels_last: bool,
     own: dict[str, float],
     *weights: Layout,
 ) -> Launch:
-    outer, inner = (1, channels) if has_channels_last(x) else (channels, 1)
+    outer, inner = (1, channels) if channels_last else (channels, 1)
     extents = (x.shape[0], outer, *window.places(x.shape), inner)
     count = math.prod(extents)
     index = index_type(x, window, ((count,), (1,)), *((w.shape, w.strides) for w in weights))

@@ -14,9 +14,10 @@ from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Term, cast
 from rocarray.ir import dtypes
 from rocarray.ir.expr import Formula
-from rocarray.ir.layout import Shape
+from rocarray.ir.layout import Layout
 from rocarray.nn import attention_plain
 from rocarray.nn.attention_arguments import Arguments, checked, checked_results
+from rocarray.nn.memory_order import arranged
 from rocarray.ops.creation import full, zeros, zeros_like
 from rocarray.ops.trees import term
 from rocarray.ops.views import reshape
@@ -73,6 +74,7 @@ def attention(
     `mask` broadcasts to (batch, heads, q's length, k's length): True attends, and a float is added.
     Positions align the last query with the last key. `causal` hides the keys after a query, and
     `window` those that are `window` or more positions away. A query that sees no key gives zeros.
+    If q is a transposed (batch, length, heads, dim) array, so is the result.
 
     `return_lse` also gives the log of each row's sum of exponentials, which `attention_backward`
     needs: (batch, heads, q's length), in float32. float64 is computed unfused, with a float64 lse.
@@ -86,10 +88,11 @@ def attention(
         out, lse = attention_plain.forward(given)
     elif given.q.shape[2] == 1:
         out, lse = _forward(_heads_as_rows(given))
-        out, lse = reshape(out, given.out_shape), reshape(lse, given.out_shape[:3])
+        out, lse = reshape(out, (*given.q.shape[:3], out.shape[3])), reshape(lse, given.q.shape[:3])
     else:
         out, lse = _forward(given)
-    return (out, lse) if return_lse else out
+    out = _like("attention", out, given.q, given.v.shape[3])
+    return (out, evaluation.contiguous("attention", lse)) if return_lse else out
 
 
 def attention_backward(
@@ -115,9 +118,12 @@ def attention_backward(
     results = checked_results(operation, given, grad_out, out, lse)
     if not given.q.size or not given.k.size:
         return zeros_like(given.q), zeros_like(given.k), zeros_like(given.v)
-    if given.q.dtype == dtypes.float64:
-        return attention_plain.backward(given, *results)
-    return _backward(given, *results)
+    backward = attention_plain.backward if given.q.dtype == dtypes.float64 else _backward
+    grad_q, grad_k, grad_v = (
+        _like(operation, grad, x, x.shape[3])
+        for grad, x in zip(backward(given, *results), given[:3], strict=True)
+    )
+    return grad_q, grad_k, grad_v
 
 
 def _heads_as_rows(given: Arguments) -> Arguments:
@@ -136,21 +142,21 @@ class _Forward(NamedTuple):
     attend: Callable[..., None]
     splits: int
     join: Callable[..., None] | None
+    out: Layout
 
 
 def _forward(given: Arguments) -> tuple[ROCArray, ROCArray]:
-    operation, device, dtype = "attention", given.q.device, given.q.dtype
+    operation, device = "attention", given.q.device
     ready, problem = _prepared(operation, given)
     key = (_Forward, problem)
     plan: _Forward | None = device.plans.get(key)
     if plan is None:
-        attend, splits, join = planner.plan_forward(device.target, problem)
-        started = _Forward(device.prepare(attend), splits, device.prepare(join) if join else None)
-        plan = device.remember(key, started)
+        attend, splits, join, layout = planner.plan_forward(device.target, problem)
+        joining = device.prepare(join) if join else None
+        plan = device.remember(key, _Forward(device.prepare(attend), splits, joining, layout))
 
-    shape = ready.out_shape
-    out = storage.new_array(operation, device, dtype, shape)
-    lse = storage.new_array(operation, device, dtypes.float32, shape[:3])
+    out = storage.allocate(operation, device, plan.out)
+    lse = storage.new_array(operation, device, dtypes.float32, out.shape[:3])
     if plan.join is None:
         plan.attend(out._address, lse._address, *_inputs(ready))
     else:
@@ -158,7 +164,7 @@ def _forward(given: Arguments) -> tuple[ROCArray, ROCArray]:
         references = storage.scratch(operation, device, 2 * plan.splits * lse.nbytes)
         plan.attend(parts.address, references.address, *_inputs(ready))
         plan.join(out._address, lse._address, parts.address, references.address)
-    return _unpadded(operation, out, given.out_shape), lse
+    return out, lse
 
 
 class _Backward(NamedTuple):
@@ -182,18 +188,15 @@ def _backward(
         plan = device.remember(key, _Backward(*map(device.prepare, launches)))
 
     grad_q, grad_k, grad_v = (
-        storage.new_array(operation, device, x.dtype, x.shape) for x in ready[:3]
+        storage.allocate(operation, device, planner.result_like(x._layout, x.shape[3]))
+        for x in ready[:3]
     )
     adds = ready.mask is not None and ready.mask.dtype != dtypes.bool_
     rests = storage.scratch(operation, device, lse.nbytes) if adds else None
     inputs = (*map(storage.read, per_query), rests.address if rests else 0, *_inputs(ready))
     plan.queries(grad_q._address, *inputs)
     plan.keys(grad_k._address, grad_v._address, *inputs)
-    return (
-        _unpadded(operation, grad_q, given.q.shape),
-        _unpadded(operation, grad_k, given.k.shape),
-        _unpadded(operation, grad_v, given.v.shape),
-    )
+    return grad_q, grad_k, grad_v
 
 
 def _prepared(operation: str, given: Arguments) -> tuple[Arguments, planner.Problem]:
@@ -228,5 +231,7 @@ def _readable(operation: str, x: ROCArray) -> ROCArray:
     return padded
 
 
-def _unpadded(operation: str, x: ROCArray, shape: Shape) -> ROCArray:
-    return x if x.shape == shape else evaluation.contiguous(operation, x[..., : shape[3]])
+def _like(operation: str, result: ROCArray, x: ROCArray, columns: int) -> ROCArray:
+    """`result` without the columns that `_readable` added, and in x's order."""
+    unpadded = result if result.shape[3] == columns else result[..., :columns]
+    return arranged(operation, unpadded, planner.result_like(x._layout, columns))

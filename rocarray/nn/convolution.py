@@ -12,18 +12,20 @@ from rocarray.backends.base import ConvolutionPlan
 from rocarray.backends.errors import DeviceError
 from rocarray.codegen.convolution import padded_channels, plan_tiled, suits_tiles
 from rocarray.codegen.reduce import Reducer
-from rocarray.codegen.sliding import has_channels_last, plan_direct
+from rocarray.codegen.sliding import plan_direct
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.convolution import Convolution, Pair, Window
 from rocarray.ir.dtypes import DType
-from rocarray.ir.layout import Layout, Shape
+from rocarray.ir.layout import Layout, Shape, layout_of
 from rocarray.nn import windows
+from rocarray.nn.memory_order import arranged, computed, has_channels_last, images_layout, in_order
 from rocarray.nn.windows import CHANNELS_LAST, PairLike, as_pair
 from rocarray.ops.arguments import as_arrays, as_integer, as_shape
 from rocarray.ops.creation import zeros
 from rocarray.ops.data_types import astype
+from rocarray.ops.trees import term
 from rocarray.ops.views import pick_axes, reshape
 
 __all__ = ["conv2d"]
@@ -51,7 +53,8 @@ def conv2d(
     x is ([batch,] channels, height, width), `weight` is (out_channels, channels / groups, height,
     width) and `bias` is (out_channels,), all of one float dtype and with any strides. `padding`
     adds zeros, and may be "valid" or, at stride 1, "same". Halves are summed in float32, and
-    rounded before the bias is added. The result may have its channels last in memory.
+    rounded before the bias is added. As in PyTorch, the result has its channels last in memory if
+    x or `weight` has, which is the fastest for our kernels, and is row-major otherwise.
     """
     return _conv2d(_best, x, weight, bias, stride, padding, dilation, groups)
 
@@ -99,7 +102,8 @@ def _conv2d(
         found = ", ".join(f"{name} is {each.dtype}" for name, each in named)
         raise TypeError(f"conv2d: {found}; they must share one float dtype, so use astype")
     images = windows.batched("conv2d", given)
-    call, shape = _checked_call(
+    channels_last = has_channels_last(given._layout) or has_channels_last(filters._layout)
+    call, layout = _checked_call(
         given.dtype,
         images.shape,
         filters.shape,
@@ -107,6 +111,7 @@ def _conv2d(
         padding if isinstance(padding, str) else as_pair("conv2d", "padding", padding, least=0),
         as_pair("conv2d", "dilation", dilation),
         as_integer("conv2d", "groups", groups),
+        channels_last,
     )
     if offsets and offsets[0].shape != filters.shape[:1]:
         raise ValueError(
@@ -116,23 +121,35 @@ def _conv2d(
     if images.size and filters.size:
         out = route(call, images, filters)
     else:
-        out = zeros(shape, dtype=given.dtype, device=given.device)
+        out = zeros(layout.shape, dtype=given.dtype, device=given.device)
     if given.ndim == 3:
-        out = out[0]
+        out, layout = out[0], layout_of(layout.dtype, layout.shape[1:], layout.strides[1:])
+    if not offsets:
+        return arranged("conv2d", out, layout)
     # As an operation of its own, the addition fuses with the activation that follows it.
-    return out + offsets[0][:, None, None] if offsets else out
+    offset = offsets[0][:, None, None]
+    if in_order(out._layout, layout):
+        return out + offset
+    return computed("conv2d", out.device, term("add", out, offset), layout)
 
 
 @functools.lru_cache(maxsize=1024)
 def _checked_call(
-    dtype: DType, x: Shape, weight: Shape, steps: Pair, padding: Pair | str, gaps: Pair, groups: int
-) -> tuple[Convolution, Shape]:
-    """With its result's shape. These checks take longer than a layer's kernel does."""
+    dtype: DType,
+    x: Shape,
+    weight: Shape,
+    steps: Pair,
+    padding: Pair | str,
+    gaps: Pair,
+    groups: int,
+    channels_last: bool,
+) -> tuple[Convolution, Layout]:
+    """With its result's layout. These checks take longer than a layer's kernel does."""
     _check_channels(x, weight, groups)
     window = _window(weight, steps, padding, gaps)
     windows.check_fit("conv2d", x, window)
     call = Convolution(dtype, x, weight[0], groups, window)
-    return call, as_shape("conv2d", call.output_shape)
+    return call, images_layout(dtype, as_shape("conv2d", call.output_shape), channels_last)
 
 
 def _check_channels(x: Shape, weight: Shape, groups: int) -> None:
@@ -235,11 +252,12 @@ def _own(call: Convolution, x: ROCArray, weight: ROCArray) -> ROCArray:
 
 def _direct(call: Convolution, x: ROCArray, weight: ROCArray) -> ROCArray:
     device, key = x.device, (_direct, call, x._layout, weight._layout)
+    channels_last = has_channels_last(x._layout) or has_channels_last(weight._layout)
     start = device.plans.get(key)
     if start is None:
-        launch = plan_direct(device.target, call, x._layout, weight._layout)
+        launch = plan_direct(device.target, call, x._layout, weight._layout, channels_last)
         start = device.remember(key, device.prepare(launch))
-    out = windows.new_images("conv2d", x, call.output_shape, has_channels_last(x._layout))
+    out = windows.new_images("conv2d", x, call.output_shape, channels_last)
     start(out._address, storage.read(x), storage.read(weight))
     return out
 
@@ -257,7 +275,7 @@ def _through_tiles(call: Convolution, x: ROCArray, weight: ROCArray) -> ROCArray
     if plan is None:
         launch, partial_shape = plan_tiled(device.target, call)
         channels = padded_channels(device.target, call)
-        result = windows.images_layout(call.dtype, call.output_shape, channels_last=True)
+        result = images_layout(call.dtype, call.output_shape, channels_last=True)
         plan = device.remember(key, _Tiled(device.prepare(launch), partial_shape, channels, result))
     x = _channels_last(x, call.groups, plan.channels)
     weight = _channels_last(weight, 1, plan.channels)

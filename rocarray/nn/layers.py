@@ -51,7 +51,8 @@ def linear(
         )
     if isinstance(matrix, QuantizedArray):
         return quantized_linear(x, matrix, bias)
-    return matmul(x, matrix.T) if bias is None else matmul(x, matrix.T) + bias
+    product = evaluation.contiguous("linear", matmul(x, matrix.T))
+    return product if bias is None else product + bias
 
 
 def rope(x: ArrayLike, cos: ArrayLike, sin: ArrayLike, interleaved: bool = False) -> ROCArray:

@@ -1,6 +1,7 @@
 """Softmax and the norms: functions that measure each row and then rewrite it.
 
 All of them compute in float32 or wider and round once. An input that is not row-major is copied.
+Results are row-major, except that `group_norm` and `rms_norm` keep channels last, as PyTorch's do.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from rocarray.core.terms import Value, cast, scalar_packer
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.nn.floats import float_arrays, real_number, require_one_dtype
+from rocarray.nn.memory_order import arranged, has_channels_last, images_layout
 from rocarray.ops.arguments import as_axis, as_integer
 from rocarray.ops.trees import term
 from rocarray.ops.views import moveaxis
@@ -59,7 +61,8 @@ def layer_norm(
 
 def rms_norm(x: ArrayLike, weight: ArrayLike | None = None, eps: float = 1e-6) -> ROCArray:
     """x / sqrt(mean(x ** 2) + eps) * weight, along the last axis."""
-    return _transform("rms_norm", _checked("rms_norm", x=x, weight=weight), eps)
+    arrays = _checked("rms_norm", x=x, weight=weight)
+    return _with_channels_like("rms_norm", _transform("rms_norm", arrays, eps), arrays["x"])
 
 
 def add_rms_norm(
@@ -91,7 +94,9 @@ def group_norm(
             f"group_norm: {channels} channels do not divide into {groups} groups. "
             "x's axes are (batch, channels, ...): check their order."
         )
-    return _transform("group_norm", arrays, eps, groups)
+    return _with_channels_like(
+        "group_norm", _transform("group_norm", arrays, eps, groups), arrays["x"]
+    )
 
 
 def layer_norm_backward(
@@ -113,15 +118,21 @@ def rms_norm_backward(
 def _along(operation: str, given: ArrayLike, axis: int) -> ROCArray:
     (x,) = float_arrays(operation, x=given)
     if as_axis(operation, axis, x.ndim) == x.ndim - 1:
-        return _transform(operation, {"x": evaluation.contiguous(operation, x)})
-    rows = evaluation.contiguous(operation, moveaxis(x, axis, -1))
-    return moveaxis(_transform(operation, {"x": rows}), -1, axis)
+        return _transform(operation, {"x": x})
+    rows = _transform(operation, {"x": moveaxis(x, axis, -1)})
+    return evaluation.contiguous(operation, moveaxis(rows, -1, axis))
+
+
+def _with_channels_like(operation: str, out: ROCArray, x: ROCArray) -> ROCArray:
+    if not has_channels_last(x._layout):
+        return out
+    return arranged(operation, out, images_layout(out.dtype, out.shape, channels_last=True))
 
 
 def _checked(
     operation: str, other: str | None = None, *, axis: int = -1, **given: ArrayLike | None
 ) -> dict[str, ROCArray]:
-    """Dense arrays, under `_transform`'s names. `other` names the one that is shaped like x."""
+    """The arrays, under `_transform`'s names. `other` names the one that is shaped like x."""
     present = {
         name: each for name, each in given.items() if each is not None or name in ("x", other)
     }
@@ -155,13 +166,14 @@ def _checked(
             )
         if vector.dtype != dtypes.widened(x.dtype):
             require_one_dtype(operation, x=x, **{name: vector})
-    return {name: evaluation.contiguous(operation, each) for name, each in arrays.items()}
+    return arrays
 
 
 def _transform(
     operation: str, arrays: dict[str, ROCArray], eps: float = 0.0, groups: int | None = None
 ) -> ROCArray:
-    """Launch on the dense x, other, weight and bias, and the new array `extra`, where given."""
+    """Launch on x, other, weight and bias, and the new array `extra`, where given."""
+    arrays = {name: evaluation.contiguous(operation, each) for name, each in arrays.items()}
     x = arrays["x"]
     device = x.device
     if not real_number(operation, "eps", eps) >= 0:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import math
 
-from rocarray.codegen.sliding import Pooling, has_channels_last, plan_pooling
+from rocarray.codegen.sliding import Pooling, plan_pooling
 from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.convolution import Window
 from rocarray.nn import windows
+from rocarray.nn.memory_order import has_channels_last
 from rocarray.nn.windows import PairLike, as_pair
 from rocarray.ops.arguments import as_array
 from rocarray.ops.creation import ones
@@ -96,12 +97,15 @@ def _pool(
 ) -> ROCArray:
     x, device = windows.batched(operation, given), given.device
     shape = (*x.shape[:2], *window.places(x.shape))
-    out = windows.new_images(operation, x, shape, has_channels_last(x._layout))
+    channels_last = has_channels_last(given._layout)
+    out = windows.new_images(operation, x, shape, channels_last)
     if out.size:
-        key = (operation, x._layout, window, counts_padding)
+        key = (operation, x._layout, window, counts_padding, channels_last)
         start = device.plans.get(key)
         if start is None:
-            launch = plan_pooling(device.target, operation, x._layout, window, counts_padding)
+            launch = plan_pooling(
+                device.target, operation, x._layout, window, counts_padding, channels_last
+            )
             start = device.remember(key, device.prepare(launch))
         start(out._address, storage.read(x))
     return out if given.ndim == 4 else out[0]

@@ -9,8 +9,8 @@ from typing import TypeAlias
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
 from rocarray.ir.convolution import Pair, Window
-from rocarray.ir.dtypes import DType
-from rocarray.ir.layout import Layout, Shape, dense_strides, layout_of
+from rocarray.ir.layout import Shape
+from rocarray.nn.memory_order import images_layout
 from rocarray.ops.arguments import as_integers, as_shape
 from rocarray.ops.creation import full
 
@@ -57,10 +57,6 @@ def new_images(operation: str, like: ROCArray, shape: Shape, channels_last: bool
     """An uninitialized dense array of `shape`, with the device and dtype of `like`."""
     layout = images_layout(like.dtype, as_shape(operation, shape), channels_last)
     return storage.allocate(operation, like.device, layout)
-
-
-def images_layout(dtype: DType, shape: Shape, channels_last: bool) -> Layout:
-    return layout_of(dtype, shape, dense_strides(shape, CHANNELS_LAST if channels_last else None))
 
 
 def plain_taps(x: ROCArray, window: Window, fill: float) -> Iterator[ROCArray]:
