@@ -137,11 +137,12 @@ def _checked(
         name: each for name, each in given.items() if each is not None or name in ("x", other)
     }
     if type(size := given.get("weight")) is int or (
-        isinstance(size, tuple) and {*map(type, size)} == {int}
+        isinstance(size, (tuple, list)) and {*map(type, size)} == {int}
     ):
+        eps = ", and pass eps, whose default is not PyTorch's" if "rms" in operation else ""
         raise TypeError(
             f"{operation}: weight is {size!r}. Unlike PyTorch's, this takes no normalized_shape; "
-            "leave it out"
+            f"leave it out, reshape x so that those axes are its last one{eps}"
         )
     arrays = dict(zip(present, float_arrays(operation, **present), strict=True))
     x = arrays["x"]

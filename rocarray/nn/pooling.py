@@ -36,6 +36,7 @@ def avg_pool2d(
     kernel_size: PairLike,
     stride: PairLike | None = None,
     padding: PairLike = 0,
+    *,
     count_include_pad: bool = True,
 ) -> ROCArray:
     """The mean of each window of x, which is ([batch,] channels, height, width).
@@ -62,6 +63,7 @@ def plain_avg_pool2d(
     kernel_size: PairLike,
     stride: PairLike | None = None,
     padding: PairLike = 0,
+    *,
     count_include_pad: bool = True,
 ) -> ROCArray:
     """`avg_pool2d` in array operations."""
