@@ -5,6 +5,7 @@ import pickle
 import ml_dtypes
 import numpy as np
 import pytest
+import torch
 
 import rocarray as xp
 from rocarray import nn
@@ -14,7 +15,7 @@ from rocarray.nn.quantized.formats import FORMATS
 from rocarray.nn.quantized.packing import pack
 from rocarray.tools.catalogue.recording import RecordingDevice
 from rocarray.tools.quantized_reference import Sample
-from tests.support import assert_same, compile_together, eps, exact, random_array
+from tests.support import assert_close, assert_same, compile_together, eps, exact, random_array
 
 F16, BF16, F32 = np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16), np.dtype(np.float32)
 NESTED = ("nested_scales",)
@@ -299,3 +300,17 @@ X = np.ones((2, 64), F16)
 def test_bad_arguments(call, kind, message):
     with pytest.raises(kind, match=message):
         call(packed(Sample("int4", (4, 64)))[0])
+
+
+def test_a_weight_beyond_float16_is_not_rounded_to_infinity(device):
+    x = (random_array((300, 32), np.float32) / 1000).astype(np.float16)
+    packed = nn.quantize(random_array((4, 32), np.float32, 1) * np.float32(1e6), "int8")
+    dense, given = packed.dequantize().get(), xp.asarray(x)
+    expected = torch.nn.functional.linear(
+        torch.tensor(exact(x)), torch.tensor(exact(dense))
+    ).numpy()
+    with xp.Graph() as graph:
+        captured = nn.linear(given, packed)
+    graph.launch()
+    for result in (captured, nn.linear(given, packed)):
+        assert_close(result, expected, xp.float16, 1, 1000)

@@ -27,8 +27,8 @@ def linear(
 
     A `QuantizedArray` goes with x of any floating dtype, which the result then has. It is decoded
     in registers, unless x has so many rows that dequantizing it first is faster. Then its values
-    are rounded to x's dtype, so they should lie in that dtype's range. A product with a dense or
-    dequantized weight is rounded before the bias is added.
+    are rounded to x's dtype, or to float32 if they are too large for float16. A product with a
+    dense or dequantized weight is rounded before the bias is added.
     """
     given: dict[str, Any] = {"x": x, "weight": weight} | ({} if bias is None else {"bias": bias})
     if isinstance(weight, QuantizedArray):

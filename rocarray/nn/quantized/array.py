@@ -29,7 +29,7 @@ class QuantizedArray:
     `dtype` is what `dequantize` gives.
     """
 
-    __slots__ = ("__weakref__", "_coded", "_dtype", "_format", "_parts")
+    __slots__ = ("__weakref__", "_coded", "_dtype", "_fits_float16", "_format", "_parts")
 
     def __init__(
         self,
@@ -64,6 +64,8 @@ class QuantizedArray:
         common_device(operation, *parts.values())
         self._parts = {name: dense_and_aligned(operation, parts[name]) for name in wanted}
         self._coded = Coded(_coding(form, shape[1], group_size, self._parts), *shape, group_size)
+        #: Whether its values are in float16's range; None until `linear` has had to look.
+        self._fits_float16: bool | None = True if self._dtype == dtypes.float16 else None
 
     @property
     def format(self) -> str:

@@ -14,7 +14,7 @@ from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.layout import Layout, layout_of
 from rocarray.nn.quantized.array import QuantizedArray
-from rocarray.nn.quantized.launching import starter
+from rocarray.nn.quantized.launching import all_finite, starter
 from rocarray.ops.creation import zeros
 from rocarray.ops.data_types import astype
 from rocarray.ops.matmul import matmul
@@ -67,8 +67,7 @@ def _by_other_operations(x: ROCArray, weight: QuantizedArray, bias: ROCArray | N
         out = zeros((*x.shape[:-1], weight.shape[0]), dtype=x.dtype, device=x.device)
     elif weight._coded.coding.integer_product:
         out = astype(quantized_linear(astype(x, dtypes.float32), weight, None), x.dtype)
-    elif x.device.target.serial and x.dtype in dtypes.HALVES:
-        # A cpu has no faster product for halves, so nothing is gained by rounding the weight.
+    elif x.dtype in dtypes.HALVES and not _may_round(weight, x):
         wide = _by_other_operations(astype(x, dtypes.float32), weight, bias)
         return astype(wide, x.dtype)
     else:
@@ -76,6 +75,17 @@ def _by_other_operations(x: ROCArray, weight: QuantizedArray, bias: ROCArray | N
             x, weight = _in_stored_order(x, weight)
         out = matmul(x, weight.dequantize(x.dtype).T)
     return out if bias is None else out + bias
+
+
+def _may_round(weight: QuantizedArray, x: ROCArray) -> bool:
+    """Whether to round the weight to x's half precision. For float16 the first call waits."""
+    if x.device.target.serial:
+        return False  # a cpu has no faster product for halves
+    if x.dtype != dtypes.float16:
+        return True
+    if weight._fits_float16 is None and x.device.pool.current.queue.capture is None:
+        weight._fits_float16 = all_finite(weight.dequantize(x.dtype))
+    return bool(weight._fits_float16)
 
 
 def _in_stored_order(x: ROCArray, weight: QuantizedArray) -> tuple[ROCArray, QuantizedArray]:
