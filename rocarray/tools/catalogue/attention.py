@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -42,5 +43,8 @@ def cases() -> Iterator[Case]:
     half, single = dtypes.float16, dtypes.float32
     yield _case("a boolean mask", single, 35, 70, 40, dtypes.bool_, backward=True)
     yield _case("wide heads", half, 35, 40, 136, half, backward=True)
-    yield _case("an added mask", dtypes.bfloat16, 35, 40, 64, single, backward=True)
+    # Scores near -40 are rounded to 32 ulps of a weight, and make the backward pass sum rows again.
+    coarse = _case("a large added mask", single, 35, 40, 24, single, backward=True)
+    mask = coarse.inputs[-1]._replace(low=-41, high=-40)
+    yield dataclasses.replace(coarse, inputs=(*coarse.inputs[:-1], mask), tolerance=32)
     yield _case("split keys", half, 1, 520, 128, dtypes.bool_, backward=False)
