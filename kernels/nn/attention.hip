@@ -20,8 +20,8 @@ RA_DEVICE f32 share_of(f32 total) { return total == 0 ? 0 : 1 / total; }
 // The rows from `top` on and the slice at `column`, over `span` keys from `first` on. `span` is a
 // multiple of STEP, and `first` counts from the first key that the block sees.
 // If PRECISE, what rounding takes from the weights is weighed too, at half as much work again.
-// With `totals`, lse stays in two parts for `join_spans`: the reference, and the sum relative to it.
-// Added together, a huge reference would swallow the sum.
+// With `totals`, lse stays in two parts for `join_spans`: the reference, and the sum relative to
+// it. Added together, a huge reference would swallow the sum.
 template <class B, class Out, bool PRECISE = false, class Rows, class S>
 RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, f32* totals, Input<B> q, Rows k,
                       Rows v, S sight, f32 scale, int top, int column, int first, int span) {

@@ -179,7 +179,8 @@ def _backward(
     products = term("multiply", cast(grad_out, wide), cast(out, wide))
     summing = Reducer(operation, "Sum", wide, wide)
     delta = evaluation.reduce(device, summing, products, out.shape, (3,))
-    per_query = _readable(operation, grad_out), evaluation.contiguous(operation, lse), delta
+    lse, delta = (evaluation.contiguous(operation, x) for x in (lse, delta))
+    per_query = _readable(operation, grad_out), lse, delta
     ready, problem = _prepared(operation, given)
     key = (_Backward, problem, per_query[0]._layout)
     plan: _Backward | None = device.plans.get(key)
