@@ -31,11 +31,7 @@ template <class T> struct Mean : Sum<T> {
 
 template <class T> struct PlainProduct : Fold<T, PlainProduct<T>> {
   static RA_DEVICE T start() { return cast<T>(1); }
-  static RA_DEVICE T merge(T a, T b) {
-    // (1 + 0i) * inf has a NaN part, so the starting value must not take part.
-    if constexpr (is_complex<T>) return a == start() ? b : b == start() ? a : a * b;
-    else return multiply(a, b);
-  }
+  static RA_DEVICE T merge(T a, T b) { return multiply(a, b); }
 };
 
 // fraction * 2^exponent. The product of some of the elements may overflow where that of all does
@@ -57,9 +53,6 @@ template <class T> struct ScaledProduct {
   static RA_DEVICE int exponent_of(Real x) {
     return within(int(bit_cast<Wrapping<Real>>(x) << 1 >> (MANTISSA + 1)) - BIAS, BIAS - 1);
   }
-  static RA_DEVICE int exponent_of(Complex<Real> z) {
-    return greater(exponent_of(z.re), exponent_of(z.im));
-  }
   static RA_DEVICE State scaled(T x, int exponent) {
     const int shift = exponent_of(x);
     return {x * two_to(-shift), within(exponent + shift, MAX_EXPONENT)};
@@ -75,6 +68,50 @@ template <class T> struct ScaledProduct {
   template <class Divisor> static RA_DEVICE T result(State state, Divisor) {
     const int power = within(state.exponent, 2 * (BIAS - 1)), half = power / 2;
     return state.fraction * two_to(half) * two_to(power - half);
+  }
+};
+
+// Each part has its own exponent, because one may be any number of times smaller than the other.
+template <class T> struct Scaled<Complex<T>> { Complex<T> fraction; i32 re_exponent, im_exponent; };
+
+template <class T> struct ScaledProduct<Complex<T>> {
+  static constexpr bool SHIFTED = false;
+  using Value = Complex<T>;
+  using State = Scaled<Value>;
+  using Parts = ScaledProduct<T>;
+  using Part = Scaled<T>;
+
+  static RA_DEVICE Part re(State z) { return {z.fraction.re, z.re_exponent}; }
+  static RA_DEVICE Part im(State z) { return {z.fraction.im, z.im_exponent}; }
+  static RA_DEVICE State joined(Part re, Part im) {
+    return {{re.fraction, im.fraction}, re.exponent, im.exponent};
+  }
+  // a * b + sign * c * d. The smaller term is scaled to the larger, and a zero is never that.
+  static RA_DEVICE Part two_terms(Part a, Part b, T sign, Part c, Part d) {
+    const T x = a.fraction * b.fraction, y = sign * c.fraction * d.fraction;
+    const int x_power = Parts::within(a.exponent + b.exponent, Parts::MAX_EXPONENT);
+    const int y_power = Parts::within(c.exponent + d.exponent, Parts::MAX_EXPONENT);
+    const int power = x == 0 ? y_power : y == 0 ? x_power : greater(x_power, y_power);
+    return Parts::scaled(x * Parts::two_to(Parts::within(x_power - power, Parts::BIAS - 1)) +
+                         y * Parts::two_to(Parts::within(y_power - power, Parts::BIAS - 1)), power);
+  }
+  static RA_DEVICE State scaled(Value z, int exponent) {
+    return joined(Parts::scaled(z.re, exponent), Parts::scaled(z.im, exponent));
+  }
+
+  static RA_DEVICE State start() { return {{1, 0}, 0, 0}; }
+  static RA_DEVICE bool is_start(State z) { return z.fraction == start().fraction && !z.re_exponent; }
+  static RA_DEVICE State merge(State a, State b) {
+    // (1 + 0i) * inf has a NaN part, so the starting value must not take part.
+    if (is_start(a)) return b;
+    if (is_start(b)) return a;
+    return joined(two_terms(re(a), re(b), -1, im(a), im(b)), two_terms(re(a), im(b), 1, im(a), re(b)));
+  }
+  template <class Index> static RA_DEVICE State absorb(State state, Value z, Index) {
+    return merge(state, scaled(z, 0));
+  }
+  template <class Divisor> static RA_DEVICE Value result(State state, Divisor) {
+    return {Parts::result(re(state), 1), Parts::result(im(state), 1)};
   }
 };
 

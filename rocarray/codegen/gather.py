@@ -48,13 +48,13 @@ class Selected(NamedTuple):
         return (0,) * self.first + strides + (0,) * (len(self.shape) - self.last)
 
 
-def plan_gather(target: Target, selected: Selected) -> Launch:
-    """Per call: the row-major result, x, the faults, and each array of indices."""
+def plan_gather(target: Target, selected: Selected, order: Sequence[int]) -> Launch:
+    """Per call: the result, whose axes lie in `order`, x, the faults, and each array of indices."""
     x, shape, strides, axes, first, last = selected
     indices = [selected.padded(broadcast_strides(a.indices, shape[first:last])) for a in axes]
     index = _index_type(shape, strides, indices, axes)
     nbytes = 2 * x.dtype.itemsize * math.prod(shape)
-    shape, (strides, *indices) = collapse(shape, [strides, *indices], range(len(shape)))
+    shape, (strides, *indices) = collapse(shape, [strides, *indices], order)
     width = _width(shape, [Operand(strides, x.dtype.itemsize, x.aligned)], indices, axes)
     shape = (*shape[:-1], shape[-1] // width)
     small = math.prod(shape) < indexing.SMALL

@@ -13,7 +13,7 @@ from rocarray.codegen.indexing import ceil_div
 from rocarray.codegen.walk import in_items, index_type_of, item_type, widest_item
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.kernel import Kernel, Launch, Param
-from rocarray.ir.layout import Layout, Shape, Strides, collapse
+from rocarray.ir.layout import Layout, Shape, Strides, axis_order, collapse
 from rocarray.ir.target import Target
 
 _THREADS = 256
@@ -78,7 +78,7 @@ def plan_join(
 
 
 def _piece(place: int, x: Layout, region: Region, dtype: DType) -> _Piece | None:
-    shape, strides = collapse(x.shape, [x.strides, region.strides], range(len(x.shape)))
+    shape, strides = collapse(x.shape, [x.strides, region.strides], axis_order(region.strides))
     transposed = abs(strides[0][-1]) > 1 and 1 in strides[0]
     if len(shape) > _AXES or x.nbytes >= (_TRANSPOSED_BYTES if transposed else _LARGE_BYTES):
         return None

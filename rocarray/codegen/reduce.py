@@ -86,17 +86,19 @@ def plan_reduction(
     axes: Sequence[int],
     guide: Strides,
     inputs: Sequence[Operand],
+    out: Strides,
 ) -> ReducePlan:
-    """The launches for a row-major result that is not empty.
+    """The launches for a dense result that is not empty.
 
-    `guide` is the strides that the expression's value has, or would have if it were stored.
+    `guide` is the strides that the expression's value has, or would have if it were stored. `out`
+    is the result's, with 0 along `axes`.
     """
     kept = [axis for axis in range(len(shape)) if axis not in axes]
     if reducer.finds_place:
         # The place is one more input, a counter; the value stays the last node.
         expr = (Node(POSITION, dtypes.int64), *(_shifted(node) for node in expr))
-        inputs = [Operand(_row_major_over(shape, axes), 0), *inputs]
-    operands = [*inputs, Operand(_row_major_over(shape, kept), reducer.result.itemsize)]
+        inputs = [Operand(row_major_over(shape, axes), 0), *inputs]
+    operands = [*inputs, Operand(out, reducer.result.itemsize)]
     index = indexing.index_type(shape, operands)
     if reducer.finds_place and index == "i32":
         expr = (Node(POSITION, dtypes.int32), *expr[1:])
@@ -179,7 +181,7 @@ def _shifted(node: Node) -> Node:
     return node._replace(args=tuple(arg + 1 for arg in node.args))
 
 
-def _row_major_over(shape: Shape, axes: Sequence[int]) -> Strides:
+def row_major_over(shape: Shape, axes: Sequence[int]) -> Strides:
     """Strides that count through `axes` in row-major order and ignore the others."""
     steps = dict(
         zip(sorted(axes), dense_strides(tuple(shape[a] for a in sorted(axes))), strict=True)

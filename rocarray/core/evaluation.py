@@ -21,6 +21,7 @@ from rocarray.ir.layout import (
     result_layout,
     same_elements,
 )
+from rocarray.ir.order import broadcast_order, ordered_layout, without
 from rocarray.runtime import blocks
 from rocarray.runtime.device import Device
 
@@ -152,8 +153,12 @@ def reduce(
     *,
     keepdims: bool = False,
     divisor: float = 1.0,
+    keep_order: bool = False,
 ) -> ROCArray:
-    """Reduce `value`, which broadcasts to `shape`, over `axes`. The value is never stored."""
+    """Reduce `value`, which broadcasts to `shape`, over `axes`. The value is never stored.
+
+    The result is row-major, or with `keep_order` lies as the value's arrays do, like NumPy's.
+    """
     if type(value) is ROCArray:
         known: Hashable = value._layout
         arrays: Sequence[ROCArray] = (value,)
@@ -161,10 +166,10 @@ def reduce(
     else:
         tree = lower(reducer.name, value)
         known, arrays, numbers = tree[:2], tree.arrays, tree.numbers
-    key = (reducer, known, shape, axes, keepdims, divisor)
+    key = (reducer, known, shape, axes, keepdims, divisor, keep_order)
     job: Reduce | None = device.plans.get(key)
     if job is None:
-        job = _reduce_job(device, reducer, value, shape, axes, keepdims)
+        job = _reduce_job(device, reducer, value, shape, axes, keepdims, keep_order)
         job.divisor = divisor
         device.remember(key, job)
     out = storage.allocate(job.name, device, job.result)
@@ -180,6 +185,7 @@ def _reduce_job(
     shape: Shape,
     axes: tuple[int, ...],
     keepdims: bool,
+    keep_order: bool,
 ) -> Reduce:
     kept = tuple(
         1 if axis in axes else extent
@@ -189,7 +195,11 @@ def _reduce_job(
     tree = lower(reducer.name, value)
     job = Reduce(reducer.name, device, tree.expr, tree.layouts, shape, math.prod(shape))
     guide = value._layout if isinstance(value, ROCArray) else natural_layout(tree, shape)
-    job.reducer, job.axes, job.result = reducer, axes, result_layout(reducer.result, kept)
+    order = broadcast_order(shape, *[x._layout for x in tree.arrays if keep_order])
+    job.reducer, job.axes = reducer, axes
+    job.result = ordered_layout(reducer.result, kept, order if keepdims else without(order, axes))
+    steps = iter(step for n, step in enumerate(job.result.strides) if not keepdims or n not in axes)
+    job.out = tuple(0 if axis in axes else next(steps) for axis in range(len(shape)))
     job.guide = broadcast_strides(guide, shape)
     return job
 

@@ -80,19 +80,21 @@ class Store(Job):
 class Reduce(Job):
     """Reduces its expression over `axes`, in the order that suits the strides `guide`."""
 
-    __slots__ = ("axes", "divisor", "guide", "reducer", "result")
+    __slots__ = ("axes", "divisor", "guide", "out", "reducer", "result")
 
     reducer: Reducer
     axes: tuple[int, ...]
     guide: Strides
     divisor: float
     result: Layout
+    #: The result's strides along the axes of `shape`.
+    out: Strides
 
     def draft(self, expr: Expr, layouts: Layouts) -> Draft:
         device, shape, divisor = self.device, self.shape, self.divisor
         inputs = operands_of(layouts, shape)
         plan = plan_reduction(
-            device.target, self.reducer, expr, shape, self.axes, self.guide, inputs
+            device.target, self.reducer, expr, shape, self.axes, self.guide, inputs, self.out
         )
 
         def link() -> Runner:

@@ -205,8 +205,8 @@ class Methods:
         return self._apply("around", decimals, out)
 
     def conj(self) -> ROCArray:
-        """The complex conjugate."""
-        return self._apply("conj")
+        """The complex conjugate; this array itself if it is not complex."""
+        return self._apply("conjugated")
 
     conjugate = conj
 

@@ -9,6 +9,7 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ops.arguments import Axes, as_array, as_axes, as_integer
 from rocarray.ops.joining import roll
+from rocarray.ops.ordering import compute_like
 from rocarray.ops.trees import select, term
 from rocarray.runtime.device import Device, DeviceLike
 
@@ -52,7 +53,7 @@ def _shifted(operation: str, given: ArrayLike, axes: Axes, sign: int) -> ROCArra
     x = as_array(operation, given)
     chosen = as_axes(operation, axes, x.ndim)
     if not chosen:
-        return evaluation.copy(x, operation)
+        return compute_like(operation, x, x)
     return roll(x, tuple(sign * (x.shape[axis] // 2) for axis in chosen), axis=chosen)
 
 

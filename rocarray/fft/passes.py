@@ -15,6 +15,8 @@ from rocarray.ir import dtypes
 from rocarray.ir.expr import Formula
 from rocarray.ir.fft import Kind, Transform
 from rocarray.ir.layout import Layout, Shape
+from rocarray.ir.order import copy_order
+from rocarray.ops.ordering import arranged, compute_in
 from rocarray.ops.trees import term
 from rocarray.runtime.device import Device
 
@@ -39,14 +41,20 @@ class Request(NamedTuple):
 
 
 def transform(request: Request, x: ROCArray) -> ROCArray:
-    """A new array. x is never written."""
+    """A new array, which as in NumPy lies as a copy of x would. x is never written."""
     first, *others = plan_passes(request.kind, x._layout, request.axes, request.lengths)
     out = _run(request, first, x, owned=False)
     for step in others:
         out = _run(request._replace(scale=1.0, conjugate=False), step, out, owned=True)
+    order, dtype = copy_order(x._layout), out.dtype
+    if request.kind == "to_real":  # as in NumPy, along one axis half precision gives half
+        keeps_half = dtypes.is_half(x.dtype) and len(request.axes) == 1
+        dtype = x.dtype if keeps_half else dtypes.real_of(dtype)
     if request.kind == "to_real" and request.lengths[-1] == 1:
-        return evaluation.compute(request.operation, x.device, term("real", out), out.shape)
-    return out
+        return compute_in(
+            request.operation, x.device, cast(term("real", out), dtype), out.shape, order
+        )
+    return arranged(request.operation, out, order, dtype)
 
 
 def _run(request: Request, step: Pass, x: ROCArray, *, owned: bool) -> ROCArray:

@@ -8,17 +8,19 @@ from __future__ import annotations
 import math
 from typing import Literal, NamedTuple
 
-from rocarray.core import evaluation, storage
+from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Scalar, cast
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.ir.layout import broadcast_shapes
-from rocarray.linalg.matrices import Matrices, as_matrices, result_dtype, times, unit
+from rocarray.ir.layout import broadcast_shapes, broadcast_strides, layout_of
+from rocarray.ir.order import copy_order, ordered_layout, stack_order, walk_order
+from rocarray.linalg.matrices import Matrices, as_matrices, laid_out, result_dtype, times, unit
 from rocarray.linalg.routines import routines
 from rocarray.ops.arguments import as_arrays, as_integer
 from rocarray.ops.creation import full
 from rocarray.ops.matmul import matmul
+from rocarray.ops.ordering import compute_in, compute_like
 from rocarray.ops.trees import select, term
 from rocarray.ops.views import broadcast_to, moveaxis, reshape
 
@@ -50,7 +52,7 @@ def cholesky(x: ArrayLike, /, *, upper: bool = False) -> ROCArray:
     rounded = cast(factor.mT if upper else factor, result_dtype(x))
     out = a._replace(value=rounded).triangle(upper=bool(upper)).by_rows()
     a.check(info, "is not positive definite", largest)
-    return out
+    return laid_out("cholesky", out, out.dtype, 2, x)
 
 
 def solve(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
@@ -72,7 +74,9 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
     batch = broadcast_shapes(context, a.shape[:-2], b.shape[:-2])
     out = broadcast_to(b, (*batch, *b.shape[-2:]))
     if out.size:
-        out = _solve_broadcast(Matrices.of("solve", a, dtype), out).astype(dtype, copy=False)
+        out = laid_out(
+            "solve", _solve_broadcast(Matrices.of("solve", a, dtype), out), dtype, 2, a, b
+        )
     else:
         out = storage.new_array("solve", a.device, dtype, out.shape)
     return out[..., 0] if right.ndim == 1 else out
@@ -105,20 +109,22 @@ def _inverse(a: Matrices) -> ROCArray:
 def inv(x: ArrayLike, /) -> ROCArray:
     """The inverse. It waits for the device, and raises LinAlgError if one is exactly singular."""
     x = as_matrices("inv", x, square=True)
-    return _inverse(Matrices.of("inv", x)).astype(result_dtype(x), copy=False)
+    return laid_out("inv", _inverse(Matrices.of("inv", x)), result_dtype(x), 2, x)
 
 
 def matrix_power(x: ArrayLike, n: int, /) -> ROCArray:
     """x multiplied by itself n times, by repeated squaring; its inverse for a negative n.
 
-    Integers stay integers unless n is negative.
+    Integers stay integers unless n is negative. As in NumPy, the first power is x itself.
     """
     x = as_matrices("matrix_power", x, square=True)
     exponent = as_integer("matrix_power", "n", n)
     if exponent == 0:
-        return Matrices("matrix_power", x.device, x, x.shape).identity().by_rows()
+        return compute_like(
+            "matrix_power", x, Matrices("matrix_power", x.device, x, x.shape).identity().value
+        )
     if exponent == 1:
-        return evaluation.copy(x, "matrix_power")
+        return x
     if exponent < 0:
         base, dtype = _inverse(Matrices.of("matrix_power", x)), result_dtype(x)
     else:
@@ -128,13 +134,16 @@ def matrix_power(x: ArrayLike, n: int, /) -> ROCArray:
         power = matmul(power, power)
         if bit == "1":
             power = matmul(power, base)
-    return power.astype(dtype, copy=False)
+    return laid_out("matrix_power", power, dtype, 2, x)
 
 
-def _where_finite(operation: str, values: ROCArray, largest: ROCArray, dtype: DType) -> ROCArray:
-    """One value for each matrix, as `dtype`; NaN for a matrix that is not finite."""
+def _where_finite(
+    operation: str, x: ROCArray, values: ROCArray, largest: ROCArray, dtype: DType
+) -> ROCArray:
+    """One value for each matrix of x, as `dtype`; NaN for a matrix that is not finite."""
     chosen = select(term("isfinite", largest[..., 0, 0]), values, Scalar(math.nan, values.dtype))
-    return evaluation.compute(operation, values.device, cast(chosen, dtype), values.shape)
+    order = stack_order(values.shape, 0, x._layout)
+    return compute_in(operation, values.device, cast(chosen, dtype), values.shape, order)
 
 
 def det(x: ArrayLike, /) -> ROCArray:
@@ -144,7 +153,7 @@ def det(x: ArrayLike, /) -> ROCArray:
         return full(x.shape[:-2], 1, dtype=result_dtype(x), device=x.device)
     a = Matrices.of("det", x)
     largest = a.largest()
-    return _where_finite("det", routines(a.finite(largest)).det(), largest, result_dtype(x))
+    return _where_finite("det", x, routines(a.finite(largest)).det(), largest, result_dtype(x))
 
 
 def slogdet(x: ArrayLike, /) -> SlogdetResult:
@@ -159,8 +168,8 @@ def slogdet(x: ArrayLike, /) -> SlogdetResult:
     largest = a.largest()
     sign, logarithm = routines(a.finite(largest)).slogdet()
     return SlogdetResult(
-        _where_finite("slogdet", sign, largest, dtype),
-        _where_finite("slogdet", logarithm, largest, real),
+        _where_finite("slogdet", x, sign, largest, dtype),
+        _where_finite("slogdet", x, logarithm, largest, real),
     )
 
 
@@ -180,4 +189,9 @@ def qr(x: ArrayLike, /, mode: Literal["reduced", "complete"] = "reduced") -> QRR
     largest = a.largest()
     q, r = routines(a.scaled(largest)).qr(columns)
     unscaled = a._replace(value=cast(times(r, unit(largest)), dtype), shape=r.shape)
-    return QRResult(q.astype(dtype, copy=False), unscaled.triangle(upper=True).by_rows())
+    # NumPy's R is `triu` of a copy of x, which weighs that copy's order against its mask's.
+    copied = ordered_layout(dtype, x.shape, copy_order(x._layout))
+    steps = tuple(step * (size > 1) for step, size in zip(copied.strides, r.shape, strict=True))
+    order = walk_order(x.ndim, [broadcast_strides(layout_of(dtype, r.shape[-2:]), r.shape), steps])
+    upper = compute_in("qr", x.device, unscaled.triangle(upper=True).value, r.shape, order)
+    return QRResult(laid_out("qr", q, dtype, 2, x), upper)

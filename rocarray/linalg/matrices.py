@@ -16,7 +16,9 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.expr import Formula
 from rocarray.ir.layout import Shape
+from rocarray.ir.order import stack_order
 from rocarray.ops.arguments import as_array
+from rocarray.ops.ordering import arranged
 from rocarray.ops.trees import select, term
 from rocarray.runtime.device import Device
 
@@ -42,6 +44,14 @@ def result_dtype(*arrays: ROCArray) -> DType:
     """The arrays' common dtype, with integers and bools counted as float64, as in NumPy."""
     each = [x.dtype if dtypes.kind(x.dtype) in "fc" else dtypes.float64 for x in arrays]
     return dtypes.promote(each[0], each[-1])
+
+
+def laid_out(
+    operation: str, result: ROCArray, dtype: DType, core: int, *given: ROCArray
+) -> ROCArray:
+    """As `dtype` and in NumPy's order: `core` row-major axes, in a batch that lies as given."""
+    batch = result.shape[: result.ndim - core]
+    return arranged(operation, result, stack_order(batch, core, *[x._layout for x in given]), dtype)
 
 
 def times(value: Value, real: Value) -> Term:

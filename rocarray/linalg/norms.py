@@ -48,7 +48,9 @@ def _norm(
 
     def reduce(struct: str, each: Value, to: DType) -> ROCArray:
         reducer = Reducer(operation, struct, each.dtype, to)
-        return evaluation.reduce(x.device, reducer, each, x.shape, axes, keepdims=keepdims)
+        return evaluation.reduce(
+            x.device, reducer, each, x.shape, axes, keepdims=keepdims, keep_order=True
+        )
 
     empty = not math.prod(x.shape[axis] for axis in axes)
     if empty and order == -math.inf:

@@ -28,11 +28,8 @@ def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> ROCArray:
     if dtype == dtypes.bool_:
         raise TypeError("cross: it takes numbers, not bools; convert them with astype")
     wide = dtypes.widened(dtype)
-    shape = list(broadcast_shapes("cross, with its axis moved last", a.shape[:-1], b.shape[:-1]))
-    place = as_axis("cross", axis, len(shape) + 1)
-    shape.insert(place, 3)
-    out = storage.new_array("cross", a.device, dtype, tuple(shape))
-    components = moveaxis(out, place, -1)
+    batch = broadcast_shapes("cross, with its axis moved last", a.shape[:-1], b.shape[:-1])
+    components = storage.new_array("cross", a.device, dtype, (*batch, 3))
 
     def product(i: int, j: int) -> Value:
         return term("multiply", cast(a[..., i], wide), cast(b[..., j], wide))
@@ -41,7 +38,7 @@ def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> ROCArray:
         evaluation.store(
             "cross", components[..., k], term("subtract", product(i, j), product(j, i))
         )
-    return out
+    return moveaxis(components, -1, as_axis("cross", axis, len(batch) + 1))
 
 
 def outer(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:

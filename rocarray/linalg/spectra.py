@@ -17,12 +17,22 @@ from rocarray.core.terms import Scalar, Value, cast
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import broadcasts_to
+from rocarray.ir.order import stack_order
 from rocarray.linalg import tall
-from rocarray.linalg.matrices import Matrices, as_matrices, over, result_dtype, times, unit
+from rocarray.linalg.matrices import (
+    Matrices,
+    as_matrices,
+    laid_out,
+    over,
+    result_dtype,
+    times,
+    unit,
+)
 from rocarray.linalg.routines import routines
 from rocarray.ops.arguments import as_arrays
 from rocarray.ops.creation import zeros
 from rocarray.ops.matmul import matmul
+from rocarray.ops.ordering import compute_in
 from rocarray.ops.reductions import count_nonzero
 from rocarray.ops.trees import select, term
 
@@ -45,10 +55,14 @@ class SVDResult(NamedTuple):
     Vh: ROCArray
 
 
-def _unscaled(operation: str, values: ROCArray, largest: ROCArray, dtype: DType) -> ROCArray:
-    """The values of matrices that were scaled, as those of the originals."""
+def _unscaled(
+    operation: str, x: ROCArray, values: ROCArray, largest: ROCArray, dtype: DType
+) -> ROCArray:
+    """The values of matrices that were scaled, as those of the originals, x."""
     value = cast(times(values, unit(largest[..., 0])), dtypes.real_of(dtype))
-    return evaluation.compute(operation, values.device, value, values.shape)
+    return compute_in(
+        operation, x.device, value, values.shape, stack_order(x.shape[:-2], 1, x._layout)
+    )
 
 
 def _eigh(operation: str, given: ArrayLike, half: str, *, vectors: bool) -> tuple[ROCArray, ...]:
@@ -63,9 +77,9 @@ def _eigh(operation: str, given: ArrayLike, half: str, *, vectors: bool) -> tupl
     a = a.real_diagonal()
     largest = a.largest()
     info, values, *rest = routines(a.scaled(largest).finite(largest)).eigh(vectors)
-    values = _unscaled(operation, values, largest, dtype)
+    values = _unscaled(operation, x, values, largest, dtype)
     a.check(info, _STALLED, largest)
-    return values, *(each.astype(dtype, copy=False) for each in rest)
+    return values, *(laid_out(operation, each, dtype, 2, x) for each in rest)
 
 
 def eigh(x: ArrayLike, /, UPLO: Literal["L", "U"] = "L") -> EighResult:
@@ -91,7 +105,7 @@ def _eig(operation: str, given: ArrayLike, *, vectors: bool) -> list[ROCArray]:
     solver = routines(a.finite(largest))  # it holds host memory that the work uses until the check
     info, *results = solver.eig(vectors)
     a.check(info, _STALLED, largest)
-    return results
+    return [laid_out(operation, each, each.dtype, core, x) for core, each in enumerate(results, 1)]
 
 
 def eig(x: ArrayLike, /) -> EigResult:
@@ -150,9 +164,9 @@ def svd(
         return SVDResult(u, a.new(k, dtype=dtypes.real_of(dtype)), vh)
     largest, values, u, vh = _scaled_svd("svd", x, max(m, n) if full_matrices else min(m, n))
     return SVDResult(
-        u.astype(dtype, copy=False),
-        _unscaled("svd", values, largest, dtype),
-        vh.astype(dtype, copy=False),
+        laid_out("svd", u, dtype, 2, x),
+        _unscaled("svd", x, values, largest, dtype),
+        laid_out("svd", vh, dtype, 2, x),
     )
 
 
@@ -162,7 +176,7 @@ def singular_values(operation: str, x: ROCArray, dtype: DType) -> ROCArray:
         shape = (*x.shape[:-2], min(x.shape[-2:]))
         return zeros(shape, dtype=dtypes.real_of(dtype), device=x.device)
     largest, values = _scaled_svd(operation, x, 0)
-    return _unscaled(operation, values, largest, dtype)
+    return _unscaled(operation, x, values, largest, dtype)
 
 
 def svdvals(x: ArrayLike, /) -> ROCArray:
@@ -210,7 +224,8 @@ def matrix_rank(
         kept = _significant(values, tolerance)
     else:
         kept = term("greater", times(values, unit(largest[..., 0])), tolerance)
-    return count_nonzero(evaluation.compute("matrix_rank", x.device, kept, values.shape), axis=-1)
+    order = stack_order(x.shape[:-2], 1, x._layout)
+    return count_nonzero(compute_in("matrix_rank", x.device, kept, values.shape, order), axis=-1)
 
 
 def pinv(
@@ -237,7 +252,9 @@ def pinv(
     weighted = evaluation.compute("pinv", x.device, times(vh, weights[..., None]), vh.shape)
     adjoint = matmul(u, weighted).mT
     value = cast(over(term("conj", adjoint), unit(largest)), dtype)
-    return evaluation.compute("pinv", x.device, value, adjoint.shape, row_major=True)
+    return compute_in(
+        "pinv", x.device, value, adjoint.shape, stack_order(x.shape[:-2], 2, x._layout)
+    )
 
 
 def lstsq(
@@ -272,4 +289,9 @@ def lstsq(
     else:
         residuals = zeros(0, real, device=a.device)
     x = x[:, 0] if b.ndim == 1 else x
-    return x.astype(dtype, copy=False), residuals, rank, values.astype(real, copy=False)
+    return (
+        x.astype(dtype, copy=False),
+        residuals,
+        rank.astype(dtypes.int32),
+        values.astype(real, copy=False),
+    )

@@ -10,7 +10,7 @@ from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
 from rocarray.ir.dtypes import DTypeLike
-from rocarray.ir.layout import axis_order
+from rocarray.ir.order import broadcast_order
 from rocarray.ops.arguments import (
     as_array,
     as_axes,
@@ -36,8 +36,8 @@ _Cuts = int | Sequence[int] | ROCArray
 
 @method
 def flattened(x: ROCArray, order: Order, *, copy: bool) -> ROCArray:
-    if order == "K" and not x._layout.repeats:
-        x = permute_dims(x, axis_order(x._layout.strides))
+    if order == "K":
+        x = permute_dims(x, broadcast_order(x.shape, x._layout))
     elif by_columns("ravel", order, x):
         x = x.T
     return reshape((evaluation.copy(x, "ravel") if copy or not x._layout.contiguous else x), -1)

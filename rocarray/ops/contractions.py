@@ -14,6 +14,7 @@ from rocarray.ir import dtypes
 from rocarray.ir.layout import broadcast_shapes
 from rocarray.ops.arguments import as_arrays, as_axes, as_axis, as_integer
 from rocarray.ops.matmul import matmul
+from rocarray.ops.ordering import arranged
 from rocarray.ops.outputs import into
 from rocarray.ops.trees import term
 from rocarray.ops.views import moveaxis, permute_dims, reshape
@@ -80,22 +81,26 @@ def vecdot(
     left = term("conj", a) if dtypes.kind(a.dtype) == "c" else a
     products = term("multiply", cast(left, wide), cast(b, wide))
     reducer = Reducer("vecdot", "Sum", wide, dtype)
-    return into(
-        "vecdot", out, evaluation.reduce(a.device, reducer, products, shape, (len(shape) - 1,))
+    found = evaluation.reduce(
+        a.device, reducer, products, shape, (len(shape) - 1,), keep_order=True
     )
+    return into("vecdot", out, found)
 
 
 def _over_axis(operation: str, a: ROCArray, b: ROCArray, axis: int) -> ROCArray:
     """The sum of products over a's last axis and this one of b; a plain product for a number."""
     if not (a.ndim and b.ndim):
-        return a * b
+        # NumPy gives these to BLAS, whose results are row-major.
+        product = a * b
+        blas = product.ndim <= 2 and product.dtype.char in "fdFD"
+        return arranged(operation, product) if blas else product
     if a.shape[-1] != b.shape[axis]:
         raise ValueError(
             f"{operation}: shapes {a.shape} and {b.shape} do not align: the axes that are summed "
             f"have sizes {a.shape[-1]} and {b.shape[axis]}"
         )
     if b.ndim <= 2:
-        return matmul(a, b.T if axis == -1 else b)
+        return arranged(operation, matmul(a, b.T if axis == -1 else b))
     return tensordot(a, b, ([-1], [axis]))
 
 

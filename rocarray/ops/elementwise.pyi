@@ -152,7 +152,7 @@ def hypot(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = 
     """The distance of (x1, x2) from the origin."""
 
 def imag(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
-    """The imaginary part."""
+    """A view of the imaginary parts."""
 
 def isfinite(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """Whether x is neither infinite nor NaN."""
@@ -244,7 +244,7 @@ def rad2deg(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _
     """An angle in radians, as degrees."""
 
 def real(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
-    """The real part."""
+    """A view of the real parts."""
 
 def reciprocal(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """1 / x, truncated for integers."""

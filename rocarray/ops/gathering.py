@@ -14,11 +14,13 @@ from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
 from rocarray.core.terms import Scalar, cast
 from rocarray.ir import dtypes
-from rocarray.ir.layout import Shape, Strides, broadcast_shapes, broadcast_strides
+from rocarray.ir.layout import Shape, Strides, axis_order, broadcast_shapes, broadcast_strides
+from rocarray.ir.order import AxisOrder, broadcast_order
 from rocarray.ops import index_faults
 from rocarray.ops.arguments import as_array, as_axis, as_integer, common_device
 from rocarray.ops.joining import spread
 from rocarray.ops.masks import planned
+from rocarray.ops.ordering import arranged, empty_in
 from rocarray.ops.outputs import into
 from rocarray.ops.scans import scan_into
 from rocarray.ops.trees import term
@@ -32,6 +34,8 @@ Mode: TypeAlias = Literal["raise", "wrap", "clip"]
 #: For a result this large, with this much to an index, a separate pass to check the indices costs
 #: little, and the host need not wait for the rows to be moved.
 _LONG_BYTES, _ROW_BYTES = 4 << 20, 256
+#: Fewer indices than this read x so few times that a transposition would cost more.
+_FEW_INDICES = 4
 
 
 class Indices(NamedTuple):
@@ -109,15 +113,45 @@ def _check_only(operation: str, selection: Selection) -> None:
         followed.check()
 
 
-def gather(operation: str, selection: Selection) -> ROCArray:
-    """A new row-major array of the selected elements."""
+def _indexing_order(selection: Selection) -> AxisOrder:
+    """NumPy's: the axes of the indices are the slowest, and the others lie as they do in x."""
+    _, shape, strides, indices, first, last = selection
+    others = [axis for axis in axis_order(strides) if not first <= axis < last]
+    alone = all(shape[axis] == 1 for axis in others)  # only then does their own order count
+    picked = broadcast_order(shape[first:last], *[each.array._layout for each in indices if alone])
+    return (*[first + axis for axis in picked], *others)
+
+
+def gather(operation: str, selection: Selection, order: AxisOrder | None = None) -> ROCArray:
+    """A new array of the selected elements, in `order` or else in that of NumPy's indexing."""
+    order = _indexing_order(selection) if order is None else order
+    if math.prod(selection.shape) * selection.x.itemsize < _LONG_BYTES:
+        return _gather_in(operation, selection, order)
+    return arranged(operation, _gather_in(operation, selection, _reading(selection, order)), order)
+
+
+def _reading(selection: Selection, order: AxisOrder) -> AxisOrder:
+    """`order`, unless adjacent threads would then read far apart, as for `x[:, indices]`.
+
+    It is faster to gather along the rows of x, and to transpose the result.
+    """
+    _, shape, strides, indices, first, last = selection
+    fastest = next(axis for axis in reversed(order) if shape[axis] > 1)
+    picked = math.prod(shape[first:last])
+    nearest = min(abs(each.stride) for each in indices)
+    if first <= fastest < last or picked < _FEW_INDICES or nearest >= abs(strides[fastest]):
+        return order
+    return tuple(sorted(order, key=lambda axis: first <= axis < last))
+
+
+def _gather_in(operation: str, selection: Selection, order: AxisOrder) -> ROCArray:
     x = selection.x
-    out = storage.new_array(operation, x._device, x.dtype, selection.shape)
+    out = empty_in(operation, x._device, x.dtype, selection.shape, order)
     if not (out.size and x.size):
         _check_only(operation, selection)
         return out
     followed = _Followed(operation, selection.indices)
-    start = planned(x._device, planner.plan_gather, followed.selected(selection))
+    start = planned(x._device, planner.plan_gather, followed.selected(selection), order)
     index_shape = selection.shape[selection.first : selection.last]
     check_first = out.nbytes >= max(_LONG_BYTES, _ROW_BYTES * math.prod(index_shape))
     if check_first and followed.faults:
@@ -189,7 +223,8 @@ def _taken(operation: str, x: ROCArray, indices: ROCArray, axis: int, trusted: b
     shape = (*extents[:axis], *indices.shape, *extents[axis + 1 :])
     strides = (*steps[:axis], *(0,) * indices.ndim, *steps[axis + 1 :])
     only = Indices(indices, axis, extents[axis], steps[axis], trusted)
-    return gather(operation, Selection(x, shape, strides, [only], axis, axis + indices.ndim))
+    selection = Selection(x, shape, strides, [only], axis, axis + indices.ndim)
+    return gather(operation, selection, tuple(range(len(shape))))
 
 
 def bounded(operation: str, indices: ROCArray, extent: int, mode: Mode) -> ROCArray:

@@ -13,7 +13,8 @@ from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
 from rocarray.ir.dtypes import DTypeLike
-from rocarray.ir.layout import Layout, Shape, Strides, dense_strides, layout_of
+from rocarray.ir.layout import Layout, Shape, Strides, dense_strides
+from rocarray.ir.order import AxisOrder, copy_order, joined_order, ordered_layout
 from rocarray.ops.arguments import (
     Axes,
     as_array,
@@ -23,6 +24,7 @@ from rocarray.ops.arguments import (
     as_shape,
     common_dtype,
 )
+from rocarray.ops.ordering import compute_like
 from rocarray.ops.outputs import into
 from rocarray.ops.views import reshape
 
@@ -31,8 +33,8 @@ __all__ = ["concat", "roll", "stack", "tile"]
 #: Each axis that is rolled doubles the pieces, so more axes than this take another pass.
 _AXES_A_PASS = 6
 
-#: The result's shape, and where each array goes in it.
-_Arrangement: TypeAlias = tuple[Shape, list[Region]]
+#: The result's shape and order, and where each array goes in it.
+_Arrangement: TypeAlias = tuple[Shape, AxisOrder, list[Region]]
 
 
 class _Assembly(NamedTuple):
@@ -45,16 +47,16 @@ class _Assembly(NamedTuple):
 def _assemble(
     operation: str, arrays: Sequence[ROCArray], how: Hashable, arrange: Callable[[], _Arrangement]
 ) -> ROCArray:
-    """A row-major array of `arrays`. `arrange` may depend on `how` and on their layouts alone."""
+    """A new array of `arrays`. `arrange` may depend on `how` and on their layouts alone."""
     device, layouts = arrays[0]._device, tuple([x._layout for x in arrays])
     key = (_Assembly, operation, how, layouts)
     plan: _Assembly | None = device.plans.get(key)
     if plan is None:
-        shape, regions = arrange()
+        shape, order, regions = arrange()
         dtype = common_dtype(list(dict.fromkeys(each.dtype for each in layouts)))
         batches, alone = plan_join(device.target, dtype, layouts, regions)
         plan = _Assembly(
-            layout_of(dtype, shape),
+            ordered_layout(dtype, shape, order),
             [(device.prepare(launch), operator.itemgetter(*places)) for launch, places in batches],
             [(place, regions[place]) for place in alone],
         )
@@ -97,6 +99,10 @@ def _without(values: Strides, axis: int) -> Strides:
     return values[:axis] + values[axis + 1 :]
 
 
+def _with(values: Strides, axis: int, value: int) -> Strides:
+    return (*values[:axis], value, *values[axis:])
+
+
 def joined(operation: str, arrays: Sequence[ROCArray], axis: int) -> ROCArray:
     """`concat`, along an axis counted from the front."""
 
@@ -110,8 +116,9 @@ def joined(operation: str, arrays: Sequence[ROCArray], axis: int) -> ROCArray:
                 )
         *starts, total = itertools.accumulate((x.shape[axis] for x in arrays), initial=0)
         shape = (*first[:axis], total, *first[axis + 1 :])
-        strides = dense_strides(shape)
-        return shape, [Region(start * strides[axis], strides) for start in starts]
+        order = joined_order((x.shape, x._layout.strides) for x in arrays)
+        strides = dense_strides(shape, order)
+        return shape, order, [Region(start * strides[axis], strides) for start in starts]
 
     return _assemble(operation, arrays, axis, arrange)
 
@@ -137,7 +144,7 @@ def _concat(pieces: Sequence[ROCArray], axis: int | None) -> ROCArray:
     def arrange() -> _Arrangement:
         *starts, total = itertools.accumulate((x.size for x in pieces), initial=0)
         pairs = zip(starts, pieces, strict=True)
-        return (total,), [Region(start, dense_strides(x.shape)) for start, x in pairs]
+        return (total,), (0,), [Region(start, dense_strides(x.shape)) for start, x in pairs]
 
     return _assemble("concat", pieces, None, arrange)
 
@@ -163,10 +170,11 @@ def stack(
                     f"stack: array 0 has shape {first} and array {place} has {x.shape}; "
                     "all must have the same"
                 )
-        shape = (*first[:new], len(pieces), *first[new:])
-        strides = dense_strides(shape)
+        shape, layer = _with(first, new, len(pieces)), _with(first, new, 1)
+        order = joined_order((layer, _with(x._layout.strides, new, 0)) for x in pieces)
+        strides = dense_strides(shape, order)
         inner = _without(strides, new)
-        return shape, [Region(place * strides[new], inner) for place in range(len(pieces))]
+        return shape, order, [Region(place * strides[new], inner) for place in range(len(pieces))]
 
     return into("stack", out, _assemble("stack", pieces, new, arrange))
 
@@ -178,14 +186,15 @@ def along(x: ROCArray, axis: int, start: int | None, stop: int | None) -> ROCArr
 
 def _rolled(x: ROCArray, shifts: tuple[tuple[int, int], ...]) -> ROCArray:
     """x with each given axis shifted by more than 0 and less than its size."""
-    strides = dense_strides(x.shape)
+    order = copy_order(x._layout)
+    strides = dense_strides(x.shape, order)
     pieces, offsets = [x], [0]
     for axis, shift in shifts:
         ends = ((-shift, None), (None, -shift))
         pieces = [along(piece, axis, *end) for piece in pieces for end in ends]
         offsets = [offset + step * strides[axis] for offset in offsets for step in (0, shift)]
     regions = [Region(offset, strides) for offset in offsets]
-    return _assemble("roll", pieces, (x.shape, shifts), lambda: (x.shape, regions))
+    return _assemble("roll", pieces, (x.shape, order, shifts), lambda: (x.shape, order, regions))
 
 
 def roll(x: ArrayLike, /, shift: int | Sequence[int], axis: Axes = None) -> ROCArray:
@@ -207,7 +216,7 @@ def roll(x: ArrayLike, /, shift: int | Sequence[int], axis: Axes = None) -> ROCA
     shifts = tuple((each, step) for each, step in enumerate(wrapped) if step)
     for first in range(0, max(len(shifts), 1), _AXES_A_PASS):
         source = _rolled(source, shifts[first : first + _AXES_A_PASS])
-    return reshape(source, x.shape)
+    return reshape(source, x.shape) if axis is None else source
 
 
 def spread(operation: str, x: ROCArray, walk: Sequence[tuple[int, int]], shape: Shape) -> ROCArray:
@@ -227,6 +236,8 @@ def tile(x: ArrayLike, /, reps: int | Sequence[int]) -> ROCArray:
     if min(counts, default=0) < 0:
         raise ValueError(f"tile: repetitions {counts} must not be negative")
     x = x[(None,) * (len(counts) - x.ndim)]
+    if set(counts) <= {1}:
+        return compute_like("tile", x, x)
     counts = (1,) * (x.ndim - len(counts)) + counts
     axes = list(zip(counts, x.shape, x._layout.strides, strict=True))
     walk = [pair for count, extent, stride in axes for pair in ((count, 0), (extent, stride))]

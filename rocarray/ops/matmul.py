@@ -18,10 +18,11 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.gemm import BLAS_MAX
 from rocarray.ir.layout import Layout, Shape, broadcast_shapes
+from rocarray.ir.order import inverse, stack_order
 from rocarray.ops.arguments import as_arrays
 from rocarray.ops.outputs import into
 from rocarray.ops.trees import term
-from rocarray.ops.views import broadcast_to, reshape
+from rocarray.ops.views import broadcast_to, pick_axes, reshape
 
 __all__ = ["matmul"]
 
@@ -65,7 +66,13 @@ def _matmul(
         a.shape[:-2],
         b.shape[:-2],
     )
-    out = product(a, b, batch, dtypes.promote(a.dtype, b.dtype))
+    dtype = dtypes.promote(a.dtype, b.dtype)
+    order = stack_order(batch, 2, a._layout, b._layout) if len(batch) > 1 else ()
+    if list(order) == sorted(order):
+        out = product(a, b, batch, dtype)
+    else:  # as in NumPy, the result's batch axes lie as the operands' do
+        a, b = (pick_axes(x[(None,) * (len(order) - x.ndim)], order) for x in (a, b))
+        out = pick_axes(product(a, b, tuple(batch[n] for n in order[:-2]), dtype), inverse(order))
     if left.ndim > 1 and right.ndim > 1:
         return out
     return out[..., 0 if left.ndim == 1 else slice(None), 0 if right.ndim == 1 else slice(None)]

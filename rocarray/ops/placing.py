@@ -8,7 +8,7 @@ from typing import Any
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
-from rocarray.core.terms import cast
+from rocarray.core.terms import Scalar, cast
 from rocarray.ir import dtypes
 from rocarray.ops.arguments import (
     ShapeLike,
@@ -25,6 +25,7 @@ from rocarray.ops.gathering import Mode, as_integer_array, bounded, take
 from rocarray.ops.indexing import assigned_value
 from rocarray.ops.joining import stack, tile
 from rocarray.ops.masks import nonzero
+from rocarray.ops.ordering import compute_like
 from rocarray.ops.outputs import Casting, as_mask, check_cast
 from rocarray.ops.trees import select
 from rocarray.ops.views import reshape
@@ -144,7 +145,7 @@ def piecewise(
             f"piecewise: {len(masks)} conditions take as many functions or one more, "
             f"not {len(funclist)}"
         )
-    out = zeros(x.shape, x.dtype, device=x.device)
+    out = compute_like("piecewise", x, Scalar(0, x.dtype))
     for mask, function in zip(masks, funclist, strict=True):
         if not callable(function):
             out[mask] = function
@@ -163,7 +164,7 @@ def argwhere(a: ArrayLike, /) -> ROCArray:
     x = as_array("argwhere", a)
     if not x.ndim:
         return empty((int(bool(x)), 0), dtypes.int64, device=x.device)
-    return stack(nonzero(x), 1)
+    return stack(nonzero(x)).T
 
 
 @method

@@ -9,6 +9,7 @@ from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ops.arguments import as_shape
+from rocarray.ops.attributes import iscomplexobj, ndim
 from rocarray.ops.creation import arange, empty, linspace, meshgrid
 from rocarray.ops.joining import stack
 from rocarray.runtime.device import DeviceLike
@@ -41,12 +42,9 @@ def geomspace(
     device: DeviceLike = None,
 ) -> ROCArray:
     """`num` values from `start` to `stop`, each the same multiple of the one before."""
-    try:
-        first, last = float(start), float(stop)
-    except TypeError:
-        raise TypeError(
-            f"geomspace: its bounds must be real numbers, not {start!r} and {stop!r}"
-        ) from None
+    if any(ndim(each) or iscomplexobj(each) for each in (start, stop)):
+        raise TypeError(f"geomspace: its bounds must be real numbers, not {start!r} and {stop!r}")
+    first, last = float(start), float(stop)
     if not (first and last) or (first < 0) != (last < 0):
         raise ValueError(f"geomspace: {start} and {stop} must be both above 0 or both below it")
     exponents = math.log10(abs(first)), math.log10(abs(last))

@@ -5,15 +5,16 @@ from __future__ import annotations
 import builtins
 import math
 
-from rocarray.codegen.reduce import Reducer
+from rocarray.codegen.reduce import Reducer, row_major_over
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, PythonScalar, ROCArray
 from rocarray.core.late import method
-from rocarray.core.terms import Scalar, Value, cast
+from rocarray.core.terms import Position, Scalar, Value, cast
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
 from rocarray.ops.arguments import Axes, as_array, as_axes, as_axis, common_device
 from rocarray.ops.data_types import warn_if_imaginary_is_lost
+from rocarray.ops.ordering import compute_like
 from rocarray.ops.outputs import as_mask, as_out, casts, into, widened_by
 from rocarray.ops.trees import select, term
 
@@ -54,7 +55,14 @@ def _reduce(
     divisor = count - correction if count > builtins.max(correction, 0) else math.nan
     value = x if value is None else value
     return evaluation.reduce(
-        x.device, reducer, value, x.shape, axes, keepdims=bool(keepdims), divisor=divisor
+        x.device,
+        reducer,
+        value,
+        x.shape,
+        axes,
+        keepdims=bool(keepdims),
+        divisor=divisor,
+        keep_order=not reducer.finds_place,
     )
 
 
@@ -79,6 +87,23 @@ def with_initial(
         return found
     value = term(combine, found, cast(Scalar(_number(initial), dtype), found.dtype))
     return evaluation.compute(name, found.device, cast(value, dtype), found.shape)
+
+
+def starting_from(
+    name: str, x: ROCArray, axis: Axes, value: Value, initial: ArrayLike | None, dtype: DType
+) -> tuple[Value, ArrayLike | None]:
+    """The factors of a product with `initial` in the first, and `initial` if there is none.
+
+    Joined at the end, it could not bring back a product that had overflowed.
+    """
+    axes = as_axes(name, axis, x.ndim)
+    if initial is None or dtypes.kind(dtype) not in "fc" or 0 in (x.shape[n] for n in axes):
+        return value, initial
+    wide = dtypes.widened(dtype)
+    factor = cast(value, wide)
+    first = term("equal", Position(row_major_over(x.shape, axes)), Scalar(0, dtypes.int64))
+    started = term("multiply", cast(Scalar(_number(initial), dtype), wide), factor)
+    return select(first, started, factor), None
 
 
 def total_dtype(
@@ -108,9 +133,12 @@ def _total(
     # The kernel converts to the accumulator; only half precision must be rounded to on the way.
     value = cast(x, result) if dtypes.is_half(result) else x
     struct, combine, neutral = ("Sum", "add", 0) if name == "sum" else ("Product", "multiply", 1)
+    value = _chosen(name, x, value, where, neutral)
+    if name == "prod":
+        value, initial = starting_from(name, x, axis, value, initial, result)
     wide = dtypes.widened(result)
     reducer = Reducer(name, struct, wide, result if initial is None else wide)
-    found = _reduce(reducer, x, axis, keepdims, value=_chosen(name, x, value, where, neutral))
+    found = _reduce(reducer, x, axis, keepdims, value=value)
     return into(name, out, with_initial(name, combine, found, initial, result))
 
 
@@ -142,15 +170,21 @@ def prod(
 ) -> ROCArray:
     """The product. Integers and bools multiply in 64 bits, unless `dtype` says otherwise.
 
-    Floats overflow or underflow only if the whole product does, before `initial` joins it.
+    Floats overflow or underflow only if the whole product does.
     """
     return _total("prod", x, axis, dtype, out, keepdims, initial, where)
+
+
+def common_with(operation: str, out: ROCArray | None, dtype: DType) -> DType:
+    """What elements of `dtype` are combined in. As in NumPy, out's dtype counts too."""
+    return dtype if out is None else dtypes.promote(dtype, as_out(operation, out).dtype)
 
 
 def _extreme(
     name: str,
     given: ArrayLike,
     axis: Axes,
+    out: ROCArray | None,
     keepdims: bool,
     initial: ArrayLike | None,
     where: ArrayLike,
@@ -158,10 +192,12 @@ def _extreme(
     x = as_array(name, given)
     if initial is None and where is not True:
         raise ValueError(f"{name}: where needs initial, the result if it leaves out every element")
-    value = x if initial is None else _chosen(name, x, x, where, _number(initial))
-    reducer = Reducer(name, name.title(), dtypes.widened(x.dtype), x.dtype)
+    dtype = x.dtype if initial is None else common_with(name, out, x.dtype)
+    value = x if initial is None else _chosen(name, x, cast(x, dtype), where, _number(initial))
+    reducer = Reducer(name, name.title(), dtypes.widened(dtype), dtype)
     found = _reduce(reducer, x, axis, keepdims, value=value, needs_elements=initial is None)
-    return with_initial(name, "maximum" if name == "max" else "minimum", found, initial, x.dtype)
+    combine = "maximum" if name == "max" else "minimum"
+    return into(name, out, with_initial(name, combine, found, initial, dtype))
 
 
 @method
@@ -175,7 +211,7 @@ def max(
     where: ArrayLike = True,
 ) -> ROCArray:
     """The largest element; NaN if there is one."""
-    return into("max", out, _extreme("max", x, axis, keepdims, initial, where))
+    return _extreme("max", x, axis, out, keepdims, initial, where)
 
 
 @method
@@ -189,7 +225,7 @@ def min(
     where: ArrayLike = True,
 ) -> ROCArray:
     """The smallest element; NaN if there is one."""
-    return into("min", out, _extreme("min", x, axis, keepdims, initial, where))
+    return _extreme("min", x, axis, out, keepdims, initial, where)
 
 
 def ptp(
@@ -256,10 +292,9 @@ def mean(
         return into("mean", out, _reduce(Reducer("mean", "Mean", wide, result), x, axis, keepdims))
     ones = _chosen("mean", x, Scalar(1, dtypes.int64), where, 0)
     count = _reduce(Reducer("mean", "Sum", ones.dtype, ones.dtype), x, axis, keepdims, value=ones)
-    value = term(
-        "divide", _total("sum", x, axis, wide, None, keepdims, None, where), cast(count, wide)
-    )
-    return into("mean", out, evaluation.compute("mean", x.device, cast(value, result), count.shape))
+    total = _total("sum", x, axis, wide, None, keepdims, None, where)
+    value = cast(term("divide", total, cast(count, wide)), result)
+    return into("mean", out, compute_like("mean", total, value))
 
 
 def _as_real(name: str, correction: float) -> float:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method, operations
 from rocarray.core.terms import Scalar, Value, cast
 from rocarray.ir import dtypes
+from rocarray.ir.order import copy_order, plain_order
 from rocarray.ops import elementwise
 from rocarray.ops.arguments import as_array, as_integer
+from rocarray.ops.ordering import compute_in, compute_like
 from rocarray.ops.outputs import into
 from rocarray.ops.trees import select, term
 
@@ -22,24 +23,26 @@ def around(x: ArrayLike, /, decimals: int = 0, out: ROCArray | None = None) -> R
     As in NumPy it scales, rounds and scales back. An element that would overflow is kept.
     """
     places = as_integer("round", "decimals", decimals)
-    if not places:
-        whole: ROCArray = operations["round"](x, out)
-        return whole
     x = as_array("round", x)
     kind = dtypes.kind(x.dtype)
+    if not places:
+        whole: ROCArray = operations["rint" if kind == "b" else "round"](x, out)
+        return whole
     if kind == "c":
-        result = evaluation.copy(x, "round")
+        result = compute_like("round", x, x)
         result.real, result.imag = around(x.real, places), around(x.imag, places)
         return into("round", out, result)
     value: Value = x
+    order = copy_order(x._layout)
     if kind == "f" or places < 0:
+        order = plain_order(x._layout)
         wide = dtypes.widened(x.dtype) if kind == "f" else dtypes.float64
         reach = 38 if wide == dtypes.float32 else 308
         scale, exact = Scalar(10.0 ** min(abs(places), reach), wide), cast(x, wide)
         there, back = ("multiply", "divide") if places > 0 else ("divide", "multiply")
         scaled = term(there, exact, scale)
         value = select(term("isinf", scaled), exact, term(back, term("round", scaled), scale))
-    return into("round", out, evaluation.compute("round", x.device, cast(value, x.dtype), x.shape))
+    return into("round", out, compute_in("round", x.device, cast(value, x.dtype), x.shape, order))
 
 
 round = around

@@ -12,9 +12,10 @@ from rocarray.core.late import method
 from rocarray.core.terms import Scalar
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
-from rocarray.ir.layout import axis_order, dense_strides, layout_of, result_layout
+from rocarray.ir.order import broadcast_order
 from rocarray.ops.arguments import as_array, as_axis, as_integer, common_device
 from rocarray.ops.joining import along, joined
+from rocarray.ops.ordering import empty_in
 from rocarray.ops.outputs import into
 from rocarray.ops.reductions import total_dtype
 from rocarray.ops.trees import term
@@ -71,9 +72,7 @@ def _cumulative(
     axis = as_axis(operation, 0 if axis is None else axis, x.ndim)
     result = total_dtype(operation, x, dtype, destination)
     shape = (*x.shape[:axis], x.shape[axis] + bool(include_initial), *x.shape[axis + 1 :])
-    natural = result_layout(result, x.shape, x._layout)
-    strides = dense_strides(shape, None if natural.contiguous else axis_order(natural.strides))
-    out = body = storage.allocate(operation, x._device, layout_of(result, shape, strides))
+    out = body = empty_in(operation, x._device, result, shape, broadcast_order(x.shape, x._layout))
     if include_initial:
         evaluation.store(operation, along(out, axis, 0, 1), Scalar(int(running == "prod"), result))
         body = along(out, axis, 1, None)
@@ -152,17 +151,20 @@ def diff(
 ) -> ROCArray:
     """`x[i + 1] - x[i]` along `axis`, `n` times over; for bools, whether the two differ.
 
-    `prepend` and `append` are joined to x first, even if `n` is 0. A number stands for one slice.
+    `prepend` and `append` are joined to x first, even if `n` is 0, as the standard says. A number
+    stands for one slice. With nothing to do, the result is x itself.
     """
     device = common_device("diff", x, prepend, append)
     x, order = as_array("diff", x, device), as_integer("diff", "n", n)
     if order < 0:
         raise ValueError(f"diff: n must be 0 or more, not {order}")
+    if not order and prepend is None and append is None:
+        return x
     if not x.ndim:
         raise ValueError("diff: it takes an array with an axis, not a 0-dimensional one")
     axis = as_axis("diff", axis, x.ndim)
     parts = [as_array("diff", each, device) for each in (prepend, x, append) if each is not None]
-    if len(parts) > 1 or not order:
+    if len(parts) > 1:
         edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
         x = joined(
             "diff", [each if each.ndim else broadcast_to(each, edge) for each in parts], axis

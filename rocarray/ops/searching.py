@@ -68,7 +68,7 @@ def searchsorted(
     if outside := _outside(queries, dtype):
         below, above = outside
         value = trees.select(below, start, trees.select(above, end, places))
-        return evaluation.compute(operation, device, value, shape)
+        return evaluation.compute(operation, device, value, shape, row_major=True)
     return places
 
 
@@ -91,13 +91,17 @@ def isin(
 ) -> ROCArray:
     """Whether each element of x1 equals some element of x2, or with `invert`, none.
 
-    Elements compare as in `equal`: NaN is in nothing, and -0 is +0. It sorts a copy of x2.
+    Elements compare as in `equal`: NaN is in nothing, and -0 is +0. As in NumPy, a Python float
+    counts as a float64. It sorts a copy of x2.
     """
     device = common_device("isin", x1, x2)
     queries, table = as_input("isin", x1, device), as_input("isin", x2, device)
     if not isinstance(queries, ROCArray) or not isinstance(table, ROCArray):
+        if dtypes.kind(common_dtype([queries, table])) in "fc":
+            queries, table = _typed(queries), _typed(table)
         same = trees.build(OPS["not_equal" if invert else "equal"], [queries, table])
-        compared = evaluation.compute("isin", device, same, common_shape("isin", [queries, table]))
+        shape = common_shape("isin", [queries, table])
+        compared = evaluation.compute("isin", device, same, shape, row_major=True)
         if isinstance(table, ROCArray):
             return reductions.all(compared) if invert else reductions.any(compared)
         return compared
@@ -108,8 +112,15 @@ def isin(
     if outside := _outside(queries, dtype):
         absent = Scalar(bool(invert), dtypes.bool_)
         value = trees.select(trees.term("logical_or", *outside), absent, found)
-        return evaluation.compute("isin", device, value, found.shape)
+        return evaluation.compute("isin", device, value, found.shape, row_major=True)
     return found
+
+
+def _typed(x: Input) -> Input:
+    """With a Python number in double precision, whatever it meets."""
+    if isinstance(x, (ROCArray, Scalar, bool)):
+        return x
+    return Scalar(x, dtypes.complex128 if isinstance(x, complex) else dtypes.float64)
 
 
 def _search_dtype(table: ROCArray, queries: Input) -> DType:

@@ -21,7 +21,7 @@ from rocarray.ops.arguments import (
     common_dtype,
     common_shape,
 )
-from rocarray.ops.outputs import as_out, into
+from rocarray.ops.outputs import into
 
 __all__ = ["clip", "where"]
 
@@ -59,8 +59,7 @@ def clip(
 ) -> ROCArray:
     """x, raised to `min` and then lowered to `max`. NaN in any of them gives NaN.
 
-    The result has x's dtype, unless a bound is of a wider kind, such as a float for integers.
-    Bounds in an array that x's dtype cannot hold count as the nearest that it can.
+    As in NumPy the three promote together, so a Python number of x's kind keeps x's dtype.
     `a_min` and `a_max` are NumPy's names for the bounds.
     """
     if (min is not None and a_min is not None) or (max is not None and a_max is not None):
@@ -75,31 +74,17 @@ def clip(
     }
     inputs = [x, *bounds.values()]
     dtype = common_dtype(inputs)
-    keeps_dtype = (out is None or as_out("clip", out).dtype == x.dtype) and all(
-        dtypes.rank(common_dtype([each])) <= dtypes.rank(x.dtype) for each in inputs
-    )
-    if keeps_dtype and dtypes.kind(x.dtype) in "iu":
-        dtype = x.dtype
     value: Value = cast(x, dtype)
     for name, bound in bounds.items():
         value = trees.term(name, value, _bound_in(dtype, bound, is_lower=name == "maximum"))
-    value = cast(value, x.dtype) if keeps_dtype else value
     return into(
         "clip", out, evaluation.compute("clip", device, value, common_shape("clip", inputs))
     )
 
 
 def _bound_in(dtype: DType, bound: Input, *, is_lower: bool) -> Value:
-    """The bound as a value of `dtype`, or the nearest that it holds."""
-    own = common_dtype([bound])
-    if dtypes.kind(dtype) not in "iu" or dtypes.kind(own) not in "iu":
+    """The bound as a value of `dtype`. A Python integer beyond its own end is no bound."""
+    if not isinstance(bound, int) or dtypes.kind(dtype) not in "iu":
         return as_value(bound, dtype)
     low, high = (dtypes.integer_range(dtype)[end] for end in (0, -1))
-    if isinstance(bound, int):  # as in NumPy, one beyond the other end raises
-        return Scalar(builtins.max(bound, low) if is_lower else builtins.min(bound, high), dtype)
-    value, held = as_value(bound, own), dtypes.integer_range(own)
-    if held[0] < low:
-        value = trees.term("maximum", value, Scalar(low, own))
-    if held[-1] > high:
-        value = trees.term("minimum", value, Scalar(high, own))
-    return cast(value, dtype)
+    return Scalar(builtins.max(bound, low) if is_lower else builtins.min(bound, high), dtype)

@@ -126,7 +126,8 @@ def _unique_slices(x: ROCArray, axis: int) -> UniqueAllResult:
     (starts,) = nonzero(is_first)
     firsts, inverse = order[starts], empty(count, dtypes.int64, device=device)
     inverse[order] = cumsum(is_first) - 1
-    return UniqueAllResult(take(x, firsts, axis), firsts, inverse, diff(starts, append=count))
+    values = moveaxis(take(moveaxis(x, axis, 0), firsts, 0), 0, axis)
+    return UniqueAllResult(values, firsts, inverse, diff(starts, append=count))
 
 
 class _Runs:

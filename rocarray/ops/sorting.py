@@ -16,9 +16,11 @@ from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
 from rocarray.ir import dtypes
+from rocarray.ir.order import copy_order, inverse
 from rocarray.ops.arguments import as_array, as_axis, as_integers
 from rocarray.ops.masks import planned
-from rocarray.ops.views import moveaxis, reshape
+from rocarray.ops.ordering import arranged
+from rocarray.ops.views import pick_axes, reshape
 
 __all__ = ["argpartition", "argsort", "partition", "sort"]
 
@@ -33,7 +35,7 @@ def sort(
     descending: bool = False,
     stable: bool | None = True,
 ) -> ROCArray:
-    """A copy of x, sorted along `axis`, which is the result's fastest axis in memory.
+    """A copy of x, sorted along `axis`.
 
     With no axis it is flattened first. Whatever `kind` and `stable` say, it is stable in both
     directions, and -0 equals +0. NaNs come last in both directions.
@@ -97,9 +99,13 @@ def _along_axis(
     if axis is None:
         x, axis = reshape(x, -1), 0
     axis = as_axis(operation, axis, x.ndim)
-    if axis == x.ndim - 1:
+    if axis == x.ndim - 1 and x._layout.contiguous:
         return function(operation, x, bool(descending))
-    return moveaxis(function(operation, moveaxis(x, axis, -1), bool(descending)), -1, axis)
+    # As in NumPy, values lie as a copy of x would, and indices are row-major.
+    order = copy_order(x._layout) if function is sorted_rows else range(x.ndim)
+    rows = [*(each for each in order if each != axis), axis]
+    found = function(operation, pick_axes(x, rows), bool(descending))
+    return arranged(operation, pick_axes(found, inverse(rows)), order)
 
 
 def sorted_rows(operation: str, x: ROCArray, descending: bool = False) -> ROCArray:

@@ -39,6 +39,8 @@ class Op:
     libm: str | None = None
     header: str | None = None
     raw: bool = False
+    #: Whether the public function gives the array's attribute of this name, a view, as in NumPy.
+    view: bool = False
 
     def argument_dtype(self, common: DType) -> DType:
         """The dtype that arguments are converted to, given their common one."""
@@ -175,8 +177,10 @@ _ROWS = (
     Op("nextafter", 2, {"f": "next_after(x1, x2)"}, _nextafter,
        "The number next to x1 in the direction of x2.", widens="float", raw=True),
 
-    Op("real", 1, {_REAL: "x1", "c": "x1.re"}, np.real, "The real part.", result="real"),
-    Op("imag", 1, {_REAL: "0", "c": "x1.im"}, np.imag, "The imaginary part.", result="real"),
+    Op("real", 1, {_REAL: "x1", "c": "x1.re"}, np.real, "A view of the real parts.", result="real",
+       view=True),
+    Op("imag", 1, {_REAL: "0", "c": "x1.im"}, np.imag, "A view of the imaginary parts.",
+       result="real", view=True),
     Op("conj", 1, {"iuf": "x1", "c": "conj(x1)"}, np.conj, "The complex conjugate.", widens="int8"),
 
     _comparison("equal", "==", np.equal),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from rocarray.core.array import ROCArray
 from rocarray.core.terms import Scalar, Term, Value, cast
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
@@ -35,7 +36,12 @@ def select(condition: Value, chosen: Value, otherwise: Value) -> Term:
 
 def build(op: Op, inputs: Sequence[Input]) -> Term:
     """`op` applied to what a user passed."""
-    dtype = op.argument_dtype(common_dtype(inputs))
+    common = common_dtype(inputs)
+    dtype = op.argument_dtype(common)
+    if op.widens == "float" and dtypes.kind(common) in "iu":
+        # Each becomes a float by itself: int8 and uint8 meet in float16, and not by way of int16.
+        typed = [dtypes.floating(x.dtype) for x in inputs if isinstance(x, (ROCArray, Scalar))]
+        dtype = common_dtype(typed) if len(typed) == len(inputs) else dtype
     special = None
     if op in COMPARISONS:
         special = _exact_comparison(op, inputs, dtype)

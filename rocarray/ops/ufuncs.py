@@ -10,11 +10,13 @@ from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import cast
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
+from rocarray.ir.order import broadcast_order, without
 from rocarray.ops import elementwise, gathering, index_keys, reductions, scans
 from rocarray.ops.arguments import Axes, as_array, as_arrays, as_axes, as_axis, as_input
 from rocarray.ops.creation import full
 from rocarray.ops.indexing import assigned_value
 from rocarray.ops.joining import concat
+from rocarray.ops.ordering import compute_in
 from rocarray.ops.outputs import into
 from rocarray.ops.placing import as_destination
 from rocarray.ops.selection import where
@@ -60,8 +62,12 @@ class Methods:
         function: Callable[..., ROCArray] = getattr(elementwise, name)
         return function
 
-    def _operand(self, operation: str, given: ArrayLike, dtype: DTypeLike | None) -> ROCArray:
+    def _operand(
+        self, operation: str, given: ArrayLike, dtype: DTypeLike | None, out: ROCArray | None
+    ) -> ROCArray:
         x = as_array(operation, given)
+        if dtype is None and self._name in _IDENTITIES:  # the others' own functions look at `out`
+            dtype = reductions.common_with(operation, out, x.dtype)
         x = x if dtype is None else x.astype(dtype, copy=False)
         return x.astype(OPS[self._name].argument_dtype(x.dtype), copy=False)
 
@@ -83,7 +89,8 @@ class Methods:
     ) -> ROCArray:
         """All the elements along `axis` combined: `add.reduce` is `sum`, with axis 0 by default."""
         operation = f"{self._name}.reduce"
-        function, x = self._function(operation, self._name), self._operand(operation, array, dtype)
+        function = self._function(operation, self._name)
+        x = self._operand(operation, array, dtype, out)
         axis = None if not x.ndim and axis in (0, -1) else axis
         if self._name.startswith("logical") and "initial" in options:
             raise TypeError(f"{operation}: it takes no initial; combine that with its result")
@@ -100,11 +107,13 @@ class Methods:
             if (identity := _IDENTITIES[self._name]) is None:
                 raise ValueError(f"{operation}: axes {axes} of shape {x.shape} hold no elements")
             return into(operation, out, full(kept, identity, device=x.device).astype(x.dtype))
+        order = broadcast_order(x.shape, x._layout)
         x = moveaxis(x, axes, range(len(axes)))
         x = reshape(x, (-1 if x.size else 1, *kept))
         while (half := len(x) // 2) > 0:
             x = concat([function(x[:half], x[half : 2 * half]), x[2 * half :]])
-        return into(operation, out, x[0].copy())
+        order = order if keepdims else without(order, axes)
+        return into(operation, out, compute_in(operation, x.device, x[0, ...], tuple(kept), order))
 
     def accumulate(
         self,
@@ -116,11 +125,12 @@ class Methods:
     ) -> ROCArray:
         """Each element combined with all before it along `axis`: `add.accumulate` is `cumsum`."""
         operation = f"{self._name}.accumulate"
-        function, x = self._function(operation, self._name), self._operand(operation, array, dtype)
+        function = self._function(operation, self._name)
+        x = self._operand(operation, array, dtype, out)
         axis = as_axis(operation, axis, x.ndim)
         if self._name in _SCANS:
             return _SCANS[self._name](x, axis, dtype, out)
-        result = x.copy()
+        result = compute_in(operation, x.device, x, x.shape, broadcast_order(x.shape, x._layout))
         rows, reach = moveaxis(result, axis, 0), 1
         while reach < len(rows):
             function(rows[:-reach], rows[reach:], rows[reach:])
@@ -144,7 +154,7 @@ class Methods:
             a[entries] = result
             return
         selection = index_keys.selection_of(operation, index_keys.parse(a, entries))
-        old = gathering.gather(operation, selection)
+        old = gathering.gather(operation, selection, tuple(range(len(selection.shape))))
         dtype = build(op, [old, as_input(operation, b, a.device)]).args[0].dtype
         _check_kind(operation, dtype, a)
         wide = dtypes.widened(dtype)

@@ -156,7 +156,7 @@ def _population(call: Call, given: Any, axis: int) -> tuple[ROCArray | None, int
 def _permuted(call: Call, given: Any, axis: int) -> ROCArray:
     items, axis, population = _population(call, given, axis)
     order = sampling.shuffled_places(call, population)
-    return order if items is None else take(items, order, axis=axis)
+    return order if items is None else items[(*[slice(None)] * axis, order)]
 
 
 def default_rng(seed: Seed | Generator = None, *, device: DeviceLike = None) -> Generator:

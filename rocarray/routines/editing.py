@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
-from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.ir import dtypes
+from rocarray.ir.order import inverse, plain_order
 from rocarray.ops import reductions
 from rocarray.ops.arguments import as_array, as_arrays, as_axis, common_device, in_dtype
 from rocarray.ops.creation import arange, ones
-from rocarray.ops.gathering import as_index_array
+from rocarray.ops.gathering import as_index_array, take
 from rocarray.ops.joining import concat
 from rocarray.ops.masks import nonzero
+from rocarray.ops.ordering import empty_in
 from rocarray.ops.searching import isin, searchsorted
 from rocarray.ops.selection import where
 from rocarray.ops.sets import unique_all, unique_values
 from rocarray.ops.sorting import argsort, sort
-from rocarray.ops.views import moveaxis, reshape
+from rocarray.ops.views import moveaxis, pick_axes, reshape
 from rocarray.routines.common import Values
 
 
@@ -37,7 +38,12 @@ def delete(arr: ArrayLike, obj: Values | slice, axis: int | None = None) -> ROCA
         kept[key] = False
     except IndexError as error:
         raise IndexError(f"delete: along axis {axis} of shape {x.shape}, {error}") from None
-    return x[(*[slice(None)] * axis, kept)]
+    single = isinstance(key, slice) or (key.size == 1 and key.dtype != dtypes.bool_)
+    if not single:  # as in NumPy, several indices give the order of indexing
+        return x[(*[slice(None)] * axis, kept)]
+    order = plain_order(x._layout)
+    rest = take(pick_axes(x, order), nonzero(kept)[0], order.index(axis))
+    return pick_axes(rest, inverse(order))
 
 
 def insert(
@@ -70,7 +76,7 @@ def insert(
     else:  # each moves up by the number that go in before it
         places = places + argsort(argsort(places))
     shape = (*x.shape[:axis], length + places.size, *x.shape[axis + 1 :])
-    out = storage.new_array("insert", device, x.dtype, shape)
+    out = empty_in("insert", device, x.dtype, shape, plain_order(x._layout))
     old = ones(shape[axis], dtype=dtypes.bool_, device=device)
     old[places] = False
     before = (slice(None),) * axis

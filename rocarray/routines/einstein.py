@@ -9,15 +9,18 @@ import string
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from rocarray.core import evaluation, storage
+from rocarray.core import storage
 from rocarray.core.array import ROCArray
+from rocarray.core.terms import cast
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
-from rocarray.ir.layout import Shape
+from rocarray.ir.layout import Layout, Shape, broadcast_strides
+from rocarray.ir.order import AxisOrder, lies_in, walk_order
 from rocarray.ops import reductions
 from rocarray.ops.arguments import as_arrays, as_integer, as_integers, common_dtype
 from rocarray.ops.data_types import astype
 from rocarray.ops.matmul import matmul
+from rocarray.ops.ordering import arranged, compute_in
 from rocarray.ops.outputs import Casting, Order, by_columns, check_cast, into
 from rocarray.ops.views import permute_dims, reshape
 
@@ -58,7 +61,7 @@ def einsum(
 
     Three or more operands are always contracted in pairs, in the order that opt_einsum finds
     cheapest, unless `optimize` is a path from `numpy.einsum_path`. One operand with nothing to
-    sum gives a view. `order` "C" makes the result row-major, and "F" column-major. Half
+    sum gives a view. Any other result lies as the operands do, unless `order` is "C" or "F". Half
     precision is rounded once, at the end.
     """
     subscripts, given = _as_text(operands)
@@ -68,11 +71,14 @@ def einsum(
     result = common if dtype is None else dtypes.as_dtype("einsum", dtype)
     for x in arrays:
         check_cast("einsum", x.dtype, result, casting)
+    wanted = _result_order(order, tuple(inputs), output, tuple(x._layout for x in arrays))
+    slowest_first = "".join(output[axis] for axis in wanted)
     working = dtypes.widened(result) if _has_intermediates(inputs, output) else result
     terms = [
         _distinct_axes(astype(astype(x, result, copy=False), working, copy=False), labels)
         for x, labels in zip(arrays, inputs, strict=True)
     ]
+    lone = terms[0].array
     for step in _path(terms, output, optimize):
         if len(set(step) & set(range(len(terms)))) < len(step):
             raise ValueError(f"einsum: step {step} does not choose among {len(terms)} operands")
@@ -80,16 +86,35 @@ def einsum(
         while len(group) > 1:
             first, second = group.pop(), group.pop()
             needed = set(output).union(*(each.labels for each in (*terms, *group)))
-            group.append(_contract(first, second, needed))
+            group.append(_contract(first, second, needed, slowest_first))
         terms += group
     if len(terms) != 1:
         raise ValueError(f"einsum: the path {optimize} leaves {len(terms)} operands, not one")
     last = _summed(terms[0], set(output))
     answer = last.arranged(*(label if sizes[label] != 1 else "" for label in output))
-    answer = astype(answer, result, copy=False)
-    if by_columns("einsum", order):
-        answer = evaluation.contiguous("einsum", answer.T).T
-    return into("einsum", out, evaluation.contiguous("einsum", answer) if order == "C" else answer)
+    if out is not None or (len(arrays) == 1 and set(inputs[0]) <= set(output)):
+        return into("einsum", out, astype(answer, result, copy=False))
+    if last.array is lone:  # only axes of size 1 were summed, and it is still a view
+        return compute_in("einsum", answer.device, cast(answer, result), answer.shape, wanted)
+    return arranged("einsum", answer, wanted, result)
+
+
+@functools.lru_cache(maxsize=512)
+def _result_order(
+    order: Order, inputs: tuple[str, ...], output: str, layouts: tuple[Layout, ...]
+) -> AxisOrder:
+    """NumPy walks through the result's axes and the summed ones together."""
+    axes = tuple(range(len(output)))
+    if order == "A":
+        order = "F" if all(lies_in(x, range(len(x.shape))[::-1]) for x in layouts) else "C"
+    if by_columns("einsum", order) or order == "C":
+        return axes if order == "C" else axes[::-1]
+    labels = [*output, *sorted(set("".join(inputs)) - set(output))]
+    operands = []
+    for own, x in zip(inputs, layouts, strict=True):
+        steps = list(zip(own, broadcast_strides(x, x.shape), strict=True))
+        operands.append(tuple(sum(step for n, step in steps if n == label) for label in labels))
+    return tuple(axis for axis in walk_order(len(labels), operands) if axis in axes)
 
 
 def _has_intermediates(inputs: list[str], output: str) -> bool:
@@ -209,9 +234,13 @@ def _summed(x: _Labelled, needed: set[str]) -> _Labelled:
     return _Labelled(total, "".join(label for label in x.labels if label in needed))
 
 
-def _contract(a: _Labelled, b: _Labelled, needed: set[str]) -> _Labelled:
+def _contract(a: _Labelled, b: _Labelled, needed: set[str], slowest_first: str) -> _Labelled:
+    """The labels come in the order `slowest_first`, as far as that takes no copy."""
     a, b = _summed(a, needed | set(b.labels)), _summed(b, needed | set(a.labels))
     shared = set(a.labels) & set(b.labels)
+    last = [label for label in slowest_first if label in a.labels + b.labels][-1:]
+    if last and last[0] not in b.labels:
+        a, b = b, a
     larger = a if a.array.size >= b.array.size else b
     inner, batch = (larger.in_memory_order(each) for each in (shared - needed, shared & needed))
     rows, columns = (x.in_memory_order(set(x.labels) - shared) for x in (a, b))

@@ -18,6 +18,7 @@ from rocarray.ir.expr import Formula
 from rocarray.ops import elementwise, reductions
 from rocarray.ops.arguments import Axes, as_array, as_arrays, as_axes, common_device
 from rocarray.ops.data_types import astype
+from rocarray.ops.ordering import compute_like
 from rocarray.ops.outputs import as_mask, into
 from rocarray.ops.scans import cumulative_prod, cumulative_sum
 from rocarray.ops.trees import select, term
@@ -58,7 +59,9 @@ class _Slices(NamedTuple):
         wide = dtypes.widened(value.dtype)
         reducer = Reducer(self.name, struct, wide, value.dtype if result is None else result)
         x = self.x
-        return evaluation.reduce(x.device, reducer, value, x.shape, self.axes, keepdims=True)
+        return evaluation.reduce(
+            x.device, reducer, value, x.shape, self.axes, keepdims=True, keep_order=True
+        )
 
     def sum_and_count(self, value: Value) -> tuple[ROCArray, ROCArray]:
         if dtypes.kind(value.dtype) == "c":
@@ -74,12 +77,16 @@ class _Slices(NamedTuple):
 
 
 def _total(
-    slices: _Slices, dtype: DTypeLike | None, out: ROCArray | None, initial: PythonScalar | None
+    slices: _Slices, dtype: DTypeLike | None, out: ROCArray | None, initial: ArrayLike | None
 ) -> ROCArray:
     name = slices.name
     struct, combine, neutral = ("Sum", "add", 0) if name == "nansum" else ("Product", "multiply", 1)
     result = reductions.total_dtype(name, slices.x, dtype, out)
     value = slices.filled(cast(slices.value, result), neutral)
+    if name == "nanprod":
+        value, initial = reductions.starting_from(
+            name, slices.x, slices.axes, value, initial, result
+        )
     found = slices.reduce(struct, value, result if initial is None else dtypes.widened(result))
     return reductions.with_initial(name, combine, found, initial, result)
 
@@ -121,19 +128,24 @@ def _worst(dtype: DType, largest: bool) -> PythonScalar:
     return not largest if kind == "b" else complex(end, end) if kind == "c" else end
 
 
-def _extreme(slices: _Slices, struct: str, initial: PythonScalar | None) -> ROCArray:
+def _extreme(
+    slices: _Slices, struct: str, out: ROCArray | None, initial: PythonScalar | None
+) -> ROCArray:
     x, largest = slices.x, struct == "Max"
     if initial is None and (slices.chosen is not None or 0 in (x.shape[n] for n in slices.axes)):
         raise ValueError(
             f"{slices.name}: axes {slices.axes} of shape {x.shape} may hold no elements to choose "
             "from; pass initial"
         )
+    if initial is not None and initial != initial:  # NaN is skipped there too
+        initial = None
     if dtypes.kind(x.dtype) == "f" and initial is None:
         return _extreme_by_bits(slices, struct)
-    found = slices.reduce(struct, slices.filled(slices.value, _worst(x.dtype, largest)))
+    dtype = x.dtype if initial is None else reductions.common_with(slices.name, out, x.dtype)
+    found = slices.reduce(struct, slices.filled(cast(slices.value, dtype), _worst(dtype, largest)))
     value: Value = found
     if initial is not None:
-        value = term("maximum" if largest else "minimum", found, Scalar(initial, x.dtype))
+        value = term("maximum" if largest else "minimum", found, Scalar(initial, dtype))
     elif dtypes.kind(x.dtype) == "c":
         value = select(slices.reduce("Min", term("isnan", x)), Scalar(math.nan, x.dtype), found)
     return (
@@ -164,7 +176,7 @@ def nanmax(
 ) -> ROCArray:
     """The largest element that is not NaN; NaN if all are."""
     slices = _Slices.of("nanmax", a, axis, where)
-    return slices.finish(_extreme(slices, "Max", initial), out, keepdims)
+    return slices.finish(_extreme(slices, "Max", out, initial), out, keepdims)
 
 
 def nanmin(
@@ -177,7 +189,7 @@ def nanmin(
 ) -> ROCArray:
     """The smallest element that is not NaN; NaN if all are."""
     slices = _Slices.of("nanmin", a, axis, where)
-    return slices.finish(_extreme(slices, "Min", initial), out, keepdims)
+    return slices.finish(_extreme(slices, "Min", out, initial), out, keepdims)
 
 
 def _place(slices: _Slices, struct: str) -> ROCArray:
@@ -285,7 +297,7 @@ def nanstd(
 
 def _for_scan(name: str, a: ArrayLike, axis: int | None, fill: int) -> ROCArray:
     slices = _Slices.of(name, a, None)
-    x = evaluation.compute(name, slices.x.device, slices.filled(slices.value, fill), slices.x.shape)
+    x = compute_like(name, slices.x, slices.filled(slices.value, fill))
     return reshape(x, -1) if axis is None else x
 
 

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.terms import Term, Value
+from rocarray.core.terms import Scalar, Term, Value
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.expr import Formula
+from rocarray.ir.order import plain_order
 from rocarray.ops import elementwise, trees
 from rocarray.ops.arguments import (
     as_array,
@@ -21,8 +25,8 @@ from rocarray.ops.arguments import (
     common_dtype,
     common_shape,
 )
-from rocarray.ops.creation import full
 from rocarray.ops.data_types import astype
+from rocarray.ops.ordering import compute_in, compute_like
 from rocarray.ops.outputs import into
 from rocarray.ops.selection import where
 from rocarray.routines.common import Values, as_vector, inexact, require_real
@@ -56,12 +60,14 @@ def nan_to_num(
 ) -> ROCArray:
     """x with 0 for NaN and the dtype's ends for infinities, or else the given values.
 
-    With `copy=False` it changes x itself.
+    With `copy=False` it changes x itself and returns it, also if x is a NumPy array.
     """
     name = "nan_to_num"
+    original: Any = x
     x = as_array(name, x, common_device(name, x, nan, posinf, neginf))
+    on_host = not copy and isinstance(original, np.ndarray)
     if dtypes.kind(x.dtype) not in "fc":
-        return evaluation.copy(x, name) if copy else x
+        return compute_like(name, x, x) if copy else original if on_host else x
     real = dtypes.real_of(x.dtype)
     largest = float(dtypes.float_info(real).max)
     given = (nan, largest if posinf is None else posinf, -largest if neginf is None else neginf)
@@ -71,8 +77,14 @@ def nan_to_num(
     if real != x.dtype:
         code = f"{C_TYPES[x.dtype]}{{{part('x1.re')}, {part('x1.im')}}}"
     value = Term(Formula(name, code), x.dtype, (x, *(as_value(each, real) for each in inputs)))
-    result = evaluation.compute(name, x.device, value, common_shape(name, [x, *inputs]))
-    return into(name, None if copy else x, result)
+    if (shape := common_shape(name, [x, *inputs])) != x.shape:
+        raise ValueError(f"{name}: nan, posinf and neginf must broadcast to {x.shape}, not {shape}")
+    if copy:
+        return compute_like(name, x, value)
+    evaluation.store(name, x, value)
+    if on_host:
+        original[...] = x.get()
+    return original if on_host else x
 
 
 def isposinf(x: ArrayLike, out: ROCArray | None = None) -> ROCArray:
@@ -85,20 +97,35 @@ def isneginf(x: ArrayLike, out: ROCArray | None = None) -> ROCArray:
     return elementwise.equal(_real("isneginf", x), -math.inf, out)
 
 
+def _has_imaginary(name: str, comparison: str, given: ArrayLike) -> ROCArray:
+    x = as_array(name, given)
+    part = trees.term("imag", x)
+    value = trees.term(comparison, part, Scalar(0, part.dtype))
+    if dtypes.kind(x.dtype) == "c":
+        return evaluation.compute(name, x.device, value, x.shape)
+    return compute_in(
+        name, x.device, value, x.shape, plain_order(x._layout) if name == "isreal" else None
+    )
+
+
 def isreal(x: ArrayLike) -> ROCArray:
     """Whether the imaginary part is 0."""
-    return elementwise.imag(x) == 0
+    return _has_imaginary("isreal", "equal", x)
 
 
 def iscomplex(x: ArrayLike) -> ROCArray:
     """Whether the imaginary part is not 0."""
-    return elementwise.imag(x) != 0
+    return _has_imaginary("iscomplex", "not_equal", x)
 
 
 def angle(z: ArrayLike, deg: bool = False) -> ROCArray:
     """The angle of a complex number, from -pi to pi, or with `deg` in degrees."""
     z = as_array("angle", z)
-    found = elementwise.atan2(elementwise.imag(z), elementwise.real(z))
+    if dtypes.kind(z.dtype) == "c":
+        value = trees.term("atan2", trees.term("imag", z), trees.term("real", z))
+        found = evaluation.compute("angle", z.device, value, z.shape)
+    else:
+        found = elementwise.atan2(0, z)
     return degrees(found) if deg else found
 
 
@@ -158,7 +185,7 @@ def select(
             raise TypeError(f"select: conditions must hold bools, not {condition.dtype}")
         value = trees.select(condition, as_value(choice, dtype), as_value(result, dtype))
         shape = common_shape("select", [condition, choice, result])
-        result = evaluation.compute("select", device, value, shape)
+        result = evaluation.compute("select", device, value, shape, row_major=True)
     assert isinstance(result, ROCArray)
     return result
 
@@ -166,7 +193,7 @@ def select(
 def polyval(p: Values, x: ArrayLike) -> ROCArray:
     """The polynomial with coefficients p, highest power first, at x."""
     coefficients, points = as_arrays("polyval", p, x)
-    total = full(points.shape, 0, dtype=points.dtype, device=points.device)
+    total = compute_like("polyval", points, Scalar(0, points.dtype))
     for coefficient in as_vector("polyval", "p", coefficients):
         total = total * points + coefficient
     return total

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.ir import dtypes
+from rocarray.ir.order import plain_order
 from rocarray.ops import elementwise, reductions
 from rocarray.ops.arguments import as_array, as_axis
 from rocarray.ops.creation import arange, asnumpy
 from rocarray.ops.data_types import astype
 from rocarray.ops.indexing import assign
+from rocarray.ops.ordering import empty_in
 from rocarray.ops.views import moveaxis
 from rocarray.routines.common import along_axis
 from rocarray.routines.quantiles import median
@@ -47,7 +48,7 @@ def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **kwargs: Any)
         if not size and any(widths[axis]) and mode not in ("constant", "empty"):
             raise ValueError(f"pad: mode {mode!r} cannot extend the empty axis {axis} of {x.shape}")
     shape = tuple(size + sum(pair) for size, pair in zip(x.shape, widths, strict=True))
-    out = storage.new_array("pad", x.device, x.dtype, shape)
+    out = empty_in("pad", x.device, x.dtype, shape, plain_order(x._layout))
     middle = tuple(slice(n, n + size) for size, (n, _) in zip(x.shape, widths, strict=True))
     assign("pad", out[middle], x)
     if mode == "empty" or not out.size:

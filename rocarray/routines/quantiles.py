@@ -13,17 +13,19 @@ from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
+from rocarray.ir.order import copy_order, inverse, without
 from rocarray.ops import elementwise, reductions
 from rocarray.ops.arguments import Axes, as_array, as_arrays, as_axes
 from rocarray.ops.creation import asnumpy, full
 from rocarray.ops.gathering import take_along_axis
 from rocarray.ops.joining import stack
 from rocarray.ops.masks import planned
+from rocarray.ops.ordering import arranged
 from rocarray.ops.outputs import into, widened_by
 from rocarray.ops.scans import cumulative_sum
 from rocarray.ops.selection import where
 from rocarray.ops.sorting import sorted_rows, sorting_indices
-from rocarray.ops.views import reshape
+from rocarray.ops.views import pick_axes, reshape
 from rocarray.routines.common import Values, as_rows, inexact, reduced_shape, require_real
 from rocarray.routines.statistics import spread_weights
 
@@ -52,6 +54,8 @@ _METHODS = {
 }
 #: These give an element of the array, and so keep its dtype.
 _CHOOSING = (Rounding.LOWER, Rounding.HIGHER, Rounding.NEAREST, Rounding.STEP, Rounding.CLOSEST)
+#: From this length NumPy's `nanmedian` goes row by row, and so gives a row-major result.
+_NANMEDIAN_BY_ROWS = 600
 
 
 class _Median(Protocol):
@@ -92,7 +96,14 @@ def _median_function(name: str, doc: str) -> _Median:
         axes = as_axes(name, axis, x.ndim)
         middle = _Method(Rounding.MEDIAN)
         dtype = widened_by(name, out, inexact(x.dtype))
-        found = _from_sorted(name, as_rows(x, axes), np.asarray(0.5), middle, dtype)
+        rows = as_rows(x, axes)
+        last = rows.ndim - 1
+        order = without(copy_order(rows._layout), [last])
+        if name == "nanmedian" and rows.shape[-1] >= _NANMEDIAN_BY_ROWS:
+            order = tuple(range(last))
+        rows = pick_axes(rows, (*order, last))
+        found = reshape(_from_sorted(name, rows, np.asarray(0.5), middle, dtype), rows.shape[:-1])
+        found = pick_axes(found, inverse(order))
         return into(name, out, reshape(found, reduced_shape(x.shape, axes, keepdims)))
 
     function.__name__, function.__qualname__, function.__doc__ = name, name, doc
@@ -119,9 +130,11 @@ def _quantile_function(name: str, whole: int, doc: str) -> _Quantile:
         if not isinstance(method, str) or method not in _METHODS:
             raise ValueError(f"{name}: method must be one of {', '.join(_METHODS)}, not {method!r}")
         levels, chosen = np.asarray(given.astype(np.float64) / whole), _METHODS[method]
+        if method == "linear" and whole == 1 and dtypes.kind(given.dtype) != "f":
+            chosen = _METHODS["lower"]  # the integers 0 and 1 ask for the two ends
         dtype = x.dtype if chosen.rounding in _CHOOSING else inexact(x.dtype)
         if chosen.rounding not in _CHOOSING and type(q) not in (int, float):
-            dtype = dtypes.promote(dtype, inexact(dtypes.as_dtype(name, given.dtype)))
+            dtype = dtypes.promote(x.dtype, inexact(dtypes.as_dtype(name, given.dtype)))
         if weights is None or not levels.size:
             found = _from_sorted(name, as_rows(x, axes), levels, chosen, dtype)
         elif method == "inverted_cdf":
@@ -130,7 +143,10 @@ def _quantile_function(name: str, whole: int, doc: str) -> _Quantile:
         else:
             raise ValueError(f"{name}: weights need method='inverted_cdf', not {method!r}")
         shape = (*levels.shape, *reduced_shape(x.shape, axes, keepdims))
-        return into(name, out, reshape(found, shape))
+        found = reshape(found, shape)
+        if name.startswith("nan") and weights is None:  # in NumPy's, q's axes are the fastest
+            found = arranged(name, found, (*range(levels.ndim, len(shape)), *range(levels.ndim)))
+        return into(name, out, found)
 
     function.__name__, function.__qualname__, function.__doc__ = name, name, doc
     return function

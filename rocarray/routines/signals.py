@@ -8,13 +8,16 @@ from rocarray.codegen.signals import correlation_splits, plan_correlation, plan_
 from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.ir import dtypes
+from rocarray.ir.order import copy_order
 from rocarray.ops import elementwise, reductions
 from rocarray.ops.arguments import Axes, as_array, as_arrays, as_axes, as_axis
 from rocarray.ops.data_types import astype
 from rocarray.ops.gathering import take
 from rocarray.ops.joining import along, concat, stack
 from rocarray.ops.masks import planned
+from rocarray.ops.ordering import empty_in
 from rocarray.ops.scans import diff
+from rocarray.ops.selection import where
 from rocarray.ops.sorting import argsort
 from rocarray.ops.views import moveaxis
 from rocarray.routines.common import Values, along_axis, as_vector, dense, inexact, require_real
@@ -151,7 +154,7 @@ def gradient(
 def _derivative(x: ROCArray, axis: int, spacing: Any, edge_order: int) -> ROCArray:
     if x.shape[axis] <= edge_order:
         raise ValueError(f"gradient: axis {axis} of {x.shape} needs {edge_order + 1} elements")
-    result = storage.new_array("gradient", x.device, x.dtype, x.shape)
+    result = empty_in("gradient", x.device, x.dtype, x.shape, copy_order(x._layout))
     f, out = moveaxis(x, axis, 0), moveaxis(result, axis, 0)
     given = spacing if isinstance(spacing, (int, float)) else as_arrays("gradient", x, spacing)[1]
     steps: Any
@@ -163,16 +166,28 @@ def _derivative(x: ROCArray, axis: int, spacing: Any, edge_order: int) -> ROCArr
             )
         places = along_axis(astype(given, inexact(given.dtype), copy=False), 0, f.ndim)
         steps = places[1:] - places[:-1]
-        slopes, before, after = (f[1:] - f[:-1]) / steps, steps[:-1], steps[1:]
-        out[1:-1] = (slopes[:-1] * after + slopes[1:] * before) / (before + after)
+        before, after = steps[:-1], steps[1:]
+        span = before + after
+        uneven = (
+            -after / (before * span) * f[:-2]
+            + (after - before) / (before * after) * f[1:-1]
+            + before / (after * span) * f[2:]
+        )
+        # With even steps an element has no part in its own slope, even if it is NaN.
+        out[1:-1] = where(reductions.all(steps == steps[:1]), (f[2:] - f[:-2]) / span, uneven)
     else:
         steps = [given] * 2
         out[1:-1] = (f[2:] - f[:-2]) / (2.0 * given)
     for side in (1, -1):
         values, widths = f[::side], steps[::side]
-        slope = (values[1] - values[0]) / widths[0]
-        if edge_order == 2:
-            bend = ((values[2] - values[1]) / widths[1] - slope) / (widths[0] + widths[1])
-            slope = slope - bend * widths[0]
+        if edge_order == 1:
+            slope = (values[1] - values[0]) / widths[0]
+        else:
+            near, far = widths[0], widths[1]
+            slope = (
+                -(2.0 * near + far) / (near * (near + far)) * values[0]
+                + (near + far) / (near * far) * values[1]
+                - near / (far * (near + far)) * values[2]
+            )
         out[::side][0] = side * slope
     return result
