@@ -100,7 +100,8 @@ def test_long_and_prime_lengths(device, name):
 @pytest.mark.parametrize("name", ["fft", "rfft", "irfft"])
 def test_other_dtypes(device, name):
     for precision, given in (
-        (xp.float32, (xp.float16, xp.bfloat16, xp.float32)),
+        (getattr(np.fft, name)(np.ones(2, np.float16)).real.dtype, (xp.float16,)),
+        (xp.float32, (xp.bfloat16, xp.float32)),
         (xp.float64, (xp.bool, xp.int8, xp.uint32)),
     ):
         check(device, name, [(random_array((3, 8), each), same, {}) for each in given], precision)

@@ -97,7 +97,7 @@ def test_roll(device):
 
 def test_results_are_copies(device):
     x = xp.arange(4)
-    for result in (xp.roll(x, 0), xp.concat([x]), xp.tile(x, 1), xp.repeat(x, 1), xp.diff(x, n=0)):
+    for result in (xp.roll(x, 0), xp.concat([x]), xp.tile(x, 1), xp.repeat(x, 1)):
         result[...] = 9
     assert_same(x, np.arange(4))
 

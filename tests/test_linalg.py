@@ -299,7 +299,7 @@ def test_matrix_power(solver, n):
         result = linalg.matrix_power(x, n)
         assert result.dtype == expected.dtype
         assert_near(result.get(), expected, xp.float64, 64)
-        result[...] = 0
+        assert xp.may_share_memory(result, x) == np.may_share_memory(expected, a)
         assert_same(x, a)
 
 

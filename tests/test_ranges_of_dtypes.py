@@ -57,16 +57,16 @@ def test_a_wider_out_widens_the_accumulator(name, values, wide, expected):
 
 
 @pytest.mark.parametrize(
-    ("x", "low", "high", "expected"),
+    ("x", "low", "high"),
     [
-        (np.int8([1, 2]), np.int64(200), None, [127, 127]),
-        (np.int8([1, 2]), np.array([-200, 200]), np.array([300, 100]), [1, 100]),
-        (np.uint64(HUGE), None, np.array([-1, 2]), [0, 1]),
-        (np.uint64(HUGE), np.array([-1, 2]), None, [2**63 + 1, 2]),
+        (np.int8([1, 2]), np.int64(200), None),
+        (np.int8([1, 2]), np.array([-200, 200]), np.array([300, 100])),
+        (np.uint64(HUGE), None, np.array([-1, 2])),
+        (np.uint64(HUGE), -1, 2**64),
     ],
 )
-def test_clip_never_wraps_or_rounds_an_integer(x, low, high, expected):
-    assert_same(xp.clip(xp.asarray(x), low, high), np.array(expected, x.dtype))
+def test_clip_promotes_as_numpys(x, low, high):
+    assert_same(xp.clip(xp.asarray(x), low, high), np.clip(x, low, high))
 
 
 def test_clip_into_a_wider_out_is_numpys():

@@ -52,6 +52,8 @@ class _Types(NamedTuple):
     source: str
     state: str
     result: str
+    #: The packs that a thread holds at once.
+    unroll: int
 
 
 def plan_scan(
@@ -80,7 +82,10 @@ def _types(running: Running, source: DType, result: DType) -> _Types:
     elif running == "prod":
         struct = "RunningIntegerProduct"
     name = f"cumulative_{running}_{C_TYPES[source]}"
-    return _Types(name, f"{struct}<{C_TYPES[result]}>", C_TYPES[source], state, C_TYPES[result])
+    # A complex product scales each part by itself, and four packs of that would spill registers.
+    unroll = _UNROLL // 2 if (running, dtypes.kind(result)) == ("prod", "c") else _UNROLL
+    struct = f"{struct}<{C_TYPES[result]}>"
+    return _Types(name, struct, C_TYPES[source], state, C_TYPES[result], unroll)
 
 
 def _plan_level(
@@ -95,9 +100,9 @@ def _plan_level(
 
     # Down columns, a thread has a row to itself, and adjacent threads have adjacent rows.
     down_columns = bool(others) and abs(out.strides[others[-1]]) < abs(out.strides[axis])
-    lanes = min(threads, next_power_of_two(ceil_div(length, width * _UNROLL)))
+    lanes = min(threads, next_power_of_two(ceil_div(length, width * types.unroll)))
     lanes = 1 if down_columns else lanes
-    tile = lanes * width * _UNROLL
+    tile = lanes * width * types.unroll
     tiles = ceil_div(length, tile)
     chain = _chain(target, tiles, rows * lanes / threads, down_columns)
     splits = ceil_div(tiles, chain)
@@ -159,7 +164,7 @@ def _kernel(
     counts = parse_params(
         ", ".join([*(f"{walk.index_type} {name}" for name in sizes), "i32 lane_bits"])
     )
-    options = f"{threads}, {width}, {_UNROLL}, {vector_loads}, {vector_stores}".lower()
+    options = f"{threads}, {width}, {types.unroll}, {vector_loads}, {vector_stores}".lower()
     return Kernel(
         name=types.name,
         family="array/scan.hip",

@@ -15,7 +15,7 @@ from rocarray.ir import dtypes
 from rocarray.ir.expr import Formula
 from rocarray.ir.fft import Kind, Transform
 from rocarray.ir.layout import Layout, Shape
-from rocarray.ir.order import copy_order
+from rocarray.ir.order import broadcast_order, copy_order
 from rocarray.ops.ordering import arranged, compute_in
 from rocarray.ops.trees import term
 from rocarray.runtime.device import Device
@@ -46,9 +46,11 @@ def transform(request: Request, x: ROCArray) -> ROCArray:
     out = _run(request, first, x, owned=False)
     for step in others:
         out = _run(request._replace(scale=1.0, conjugate=False), step, out, owned=True)
-    order, dtype = copy_order(x._layout), out.dtype
-    if request.kind == "to_real":  # as in NumPy, along one axis half precision gives half
-        keeps_half = dtypes.is_half(x.dtype) and len(request.axes) == 1
+    # NumPy's hfft starts from a conjugate, which differs from a copy for a broadcast.
+    order = broadcast_order(x.shape, x._layout) if request.conjugate else copy_order(x._layout)
+    dtype = out.dtype
+    if request.kind == "to_real":  # as in NumPy, along one axis float16 stays that
+        keeps_half = x.dtype == dtypes.float16 and len(request.axes) == 1
         dtype = x.dtype if keeps_half else dtypes.real_of(dtype)
     if request.kind == "to_real" and request.lengths[-1] == 1:
         return compute_in(

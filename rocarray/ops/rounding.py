@@ -23,11 +23,11 @@ def around(x: ArrayLike, /, decimals: int = 0, out: ROCArray | None = None) -> R
     As in NumPy it scales, rounds and scales back. An element that would overflow is kept.
     """
     places = as_integer("round", "decimals", decimals)
+    if not places:
+        whole: ROCArray = operations["round"](x, out)
+        return whole
     x = as_array("round", x)
     kind = dtypes.kind(x.dtype)
-    if not places:
-        whole: ROCArray = operations["rint" if kind == "b" else "round"](x, out)
-        return whole
     if kind == "c":
         result = compute_like("round", x, x)
         result.real, result.imag = around(x.real, places), around(x.imag, places)

@@ -84,9 +84,8 @@ def _comparison(name: str, symbol: str, reference: Callable[..., Any]) -> Op:
     return Op(name, 2, {_ANY: f"x1 {symbol} x2"}, reference, f"x1 {symbol} x2.", result="bool")
 
 
-def _rounding(name: str, function: str, reference: Callable[..., Any], doc: str) -> Op:
-    kinds = "fc" if name == "round" else "f"
-    return Op(name, 1, {"biu": "x1", kinds: f"{function}(x1)"}, reference, doc)
+def _rounding(name: str, reference: Callable[..., Any], doc: str) -> Op:
+    return Op(name, 1, {"biu": "x1", "f": f"{name}(x1)"}, reference, doc)
 
 
 def _floor_divide(x1: Any, x2: Any) -> Any:
@@ -167,11 +166,12 @@ _ROWS = (
     Op("logaddexp", 2, {"f": "log_add_exp(x1, x2)"}, np.logaddexp,
        "log(exp(x1) + exp(x2)), without overflow.", ulps=4, widens="float"),
 
-    _rounding("ceil", "ceil", np.ceil, "The least whole number that is not below x."),
-    _rounding("floor", "floor", np.floor, "The greatest whole number that is not above x."),
-    _rounding("trunc", "trunc", np.trunc, "x without its fraction."),
-    _rounding("round", "rint", lambda x: np.rint(x) if x.dtype.kind in "fc" else x,
-              "The nearest whole number; halves go to the even one."),
+    _rounding("ceil", np.ceil, "The least whole number that is not below x."),
+    _rounding("floor", np.floor, "The greatest whole number that is not above x."),
+    _rounding("trunc", np.trunc, "x without its fraction."),
+    Op("round", 1, {"iu": "x1", "fc": "rint(x1)"},
+       lambda x: x if x.dtype.kind in "iu" else np.rint(x),
+       "The nearest whole number; halves go to the even one.", widens="float"),
     Op("copysign", 2, {"f": "copysign(x1, x2)"}, np.copysign, "abs(x1) with the sign of x2.",
        widens="float"),
     Op("nextafter", 2, {"f": "next_after(x1, x2)"}, _nextafter,

@@ -13,7 +13,7 @@ from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.ir.order import copy_order, inverse, without
+from rocarray.ir.order import AxisOrder, broadcast_order, copy_order, inverse, without
 from rocarray.ops import elementwise, reductions
 from rocarray.ops.arguments import Axes, as_array, as_arrays, as_axes
 from rocarray.ops.creation import asnumpy, full
@@ -84,6 +84,13 @@ class _Quantile(Protocol):
     ) -> ROCArray: ...
 
 
+def _median_order(name: str, rows: ROCArray) -> AxisOrder:
+    if name == "median":
+        return copy_order(rows._layout)
+    by_rows = rows.shape[-1] >= _NANMEDIAN_BY_ROWS
+    return tuple(range(rows.ndim)) if by_rows else broadcast_order(rows.shape, rows._layout)
+
+
 def _median_function(name: str, doc: str) -> _Median:
     def function(
         a: ArrayLike,
@@ -98,9 +105,7 @@ def _median_function(name: str, doc: str) -> _Median:
         dtype = widened_by(name, out, inexact(x.dtype))
         rows = as_rows(x, axes)
         last = rows.ndim - 1
-        order = without(copy_order(rows._layout), [last])
-        if name == "nanmedian" and rows.shape[-1] >= _NANMEDIAN_BY_ROWS:
-            order = tuple(range(last))
+        order = without(_median_order(name, rows), [last])
         rows = pick_axes(rows, (*order, last))
         found = reshape(_from_sorted(name, rows, np.asarray(0.5), middle, dtype), rows.shape[:-1])
         found = pick_axes(found, inverse(order))
