@@ -3,6 +3,7 @@
 Each row is an expression in `m`, which is NumPy or rocarray, and in an array `a`.
 """
 
+import contextlib
 import itertools
 import re
 import warnings
@@ -193,8 +194,13 @@ REORDERED = rows("""
 )
 def test_values_are_in_their_places(device, table, host, orders):
     makers = list(arrangements(host, orders))[::2]
-    if table is not WAITING:
-        compile_together(device, lambda: list(differences(table, makers, values=False)))
+
+    def work():
+        for row, make in itertools.product(table, makers):
+            with contextlib.suppress(ValueError, IndexError):  # a plan has no values to check
+                results(row, xp, make(xp))
+
+    compile_together(device, work)
     assert not list(differences(table, makers, values=True))
 
 

@@ -38,7 +38,7 @@ def build(op: Op, inputs: Sequence[Input]) -> Term:
     """`op` applied to what a user passed."""
     common = common_dtype(inputs)
     dtype = op.argument_dtype(common)
-    if op.widens == "float" and dtypes.kind(common) in "iu":
+    if op.widens == "float" and dtype != common:
         # Each becomes a float by itself: int8 and uint8 meet in float16, and not by way of int16.
         typed = [dtypes.floating(x.dtype) for x in inputs if isinstance(x, (ROCArray, Scalar))]
         dtype = common_dtype(typed) if len(typed) == len(inputs) else dtype
