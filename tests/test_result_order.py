@@ -62,7 +62,7 @@ ANY_SHAPE = [
     m.where(a > 1, a, 0); m.select([a > 1], [a]); m.polyval([1, 2], a); m.isclose(a, 1)
     m.float_power(a, 2); m.ldexp(a, 2); m.divmod(a, 2); m.piecewise(a, [a > 1], [1, 2])
     m.searchsorted(m.arange(3), a); m.isin(a, [1, 2]); m.isin(a, 1); m.interp(a, [0, 9], [0, 1])
-    m.kron(a, a); m.kron(a, 2); m.outer(a, a)
+    m.kron(a, a); m.kron(a, 2); m.outer(a, a); m.multiply.outer(a, m.arange(2))
     a @ a.mT; a.mT @ a; a @ m.ones(a.shape[-1]); a @ m.ones((a.shape[-1], 2)); m.vecdot(a, a)
     m.vecdot(a, a, axis=0); m.dot(a, 2); m.dot(a, a.mT); m.dot(a, m.ones((a.shape[-1], 2)))
     m.inner(a, a); m.inner(a, m.ones(a.shape[-1])); m.tensordot(a, a, ([0], [0]))

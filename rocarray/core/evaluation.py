@@ -18,10 +18,9 @@ from rocarray.ir.layout import (
     broadcast_strides,
     layout_of,
     overlap,
-    result_layout,
     same_elements,
 )
-from rocarray.ir.order import broadcast_order, ordered_layout, without
+from rocarray.ir.order import broadcast_order, computed_layout, result_layout, without
 from rocarray.runtime import blocks
 from rocarray.runtime.device import Device
 
@@ -59,10 +58,10 @@ def compute(
 ) -> ROCArray:
     """A new array that holds `value`, whose arrays are on `device` and broadcast to `shape`.
 
-    With no axes it is a scalar, unless `row_major` asks for an array.
+    With no axes it is a scalar.
     """
     tree = lower(operation, value)
-    layout = layout_of(value.dtype, shape) if row_major else natural_layout(tree, shape)
+    layout = computed_layout(value.dtype, shape, None) if row_major else natural_layout(tree, shape)
     return start(store_job(operation, device, tree, layout), tree.arrays, tree.numbers)
 
 
@@ -136,7 +135,7 @@ def _write(job: Store, arrays: Sequence[ROCArray], numbers: Sequence[float], out
 @method
 def copy(x: ROCArray, operation: str = "copy") -> ROCArray:
     """A new row-major array with x's elements."""
-    return compute(operation, x._device, x, x.shape, row_major=True)
+    return compute_as(operation, x._device, x, layout_of(x.dtype, x.shape))
 
 
 def contiguous(operation: str, x: ROCArray) -> ROCArray:
@@ -197,7 +196,7 @@ def _reduce_job(
     guide = value._layout if isinstance(value, ROCArray) else natural_layout(tree, shape)
     order = broadcast_order(shape, *[x._layout for x in tree.arrays if keep_order])
     job.reducer, job.axes = reducer, axes
-    job.result = ordered_layout(reducer.result, kept, order if keepdims else without(order, axes))
+    job.result = computed_layout(reducer.result, kept, order if keepdims else without(order, axes))
     steps = iter(step for n, step in enumerate(job.result.strides) if not keepdims or n not in axes)
     job.out = tuple(0 if axis in axes else next(steps) for axis in range(len(shape)))
     job.guide = broadcast_strides(guide, shape)

@@ -12,13 +12,7 @@ from rocarray.core.array import ROCArray
 from rocarray.core.evaluation import compute_as
 from rocarray.core.late import method
 from rocarray.ir import dtypes
-from rocarray.ir.layout import (
-    axis_order,
-    broadcast_strides,
-    ordered_layout,
-    result_layout,
-    shared_order,
-)
+from rocarray.ir.order import copy_order, lies_in, ordered_layout, result_layout, walk_order
 from rocarray.runtime import blocks
 from rocarray.runtime.device import Device, refuse_in_capture
 
@@ -26,11 +20,13 @@ from rocarray.runtime.device import Device, refuse_in_capture
 def upload(operation: str, host: npt.NDArray[Any], device: Device) -> ROCArray:
     """A copy of a NumPy array on `device`, in the same memory order."""
     dtype = dtypes.of_data(operation, host.dtype)
-    by_rows = host.flags.c_contiguous
-    order = range(host.ndim) if by_rows else shared_order(host.shape, [host.strides])
+    order = None
+    if not host.flags.c_contiguous:
+        steps = tuple(step * (n > 1) for step, n in zip(host.strides, host.shape, strict=True))
+        order = walk_order(host.ndim, [steps])
     out = storage.allocate(operation, device, ordered_layout(dtype, host.shape, order))
     if out.size:
-        dense = np.asarray(host.transpose(order), dtype=dtype, order="C")
+        dense = np.asarray(host if order is None else host.transpose(order), dtype=dtype, order="C")
         # Kernels take a bool to be 0 or 1; NumPy's may be any byte, as in masks made by Pillow.
         if dtype == dtypes.bool_ and dense.view(np.uint8).max() > 1:
             dense = np.asarray(dense.view(np.uint8) != 0)
@@ -55,12 +51,9 @@ def fetch(device: Device, address: int, host: npt.NDArray[Any]) -> None:
 
 def _packed(operation: str, x: ROCArray) -> ROCArray:
     """x if it has no gaps and no reversed axis; else such a copy, in x's order."""
-    if x._layout.contiguous:
+    if x._layout.contiguous or lies_in(x._layout, copy_order(x._layout)):
         return x
-    layout = result_layout(x.dtype, x.shape, x._layout)
-    if broadcast_strides(layout, x.shape) == broadcast_strides(x._layout, x.shape):
-        return x
-    return compute_as(operation, x._device, x, layout)
+    return compute_as(operation, x._device, x, result_layout(x.dtype, x.shape, x._layout))
 
 
 @method
@@ -81,12 +74,8 @@ def to_device(x: ROCArray, device: Device) -> ROCArray:
     if source is device:
         return x
     dense = _packed("to_device", x)
-    layout = (
-        x._layout
-        if x._layout.is_scalar
-        else ordered_layout(x.dtype, x.shape, axis_order(dense._layout.strides))
-    )
-    out = storage.allocate("to_device", device, layout)
+    layout = ordered_layout(x.dtype, x.shape, copy_order(dense._layout))
+    out = storage.allocate("to_device", device, x._layout if x._layout.is_scalar else layout)
     to, address, nbytes, stream = out._address, storage.read(dense), x.nbytes, device.stream
 
     def move() -> None:

@@ -149,45 +149,6 @@ def axis_order(strides: Strides) -> list[int]:
     return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
 
 
-def ordered_layout(dtype: DType, shape: Shape, order: Sequence[int]) -> Layout:
-    """A dense layout whose axes go from slowest to fastest in `order`."""
-    long_axes = [axis for axis in order if shape[axis] > 1]
-    if 0 in shape or long_axes == sorted(long_axes):
-        return layout_of(dtype, shape)
-    return layout_of(dtype, shape, dense_strides(shape, order))
-
-
-def shared_order(shape: Shape, operands: Sequence[Strides]) -> list[int]:
-    """The axes from slowest to fastest, as NumPy orders an elementwise result.
-
-    An axis goes ahead of a later one only if it is the faster in every operand that moves along
-    both. Where they disagree or none does, the order stays row-major.
-    """
-    fastest_first: list[int] = []
-    for axis in reversed(range(len(shape))):
-        place = len(fastest_first)
-        for at, other in reversed(list(enumerate(fastest_first))):
-            steps = [(abs(each[axis]), abs(each[other])) for each in operands]
-            votes = {own < theirs for own, theirs in steps if own and theirs}
-            if shape[axis] > 1 and shape[other] > 1 and votes:
-                if False in votes:
-                    break
-                place = at
-        fastest_first.insert(place, axis)
-    return fastest_first[::-1]
-
-
-@functools.lru_cache(maxsize=4096)
-def result_layout(dtype: DType, shape: Shape, *inputs: Layout) -> Layout:
-    """The dense layout of an elementwise result: NumPy's order, and a scalar if it has no axes."""
-    if not shape:
-        return scalar_layout(dtype)
-    if len(shape) == 1 or all(layout.contiguous for layout in inputs):
-        return layout_of(dtype, shape)
-    operands = [broadcast_strides(layout, shape) for layout in inputs]
-    return ordered_layout(dtype, shape, shared_order(shape, operands))
-
-
 def collapse(
     shape: Shape, operands: Sequence[Strides], axes: Sequence[int]
 ) -> tuple[Shape, list[Strides]]:

@@ -18,6 +18,7 @@ from rocarray.ir.layout import (
     broadcast_strides,
     dense_strides,
     layout_of,
+    scalar_layout,
 )
 
 #: An array's axes, from the slowest in memory to the fastest.
@@ -30,6 +31,18 @@ def ordered_layout(dtype: DType, shape: Shape, order: Sequence[int] | None) -> L
         return layout_of(dtype, shape)
     layout = layout_of(dtype, shape, dense_strides(shape, order))
     return layout_of(dtype, shape) if layout.contiguous else layout
+
+
+def computed_layout(dtype: DType, shape: Shape, order: Sequence[int] | None) -> Layout:
+    """`ordered_layout` for a computed result, which is a scalar if it has no axes."""
+    return ordered_layout(dtype, shape, order) if shape else scalar_layout(dtype)
+
+
+@functools.lru_cache(maxsize=4096)
+def result_layout(dtype: DType, shape: Shape, *inputs: Layout) -> Layout:
+    """The layout of an elementwise result."""
+    by_rows = len(shape) < 2 or all(layout.contiguous for layout in inputs)
+    return computed_layout(dtype, shape, None if by_rows else broadcast_order(shape, *inputs))
 
 
 def lies_in(layout: Layout, order: Sequence[int]) -> bool:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.terms import Value, cast, lower
+from rocarray.core.terms import Value, cast
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Shape
-from rocarray.ir.order import copy_order, lies_in, ordered_layout
+from rocarray.ir.order import computed_layout, copy_order, lies_in, ordered_layout
 from rocarray.runtime.device import Device
 
 
@@ -24,9 +24,8 @@ def compute_in(
     operation: str, device: Device, value: Value, shape: Shape, order: Sequence[int] | None
 ) -> ROCArray:
     """`evaluation.compute`, with the result's axes in `order`."""
-    tree = lower(operation, value)
-    job = evaluation.store_job(operation, device, tree, ordered_layout(value.dtype, shape, order))
-    return evaluation.start(job, tree.arrays, tree.numbers)
+    layout = computed_layout(value.dtype, shape, order)
+    return evaluation.compute_as(operation, device, value, layout)
 
 
 def compute_like(operation: str, x: ROCArray, value: Value) -> ROCArray:

@@ -11,13 +11,12 @@ from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import (
     Layout,
     Shape,
-    axis_order,
     broadcasts_to,
     dense_strides,
     layout_of,
-    ordered_layout,
     scalar_layout,
 )
+from rocarray.ir.order import copy_order, ordered_layout
 from rocarray.ops.arguments import as_array, common_device
 from rocarray.runtime.device import Device
 
@@ -117,7 +116,7 @@ def like_layout(
     if order not in ("K", None) or len(extents) != x.ndim or x._layout.contiguous:
         like = None if order in ("K", None) else x
         return dense_layout(dtype, extents, by_columns(operation, order, like))
-    return ordered_layout(dtype, extents, axis_order(x._layout.strides))
+    return ordered_layout(dtype, extents, copy_order(x._layout))
 
 
 def dense_layout(dtype: DType, shape: Shape, column_major: bool) -> Layout:

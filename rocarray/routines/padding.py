@@ -50,7 +50,7 @@ def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **kwargs: Any)
     shape = tuple(size + sum(pair) for size, pair in zip(x.shape, widths, strict=True))
     out = empty_in("pad", x.device, x.dtype, shape, plain_order(x._layout))
     middle = tuple(slice(n, n + size) for size, (n, _) in zip(x.shape, widths, strict=True))
-    assign("pad", out[middle], x)
+    assign("pad", out[(*middle, ...)], x)
     if mode == "empty" or not out.size:
         return out
     numeric = option is not None and not isinstance(option, str)
