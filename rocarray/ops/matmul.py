@@ -101,6 +101,9 @@ def _streams_a_narrow_matrix(a: ROCArray, b: ROCArray, dtype: DType) -> bool:
 def _own_product(a: ROCArray, b: ROCArray, batch: Shape, dtype: DType) -> ROCArray:
     if a.size and b.size and suits_tiles(a.device.target, dtype, a._layout, b._layout, batch):
         a, b = (x if x.dtype == dtype else _copied(x, dtype) for x in (a, b))
+        if dtype == dtypes.bool_:
+            # Tiles multiply the bytes, whose products could cancel unless each is 0 or 1.
+            a, b = (_copied(x, dtypes.int8).view(dtype) for x in (a, b))
         return _through_tiles(a, b, batch)
     return _as_reduction(a, b, batch, dtype)
 
