@@ -15,18 +15,20 @@ constexpr int TABLE_BYTES = 32768;
 // An integer is its own bin. Each locator gives -1 for an element that is in none.
 struct OwnBin {
   template <class Item> RA_DEVICE i64 operator()(Item x, i64 bins) const {
-    return u64(x) < u64(bins) ? i64(x) : -1;
+    return cast<u64>(x) < u64(bins) ? cast<i64>(x) : -1;
   }
 };
 
 // Between ascending edges, of which the last is included. Even spacing is only a first guess.
-template <class Edge> struct BetweenEdges {
-  const Edge* edges;
+template <class Stored> struct BetweenEdges {
+  using Edge = Wide<Stored>;
+  const Stored* edges;
   Edge first, last;
   f32 per_unit;
 
-  static RA_DEVICE BetweenEdges of(const Edge* edges, i64 bins) {
-    return {edges, edges[0], edges[bins], f32(bins) / f32(subtract(edges[bins], edges[0]))};
+  static RA_DEVICE BetweenEdges of(const Stored* edges, i64 bins) {
+    const Edge first = widen(edges[0]), last = widen(edges[bins]);
+    return {edges, first, last, f32(bins) / f32(subtract(last, first))};
   }
 
   template <class Item> RA_DEVICE i64 operator()(Item item, i64 bins) const {
@@ -34,10 +36,10 @@ template <class Edge> struct BetweenEdges {
     if (!(x >= first && x <= last)) return -1;
     const i32 guess = saturate<i32>(f32(subtract(x, first)) * per_unit);
     i32 low = greater(0, lesser(guess, i32(bins - 1)));
-    if (edges[low] <= x && x < edges[low + 1]) return low;
+    if (widen(edges[low]) <= x && x < widen(edges[low + 1])) return low;
     low = 0;
     RA_NO_UNROLL for (i32 width = bins; width > 1; width -= width / 2)
-      low += edges[low + width / 2] <= x ? width / 2 : 0;
+      low += widen(edges[low + width / 2]) <= x ? width / 2 : 0;
     return low;
   }
 };

@@ -1,5 +1,5 @@
 // compact: visits the true elements of a mask, each with its rank among them in row-major order.
-// The mask is contiguous and aligned to 16 bytes, and its bytes are 0 or 1.
+// The mask is contiguous and aligned to 16 bytes, and any byte but 0 is true.
 // Work:  one launch counts each tile, the counts are scanned, and a second launch lists a tile's
 //        true elements in shared memory and then deals them out to its threads in order.
 // Limit: memory bandwidth. Adjacent threads get adjacent ranks, and data under false is not read.
@@ -21,9 +21,14 @@ template <class Index> RA_DEVICE MaskWords load_mask(const u8* mask, Index first
   return words;
 }
 
+// 1 in each byte that is not 0. The sum carries a byte's low bits into its top one.
+RA_DEVICE u32 true_bytes(u32 word) { return (((word & 0x7f7f7f7fu) + 0x7f7f7f7fu) | word) >> 7 & 0x01010101u; }
+
 // The multiplication adds the four bytes of a word into its highest one.
 RA_DEVICE int count_true(const MaskWords& words) {
-  return (words[0] + words[1] + words[2] + words[3]) * 0x01010101u >> 24;
+  u32 sums = 0;
+  RA_UNROLL for (int w = 0; w < MASK_PACK / 4; ++w) sums += true_bytes(words[w]);
+  return sums * 0x01010101u >> 24;
 }
 
 // A wave counts a tile, which needs no barrier and keeps several loads in flight.
@@ -57,7 +62,7 @@ RA_DEVICE int list_true(u16* places, const u8* mask, Index first, Index size) {
     int count = 0;
     for (int place = 0; place < length; ++place) {
       places[count] = place;
-      count += mask[first + place];
+      count += mask[first + place] != 0;
     }
     return count;
   } else {
@@ -70,7 +75,7 @@ RA_DEVICE int list_true(u16* places, const u8* mask, Index first, Index size) {
     const auto waves = prefix_of_waves<THREADS>(lanes.total, 0, THREADS / WAVE, sum);
     int rank = waves.before + lanes.before;
     RA_UNROLL for (int e = 0; e < MASK_PACK; ++e)
-      if (words[e / 4] >> e % 4 * 8 & 1) places[rank++] = place + e;
+      if (true_bytes(words[e / 4]) >> e % 4 * 8 & 1) places[rank++] = place + e;
     __syncthreads();
     return waves.total;
   }

@@ -42,6 +42,16 @@ template <class Bits> struct Order {
   }
 };
 
+// All true bytes are one value.
+template <> struct Order<b8> {
+  using Key = u8;
+  Order<u8> bytes;
+
+  RA_DEVICE bool equal(b8 a, b8 b) const { return widen(a) == widen(b); }
+  RA_DEVICE b8 last() const { return {u8(~bytes.flip)}; }
+  RA_DEVICE Key key(b8 x) const { return u8(-int(widen(x))) ^ bytes.flip; }
+};
+
 // NumPy's order: by real part and then imaginary; after those r + nan j, nan + r j, nan + nan j.
 template <class Bits> struct Order<Complex<Bits>> {
   using Key = Choose<sizeof(Bits) == 4, u64, Key128>;

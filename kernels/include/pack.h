@@ -66,6 +66,12 @@ RA_DEVICE void store_run(T* to, int count, const Pack<T, N>& pack) {
   else store_strided(to, 1, count, pack);
 }
 
+template <int N> RA_DEVICE Pack<bool, N> truths(const Pack<b8, N>& stored) {
+  Pack<bool, N> pack;
+  RA_UNROLL for (int e = 0; e < N; ++e) pack[e] = widen(stored[e]);
+  return pack;
+}
+
 template <int N, class T> RA_DEVICE Pack<T, N> splat(T value) {
   Pack<T, N> pack;
   RA_UNROLL for (int e = 0; e < N; ++e) pack[e] = value;

@@ -4,6 +4,9 @@ namespace ra {
 // Half precision is storage only: widen, compute in f32, and round with cast.
 struct f16 { u16 bits; };
 struct bf16 { u16 bits; };
+// An array's bool, for which any byte but 0 is true, as in NumPy. C++ allows a bool only 0 and 1, so
+// kernels write `bool` but read this, and widen it.
+struct b8 { u8 bits; };
 
 template <class T> struct alignas(2 * sizeof(T)) Complex { T re, im; };
 using c64 = Complex<f32>;
@@ -14,7 +17,7 @@ template <class T> constexpr bool is_real = is_same<T, f32> || is_same<T, f64>;
 template <class T> constexpr bool is_complex = is_same<T, c64> || is_same<T, c128>;
 template <class T> constexpr bool is_signed = T(-1) < T(0);
 
-template <class T> using Wide = Choose<is_half<T>, f32, T>;
+template <class T> using Wide = Choose<is_half<T>, f32, Choose<is_same<T, b8>, bool, T>>;
 template <class T> using RealOf = Choose<is_same<T, c64>, f32, Choose<is_same<T, c128>, f64, T>>;
 // The unsigned type in which integer arithmetic on T wraps instead of being undefined.
 template <class T> using Wrapping = Choose<sizeof(T) == 8, u64, u32>;
@@ -36,6 +39,7 @@ template <class T> RA_DEVICE T lowest() {
 }
 
 template <class T> RA_DEVICE T widen(T x) { return x; }
+RA_DEVICE bool widen(b8 x) { return x.bits != 0; }
 RA_DEVICE f32 widen(f16 x) { return f16_bits_to_f32(x.bits); }
 RA_DEVICE f32 widen(bf16 x) { return bit_cast<f32>(u32(x.bits) << 16); }
 
@@ -60,7 +64,7 @@ template <class Integer, class T> RA_DEVICE Integer saturate(T x) {
 // NumPy's astype. A float goes to a narrow or unsigned integer through a signed one, and wraps.
 template <class To, class From> RA_DEVICE To cast(From x) {
   if constexpr (is_same<To, From>) return x;
-  else if constexpr (is_half<From>) return cast<To>(widen(x));
+  else if constexpr (is_half<From> || is_same<From, b8>) return cast<To>(widen(x));
   else if constexpr (is_complex<From> && is_complex<To>) return {RealOf<To>(x.re), RealOf<To>(x.im)};
   else if constexpr (is_complex<From> && is_same<To, bool>) return x.re != 0 || x.im != 0;
   else if constexpr (is_complex<From>) return cast<To>(x.re);

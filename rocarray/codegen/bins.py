@@ -6,6 +6,7 @@ import functools
 from typing import Literal, TypeAlias
 
 from rocarray.codegen.indexing import ceil_div, grid_size
+from rocarray.codegen.source import stored_type
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.kernel import Kernel, Launch, parse_params
 from rocarray.ir.target import Target
@@ -51,7 +52,7 @@ def plan_tally(
     room = _TABLE_BYTES // (_PASSES[which][0] * bins)
     copies = min(1 << room.bit_length() >> 1, _MAX_COPIES, threads)
     blocks = min(ceil_div(count, max(_THREADS * _ITEMS, 4 * bins * bool(copies))), _BLOCKS)
-    names = [C_TYPES[dtype] if dtype is not None else "" for dtype in (item, edge, weight)]
+    names = [stored_type(dtype) if dtype is not None else "" for dtype in (item, edge, weight)]
     return Launch(
         _tally_kernel(which, threads, *names),
         (grid_size(target, max(blocks, ceil_div(count, _BLOCK_ELEMENTS))), 1, 1),

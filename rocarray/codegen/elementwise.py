@@ -19,8 +19,8 @@ from rocarray.codegen.source import (
     pack_offset,
     read_pack,
 )
-from rocarray.ir.dtypes import C_TYPES
-from rocarray.ir.expr import POSITION, Expr, operations
+from rocarray.ir.dtypes import C_TYPES, bool_, uint8
+from rocarray.ir.expr import LOAD, POSITION, Expr, Node, operations
 from rocarray.ir.kernel import Kernel, Launch, Param
 from rocarray.ir.layout import VECTOR_BYTES, Shape, Strides, axis_order, collapse
 from rocarray.ir.target import Target
@@ -99,6 +99,8 @@ def plan_elementwise(
     target: Target, expr: Expr, shape: Shape, out: Operand, inputs: Sequence[Operand]
 ) -> Launch:
     """The launch for a shape that is not empty. Per call: the result, the arrays, the scalars."""
+    if expr == (Node(LOAD, bool_),):
+        expr = (Node(LOAD, uint8),)  # a copy keeps the bytes, as NumPy's does
     given = [out, *inputs]
     shape, strides = collapse(shape, [each.strides for each in given], axis_order(out.strides))
     if shape == (1,):

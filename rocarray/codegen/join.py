@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from rocarray.codegen import indexing
 from rocarray.codegen.indexing import ceil_div
+from rocarray.codegen.source import stored_type
 from rocarray.codegen.walk import in_items, index_type_of, item_type, widest_item
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.kernel import Kernel, Launch, Param
@@ -105,7 +106,7 @@ def _batch(target: Target, source: DType, result: DType, pieces: list[_Piece]) -
 
     threads = target.block_threads(_THREADS)
     item = item_type(result.itemsize * width)
-    types = (item, item) if source == result else (C_TYPES[source], C_TYPES[result])
+    types = (item, item) if source == result else (stored_type(source), C_TYPES[result])
     counts = [math.prod(piece.shape) for piece in pieces]
     blocks = ceil_div(
         min(max(counts), _MAX_SKEW * sum(counts) // len(counts)), width * threads * _UNROLL

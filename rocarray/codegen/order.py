@@ -13,11 +13,15 @@ ORDER = "Order<Item>{Bits(sign), Bits(zero), Bits(largest), Bits(flip)}"
 
 def item_type(dtype: DType) -> str:
     """The type that holds an element's bits, as a kernel's name spells it."""
+    if dtype == dtypes.bool_:
+        return "bool"
     return f"{'c' if dtypes.kind(dtype) == 'c' else 'b'}{8 * dtype.itemsize}"
 
 
 def order_declarations(item: str) -> str:
     """The aliases `Item` and `Bits` for an `item_type`."""
+    if item == "bool":
+        return "using Bits = u8;\nusing Item = b8;\n"
     width = int(item[1:])
     if item.startswith("c"):
         return f"using Bits = u{width // 2};\nusing Item = Complex<Bits>;\n"

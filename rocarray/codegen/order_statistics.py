@@ -6,6 +6,7 @@ import enum
 import functools
 
 from rocarray.codegen.indexing import ceil_div, grid_size
+from rocarray.codegen.source import stored_type
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.kernel import Kernel, Launch, parse_params
 from rocarray.ir.target import Target
@@ -31,7 +32,7 @@ def plan_quantiles(
     """It is given the parameters of `quantiles`, up to `skips_nan`."""
     results = rows * levels
     return Launch(
-        _kernel(target.block_threads(256), C_TYPES[item], C_TYPES[result]),
+        _kernel(target.block_threads(256), stored_type(item), C_TYPES[result]),
         (grid_size(target, ceil_div(results, 256)), 1, 1),
         {"rows": rows, "length": length, "results": results},
         results * (2 * item.itemsize + result.itemsize),

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from rocarray.codegen import indexing
 from rocarray.codegen.indexing import Operand, ceil_div, next_power_of_two
+from rocarray.codegen.source import stored_type
 from rocarray.codegen.walk import Walk, plan_walk
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
@@ -85,7 +86,7 @@ def _types(running: Running, source: DType, result: DType) -> _Types:
     # A complex product scales each part by itself, and four packs of that would spill registers.
     unroll = _UNROLL // 2 if (running, dtypes.kind(result)) == ("prod", "c") else _UNROLL
     struct = f"{struct}<{C_TYPES[result]}>"
-    return _Types(name, struct, C_TYPES[source], state, C_TYPES[result], unroll)
+    return _Types(name, struct, stored_type(source), state, C_TYPES[result], unroll)
 
 
 def _plan_level(

@@ -30,6 +30,11 @@ def access_of(target: Target, operand: Operand, inner: int, others: Strides, wid
     return "strided"
 
 
+def stored_type(dtype: DType) -> str:
+    """The type that a kernel reads an array's elements as. See `b8` in scalar.h."""
+    return "b8" if dtype == dtypes.bool_ else C_TYPES[dtype]
+
+
 def operand_nodes(expr: Expr) -> list[Node]:
     return [node for node in expr if node.formula in (LOAD, POSITION)]
 
@@ -78,7 +83,7 @@ class SourceBuilder:
         found = [Param(f"{C_TYPES[self.expr[-1].dtype]}*", "out")] if self.stores else []
         for name, node in self.inputs():
             if node.formula == LOAD:
-                found.append(Param(f"const {C_TYPES[node.dtype]}*", name))
+                found.append(Param(f"const {stored_type(node.dtype)}*", name))
         for place, node in enumerate(self.expr):
             if node.formula == SCALAR:
                 parts = enumerate(scalar_parts(node.dtype))
@@ -116,7 +121,9 @@ class SourceBuilder:
         """The struct's definition, and the declarations that it needs."""
         self.method(f"{_pack(self.expr[-1].dtype)} compute(const Inputs& in)", self._compute())
         fields = "".join(f"  {param.ctype} {param.name};\n" for param in self.params())
-        inputs = "".join(f" {_pack(node.dtype)} {name};" for name, node in self.inputs())
+        inputs = "".join(
+            f" Pack<{stored_type(node.dtype)}, WIDTH> {name};" for name, node in self.inputs()
+        )
         return (
             f"{''.join(dict.fromkeys(map(self._vector_declaration, self.expr)))}"
             f"struct Source {{\n  using Index = {self.index};\n"
@@ -129,7 +136,9 @@ class SourceBuilder:
         names = iter(operand_names(self.expr))
         for place, node in enumerate(self.expr):
             ctype = C_TYPES[node.dtype]
-            if node.formula in (LOAD, POSITION):
+            if node.formula == LOAD and node.dtype == dtypes.bool_:
+                lines.append(f"const auto t{place} = truths(in.{next(names)});")
+            elif node.formula in (LOAD, POSITION):
                 lines.append(f"const auto& t{place} = in.{next(names)};")
             elif node.formula == SCALAR:
                 value = f"cast<{ctype}>(scalar{place}_0)"

@@ -129,15 +129,15 @@ def _source(
     held, loads, references = "", "", ""
     for number in binding.looped():
         name, kind = names[number], binding.c_type(number)
-        element = f"_raw_{name}[{f'_ind.offset(_steps_{name})' if number in strided else 'i'}]"
+        at = f"_raw_{name} + {f'_ind.offset(_steps_{name})' if number in strided else 'i'}"
         if number >= binding.inputs:
-            references += f"{kind}& {name} = {element}; "
+            references += f"{kind}& {name} = ra::cuda::element({at}); "
         elif loop == "batches":
             held += f"{kind} _held_{name}[{_BATCH}]; "
-            loads += f"_held_{name}[_turn] = {element}; "
+            loads += f"_held_{name}[_turn] = ra::cuda::value_at({at}); "
             references += f"const {kind} {name} = _held_{name}[_turn]; "
         else:
-            references += f"const {kind}& {name} = {element}; "
+            references += f"const {kind}& {name} = ra::cuda::element({at}); "
     # CuPy gives each element a thread, so `continue`, `break` and `return` all end one element,
     # and each element has its own `loop_prep` and `after_loop`.
     operation = f"do {{{section('operation', kernel.operation + ';')}}} while (false);"

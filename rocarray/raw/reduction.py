@@ -151,13 +151,14 @@ def _source(
         ]
     )
     loads = "".join(
-        f"const {binding.c_type(n)} {names[n]} = _raw_{names[n]}["
+        f"const {binding.c_type(n)} {names[n]} = ra::cuda::value_at(_raw_{names[n]} + "
         f"_out_ind.offset(_outer_{names[n]}) + "
-        + ("_J];\n" if n in dense else f"_within.offset(_inner_{names[n]})];\n")
+        + ("_J);\n" if n in dense else f"_within.offset(_inner_{names[n]}));\n")
         for n in inputs
     )
     outputs = "".join(
-        f"{binding.c_type(n)}& {names[n]} = _raw_{names[n]}[_out_ind.offset(_outer_{names[n]})];\n"
+        f"{binding.c_type(n)}& {names[n]} = "
+        f"ra::cuda::element(_raw_{names[n]} + _out_ind.offset(_outer_{names[n]}));\n"
         for n in looped
         if n >= binding.inputs
     )

@@ -52,5 +52,8 @@ def cases() -> Iterator[Case]:
         yield _case(
             "unique_all", lambda xp, a: xp.unique_all(a), dtype, (3, 700), reference=_sorted_unique
         )
+    yield _case("sort of tiny rows", _sort, dtypes.bool_, (40, 7))
+    yield _case("sort of a long row", _sort, dtypes.bool_, (4200,))
+    yield _case("searchsorted and isin", _search, dtypes.bool_, (60,), (3, 400))
     for name, function in (("sort", _sort), ("argsort", _argsort)):
         yield _case(f"{name} of 2^32", function, dtypes.float32, (2**32,), compile_only=True)
