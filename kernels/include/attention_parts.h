@@ -293,7 +293,7 @@ template <class B, int NUMBER, class From = Input<B>> class Passing {
 struct NoMask {};
 
 // Which columns of the scores each row sees: those from row + lower to row + upper that the mask
-// allows. Mask is NoMask, bool, or a float to add. Rows are queries, or keys if it is transposed.
+// allows. Mask is NoMask, b8, or a float to add. Rows are queries, or keys if it is transposed.
 template <class Mask, class Index> struct Sight {
   static constexpr bool ADDS = !is_same<Mask, NoMask> && !is_same<Mask, bool>;
   const Mask* mask;
@@ -319,7 +319,7 @@ template <class Mask, class Index> struct Sight {
         const int row = lesser(top + down * TILE + F::Rows::index(i), rows - 1);
         const int column = lesser(left + across * TILE + F::Columns::index(j), columns - 1);
         const Mask element = mask[row * row_stride + column * column_stride];
-        if constexpr (is_same<Mask, bool>) score = element ? score : unseen;
+        if constexpr (is_same<Mask, b8>) score = widen(element) ? score : unseen;
         else score += widen(element);
       }
     });

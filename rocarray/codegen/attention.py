@@ -19,6 +19,7 @@ from rocarray.codegen.attention_blocking import (
     uses_matrix_instructions,
 )
 from rocarray.codegen.indexing import Operand, Space, ceil_div
+from rocarray.codegen.source import stored_type
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.kernel import Kernel, Launch, Param, parse_params
@@ -303,7 +304,7 @@ def _kernel(variant: _Variant, target: Target) -> Kernel:
     aliases = {
         "Index": index,
         "Out": C_TYPES[result],
-        "Mask": C_TYPES[mask] if mask is not None else "NoMask",
+        "Mask": stored_type(mask) if mask is not None else "NoMask",
         "Block": f"attention::Blocking<{ctype}, Index, {', '.join(map(str, blocking)).lower()}>",
     }
     lines = [
