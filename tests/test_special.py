@@ -10,7 +10,7 @@ import pytest
 import scipy.special
 
 import rocarray as xp
-from tests import special_tables
+from tests import special_sweep, special_tables
 from tests.support import ROOT, assert_close, assert_same, compile_together, eps, run_python
 
 ROWS = re.findall(r"(?m)^\| (`.*`) \| (\d+) \|", (ROOT / "docs/special.md").read_text())
@@ -212,6 +212,39 @@ def test_accuracy_and_edges(dtype):
     worst = {name: errors(name, dtype).max() for name in BOUNDS}
     assert {name: error for name, error in worst.items() if not error <= BOUNDS[name]} == {}
     assert {name: faults for name in BOUNDS if (faults := edge_faults(name, dtype))} == {}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.float64, marks=pytest.mark.slow)])
+def test_integrals_with_parameters_of_any_size(dtype):
+    worst = special_sweep.worst_points(dtype, 60, 0)
+    assert sorted(worst) == sorted(GAMMAS + BETAS)
+    assert {name: found for name, found in worst.items() if not found[0] <= BOUNDS[name]} == {}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.float64, marks=pytest.mark.slow)])
+def test_extremes_that_have_closed_forms(dtype):
+    info = np.finfo(dtype)
+    most, least, tiny = float(info.max), float(info.smallest_subnormal), 2.0**-100
+    cases = [
+        ("betainc", (2.0**40, 2.0**40, 0.5), 0.5),
+        ("fdtrc", (1e12, 1e12, 1), 0.5),
+        ("betaincc", (tiny, 1, 0.25), tiny * np.log(4)),
+        ("betainc", (tiny, 3 * tiny, 0.25), 0.75),
+        ("stdtr", (1, -(2.0 ** (info.maxexp - 28))), 2.0 ** (28 - info.maxexp) / np.pi),
+        ("stdtr", (most, -2), scipy.special.ndtr(-2)),
+        ("fdtr", (1, 1, least), 2 / np.pi * np.sqrt(least)),
+        ("fdtrc", (2, most, 3), np.exp(-3)),
+        ("chdtr", (1, least), np.sqrt(2 / np.pi) * np.sqrt(least)),
+        ("betaln", (-least, 0.75), -np.log(least)),
+        ("betaln", (0.6 * most, 0.6 * most), -1.2 * np.log(2) * most),
+        ("kl_div", (most, most / 6), (np.log(6) - 5 / 6) * most),
+        ("betainc", (most, most, 0.5), np.nan),
+        ("fdtr", (least, 3 * least, 1), np.nan),
+    ]
+    for name, point, exact in cases:
+        got = getattr(xp.special, name)(*(xp.full(COUNT, each, dtype=dtype) for each in point))
+        growth = 1 + abs(np.log(exact)) if name in GAMMAS + BETAS and exact > 0 else 1
+        assert_close(got, np.full(COUNT, exact), dtype, BOUNDS[name] * growth)
 
 
 def test_it_fuses_and_takes_numbers_integers_and_out():

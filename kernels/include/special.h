@@ -96,7 +96,8 @@ template <class T> RA_DEVICE T rel_entr(T x, T y) {
 // there it is a series in (x - y) / (x + y).
 template <class T> RA_DEVICE T deviance(T x, T y, T gap) {
   const T v = gap / (T(0.5) * x + T(0.5) * y) * T(0.5), square = v * v;
-  if (!(square < T(0.25))) return x * log_ratio(x, y) - gap;
+  // In halves, since the product overflows before the difference does.
+  if (!(square < T(0.25))) return 2 * (x * (log_ratio(x, y) / 2) - gap / 2);
   constexpr int TERMS = FRACTION_BITS<T> / 2;
   T sum = 0;
   RA_UNROLL for (int k = TERMS; k > 0; --k) sum = fused(sum, square, T(1) / T(2 * k + 1));

@@ -22,12 +22,12 @@ def gammaincc(a: ArrayLike, x: ArrayLike, /, out: ROCArray | None = None) -> ROC
 
 def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The regularized incomplete beta function."""
-    return _apply("betainc", "incomplete_beta(x1, x2, x3, 1 - x3).lower", out, a, b, x)
+    return _apply("betainc", "incomplete_beta(x1, x2, x3).lower", out, a, b, x)
 
 
 def betaincc(a: ArrayLike, b: ArrayLike, x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """1 - betainc(a, b, x), accurate where it is small."""
-    return _apply("betaincc", "incomplete_beta(x1, x2, x3, 1 - x3).upper", out, a, b, x)
+    return _apply("betaincc", "incomplete_beta(x1, x2, x3).upper", out, a, b, x)
 
 
 def betaln(a: ArrayLike, b: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
@@ -37,12 +37,12 @@ def betaln(a: ArrayLike, b: ArrayLike, /, out: ROCArray | None = None) -> ROCArr
 
 def chdtr(v: ArrayLike, x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The probability that a chi-squared variable with v degrees of freedom is below x."""
-    return _apply("chdtr", "incomplete_gamma(x1 / 2, x2 / 2).lower", out, v, x)
+    return _apply("chdtr", "chi_squared(x1, x2).lower", out, v, x)
 
 
 def chdtrc(v: ArrayLike, x: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """1 - chdtr(v, x), accurate where it is small."""
-    return _apply("chdtrc", "incomplete_gamma(x1 / 2, x2 / 2).upper", out, v, x)
+    return _apply("chdtrc", "chi_squared(x1, x2).upper", out, v, x)
 
 
 def stdtr(df: ArrayLike, t: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
