@@ -206,14 +206,23 @@ def _check_pointer(function: Function, number: int, given: Any) -> None:
 def _address(function: Function, number: int, x: ROCArray) -> int:
     """A kernel has only a pointer, and may write through it anywhere in the array's memory."""
     address = storage.read(x)
+    if function.parameters[number].is_written:
+        storage.writable(f"{function.name}: args[{number}], whose pointer is not const", x)
+    # C++ lets a kernel cast const away.
     if isinstance(block := x._buffer.home, Block):
-        if block.read_only and function.parameters[number].is_written:
-            raise ValueError(
-                f"{function.name}: args[{number}] shares memory that its library marked read-only; "
-                "declare the pointer const, or pass a copy"
-            )
         deferred.release_block(block)
     return address
+
+
+def _require_row_major(name: str, args: Sequence[Any]) -> None:
+    """A kernel sees no strides, and results that CuPy makes row-major have NumPy's order here."""
+    for number, x in enumerate(args):
+        if type(x) is ROCArray and not x._layout.contiguous:
+            raise ValueError(
+                f"{name}: args[{number}] of shape {x.shape} has the strides {x.strides}, but a "
+                "kernel gets only an address, and would take it for row-major; pass "
+                "rocarray.ascontiguousarray(x), or x.data if the kernel is written for its strides"
+            )
 
 
 def _converter(function: Function, number: int, given: Any) -> Converter:
@@ -255,6 +264,7 @@ def launch(kernel: RawKernel, grid: Any, block: Any, args: Sequence[Any], shared
         if len(function.converters) >= _MAX_CONVERTERS:
             function.converters.clear()
         function.converters[key] = converters
+    _require_row_major(kernel.name, args)
     shared = _shared_bytes(function, shared_mem) if shared_mem else 0
     values = list(map(operator.call, converters, given))
     if 0 not in blocks:
