@@ -237,3 +237,22 @@ def test_a_reduction_without_an_identity_merges_only_elements(device):
     for shape, axis in [((3, 5), 0), ((3, 5), 1), ((1, 3), 0), ((2, 70_001), 1), ((70_001, 2), 0)]:
         x = -1 - abs(whole(shape))
         assert_same(largest(xp.asarray(x), axis=axis), x.max(axis))
+
+
+def test_code_that_arrives_through_options_and_headers(device, tmp_path):
+    """Types, a `return`, an input's address and a barrier, none of them in the operation."""
+    host = np.arange(256, dtype=np.float32)
+    x = xp.asarray(host)
+    options = ("-DSKIP=return", "-DNARROW=float16", "-DPAIR=complex", "-DAT(v)=&v")
+    operation = "if (i % 2) SKIP; y = PAIR<T>(NARROW(x), (AT(x))[1]).imag()"
+    got = xp.ElementwiseKernel("T x", "T y", operation, options=options)(x, xp.zeros_like(x))
+    assert_same(got, np.where(host % 2, 0, host + 1))
+    (tmp_path / "mirror.h").write_text("""__device__ float mirror(float x) {
+        __shared__ float all[128];
+        all[threadIdx.x] = x;
+        __syncthreads();
+        return all[blockDim.x - 1 - threadIdx.x]; }""")
+    mirror = xp.ElementwiseKernel(
+        "T x", "T y", "y = mirror(x)", preamble='#include "mirror.h"', options=(f"-I{tmp_path}",)
+    )
+    assert_same(mirror(x), host.reshape(2, 128)[:, ::-1].ravel())

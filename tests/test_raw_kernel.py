@@ -174,6 +174,59 @@ def test_read_only_memory_needs_a_const_pointer():
     assert (y.tolist(), host.tolist()) == ([3, 6], [1, 2])
 
 
+def test_an_array_that_is_not_row_major_is_refused_unless_its_address_is_asked_for(device):
+    """CuPy's `a.T + 1` is row-major, so a kernel written for it would read ours transposed."""
+    host = np.arange(6, dtype=np.float32).reshape(2, 3)
+    a, y = xp.asarray(host), xp.zeros(6, dtype=xp.float32)
+    for x in (a.T + 1, (a.T + 1)[0], a[:, :2], a[0, ::-1]):
+        with pytest.raises(ValueError, match=r"args\[0\] .*ascontiguousarray"):
+            SCALE((1,), (6,), (x, y, 1, 1))
+    SCALE((1,), (6,), (xp.ascontiguousarray(a.T + 1), y, 1, 6))
+    assert_same(y, (host.T + 1).ravel())
+    SCALE((1,), (6,), (a.T.data, y, 1, 6))
+    assert_same(y, host.ravel())
+    with pytest.raises(ValueError, match=r"args\[1\], whose pointer is not const.*read-only"):
+        SCALE((1,), (6,), (a, xp.broadcast_to(y, (2, 6)).data, 1, 6))
+
+
+def test_an_included_header_gives_all_of_its_names(device):
+    code = """#include <cupy/complex.cuh>
+    template <class T> __global__ void twice(T* x) { x[threadIdx.x] += x[threadIdx.x]; }"""
+    module = xp.RawModule(code=code, name_expressions=["twice<complex<double>>"])
+    z = xp.asarray([1 + 2j, -3j])
+    module.get_function("twice<complex<double>>")((1,), (2,), (z,))
+    assert_same(z, [2 + 4j, -6j])
+
+
+def test_names_that_no_line_spells_out(device, tmp_path):
+    (tmp_path / "own.h").write_text("#include <cuComplex.h>\n#include <cupy/complex.cuh>\n")
+    code = """#include "own.h"
+    #include PRECISION
+    #include <limits>
+    #include <cooperative_groups.h>
+    #define JOIN(a, b) a##b
+    __global__ void k(float* out) {
+      out[0] = JOIN(cuCab, sf)(JOIN(make_cuCom, plex)(3, 4));
+      out[1] = sqrt(JOIN(__ha, lf)(9));
+      out[2] = JOIN(s, td)::numeric_limits<short>::max();
+      out[3] = JOIN(cooperative, _groups)::this_thread_block().size();
+      out[4] = NUMBER<float>(1, 2).imag();
+    }"""
+    options = (f"-I{tmp_path}", "-DPRECISION=<cuda_fp16.h>", "-DNUMBER=complex")
+    out = xp.zeros(5, dtype=xp.float32)
+    xp.RawKernel(code, "k", options)((1,), (1,), (out,))
+    assert out.tolist() == [5, 3, 32767, 1, 2]
+
+
+def test_the_names_of_other_headers_are_free(device):
+    code = """struct cuComplex { float r, i; };
+    template <class T> struct complex { T half; };
+    __global__ void k(float* out) { *out = std::move(complex<cuComplex>{{1, 2}}).half.i; }"""
+    out = xp.zeros(1, dtype=xp.float32)
+    xp.RawKernel(code, "k")((1,), (1,), (out,))
+    assert out.item() == 2
+
+
 def test_streams_graphs_and_profiles(device):
     x, y = xp.ones(8, dtype=xp.float32), xp.zeros(8, dtype=xp.float32)
     stream = xp.Stream(non_blocking=True)

@@ -34,7 +34,6 @@ _C_TYPES = {
     "complex64": "complex<float>",
     "complex128": "complex<double>",
 }
-_HALVES = {"float16": "ra::f16", "bfloat16": "ra::bf16"}
 #: The variables of the generated code, which would hide a parameter of the same name.
 _GENERATED = re.compile(
     r"_(raw|held|steps|outer|inner)_\w+"
@@ -160,17 +159,10 @@ class Binding:
         each = self.declared[number]
         return each.type if isinstance(each.type, str) else _C_TYPES[each.type.name]
 
-    def typedefs(self, code: str) -> str:
-        """What the letters stand for, after the half-precision types that anything names."""
-        names = {dtype.name for dtype in self.dtypes} | set(re.findall(r"\bb?float16\b", code))
-        lines = [
-            f"typedef ra::cuda::Half<{bits}, false> {name};"
-            for name, bits in _HALVES.items()
-            if name in names
-        ]
-        lines = ["#include <cuda_fp16.h>", *lines] if lines else []
-        lines += [f"typedef {_C_TYPES[t.name]} {letter};" for letter, t in self.letters.items()]
-        return "\n".join(lines)
+    def declarations(self) -> str:
+        """The types that all such kernels have, and what the letters stand for."""
+        letters = (f"typedef {_C_TYPES[t.name]} {letter};" for letter, t in self.letters.items())
+        return "\n".join(["#include <rocarray/declared>", *letters])
 
     def looped(self) -> list[int]:
         """The places of the arrays that are not raw, with the outputs that are to be made."""

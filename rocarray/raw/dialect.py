@@ -14,7 +14,7 @@ from itertools import product
 
 from rocarray.backends.source import inline
 from rocarray.ir.target import Target
-from rocarray.raw.program import Program, literal_places
+from rocarray.raw.program import Program, files_behind, literal_places
 
 PREFIX = "ra_cuda_"
 #: What the compiler is made to say where it meets inline assembly for another chip.
@@ -52,16 +52,6 @@ _VECTOR_NAMES = [
     "dim3",
 ]
 
-#: The headers that cost time to compile, and what in a source shows that it needs each.
-_OPTIONAL = {
-    "cuda/half.h": re.compile(r"(?i)half|bfloat16"),
-    "cuda/complex.h": re.compile(r"\bcomplex\s*<|thrust\s*::"),
-    "cuda/cu_complex.h": re.compile(r"cu(Float|Double)?Complex"),
-    "cuda/std.h": re.compile(r"\bstd\b"),
-    "cuda/groups.h": re.compile(r"\bcooperative_groups\b"),
-    "cuda/arrays.h": re.compile(r"ra::cuda::Indexer"),
-    "cuda/reduction.h": re.compile(r"ra::cuda::Cut"),
-}
 _COOPERATIVE = re.compile(
     r"__(sync|shfl|ballot|any|all\b|uni|activemask|trap)|_sync\b|\bassert\b|cooperative_groups"
 )
@@ -110,7 +100,7 @@ def kernel_names(program: Program, target: Target, on_host: bool) -> list[str]:
 
 def translation_unit(program: Program, target: Target, on_host: bool) -> str:
     text, hip_source = program.text, _is_hip_source(program)
-    optional = [header for header, sign in _OPTIONAL.items() if sign.search(text)]
+    optional = [file for header in sorted(program.headers) for file in files_behind(header) or ()]
     cooperative = is_cooperative(text) if program.cooperative is None else program.cooperative
     defines = {
         **target.defines(),
@@ -118,7 +108,6 @@ def translation_unit(program: Program, target: Target, on_host: bool) -> str:
         "RA_USES_WARP_SIZE": int("warpSize" in text),
         "RA_COOPERATIVE": int(cooperative),
         "RA_DYNAMIC_SHARED": int(bool(_EXTERN_SHARED.search(text))),
-        "RA_HALF_HEADER": int(any(header.endswith("16") for header in program.headers)),
     }
     base = ["cuda/base.h", *(["target/raw_host_math.h"] if on_host else [])]
     base += ["complex_math.h"] if any("complex" in header for header in optional) else []

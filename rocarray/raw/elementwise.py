@@ -29,6 +29,8 @@ _MAX_BATCHED_CHARACTERS = 600
 #: On the plain cpu, a block is one thread that takes this many elements.
 _CHUNK = 1 << 15
 _SEES_THREADS = re.compile(r"\b(threadIdx|blockIdx|blockDim|gridDim|__shared__)\b")
+#: An `&` that follows no operand, or that follows a cast to a pointer.
+_ADDRESS = re.compile(r"(?:[^\w\s&)\]]|\*\s*\)|\breturn|#\s*define\s+\w+(?:\([^)]*\))?)\s*&(?!&)")
 
 
 class Plan:
@@ -68,19 +70,21 @@ class Plan:
         ]
 
         code = "\n".join((kernel.preamble, kernel.loop_prep, kernel.operation, kernel.after_loop))
-        sees_threads = _sees_threads(code)
+        # Macros and functions also arrive through the options and the user's own headers.
+        sees_threads = _sees_threads(program_of(name, code, kernel.options, []).text)
         if device.target.serial and not sees_threads:
             loop, threads, per_block = "chunks", 1, _CHUNK
         else:
-            # Loading ahead would break code that takes an input's address.
+            # Loading ahead would break code that takes an input's address, here or in a helper.
             names = "|".join(each.name for each in binding.declared if not each.is_raw)
-            direct = re.search(rf"&\s*\(?\s*({names})\b", kernel.operation)
+            helpers = program_of(name, kernel.preamble, kernel.options, []).text
+            direct = re.search(rf"&[\s(]*({names})\b", kernel.operation) or _ADDRESS.search(helpers)
             is_short = len(code) <= _MAX_BATCHED_CHARACTERS
             batched = is_short and len(shape) <= 3 and not sees_threads and not direct
             threads = min(threads or (_CUPY_THREADS if sees_threads else _THREADS), count)
             loop, per_block = ("batches", threads * _BATCH) if batched else ("strides", threads)
         self.grid, self.block = (min(-(-count // per_block), GRID_CAP), 1, 1), (threads, 1, 1)
-        source = _source(kernel, binding, list(strided), shape, loop, code)
+        source = _source(kernel, binding, list(strided), shape, loop, sees_threads)
         program = program_of(name, source, kernel.options, [f"{name}_elementwise"])
         self.function = loading.Function(loading.load(device, program), 0, name)
 
@@ -118,7 +122,7 @@ def _source(
     strided: list[int],
     shape: Shape,
     loop: str,
-    code: str,
+    sees_threads: bool,
 ) -> str:
     names = [each.name for each in binding.declared]
     parameters = [
@@ -141,12 +145,10 @@ def _source(
     # CuPy gives each element a thread, so `continue`, `break` and `return` all end one element,
     # and each element has its own `loop_prep` and `after_loop`.
     operation = f"do {{{section('operation', kernel.operation + ';')}}} while (false);"
-    if re.search(r"\breturn\b", kernel.operation):
-        operation = f"[&] {{ {operation} }}();"
-    body = f"_ind.set(i); {references}{operation}"
+    body = f"_ind.set(i); {references}[&]() __attribute__((always_inline)) {{ {operation} }}();"
     before = section("loop_prep", kernel.loop_prep + ";")
     after = section("after_loop", kernel.after_loop + ";")
-    if (kernel.loop_prep or kernel.after_loop) and not _sees_threads(code):
+    if (kernel.loop_prep or kernel.after_loop) and not sees_threads:
         own_index = f"{{ const ptrdiff_t i = _place; {body} }}"
         body, before, after = f"const auto _place = i; {{ {before}{own_index}{after} }}", "", ""
     turns = (
@@ -171,7 +173,7 @@ def _source(
         ),
     }
     return (
-        f"{binding.typedefs(code)}{section('preamble', kernel.preamble)}"
+        f"{binding.declarations()}{section('preamble', kernel.preamble)}"
         f'extern "C" __global__ void {kernel.name}_elementwise({", ".join(parameters)}) {{'
         f"{before}{loops[loop]}{after}}}\n"
     )

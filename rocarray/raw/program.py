@@ -12,15 +12,24 @@ from pathlib import Path
 
 from rocarray.ir.kernel import CompileOptions
 
-#: The headers whose contents are built in, without their extension. See dialect.py.
-BUILT_IN = re.compile(
-    r"cuda(_runtime(_api)?|_fp16|_bf16)?|device_(functions|launch_parameters)|cuComplex"
-    r"|vector_(types|functions)|math_(constants|functions)|cooperative_groups(/reduce)?"
-    r"|hip/hip_(runtime(_api)?|fp16|bf16|cooperative_groups)|(cupy|thrust)/complex|cupy/carray"
-    r"|(cuda/std/)?(c?(assert|float|limits|math|stddef|stdint|stdio|stdlib|string)"
-    r"|algorithm|type_traits|utility)"
-)
+#: The headers that are built in, without their extension, and the files of kernels/include/cuda/
+#: that each brings beyond what all source has.
+_BUILT_IN = {
+    r"cuda|cuda_runtime_api|device_(functions|launch_parameters)|vector_(types|functions)": "",
+    r"math_(constants|functions)|hip/hip_runtime_api": "",
+    r"(cuda/std/)?(c?(assert|float|limits|math|stddef|stdint|stdio|stdlib|string))": "std",
+    r"(cuda/std/)?(algorithm|type_traits|utility)|cuda_runtime|hip/hip_runtime": "std",
+    r"(cuda|hip/hip)_(fp16|bf16)": "half",
+    r"cuComplex": "cu_complex",
+    r"(cupy|thrust)/complex": "complex",
+    r"cooperative_groups(/reduce)?|hip/hip_cooperative_groups": "groups",
+    r"cupy/carray": "half cupy_types",
+    # ElementwiseKernel and ReductionKernel, whose code has CuPy's types with no #include.
+    r"rocarray/declared": "half cupy_types complex std arrays reduction",
+}
 _INCLUDE = re.compile(r'\s*#\s*include\s*(?:<([^>]+)>|"([^"]+)")')
+_HEADER_MACRO = re.compile(r"\s*#\s*define\s+(\w+)\s+(.*?)\s*$")
+_INCLUDE_BY_MACRO = re.compile(r"\s*#\s*include\s+(\w+)\s*$")
 _ONCE = re.compile(r"\s*#\s*pragma\s+once\b")
 # Numbers are matched too, because 1'000 opens no character literal.
 _COMMENT_OR_LITERAL = re.compile(
@@ -67,6 +76,12 @@ class Program:
         return int.from_bytes(hashlib.sha256(repr(fields).encode()).digest()[:8])
 
 
+def files_behind(header: str) -> list[str] | None:
+    """The files that a built-in header brings. None if it is not built in."""
+    found = (files for names, files in _BUILT_IN.items() if re.fullmatch(names, header))
+    return next(([f"cuda/{each}.h" for each in files.split()] for files in found), None)
+
+
 def program_of(
     label: str,
     code: str,
@@ -75,7 +90,7 @@ def program_of(
     cooperative: bool | None = None,
 ) -> Program:
     macros, folders, chosen = _read_options(label, options)
-    includes = _Includes(label, folders)
+    includes = _Includes(label, folders, macros)
     text = "".join(f"{line}\n" for line in (*macros, *includes.lines(code, "code", Path())))
     return Program(label, text, chosen, tuple(names), frozenset(includes.built_in), cooperative)
 
@@ -148,11 +163,24 @@ def _without_comments(code: str) -> str:
 class _Includes:
     """Puts headers in place here, so that the cache notices when one of them changes."""
 
-    def __init__(self, label: str, folders: list[Path]) -> None:
+    def __init__(self, label: str, folders: list[Path], macros: list[str]) -> None:
         self.built_in: set[str] = set()
         self._label, self._folders = label, folders
         self._open: list[Path] = []
         self._count = 0
+        #: Every body that each macro has been given so far.
+        self._bodies: dict[str, set[str]] = {}
+        for line in macros:
+            self._include_in(line)
+
+    def _include_in(self, directive: str) -> re.Match[str] | None:
+        """The header that a line names, itself or through a macro that has just one meaning."""
+        if macro := _HEADER_MACRO.match(directive):
+            self._bodies.setdefault(macro[1], set()).add(macro[2])
+        elif named := _INCLUDE_BY_MACRO.match(directive):
+            bodies = self._bodies.get(named[1], set())
+            directive = f"#include {min(bodies)}" if len(bodies) == 1 else directive
+        return _INCLUDE.match(directive)
 
     def lines(self, code: str, name: str, folder: Path) -> Iterator[str]:
         text = _without_comments(code)
@@ -170,7 +198,7 @@ class _Includes:
         yield f'#line 1 "{name}"'
         inlined = False
         for number, (line, directive) in enumerate(zip(lines, directives, strict=True), 1):
-            if include := _INCLUDE.match(directive):
+            if include := self._include_in(directive):
                 folders = [folder, *self._folders] if include[2] else self._folders
                 included = list(self._header(include[1] or include[2], folders))
                 inlined |= len(included) > 1
@@ -189,7 +217,7 @@ class _Includes:
         path = next((each / name for each in folders if (each / name).is_file()), None)
         # A toolkit's own copy, which -I may reach, would need NVIDIA's compiler.
         is_own = path is not None and path.with_name("cuda_runtime.h").is_file() is False
-        if BUILT_IN.fullmatch(stem) and not is_own:
+        if files_behind(stem) is not None and not is_own:
             self.built_in.add(stem)
             yield ""
         elif path is None:

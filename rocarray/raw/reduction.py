@@ -16,7 +16,7 @@ from rocarray.ir.kernel import Grid
 from rocarray.ir.layout import Shape, broadcast_shapes, broadcast_strides, collapse, layout_of
 from rocarray.ir.target import GRID_CAP
 from rocarray.ops.arguments import as_axes
-from rocarray.raw import declared, dialect, loading
+from rocarray.raw import declared, loading
 from rocarray.raw.declared import Binding, indexer, indexer_type, integers, section
 from rocarray.raw.program import program_of
 from rocarray.runtime.device import Device
@@ -121,7 +121,7 @@ class Plan:
         dense = {n for n, steps in zip(inputs, inner_steps, strict=True) if steps == (1,)}
         source = _source(kernel, binding, list(strides), outer, inner, dense, threads)
         names = [f"{name}_reduce", f"{name}_merge"]
-        cooperative = threads > 1 or dialect.is_cooperative(source)
+        cooperative = True if threads > 1 else None
         loaded = loading.load(device, program_of(name, source, kernel.options, names, cooperative))
         self.functions = [loading.Function(loaded, number, name) for number in range(2)]
         state_bytes = self.functions[0].parameters[-2].itemsize
@@ -183,9 +183,8 @@ def _source(
         )
     )
     state = kernel.reduce_type or binding.c_type(binding.inputs)
-    code = f"{kernel.preamble} {state} {entries}"
     return (
-        f"{binding.typedefs(code)}{section('preamble', kernel.preamble)}"
+        f"{binding.declarations()}{section('preamble', kernel.preamble)}"
         f"typedef {section('reduce_type', state)} _type_reduce;\n{entries}"
     )
 

@@ -2,8 +2,13 @@
 // Each operation computes in float32 and rounds to nearest, which for + - * / is exact rounding.
 
 namespace ra::cuda {
+// With f16 itself as a template argument, a call such as sqrt(x) would also find the functions of `ra`.
+struct Binary16 { using Bits = f16; };
+struct Brain16 { using Bits = bf16; };
+
 // With ROUNDS, arithmetic on two of them gives a third, as in CUDA. Otherwise they decay to float.
-template <class Bits, bool ROUNDS = true> struct Half {
+template <class Format, bool ROUNDS = true> struct Half {
+  using Bits = typename Format::Bits;
   Bits stored;
 
   Half() = default;
@@ -20,13 +25,13 @@ template <class Bits, bool ROUNDS = true> struct Half {
   template <class T> RA_DEVICE Half& operator=(const T& x) { return stored = Half(x).stored, *this; }
 };
 
-template <class Bits> struct alignas(4) Half2 {
-  Half<Bits> x, y;
+template <class Format> struct alignas(4) Half2 {
+  Half<Format> x, y;
   Half2() = default;
-  RA_DEVICE Half2(Half<Bits> x, Half<Bits> y) : x(x), y(y) {}
+  RA_DEVICE Half2(Half<Format> x, Half<Format> y) : x(x), y(y) {}
 };
 
-template <class B, bool R> struct KindOf<Half<B, R>> { static constexpr char value = is_same<B, f16> ? 'f' : 'g'; };
+template <class B, bool R> struct KindOf<Half<B, R>> { static constexpr char value = is_same<B, Binary16> ? 'f' : 'g'; };
 
 #define RA_HALF template <class B> RA_DEVICE
 #define RA_HALF_ARITHMETIC(op)                                                                  \
@@ -50,18 +55,16 @@ RA_HALF Half<B> rounded_toward(f32 x, bool up) {
 }
 }  // namespace ra::cuda
 
-using __half = ra::cuda::Half<ra::f16>;
-using __half2 = ra::cuda::Half2<ra::f16>;
-using __nv_bfloat16 = ra::cuda::Half<ra::bf16>;
-using __nv_bfloat162 = ra::cuda::Half2<ra::bf16>;
+using __half = ra::cuda::Half<ra::cuda::Binary16>;
+using __half2 = ra::cuda::Half2<ra::cuda::Binary16>;
+using __nv_bfloat16 = ra::cuda::Half<ra::cuda::Brain16>;
+using __nv_bfloat162 = ra::cuda::Half2<ra::cuda::Brain16>;
 using __hip_bfloat16 = __nv_bfloat16;
 using __hip_bfloat162 = __nv_bfloat162;
 using nv_bfloat16 = __nv_bfloat16;
 using nv_bfloat162 = __nv_bfloat162;
-#if RA_HALF_HEADER  // without the header, a program may have its own use for these words
 using half = __half;
 using half2 = __half2;
-#endif
 
 // Each of these defines a function of one value and its twin for pairs, in both formats.
 #define RA_BOTH(define, ...) define(__half, __half2, __VA_ARGS__) define(__nv_bfloat16, __nv_bfloat162, __VA_ARGS__)
@@ -108,13 +111,13 @@ RA_ORDER(eq, ==) RA_ORDER(ne, !=) RA_ORDER(lt, <) RA_ORDER(le, <=) RA_ORDER(gt, 
   RA_DEVICE Integer from##name##_ru(H h) { return ra::saturate<Integer>(ceilf(h)); }               \
   RA_DEVICE H __##name##to(Integer x) { return x; }
 
-#define RA_FORMAT(H, H2, Bits, word)                                                               \
+#define RA_FORMAT(H, H2, Kind, word)                                                               \
   RA_DEVICE float __##word##2float(H h) { return h; }                                              \
   RA_DEVICE H __float2##word(float x) { return x; }                                                \
   RA_DEVICE H __float2##word##_rn(float x) { return x; }                                           \
-  RA_DEVICE H __float2##word##_ru(float x) { return ra::cuda::rounded_toward<Bits>(x, true); }     \
-  RA_DEVICE H __float2##word##_rd(float x) { return ra::cuda::rounded_toward<Bits>(x, false); }    \
-  RA_DEVICE H __float2##word##_rz(float x) { return ra::cuda::rounded_toward<Bits>(x, x < 0); }    \
+  RA_DEVICE H __float2##word##_ru(float x) { return ra::cuda::rounded_toward<Kind>(x, true); }     \
+  RA_DEVICE H __float2##word##_rd(float x) { return ra::cuda::rounded_toward<Kind>(x, false); }    \
+  RA_DEVICE H __float2##word##_rz(float x) { return ra::cuda::rounded_toward<Kind>(x, x < 0); }    \
   RA_DEVICE H __double2##word(double x) { return x; }                                              \
   RA_DEVICE short __##word##_as_short(H h) { return h.stored.bits; }                               \
   RA_DEVICE ra::u16 __##word##_as_ushort(H h) { return h.stored.bits; }                            \
@@ -144,8 +147,8 @@ RA_ORDER(eq, ==) RA_ORDER(ne, !=) RA_ORDER(lt, <) RA_ORDER(le, <=) RA_ORDER(gt, 
   RA_DEVICE float __high2float(H2 pair) { return pair.y; }                                         \
   RA_DEVICE bool __hisnan(H h) { return isnan(float(h)); }                                         \
   RA_DEVICE int __hisinf(H h) { return isinf(float(h)) ? (float(h) > 0 ? 1 : -1) : 0; }
-RA_FORMAT(__half, __half2, ra::f16, half)
-RA_FORMAT(__nv_bfloat16, __nv_bfloat162, ra::bf16, bfloat16)
+RA_FORMAT(__half, __half2, ra::cuda::Binary16, half)
+RA_FORMAT(__nv_bfloat16, __nv_bfloat162, ra::cuda::Brain16, bfloat16)
 
 template <class B, bool R>
 RA_DEVICE ra::cuda::Half<B, R> atomicAdd(ra::cuda::Half<B, R>* at, ra::cuda::Given<ra::cuda::Half<B, R>> value) {

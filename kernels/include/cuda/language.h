@@ -11,6 +11,15 @@ typedef unsigned long long uint64_t;
 typedef long intptr_t, ptrdiff_t, ssize_t;
 typedef unsigned long uintptr_t, size_t;
 
+// NVRTC has these two with no header.
+namespace std {
+template <class T> struct Unreferenced { using type = T; };
+template <class T> struct Unreferenced<T&> : Unreferenced<T> {};
+template <class T> struct Unreferenced<T&&> : Unreferenced<T> {};
+template <class T> constexpr auto&& move(T&& x) { return static_cast<typename Unreferenced<T>::type&&>(x); }
+template <class T> constexpr T&& forward(typename Unreferenced<T>::type& x) { return static_cast<T&&>(x); }
+}  // namespace std
+
 // CUDA's take any two numbers. HIP's would cut a size_t and an int down to two ints.
 #define RA_EXTREME(name, real, better)                                                        \
   template <class A, class B, ra::cuda::If<ra::cuda::is_number<A> && ra::cuda::is_number<B>> = 0> \

@@ -44,8 +44,6 @@ RA_TRAIT(is_signed, is_arithmetic_v<T> && !is_unsigned_v<T>)
   template <class T> using name##_t = typename name<T>::type;
 RA_REMOVE(remove_const, const T) RA_REMOVE(remove_pointer, T*) RA_REMOVE(remove_reference, T&)
 template <class T> struct remove_reference<T&&> { using type = T; };
-template <class T> constexpr remove_reference_t<T>&& move(T&& x) { return static_cast<remove_reference_t<T>&&>(x); }
-template <class T> constexpr T&& forward(remove_reference_t<T>& x) { return static_cast<T&&>(x); }
 
 template <class T> struct numeric_limits {
   static_assert(is_arithmetic_v<T>, "numeric_limits is there for integers, float and double");
