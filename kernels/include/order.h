@@ -48,7 +48,7 @@ template <> struct Order<b8> {
   Order<u8> bytes;
 
   RA_DEVICE bool equal(b8 a, b8 b) const { return widen(a) == widen(b); }
-  RA_DEVICE b8 last() const { return {u8(~bytes.flip)}; }
+  RA_DEVICE b8 last() const { return b8(u8(~bytes.flip)); }
   RA_DEVICE Key key(b8 x) const { return u8(-int(widen(x))) ^ bytes.flip; }
 };
 

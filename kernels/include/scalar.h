@@ -6,7 +6,7 @@ struct f16 { u16 bits; };
 struct bf16 { u16 bits; };
 // An array's bool, for which any byte but 0 is true, as in NumPy. C++ allows a bool only 0 and 1, so
 // kernels write `bool` but read this, and widen it.
-struct b8 { u8 bits; };
+enum class b8 : u8 {};  // GCC would not vectorize loads of a struct
 
 template <class T> struct alignas(2 * sizeof(T)) Complex { T re, im; };
 using c64 = Complex<f32>;
@@ -39,7 +39,7 @@ template <class T> RA_DEVICE T lowest() {
 }
 
 template <class T> RA_DEVICE T widen(T x) { return x; }
-RA_DEVICE bool widen(b8 x) { return x.bits != 0; }
+RA_DEVICE bool widen(b8 x) { return u8(x) != 0; }
 RA_DEVICE f32 widen(f16 x) { return f16_bits_to_f32(x.bits); }
 RA_DEVICE f32 widen(bf16 x) { return bit_cast<f32>(u32(x.bits) << 16); }
 

@@ -161,7 +161,9 @@ def plan_reduction(
         "span": split.span,
         "lane_bits": split.lanes.bit_length() - 1,
     }
-    crowded = target.wave == 64 and len(expr) > 16  # each comparison there takes two registers
+    # At wave 64 each comparison takes two registers, and `all` holds one for every bool of a pack.
+    is_all = reducer.struct == "Min" and reducer.accumulator == dtypes.bool_
+    crowded = target.wave == 64 and (len(expr) > 16 or (is_all and width > 8))
     variant = _Variant(
         reducer, expr, index, width, threads, small, crowded, by_columns, spaces, accesses
     )
