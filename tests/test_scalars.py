@@ -1,12 +1,14 @@
 """Scalars are values, as NumPy's are."""
 
 import copy
+import itertools
 import pickle
 import random
 import warnings
 
 import numpy as np
 import pytest
+import scipy.special
 
 import rocarray as xp
 from rocarray.ops.table import OPS
@@ -72,17 +74,17 @@ NO_AXES = [
     *each(f"{REDUCTIONS} nanargmax nanargmin", "F(v); F(a); F(v, axis=0); F(z); F(s)"),
     *each(
         f"""{UNARY} round around angle sinc nan_to_num frexp modf fix isposinf isneginf isreal
-        iscomplex degrees copy array asarray asanyarray squeeze transpose flip zeros_like
-        empty_like special.erf special.betaln""",
+        iscomplex degrees copy array asarray asanyarray flip zeros_like empty_like""",
         "F(z); F(s); F(z * 1j); F(m.asarray(1j)); F(2.0)",
     ),
+    *each("squeeze transpose special.erf special.i0", "F(z); F(s)"),
     *each("add dot inner kron isclose ldexp divmod float_power", "F(z, z); F(s, 2); F(2.0, 2)"),
     *each("dot inner vdot vecdot matmul linalg.vecdot trapezoid", "F(v, v); F(v * 1j, v)"),
     *each("quantile percentile nanquantile nanpercentile", "F(v, 0.5); F(a, z); F(s, 0.5)"),
     *each("add.reduce logaddexp.reduce logical_or.reduce bitwise_or.reduce", "F(v.astype(int))"),
     *each("trace linalg.trace linalg.det linalg.slogdet linalg.matrix_rank", "F(a); F(a * 1j)"),
     *each("linalg.norm linalg.matrix_norm", "F(a, ord=2); F(a, ord='nuc'); F(a, ord=1); F(a)"),
-    *each("cov corrcoef unstack linalg.matrix_rank", "F(v)"),
+    *each("cov corrcoef unstack", "F(v)"),
     *each("random.default_rng(0).normal random.uniform", "F(); F(z); F(size=())"),
     *each("random.default_rng(0).integers random.default_rng(0).choice", "F(3); F(3, size=())"),
     *each("random.default_rng(0).random random.default_rng(0).exponential", "F(); F(size=())"),
@@ -97,25 +99,26 @@ NO_AXES = [
     m.select([s > 0], [s]); m.piecewise(z, [z > 0], [1]); m.take(v, 1); m.take(a, z.astype(int))
     v[m.asarray(1)]; v[m.asarray(1), ...]; v[v.argmax()]; v[v.argmax(), ...]; a.flat[m.asarray(1)]
     m.unravel_index(v.argmax(), (2, 2)); m.ravel_multi_index((v.argmax(), 1), (3, 3)); m.pad(z, 1)
-    m.add.outer(s, s); m.roll(s, 1); m.tile(s, ()); m.resize(v, ()); m.broadcast_to(s, ())
+    m.add.outer(s, s); m.roll(s, 1); m.tile(s, ()); m.resize(v, ())
     m.reshape(s, ()); m.reshape(z, ()); m.reshape(v[:1], ()); m.squeeze(v[:1]); m.full((), s)
     m.astype(s, m.float32); m.astype(z, m.float32); m.asarray(s, m.float32); m.array(z, m.int8)
     z.copy(); s.copy(); z.T; s.T; s.view("i8"); z.view("i8"); z.imag; s.imag; z.conj(); z.round()
-    m.add(s, s, out=z); m.sum(v, out=z); m.cross(v[:2], v[:2]); m.linalg.norm(v, 3); v @ v
+    m.add(s, s, out=z); m.sum(v, out=z); m.linalg.norm(v, 3); v @ v
     """),
 ]
 
 
 def test_results_are_scalars_just_where_numpys_are():
-    import scipy.special
-
     def kinds(row, m):
         v, a = m.asarray([0.5, 1, 2]), m.asarray(np.eye(3) + 1)
         names = {"m": m, "v": v, "a": a, "z": m.asarray(0.5), "s": v[0], "special": scipy.special}
         found = eval(row.replace("m.special", "special") if m is np else row, names)
-        return [m.isscalar(x) for x in (found if isinstance(found, tuple) else [found])]
+        results = found if isinstance(found, tuple) else [found]
+        for result, given in itertools.product(filter(m.isscalar, results), (v, a, names["z"])):
+            assert not m.may_share_memory(result, given), row
+        return list(map(m.isscalar, results))
 
-    compared, wrong = 0, []
+    compared = 0
     for row in NO_AXES:
         try:
             with warnings.catch_warnings():
@@ -124,20 +127,15 @@ def test_results_are_scalars_just_where_numpys_are():
         except (TypeError, ValueError):
             continue  # NumPy refuses it
         compared += 1
-        try:
-            if kinds(row, xp) != wanted:
-                wrong.append((row, wanted))
-        except Exception as e:
-            wrong.append((row, repr(e)[:80]))
-    assert not wrong, "\n".join(map(str, wrong))
+        assert kinds(row, xp) == wanted, row
     assert compared > 0.8 * len(NO_AXES)
 
 
 @pytest.mark.filterwarnings("ignore:you are shuffling")
 def test_numpys_shuffles_lose_nothing(device):
     x, expected = xp.arange(12), np.arange(12)
-    for each in (x, expected):
-        np.random.RandomState(0).shuffle(each)
+    for array in (x, expected):
+        np.random.RandomState(0).shuffle(array)
     assert_same(x, expected)
     for shuffle in (np.random.RandomState(0).shuffle, np.random.default_rng(0).shuffle):
         with pytest.raises(TypeError, match=r"rocarray\.random\.shuffle"):

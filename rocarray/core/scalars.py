@@ -47,6 +47,11 @@ def finished(result: ROCArray) -> ROCArray:
     return scalar
 
 
+def mutable(result: ROCArray) -> ROCArray:
+    """A function's new result, as a 0-d array where it would be a scalar."""
+    return storage.as_array("", result) if result._layout.is_scalar else result
+
+
 def check_update(operation: str, scalar: ROCArray) -> None:
     """`s += y` only makes a new scalar, which would not carry a total from launch to launch."""
     queue = scalar._device.pool.current.queue

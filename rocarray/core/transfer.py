@@ -27,9 +27,6 @@ def upload(operation: str, host: npt.NDArray[Any], device: Device) -> ROCArray:
     out = storage.allocate(operation, device, ordered_layout(dtype, host.shape, order))
     if out.size:
         dense = np.asarray(host if order is None else host.transpose(order), dtype=dtype, order="C")
-        # Kernels take a bool to be 0 or 1; NumPy's may be any byte, as in masks made by Pillow.
-        if dtype == dtypes.bool_ and dense.view(np.uint8).max() > 1:
-            dense = np.asarray(dense.view(np.uint8) != 0)
         arguments = (out._address, dense.ctypes.data, out.nbytes, device.stream)
         device.submit(
             "host to device", out.nbytes, lambda: device.backend.upload(*arguments), transfer=True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from rocarray import interrupts
 from rocarray.backends.base import Fft, FftPlan
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError
 from rocarray.codegen.hermitian import plan_hermitian
@@ -129,10 +130,12 @@ def _plan(operation: str, device: Device, library: Fft, call: Transform) -> FftP
     # Both vendors report a lack of memory under several statuses, so any failure gets a second try.
     try:
         return library.plan(call)
-    except (DeviceError, MemoryError):
+    except (DeviceError, MemoryError) as error:
+        interrupts.pass_on(error)
         library.release()
         device.pool.release()
     try:
         return library.plan(call)
     except (DeviceError, MemoryError) as error:
+        interrupts.pass_on(error)
         raise type(error)(f"{operation} on {device}: {error}") from None

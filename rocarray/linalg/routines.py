@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Protocol
 
+from rocarray import interrupts
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError
 from rocarray.core.array import ROCArray
 from rocarray.linalg.host import HostRoutines
@@ -44,9 +45,11 @@ def routines(x: Matrices) -> Routines:
     try:
         try:
             solver = x.device.backend.solver()
-        except MemoryError:  # the pool may hold what its handle needs
+        except MemoryError as error:  # the pool may hold what its handle needs
+            interrupts.pass_on(error)
             x.device.pool.release()
             solver = x.device.backend.solver()
     except (DeviceUnavailableError, DeviceError, MemoryError) as error:
+        interrupts.pass_on(error)
         raise type(error)(f"{x.operation} on {x.device}: {error}") from None
     return HostRoutines(x) if solver is None else VendorRoutines(x, solver)

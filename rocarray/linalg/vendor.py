@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 from typing import Any
 
+from rocarray import interrupts
 from rocarray.backends.base import Solver
 from rocarray.backends.errors import DeviceError
 from rocarray.core import evaluation, storage
@@ -104,6 +105,7 @@ class VendorRoutines:
         try:
             device.submit(f"{solver.provider(routine)} {routine}", nbytes, run, uses_handle=True)
         except (DeviceError, MemoryError) as error:
+            interrupts.pass_on(error)
             raise type(error)(f"{operation}: {str(error).removeprefix(f'{operation}: ')}") from None
         return info
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
+from rocarray import interrupts
 from rocarray.backends.base import ConvolutionPlan
 from rocarray.backends.errors import DeviceError
 from rocarray.codegen.convolution import padded_channels, plan_tiled, suits_tiles
@@ -220,7 +221,8 @@ def _through_vendor(call: Convolution, x: ROCArray, weight: ROCArray) -> ROCArra
         return None
     try:
         work = storage.scratch("conv2d", device, plan.work_bytes) if plan.work_bytes else None
-    except MemoryError:
+    except MemoryError as error:
+        interrupts.pass_on(error)
         return None  # our kernels need no workspace
     x, weight = _dense(x), _dense(weight)
     out = storage.new_array("conv2d", device, call.dtype, call.output_shape)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from rocarray.codegen.reduce import Reducer
-from rocarray.core import evaluation
+from rocarray.core import evaluation, scalars
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
 from rocarray.core.terms import cast
@@ -114,7 +114,7 @@ def dot(a: ArrayLike, b: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
 def inner(a: ArrayLike, b: ArrayLike, /) -> ROCArray:
     """The sum of products over the last axis of each. Nothing is conjugated."""
     left, right = as_arrays("inner", a, b)
-    return _over_axis("inner", left, right, -1)
+    return scalars.finished(_over_axis("inner", left, right, -1))
 
 
 def vdot(a: ArrayLike, b: ArrayLike, /) -> ROCArray:

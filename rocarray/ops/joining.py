@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from rocarray.codegen.join import Region, plan_join
-from rocarray.core import evaluation, storage
+from rocarray.core import evaluation, scalars, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
 from rocarray.ir.dtypes import DTypeLike
@@ -237,7 +237,7 @@ def tile(x: ArrayLike, /, reps: int | Sequence[int]) -> ROCArray:
         raise ValueError(f"tile: repetitions {counts} must not be negative")
     x = x[(None,) * (len(counts) - x.ndim)]
     if set(counts) <= {1}:
-        return compute_like("tile", x, x)
+        return scalars.mutable(compute_like("tile", x, x))
     counts = (1,) * (x.ndim - len(counts)) + counts
     axes = list(zip(counts, x.shape, x._layout.strides, strict=True))
     walk = [pair for count, extent, stride in axes for pair in ((count, 0), (extent, stride))]

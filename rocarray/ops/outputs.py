@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypeAlias
 
-from rocarray.core import evaluation
+from rocarray.core import evaluation, scalars
 from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
@@ -36,9 +36,9 @@ def as_out(operation: str, out: Any) -> ROCArray:
 
 
 def into(operation: str, out: ROCArray | None, result: ROCArray) -> ROCArray:
-    """`result` if there is no `out`; else `out`, which it is stored in."""
+    """The new `result`, as a scalar if it has no axes; or else `out`, which it is stored in."""
     if out is None:
-        return result
+        return scalars.finished(result)
     target = as_out(operation, out)
     common_device(operation, result, target)
     if target.shape != result.shape:

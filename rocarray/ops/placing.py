@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rocarray.core import evaluation
+from rocarray.core import evaluation, scalars
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
 from rocarray.core.terms import Scalar, cast
@@ -145,7 +145,7 @@ def piecewise(
             f"piecewise: {len(masks)} conditions take as many functions or one more, "
             f"not {len(funclist)}"
         )
-    out = compute_like("piecewise", x, Scalar(0, x.dtype))
+    out = scalars.mutable(compute_like("piecewise", x, Scalar(0, x.dtype)))
     for mask, function in zip(masks, funclist, strict=True):
         if not callable(function):
             out[mask] = function

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import math
 
+from rocarray import interrupts
 from rocarray.codegen.reduce import Reducer, row_major_over
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, PythonScalar, ROCArray
@@ -300,7 +301,8 @@ def mean(
 def _as_real(name: str, correction: float) -> float:
     try:
         return float(correction)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError) as error:
+        interrupts.pass_on(error)
         raise TypeError(f"{name}: correction must be a real number, not {correction!r}") from None
 
 

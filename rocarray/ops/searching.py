@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Literal
 
+from rocarray import interrupts
 from rocarray.codegen.search import plan_search
-from rocarray.core import evaluation, storage
+from rocarray.core import evaluation, scalars, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
 from rocarray.core.terms import Scalar, Value
@@ -69,7 +70,7 @@ def searchsorted(
         below, above = outside
         value = trees.select(below, start, trees.select(above, end, places))
         return evaluation.compute(operation, device, value, shape, row_major=True)
-    return places
+    return scalars.finished(places)
 
 
 def _in_order(x: ROCArray, sorter: ROCArray) -> ROCArray:
@@ -82,6 +83,7 @@ def _in_order(x: ROCArray, sorter: ROCArray) -> ROCArray:
     try:
         return take(x, sorter)
     except IndexError as error:
+        interrupts.pass_on(error)
         reason = str(error).removeprefix("take: ")
         raise IndexError(f"searchsorted: in sorter, {reason}") from None
 
@@ -103,8 +105,8 @@ def isin(
         shape = common_shape("isin", [queries, table])
         compared = evaluation.compute("isin", device, same, shape, row_major=True)
         if isinstance(table, ROCArray):
-            return reductions.all(compared) if invert else reductions.any(compared)
-        return compared
+            compared = reductions.all(compared) if invert else reductions.any(compared)
+        return scalars.mutable(compared)
 
     dtype = _search_dtype(table, queries)
     table = sorted_rows("isin", reshape(_converted("isin", device, table, dtype), -1))
@@ -112,8 +114,8 @@ def isin(
     if outside := _outside(queries, dtype):
         absent = Scalar(bool(invert), dtypes.bool_)
         value = trees.select(trees.term("logical_or", *outside), absent, found)
-        return evaluation.compute("isin", device, value, found.shape, row_major=True)
-    return found
+        found = evaluation.compute("isin", device, value, found.shape, row_major=True)
+    return scalars.mutable(found)
 
 
 def _typed(x: Input) -> Input:

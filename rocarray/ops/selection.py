@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 from typing import overload
 
-from rocarray.core import evaluation
+from rocarray.core import evaluation, scalars
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
 from rocarray.core.terms import Scalar, Value, cast
@@ -43,7 +43,9 @@ def where(
     dtype = common_dtype(inputs[1:])
     choices = (as_value(each, dtype) for each in inputs[1:])
     value = trees.select(as_value(inputs[0], dtypes.bool_), *choices)
-    return evaluation.compute("where", device, value, common_shape("where", inputs))
+    return scalars.mutable(
+        evaluation.compute("where", device, value, common_shape("where", inputs))
+    )
 
 
 @method

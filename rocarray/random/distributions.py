@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rocarray.codegen.random import INTEGERS_WITHIN, Distribution
-from rocarray.core import evaluation, storage
+from rocarray.core import evaluation, scalars, storage
 from rocarray.core.array import ROCArray
 from rocarray.core.terms import Scalar, Value, cast
 from rocarray.ir import dtypes
@@ -85,6 +85,11 @@ class Call(NamedTuple):
         return shape
 
 
+def drawn(result: ROCArray, size: ShapeLike | None) -> ROCArray:
+    """As in NumPy, a single draw is a scalar unless a size was given."""
+    return scalars.finished(result) if size is None else scalars.mutable(result)
+
+
 def standard(
     call: Call,
     distribution: Distribution,
@@ -98,7 +103,7 @@ def standard(
         raise TypeError(f"{operation}: dtype must be float32 or float64, not {chosen}")
     if out is None:
         new = storage.new_array(operation, call.device, chosen, call.shape(size))
-        return call.source.reals(operation, new, distribution)
+        return drawn(call.source.reals(operation, new, distribution), size)
     if not isinstance(out, ROCArray) or out.dtype != chosen:
         found = out.dtype if isinstance(out, ROCArray) else type(out).__name__
         raise TypeError(f"{operation}: out must be a ROCArray of dtype={chosen}, not {found}")
@@ -133,7 +138,7 @@ def with_scale(
     shift, factor = call.real("loc", loc), call.real("scale", scale)
     # NaN passes, and gives NaN.
     call.require((factor >= 0) | (factor != factor), "scale must not be negative")
-    return _scaled(call, distribution, factor, shift, size)
+    return drawn(_scaled(call, distribution, factor, shift, size), size)
 
 
 def uniform(call: Call, low: Any, high: Any, size: ShapeLike | None) -> ROCArray:
@@ -143,7 +148,7 @@ def uniform(call: Call, low: Any, high: Any, size: ShapeLike | None) -> ROCArray
     finite = math.isfinite(width) if isinstance(width, float) else elementwise.isfinite(width)
     call.require(finite, "high - low must be finite", OverflowError)
     call.require(width >= 0, "high must not be less than low")
-    return _scaled(call, "uniform", width, first, size)
+    return drawn(_scaled(call, "uniform", width, first, size), size)
 
 
 def integers(

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from rocarray import interrupts
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.ir import dtypes
@@ -16,7 +17,7 @@ from rocarray.ops.arguments import ShapeLike, as_array, as_axis
 from rocarray.ops.gathering import take
 from rocarray.ops.views import reshape
 from rocarray.random import distributions, sampling
-from rocarray.random.distributions import Call
+from rocarray.random.distributions import Call, drawn
 from rocarray.random.source import Source
 from rocarray.runtime.device import Device, DeviceLike
 
@@ -40,6 +41,7 @@ class Generator:
             given = isinstance(seed, np.random.SeedSequence)
             sequence: Any = seed if given else np.random.SeedSequence(seed)  # type: ignore[arg-type]
         except (TypeError, ValueError) as error:
+            interrupts.pass_on(error)
             raise type(error)(
                 "default_rng: a seed is None, a non-negative integer, a sequence of them or a "
                 f"numpy.random.SeedSequence, not {seed!r}"
@@ -103,7 +105,7 @@ class Generator:
     ) -> ROCArray:
         """Equally likely integers in [low, high), or in [0, low). `endpoint` includes the end."""
         call = self._call("integers", low, high)
-        return distributions.integers(call, low, high, size, dtype, endpoint)
+        return drawn(distributions.integers(call, low, high, size, dtype, endpoint), size)
 
     def choice(
         self,
@@ -123,7 +125,7 @@ class Generator:
         shape = call.shape(size)
         places = sampling.places(call, population, math.prod(shape), replace, p)
         shaped = reshape(places, shape)
-        return shaped if items is None else take(items, shaped, axis=axis)
+        return drawn(shaped if items is None else take(items, shaped, axis=axis), size)
 
     def permutation(self, x: Parameter, axis: int = 0) -> ROCArray:
         """A copy of x in a random order along `axis`; for an integer, of `arange(x)`."""

@@ -17,12 +17,12 @@ def seed(seed: Seed = None) -> None:
 
 def rand(*shape: int) -> ROCArray:
     """Uniform float64 values in [0, 1)."""
-    return _generator.random(shape)
+    return _generator.random(shape or None)
 
 
 def randn(*shape: int) -> ROCArray:
     """Standard normal float64 values."""
-    return _generator.standard_normal(shape)
+    return _generator.standard_normal(shape or None)
 
 
 def random(size: Size = None) -> ROCArray:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rocarray import interrupts
 from rocarray.core import deferred, storage
 from rocarray.core.array import Memory, ROCArray
 from rocarray.interop.addresses import Address, shared_from_gpu
@@ -67,7 +68,8 @@ def on_stream(name: str, stream: Any, arguments: Sequence[Any]) -> Iterator[None
 def _three(name: str, what: str, given: Any) -> Grid:
     try:
         sizes = tuple(map(operator.index, given if isinstance(given, (tuple, list)) else [given]))
-    except TypeError:
+    except TypeError as error:
+        interrupts.pass_on(error)
         raise TypeError(f"{name}: {what} must be a tuple of integers, not {given!r}") from None
     if not 1 <= len(sizes) <= 3 or min(sizes) < 0:
         raise ValueError(f"{name}: {what} must be one to three sizes, none negative, not {given!r}")
@@ -97,7 +99,8 @@ _known_shape = functools.lru_cache(maxsize=1024)(_launch_shape)
 def _shared_bytes(function: Function, shared_mem: Any) -> int:
     try:
         wanted = operator.index(shared_mem)
-    except TypeError:
+    except TypeError as error:
+        interrupts.pass_on(error)
         raise TypeError(f"{function.name}: shared_mem counts bytes, not {shared_mem!r}") from None
     target = function.device.target
     if wanted:
@@ -161,8 +164,8 @@ def _value(function: Function, number: int, given: Any) -> bytes:
     if type(given) in (int, float) and (code := _STRUCT_CODES.get((kind, size))):
         try:
             return struct.pack(code, given)
-        except (struct.error, OverflowError):
-            pass
+        except (struct.error, OverflowError) as error:
+            interrupts.pass_on(error)
     place = f"{function.name}: args[{number}]"
     if isinstance(given, np.generic) or (isinstance(given, np.ndarray) and given.size == 1):
         kinds = {kind, _kind(given.dtype)}
@@ -180,6 +183,7 @@ def _value(function: Function, number: int, given: Any) -> bytes:
         try:
             return number_bytes(given, dtype)
         except (TypeError, OverflowError) as error:
+            interrupts.pass_on(error)
             raise type(error)(f"{place} must be {parameter}, which cannot hold {given}") from None
     hint = "; x.item() gives an array's number" if isinstance(given, ROCArray) else ""
     raise TypeError(f"{place} must be {parameter}, not {type(given).__name__}{hint}")
@@ -253,7 +257,8 @@ def launch(kernel: RawKernel, grid: Any, block: Any, args: Sequence[Any], shared
     """Check a call and queue it on the current stream. What repeats is checked once."""
     try:
         blocks, threads = _known_shape(kernel.name, grid, block)
-    except TypeError:  # a list has no hash
+    except TypeError as error:  # a list has no hash
+        interrupts.pass_on(error)
         blocks, threads = _launch_shape(kernel.name, grid, block)
     given = adopted(args)
     function = kernel._on(common_device(kernel.name, *given))

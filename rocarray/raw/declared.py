@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rocarray import interrupts
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
@@ -211,6 +212,7 @@ class Binding:
         try:
             return number_bytes(x, dtype)
         except (TypeError, OverflowError) as error:
+            interrupts.pass_on(error)
             name = self.declared[number].name
             raise type(error)(f"{self.kernel}: {name} is {dtype}, which cannot hold {x}") from None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rocarray import interrupts
 from rocarray.codegen.reduce import Reducer
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
@@ -77,6 +78,7 @@ def array_equiv(a1: Values, a2: Values) -> bool:
     a, b = as_arrays("array_equiv", a1, a2)
     try:
         shape = common_shape("array_equiv", [a, b])
-    except ValueError:
+    except ValueError as error:
+        interrupts.pass_on(error)
         return False
     return _holds("array_equiv", a.device, trees.build(OPS["equal"], [a, b]), shape)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from rocarray import interrupts
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.order import inverse, plain_order
@@ -37,6 +38,7 @@ def delete(arr: ArrayLike, obj: Values | slice, axis: int | None = None) -> ROCA
     try:
         kept[key] = False
     except IndexError as error:
+        interrupts.pass_on(error)
         raise IndexError(f"delete: along axis {axis} of shape {x.shape}, {error}") from None
     single = isinstance(key, slice) or (key.size == 1 and key.dtype != dtypes.bool_)
     if not single:  # as in NumPy, several indices give the order of indexing

@@ -9,7 +9,7 @@ import string
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from rocarray.core import storage
+from rocarray.core import scalars, storage
 from rocarray.core.array import ROCArray
 from rocarray.core.terms import cast
 from rocarray.ir import dtypes
@@ -93,10 +93,11 @@ def einsum(
     last = _summed(terms[0], set(output))
     answer = last.arranged(*(label if sizes[label] != 1 else "" for label in output))
     if out is not None or (len(arrays) == 1 and set(inputs[0]) <= set(output)):
-        return into("einsum", out, astype(answer, result, copy=False))
+        answer = astype(answer, result, copy=False)
+        return into("einsum", out, answer if answer.ndim else answer[()])
     if last.array is lone:  # only axes of size 1 were summed, and it is still a view
         return compute_in("einsum", answer.device, cast(answer, result), answer.shape, wanted)
-    return arranged("einsum", answer, wanted, result)
+    return scalars.finished(arranged("einsum", answer, wanted, result))
 
 
 @functools.lru_cache(maxsize=512)

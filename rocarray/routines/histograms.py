@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from rocarray import interrupts
 from rocarray.codegen.bins import Pass, digit_base, plan_tally, plan_totals
 from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
@@ -151,6 +152,7 @@ def _edges(
     try:
         low, high = np.histogram_bin_edges(ends, 1, pair).tolist()
     except ValueError as error:
+        interrupts.pass_on(error)
         reason = str(error).rstrip(".")
         raise ValueError(f"{name}: {reason}; pass a finite range=(low, high)") from None
     if not isinstance(bins, str):
@@ -164,6 +166,7 @@ def _edges(
     try:
         return as_array(name, np.histogram_bin_edges(ends, count, pair), x.device)
     except ValueError as error:
+        interrupts.pass_on(error)
         raise ValueError(f"{name}: {error}") from None
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rocarray.core import evaluation
+from rocarray.core import evaluation, scalars
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Scalar, Term, Value
 from rocarray.ir import dtypes
@@ -187,7 +187,7 @@ def select(
         shape = common_shape("select", [condition, choice, result])
         result = evaluation.compute("select", device, value, shape, row_major=True)
     assert isinstance(result, ROCArray)
-    return result
+    return scalars.mutable(result)
 
 
 def polyval(p: Values, x: ArrayLike) -> ROCArray:

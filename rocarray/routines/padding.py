@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rocarray import interrupts
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.order import plain_order
@@ -83,7 +84,8 @@ def _pairs(name: str, given: Any, ndim: int) -> Any:
     """A Python number for each side of each axis."""
     try:
         return np.broadcast_to(asnumpy(given), (ndim, 2)).tolist()
-    except ValueError:
+    except ValueError as error:
+        interrupts.pass_on(error)
         raise ValueError(
             f"pad: {name} must be a number, a pair, or a pair for each of {ndim} axes, "
             f"not {given!r}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rocarray.codegen.signals import correlation_splits, plan_correlation, plan_interpolation
-from rocarray.core import storage
+from rocarray.core import scalars, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.order import copy_order
@@ -58,11 +58,11 @@ def interp(
         raise ValueError("interp: left and right must each be one number")
     heights = [astype(each, ys.dtype, copy=False) for each in given]
     if ys.dtype == dtypes.float64:
-        return _interpolated(queries, xs, heights)
+        return scalars.finished(_interpolated(queries, xs, heights))
     parts = ([part(each) for each in heights] for part in (elementwise.real, elementwise.imag))
     pairs = stack([_interpolated(queries, xs, each) for each in parts], axis=-1)
     strides = tuple(stride // 2 for stride in pairs._layout.strides[:-1])
-    return storage.view(pairs, queries.shape, strides, dtype=ys.dtype)
+    return scalars.finished(storage.view(pairs, queries.shape, strides, dtype=ys.dtype))
 
 
 def _interpolated(queries: ROCArray, xs: ROCArray, heights: list[ROCArray]) -> ROCArray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, overload
 
+from rocarray.core import scalars
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
@@ -67,7 +68,7 @@ def average(
         if not returned:
             return mean
         count = x.size // max(mean.size, 1)
-        return mean, full(mean.shape, count, dtype=mean.dtype, device=x.device)
+        return mean, scalars.finished(full(mean.shape, count, dtype=mean.dtype, device=x.device))
     x, given = as_arrays("average", a, weights)
     axes = as_axes("average", axis, x.ndim)
     dtype = common_dtype([inexact(x.dtype), given])
