@@ -174,17 +174,19 @@ def test_read_only_memory_needs_a_const_pointer():
     assert (y.tolist(), host.tolist()) == ([3, 6], [1, 2])
 
 
-def test_an_array_that_is_not_row_major_is_refused_unless_its_address_is_asked_for(device):
+def test_a_result_that_is_not_row_major_is_refused_unless_its_address_is_asked_for(device):
     """CuPy's `a.T + 1` is row-major, so a kernel written for it would read ours transposed."""
     host = np.arange(6, dtype=np.float32).reshape(2, 3)
     a, y = xp.asarray(host), xp.zeros(6, dtype=xp.float32)
-    for x in (a.T + 1, (a.T + 1)[0], a[:, :2], a[0, ::-1]):
+    for x in (a.T + 1, xp.cumsum(a.T, axis=0) * 2):
         with pytest.raises(ValueError, match=r"args\[0\] .*ascontiguousarray"):
             SCALE((1,), (6,), (x, y, 1, 1))
     SCALE((1,), (6,), (xp.ascontiguousarray(a.T + 1), y, 1, 6))
     assert_same(y, (host.T + 1).ravel())
-    SCALE((1,), (6,), (a.T.data, y, 1, 6))
+    SCALE((1,), (6,), (a.T, y, 1, 6))
     assert_same(y, host.ravel())
+    SCALE((1,), (6,), ((a.T + 1).data, y, 1, 6))
+    assert_same(y, host.ravel() + 1)
     with pytest.raises(ValueError, match=r"args\[1\], whose pointer is not const.*read-only"):
         SCALE((1,), (6,), (a, xp.broadcast_to(y, (2, 6)).data, 1, 6))
 

@@ -113,7 +113,7 @@ def _start() -> _Child:
     ours, theirs = Pipe()
     output, their_output = os.pipe()
     try:
-        process = between_forks(
+        process: Any = between_forks(
             subprocess.Popen,
             [sys.executable, "-c", _START, str(theirs.fileno()), *sys.path],
             stdin=subprocess.DEVNULL,

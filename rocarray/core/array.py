@@ -51,7 +51,7 @@ def _operators(name: str) -> tuple[_Binary, _Binary, _Binary]:
     def in_place(self: ROCArray, other: Any) -> Any:
         if isinstance(other, _TYPED) or takes_sequence(self, other):
             return operations["update"](name, self, other)
-        return other * self if isinstance(other, _SEQUENCES) else NotImplemented
+        return other * int(self) if isinstance(other, (list, tuple)) else NotImplemented
 
     return forward, reflected, in_place
 

@@ -58,7 +58,7 @@ def array_str(x: ROCArray) -> str:
 
 @method
 def array_repr(x: ROCArray) -> str:
-    options = np.get_printoptions()
+    options: Any = np.get_printoptions()
     if override := options.get("override_repr"):
         return str(override(x))
     body, summarized = _text(x, separator=", ", prefix=_PREFIX, suffix=",")

@@ -26,7 +26,7 @@ class Layout:
 
     __slots__ = (
         *("_span", "aligned", "contiguous", "dtype", "is_scalar"),
-        *("nbytes", "shape", "size", "strides"),
+        *("nbytes", "order_is_implicit", "shape", "size", "strides"),
     )
 
     def __init__(self, dtype: DType, shape: Shape, strides: Strides, aligned: bool) -> None:
@@ -38,6 +38,8 @@ class Layout:
         self.aligned = aligned
         #: Whether it is a value, as NumPy's scalars are, and not a 0-d array. See `scalar_layout`.
         self.is_scalar = False
+        #: Whether an operation chose an order other than row-major, which nobody had asked for.
+        self.order_is_implicit = False
         self.size: int = math.prod(shape)
         self.nbytes: int = self.size * dtype.itemsize
         #: Whether the elements lie in row-major order with no gaps.

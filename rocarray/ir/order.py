@@ -35,7 +35,15 @@ def ordered_layout(dtype: DType, shape: Shape, order: Sequence[int] | None) -> L
 
 def computed_layout(dtype: DType, shape: Shape, order: Sequence[int] | None) -> Layout:
     """`ordered_layout` for a computed result, which is a scalar if it has no axes."""
-    return ordered_layout(dtype, shape, order) if shape else scalar_layout(dtype)
+    layout = ordered_layout(dtype, shape, order) if shape else scalar_layout(dtype)
+    return layout if layout.contiguous else _implicit(layout)
+
+
+@functools.lru_cache(maxsize=4096)
+def _implicit(plain: Layout) -> Layout:
+    layout = Layout(plain.dtype, plain.shape, plain.strides, plain.aligned)
+    layout.order_is_implicit = True
+    return layout
 
 
 @functools.lru_cache(maxsize=4096)

@@ -218,13 +218,13 @@ def _address(function: Function, number: int, x: ROCArray) -> int:
     return address
 
 
-def _require_row_major(name: str, args: Sequence[Any]) -> None:
+def _refuse_implicit_orders(name: str, args: Sequence[Any]) -> None:
     """A kernel sees no strides, and results that CuPy makes row-major have NumPy's order here."""
     for number, x in enumerate(args):
-        if type(x) is ROCArray and not x._layout.contiguous:
+        if type(x) is ROCArray and x._layout.order_is_implicit:
             raise ValueError(
-                f"{name}: args[{number}] of shape {x.shape} has the strides {x.strides}, but a "
-                "kernel gets only an address, and would take it for row-major; pass "
+                f"{name}: args[{number}] is a result that took the strides {x.strides} from its "
+                "inputs, where CuPy's is row-major, and a kernel gets only its address; pass "
                 "rocarray.ascontiguousarray(x), or x.data if the kernel is written for its strides"
             )
 
@@ -269,7 +269,7 @@ def launch(kernel: RawKernel, grid: Any, block: Any, args: Sequence[Any], shared
         if len(function.converters) >= _MAX_CONVERTERS:
             function.converters.clear()
         function.converters[key] = converters
-    _require_row_major(kernel.name, args)
+    _refuse_implicit_orders(kernel.name, args)
     shared = _shared_bytes(function, shared_mem) if shared_mem else 0
     values = list(map(operator.call, converters, given))
     if 0 not in blocks:

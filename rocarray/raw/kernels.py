@@ -183,8 +183,8 @@ class RawKernel:
     ) -> None:
         """Queue `grid` blocks of `block` threads on the device of the arrays in `args`.
 
-        An array must be row-major with no gaps; `x.data` passes the address of any array's first
-        element. A Python number takes its parameter's type.
+        An array is passed as the address of its first element. A Python number takes its
+        parameter's type.
         """
         checks, name = _module("arguments"), self.name
         if not isinstance(args, (tuple, list)):

@@ -10,6 +10,7 @@ import numpy as np
 
 from rocarray.core import evaluation, scalars
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.scalars import finished
 from rocarray.core.terms import Scalar, Term, Value
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
@@ -133,7 +134,7 @@ def sinc(x: ArrayLike) -> ROCArray:
     """sin(pi x) / (pi x): 1 at 0, and exactly 0 at the other integers."""
     x = as_array("sinc", x)
     if dtypes.kind(x.dtype) == "c":
-        return where(x == 0, 1, elementwise.sin(math.pi * x) / (math.pi * x))
+        return finished(where(x == 0, 1, elementwise.sin(math.pi * x) / (math.pi * x)))
     x = astype(x, inexact(x.dtype), copy=False)
     return _computed("sinc", "sinc(x1)", x.dtype, x)
 

@@ -146,7 +146,9 @@ class Pool:
         block = block_of(buffer)
         block.visit(queue.arena)
         if len(block.visitors) > _MAX_VISITORS:
-            block.visitors -= set(filter(_is_closed, list(block.visitors)))
+            block.visitors -= {
+                each for each in list(block.visitors) if each is not None and each.closed
+            }
 
     def _find(self, size: int, operation: str) -> tuple[FreeList, Entry]:
         arena = self.current.queue.arena
@@ -300,7 +302,3 @@ def _pop(home: FreeList) -> Entry | None:
 
 def _holds_graph(arena: Arena) -> bool:
     return arena.of_graph and not arena.closed
-
-
-def _is_closed(visitor: Arena | None) -> bool:
-    return visitor is not None and visitor.closed
