@@ -11,7 +11,9 @@ import pytest
 import scipy.special
 
 import rocarray as xp
+from rocarray.ir.target import HOST
 from rocarray.ops.table import OPS
+from rocarray.tools.catalogue.recording import RecordingDevice
 from tests.support import assert_same
 from tests.test_result_order import REDUCTIONS, each, rows
 
@@ -127,7 +129,9 @@ def test_results_are_scalars_just_where_numpys_are():
         except (TypeError, ValueError):
             continue  # NumPy refuses it
         compared += 1
-        assert kinds(row, xp) == wanted, row
+        looks_at_values = any(name in row for name in ("nanarg", "linalg", "digitize"))
+        with xp.Device() if looks_at_values else RecordingDevice.for_target(HOST):
+            assert kinds(row, xp) == wanted, row
     assert compared > 0.8 * len(NO_AXES)
 
 

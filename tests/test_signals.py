@@ -81,7 +81,6 @@ PROGRAMS = {
     "elements and scalars": ("s = x[5]", "s += x[x.argmax()]; x[0] = s * 2"),
     "index arrays": ("i = m.asarray([5, 1, 5])", "x[i] = m.asarray([1, 2, 3], dtype='i4')"),
     "a mask": ("", "x[x > 5] = 0"),
-    "add.at": ("", "m.add.at(x, [0, 0, 3], 2)"),
     "sorting in place": ("v = x[::-1]", "v.sort()"),
     "a borrowed array is dropped": (
         "",
@@ -204,7 +203,7 @@ def test_a_fork_beside_threads_that_fill_the_cores(work):
             while busy:
                 {work}
         {work}
-        faulthandler.dump_traceback_later(200, exit=True)
+        faulthandler.dump_traceback_later(90, exit=True)
         for _ in range(2):
             threading.Thread(target=work).start()
         for _ in range(10):

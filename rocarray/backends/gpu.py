@@ -6,10 +6,10 @@ import contextlib
 import ctypes
 import functools
 import math
-import operator
 import os
 import threading
 from collections.abc import Callable
+from itertools import starmap
 from typing import Any, Literal, NamedTuple, Protocol
 
 from rocarray import interrupts
@@ -32,7 +32,6 @@ ATTRIBUTES = (
     "local_size_bytes",
     "num_regs",
 )
-_status_of = operator.itemgetter(0)
 
 
 class GpuInfo(NamedTuple):
@@ -52,6 +51,9 @@ class Driver(Protocol):
     #: The vendor's own launch function, called with no wrapper:
     #: `(function, *grid, *block, shared_bytes, stream, 0, extra) -> (status,)`.
     launch: Callable[..., tuple[int]]
+    #: The same through ctypes, which gives a bare status. The bindings run Python code to make
+    #: theirs, in which a signal handler may raise when the kernel is already queued.
+    plain_launch: Callable[..., int]
     launch_name: str
     #: The value that ends an `extra` list.
     extra_end: int
@@ -275,9 +277,11 @@ class GpuModule:
         # The driver reads `arguments` with the GIL released.
         lock = threading.Lock()
 
+        shape = (ctypes.c_void_p(int(function)), x, y, z, threads, 1, 1, 0)
+
         def start_then(stream: int | None, then: Steps) -> Any:
-            queuing = interrupts.call(start, function, x, y, z, threads, 1, 1, 0, stream, 0, extra)
-            return interrupts.atomically(map(_status_of, queuing), then)
+            call = (*shape, stream and ctypes.c_void_p(stream), None, words)
+            return interrupts.atomically(starmap(driver.plain_launch, (call,)), then)
 
         def launcher(handle: int, *values: float, then: Steps = ()) -> None:
             stream = handle or None  # the bindings convert None faster than 0

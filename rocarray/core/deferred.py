@@ -408,9 +408,8 @@ def _keep(node: Pending, tree: Tree, runner: Runner, arguments: list[float]) -> 
             runner(buffer.address, *arguments)
             interrupts.atomically(_replacement(node, job, buffer))
             return
-    adoption = interrupts.call(Block.orphans.discard, donor.number)
-    replacement = _replacement(node, job, donor.new_buffer(), adoption)
-    runner(donor.address, *arguments, then=replacement)
+    adoption = map(Block.orphans.discard, (donor.number,))
+    runner(donor.address, *arguments, then=_replacement(node, job, donor.new_buffer(), adoption))
 
 
 def _donor(root: Pending, job: Store, tree: Tree) -> Block | None:

@@ -9,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from rocarray.backends.cpu.blas import host_view
+from rocarray.backends.forking import between_forks
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
 from rocarray.core.transfer import upload
@@ -26,7 +27,7 @@ def _apply(
 
     def attempt(place: tuple[int, ...]) -> bool:
         try:
-            results = function(*(each[place] for each in inputs))
+            results = between_forks(function, *(each[place] for each in inputs))
         except np.linalg.LinAlgError:
             return False
         several = results if isinstance(results, tuple) else (results,)

@@ -43,6 +43,7 @@ class CudaDriver:
             interrupts.pass_on(error)
             reason = str(error).splitlines()[0]
             raise DeviceUnavailableError(f"CUDA finds no NVIDIA GPU ({reason})") from None
+        self.plain_launch: Any = ctypes.CDLL("libcuda.so.1").cuLaunchKernel
 
     def _call(self, name: str, *arguments: object) -> Any:
         status, *results = getattr(self._cuda, name)(*arguments)

@@ -29,6 +29,7 @@ class HipDriver:
         runtime_version()  # says so if ROCm is missing
         self._hip = hip = binding("hip")
         self.launch = hip.hipModuleLaunchKernel
+        self.plain_launch: Any = open_library("amdhip64").hipModuleLaunchKernel
         self._ways = {
             "upload": hip.hipMemcpyKind.hipMemcpyHostToDevice,
             "download": hip.hipMemcpyKind.hipMemcpyDeviceToHost,
