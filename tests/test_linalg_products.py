@@ -40,7 +40,7 @@ def test_vecdot_conjugates_the_first_and_stores_no_products(device):
     x, y = xp.asarray(a), xp.asarray(b)
     with xp.profile() as seen:
         result = xp.vecdot(x, y, axis=-2)
-    assert len(seen.launches) == 1
+    assert seen.launches[0].operations == ("conj", "multiply", "vecdot")
     assert_close(result, np.vecdot(exact(a), exact(b), axis=-2), xp.complex64, 8, 20)
     assert_same(xp.vecdot(x[:, :0, 0], y[:0, 0]), np.zeros(4, np.complex64))
 

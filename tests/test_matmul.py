@@ -78,7 +78,7 @@ class Product:
 
 
 def check_own_gemm(device, products, launches=1):
-    """Each product is right, and takes our kernel, with no copy before it."""
+    """Each product is right, and takes our kernel, with no copy before it unless it is of bools."""
 
     def work():
         for product in products:
@@ -87,6 +87,8 @@ def check_own_gemm(device, products, launches=1):
     compile_together(device, work)
     for product in products:
         names = product.check(matmul_without_blas)
+        if all(x.dtype == bool for x in product.operands(same)):  # a true byte may be any but 0
+            assert [names.pop(0), names.pop(0)] == ["cast_bool"] * 2
         assert names[0].startswith("gemm_")
         assert len(names) == launches
 

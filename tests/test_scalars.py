@@ -129,7 +129,7 @@ def test_results_are_scalars_just_where_numpys_are():
         except (TypeError, ValueError):
             continue  # NumPy refuses it
         compared += 1
-        looks_at_values = any(name in row for name in ("nanarg", "linalg", "digitize"))
+        looks_at_values = any(name in row for name in ("nanarg", "linalg", "digitize", "index("))
         with xp.Device() if looks_at_values else RecordingDevice.for_target(HOST):
             assert kinds(row, xp) == wanted, row
     assert compared > 0.8 * len(NO_AXES)

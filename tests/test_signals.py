@@ -214,5 +214,5 @@ def test_a_fork_beside_threads_that_fill_the_cores(work):
             print(os.waitstatus_to_exitcode(os.wait()[1]), end="")
         busy = False
     """
-    result = run_python(script, ROCARRAY_DEVICE="cpu")
+    result = run_python(script, ROCARRAY_DEVICE="cpu", OPENBLAS_NUM_THREADS=2)
     assert (result.stdout, result.stderr) == ("0" * 10, "")

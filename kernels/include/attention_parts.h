@@ -295,7 +295,7 @@ struct NoMask {};
 // Which columns of the scores each row sees: those from row + lower to row + upper that the mask
 // allows. Mask is NoMask, b8, or a float to add. Rows are queries, or keys if it is transposed.
 template <class Mask, class Index> struct Sight {
-  static constexpr bool ADDS = !is_same<Mask, NoMask> && !is_same<Mask, bool>;
+  static constexpr bool ADDS = !is_same<Mask, NoMask> && !is_same<Mask, b8>;
   const Mask* mask;
   Index row_stride, column_stride;
   int rows, columns, lower, upper;

@@ -51,14 +51,18 @@ class Driver(Protocol):
     #: The vendor's own launch function, called with no wrapper:
     #: `(function, *grid, *block, shared_bytes, stream, 0, extra) -> (status,)`.
     launch: Callable[..., tuple[int]]
-    #: The same through ctypes, which gives a bare status. The bindings run Python code to make
-    #: theirs, in which a signal handler may raise when the kernel is already queued.
-    plain_launch: Callable[..., int]
     launch_name: str
     #: The value that ends an `extra` list.
     extra_end: int
     #: The free bytes in which a library can safely start. None if setting one up needs no care.
     handle_room: int | None
+
+    @property
+    def plain_launch(self) -> Callable[..., int]:
+        """`launch` through ctypes, which gives a bare status.
+
+        The bindings make theirs in Python, where a signal handler may raise with the kernel queued.
+        """
 
     def check(self, call: str, status: int) -> None: ...
     def is_lost(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 from typing import Any
 
 from rocarray import interrupts
@@ -29,7 +30,6 @@ class HipDriver:
         runtime_version()  # says so if ROCm is missing
         self._hip = hip = binding("hip")
         self.launch = hip.hipModuleLaunchKernel
-        self.plain_launch: Any = open_library("amdhip64").hipModuleLaunchKernel
         self._ways = {
             "upload": hip.hipMemcpyKind.hipMemcpyHostToDevice,
             "download": hip.hipMemcpyKind.hipMemcpyDeviceToHost,
@@ -41,6 +41,10 @@ class HipDriver:
             raise DeviceUnavailableError(
                 f"HIP finds no AMD GPU ({status.name} from hipGetDeviceCount). {DOCTOR_HINT}"
             )
+
+    @functools.cached_property
+    def plain_launch(self) -> Any:
+        return open_library("amdhip64").hipModuleLaunchKernel
 
     def _call(self, name: str, *arguments: object) -> Any:
         status, *results = getattr(self._hip, name)(*arguments)
