@@ -22,6 +22,7 @@ from rocarray.interop import addresses as _addresses  # gives ROCArray its point
 from rocarray.interop import dask as _dask  # registers with Dask, if that is ever imported
 from rocarray.interop import einops as _einops  # registers with einops, if that is ever imported
 from rocarray.interop import numpy_protocols as _numpy_protocols  # answers `numpy.sum(x)`
+from rocarray.interop import xarray as _xarray  # adapts xarray, if that is ever imported
 from rocarray.ir import dtypes as _dtypes
 from rocarray.ops import ufuncs as _ufuncs  # gives `add` its `at` and kin
 from rocarray.ops.aliases import *

@@ -2,12 +2,12 @@
 
 import contextlib
 import errno
+import gc
 import io
 import itertools
 import os
 import resource
 import stat
-import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,6 +19,7 @@ import safetensors.numpy
 import rocarray as xp
 from rocarray import nn
 from rocarray.backends import atomic_file, disk_cache
+from tests.interrupting import interrupt_at
 
 HOST = np.random.default_rng(0).random(100_000)
 NAMES = {"save": "a.npy", "savez": "a.npz", "savez_compressed": "a.npz", "nn": "a.safetensors"}
@@ -173,33 +174,22 @@ def test_the_longest_name_can_be_saved(save):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # unclosed files
-@pytest.mark.parametrize("fault", [TimeoutError, KeyboardInterrupt])
 @pytest.mark.parametrize("old", [None, b"", b"old"])
-def test_an_exception_after_any_call_arrives_and_leaves_one_whole_file(tmp_path, fault, old):
-    """Python runs a signal's handler when a call returns or a function begins."""
-
-    def interrupt(_frame, event, _argument):
-        if event in ("call", "c_return") and next(events) == moment:
-            raised.append(fault())
-            raise raised[0]
+def test_a_signal_at_any_moment_arrives_and_leaves_one_whole_file(tmp_path, old):
+    def write():
+        atomic_file.write("save", link, lambda file: (file.write(b"ne"), file.write(b"w")))
 
     link, real = tmp_path / "link", tmp_path / "real"
     link.symlink_to(real)
     for moment in itertools.count():
         real.unlink(missing_ok=True) if old is None else real.write_bytes(old)
-        events, raised, caught = itertools.count(), [], []
-        try:
-            sys.setprofile(interrupt)
-            atomic_file.write("save", link, lambda file: (file.write(b"ne"), file.write(b"w")))
-            sys.setprofile(None)
-        except fault as error:
-            caught.append(error)
-        assert caught == raised, moment
+        raised = interrupt_at(moment, write)
         assert set(os.listdir(tmp_path)) <= {"link", "real"}
         assert (real.read_bytes() if real.exists() else None) in (old, b"new")
         assert link.is_symlink()
         if not raised:
             break
+    gc.collect()
     assert (moment > 10, real.read_bytes()) == (True, b"new")
 
 

@@ -23,6 +23,7 @@ SHARE = {
     "jax": """
         x[1, 0] = 50
         back = xp.from_dlpack(peer.dlpack.from_dlpack(x).T + 1)
+        assert not back.flags.writeable
     """,
 }
 

@@ -43,6 +43,8 @@ COPIES = [
     "m.empty_like(v, order='C')",
     "m.full_like(v, 2, shape=tuple(n + 1 for n in v.shape))",
     "m.full_like(v, 2, shape=(2, 3, 2, 2, 2))",
+    "m.array([v, v])",
+    "m.asarray([v, v], 'f4')",
     "v + 1",
     "v * v[..., None][..., 0]",
     "v + m.ones(v.shape)",
@@ -124,6 +126,37 @@ def test_our_strides_hold_for_numpys_copy(device, view, dtype):
         np.testing.assert_array_equal(as_strided(v, v.shape, v.strides), view_of(np, view))
 
 
+def test_as_strided_reaches_the_base_of_a_view(device):
+    def toeplitz(m):
+        v = m.arange(1.0, 2000)
+        return as_strided(v[1000:1003], (1000, 3), (-v.strides[0], v.strides[0]))
+
+    np.testing.assert_array_equal(toeplitz(xp), toeplitz(np))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "xp.ravel(h)",
+        "xp.real(h)",
+        "xp.transpose(h[::-1])",
+        "xp.atleast_2d(h)",
+        "xp.reshape(h, 4)",
+        "xp.flipud(h)",
+        "xp.einsum('ij->ji', h)",
+        "np.split(h, xp.asarray([1]))[0]",
+    ],
+)
+def test_a_view_of_a_numpy_array_is_read_only_while_that_exists(device, code):
+    names = {"h": np.zeros((2, 2)), "xp": xp, "np": np}
+    view = eval(code, names)
+    with pytest.raises(ValueError, match="view of a NumPy array"):
+        view += 1
+    del names["h"]
+    view += 1
+    assert view.min() == 1
+
+
 def test_a_thin_view_fetches_only_its_elements(device):
     column = xp.ones((100, 1000))[:, 5]
     with xp.profile() as profile:
@@ -135,14 +168,14 @@ def test_a_write_to_numpys_copy_raises(device):
     from scipy import ndimage
 
     x, result = xp.arange(6.0), xp.zeros(6)
-    for host in (np.asarray(x), np.asanyarray(x[::4]), np.asarray(x, "f8"), np.asarray(x[0])):
+    for host in (np.asarray(x), np.asanyarray(x[::4]), np.asarray(x, "f8")):
         with pytest.raises(ValueError, match="read-only"):
             host[...] = 1
         with pytest.raises(ValueError, match="WRITEABLE"):
             host.setflags(write=True)
     with pytest.raises(ValueError, match="read-only"):
         ndimage.gaussian_filter(x, 1, output=result)
-    for host in (np.array(x), x.get(), xp.asnumpy(x), np.asarray(x, "f4"), np.asarray(x.sum())):
+    for host in (np.array(x), x.get(), xp.asnumpy(x), np.asarray(x, "f4"), np.asarray(x[0])):
         host[...] = 1
     assert_same(x, np.arange(6.0))
 
@@ -160,7 +193,7 @@ def test_numpys_copy_counts_as_sharing_memory(device):
 def test_bytes_are_numpys(device):
     host = np.arange(6, dtype="u2").reshape(2, 3).T
     x = xp.asarray(host)
-    assert bytes(x) == bytes(host)
+    assert (bytes(x), bytes(x[1, 1])) == (bytes(host), bytes(host[1, 1]))
     assert [x.tobytes(order) for order in "CFA"] == [host.tobytes(order) for order in "CFA"]
 
 

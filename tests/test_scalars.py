@@ -47,6 +47,12 @@ PROGRAMS = [
     "s = m.asarray([np.nan])[0]; out = [s in {s}, m.isscalar(s), m.isscalar(m.asarray(s))]",
     "x = m.arange(5); best = x[0]\nfor i in range(5):\n if x[i] > best: best = x[i]\n x[i] = 0\n"
     "out = best",
+    "out = m.asarray([3, 1, 3]); out[out.flat != 3] = 0; out += out.flat >= out[::-1].flat",
+    "f = m.arange(4).flat; next(f); out = list(f)",
+    "out = m.zeros((2, 3)).T; out.flat = [1, 2]; out.flat[[[0, 1], [4, 3]]] = [[7, 8], [9, 6]]",
+    "out = m.zeros(5); out.flat[1:] = [7, 8, 9]; out.flat[out == 0] = m.arange(3, 6).flat",
+    "out = [float(round(s, n)) for s, n in zip(m.asarray([0.15, 0.35, 2.675]), (1, 1, 2))]",
+    "out = m.arange(3); m.expand_dims(out[1, ...], ())[...] = 7",
     "out = m.arange(9); random.Random(0).shuffle(out)",
     "out = m.arange(6).reshape(3, 2); out[0], out[1] = out[1], out[0]",
     "s = m.arange(3).max(); out = []\nfor t in copy.copy(s), copy.deepcopy(s), s.copy(), "

@@ -1,63 +1,16 @@
 """What a signal handler raises reaches the program, and leaves each array wholly old or new."""
 
-import _thread
-import dis
 import itertools
-import signal
-import sys
 
 import numpy as np
 import pytest
 
 import rocarray as xp
 from rocarray.backends import disk_cache
+from tests.interrupting import interrupt_at
 from tests.support import run_python
 
 SIZE = 3000
-#: Python looks for signals during these, and when a function starts.
-CHECKS = {code for name, code in dis.opmap.items() if "CALL" in name or "BACKWARD" in name}
-
-
-class Alarm(TimeoutError, ValueError, TypeError, KeyError, IndexError, OverflowError, RuntimeError):
-    """Every `except` in the library that could catch a handler's exception catches this one."""
-
-
-def handler(_number, _frame):
-    raise Alarm
-
-
-@pytest.fixture
-def alarm():
-    previous = signal.signal(signal.SIGUSR1, handler)
-    yield
-    signal.signal(signal.SIGUSR1, previous)
-
-
-def interrupt_at(moment, action):
-    """Run `action`, with a signal at that one of its checks. Returns whether it has so many."""
-    left, tracer = moment + 1, sys.gettrace()
-
-    def trace(frame, event, _argument):
-        nonlocal left
-        frame.f_trace_opcodes, frame.f_trace_lines = True, False
-        if event == "call" or (event == "opcode" and frame.f_code.co_code[frame.f_lasti] in CHECKS):
-            left -= 1
-            if not left:
-                sys.settrace(None)
-                # With no call after this, the handler runs in the code that is being traced.
-                return [*map(_thread.interrupt_main, [signal.SIGUSR1])][0]  # noqa: RUF015
-        return trace
-
-    sys._getframe().f_trace_opcodes = True
-    try:
-        sys.settrace(trace)
-        action()
-        sys.settrace(tracer)
-    except Alarm:
-        sys.settrace(tracer)
-        return True
-    assert left > 0, f"the exception of moment {moment} was lost"
-    return False
 
 
 def run(m, code, names):
@@ -92,7 +45,7 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("mode", ["never", "always"])
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_a_signal_at_every_moment(alarm, name, mode):
+def test_a_signal_at_every_moment(name, mode):
     setup, action = (compile(code, name, "exec") for code in PROGRAMS[name])
 
     def start(m):
@@ -116,7 +69,7 @@ def test_a_signal_at_every_moment(alarm, name, mode):
     assert moment > 5
 
 
-def test_a_graph_runs_wholly_or_not_at_all(alarm, device):
+def test_a_graph_runs_wholly_or_not_at_all(device):
     x = xp.zeros(4)
     with xp.Graph() as graph:
         x += 1
@@ -128,7 +81,25 @@ def test_a_graph_runs_wholly_or_not_at_all(alarm, device):
     assert moment > 5
 
 
-def test_streams_events_and_graphs_end_without_hiding_a_signal(alarm, device):
+def test_an_interrupted_capture_ends():
+    def capture():
+        with xp.Graph():
+            x[...] = x[::-1]
+
+    cpu = xp.Device("cpu")
+    for moment in itertools.count():
+        with xp.Device.over("cpu", cpu.backend) as device:
+            device.kernels = cpu.kernels
+            x = xp.asarray([1, 2])
+            x[...] = x[::-1]
+            if not interrupt_at(moment, capture):
+                break
+            assert x.tolist() == [2, 1]
+            device.synchronize()
+    assert moment > 5
+
+
+def test_streams_events_and_graphs_end_without_hiding_a_signal(device):
     def things():
         with xp.Graph() as graph:
             xp.ones(4)
@@ -137,7 +108,7 @@ def test_streams_events_and_graphs_end_without_hiding_a_signal(alarm, device):
     assert sum(interrupt_at(moment, things().clear) for moment in range(8)) < 8
 
 
-def test_interruptions_lose_no_memory(alarm, fresh):
+def test_interruptions_lose_no_memory(fresh):
     x = xp.ones(SIZE)
     float((x + x * 2).sum())
     before = xp.memory.stats().in_use
@@ -147,7 +118,7 @@ def test_interruptions_lose_no_memory(alarm, fresh):
     assert xp.memory.stats().in_use == before
 
 
-def test_a_timeout_is_not_taken_for_a_failure_of_the_cache(alarm, tmp_path, monkeypatch):
+def test_a_timeout_is_not_taken_for_a_failure_of_the_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("ROCARRAY_CACHE_DIR", str(tmp_path / "cache"))
 
     def write_and_read():
@@ -216,3 +187,27 @@ def test_a_fork_beside_threads_that_fill_the_cores(work):
     """
     result = run_python(script, ROCARRAY_DEVICE="cpu", OPENBLAS_NUM_THREADS=2)
     assert (result.stdout, result.stderr) == ("0" * 10, "")
+
+
+@pytest.mark.parametrize("part", ["xp.ones(1)", "xp.linalg.inv(xp.eye(2))", "xp.random.rand()"])
+def test_a_fork_while_another_thread_loads_a_part_of_the_library(part):
+    script = f"""
+        import os, signal, sys, threading, warnings, rocarray as xp
+        warnings.simplefilter("ignore", DeprecationWarning)
+        parent, loading, forked = os.getpid(), threading.Event(), threading.Event()
+        def pause(event, arguments):
+            if event == "exec" and os.getpid() == parent and "rocarray" in repr(arguments[0]):
+                loading.set()
+                forked.wait()
+        sys.addaudithook(pause)
+        threading.Thread(target=lambda: {part}).start()
+        loading.wait()
+        if not os.fork():
+            signal.alarm(90)
+            {part}
+            os._exit(0)
+        forked.set()
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    result = run_python(script, ROCARRAY_DEVICE="cpu")
+    assert (result.stdout, result.stderr) == ("0\n", "")

@@ -141,7 +141,7 @@ def _behind_links(path: Path) -> Path:
     """`os.path.realpath` would swallow a signal handler's TimeoutError."""
     with _ignoring(errno.EINVAL, errno.ENOENT):  # not a link, or nothing yet
         while True:
-            path = path.parent / os.readlink(path)
+            path = path.parent.joinpath(os.readlink(path))
     return path
 
 

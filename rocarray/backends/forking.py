@@ -6,6 +6,8 @@ inherits the pipes of a process that is being started keeps them open for as lon
 
 from __future__ import annotations
 
+import importlib._bootstrap
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -36,6 +38,19 @@ def before_fork() -> None:
     for running in list(_calls):
         with running:
             pass
+
+
+def abandon_imports() -> None:
+    """In a child: start anew what other threads were importing, or it would wait for them.
+
+    Parts of the library load on first use, so any call may be an import.
+    """
+    locks: dict[str, Any] = vars(importlib._bootstrap)["_module_locks"]
+    for name, reference in list(locks.items()):
+        if getattr(reference(), "owner", None) not in (None, threading.get_ident()):
+            del locks[name]
+            if getattr(getattr(sys.modules.get(name), "__spec__", None), "_initializing", False):
+                del sys.modules[name]
 
 
 def after_fork() -> None:

@@ -202,7 +202,8 @@ class ROCArray(Methods):
         return self.ravel(order).get().tobytes()
 
     def __bytes__(self) -> bytes:
-        return self.tobytes()
+        is_length = not self.ndim and self.dtype.kind in "iu"  # as for NumPy's, and for an int
+        return bytes(int(self)) if is_length else self.tobytes()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return operations["array_ufunc"](ufunc, method, inputs, options)
@@ -291,7 +292,9 @@ class ROCArray(Methods):
 
     def __round__(self, ndigits: int | None = None) -> float:
         """A Python number, as for NumPy's scalars."""
-        rounded: float = round(self._number("round", "biuf"), ndigits)
+        # NumPy scales before it rounds, which settles a case such as 0.15 the other way.
+        nearest = self.round(ndigits) if ndigits and self.dtype.kind in "fV" else self
+        rounded: float = round(nearest._number("round", "biuf"), ndigits)
         return rounded
 
     def __len__(self) -> int:

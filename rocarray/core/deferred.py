@@ -207,9 +207,7 @@ def can_replace(x: ROCArray, job: Store, arrays: Sequence[ROCArray]) -> bool:
         return False
     home, layout = x._buffer.home, x._layout
     is_dense = layout.aligned and not layout.repeats and layout.byte_span() == (0, layout.nbytes)
-    if isinstance(home, Block) and (
-        home.exposed or home.visitors or home.read_only or home.was_big_endian
-    ):
+    if isinstance(home, Block) and not home.is_plain:
         return False
     return is_dense and home.size == job.block_size
 
@@ -406,10 +404,11 @@ def _keep(node: Pending, tree: Tree, runner: Runner, arguments: list[float]) -> 
                 raise
         else:
             runner(buffer.address, *arguments)
-            interrupts.atomically(_replacement(node, job, buffer))
+            any(_replacement(node, job, buffer))  # one call takes all the steps
             return
     adoption = map(Block.orphans.discard, (donor.number,))
-    runner(donor.address, *arguments, then=_replacement(node, job, donor.new_buffer(), adoption))
+    steps = itertools.chain(adoption, _replacement(node, job, donor.new_buffer()))
+    runner(donor.address, *arguments, then=steps)
 
 
 def _donor(root: Pending, job: Store, tree: Tree) -> Block | None:
@@ -421,7 +420,7 @@ def _donor(root: Pending, job: Store, tree: Tree) -> Block | None:
             and block.size == job.block_size
             and home is not None
             and home.arena is root.queue.arena
-            and not (block.visitors or block.exposed or block.read_only or block.was_big_endian)
+            and block.is_plain
             and _is_read_in_step(block, job.result, tree)
             and not any(tree.is_shared(node) for node in tree.nodes if node is not root)
         ):
@@ -443,12 +442,10 @@ def _add_reader(block: Block, node: Pending) -> None:
     weak_list.prune(block.readers)
 
 
-def _replacement(
-    node: Pending, job: Store, buffer: Buffer, first: interrupts.Steps = ()
-) -> interrupts.Steps:
+def _replacement(node: Pending, job: Store, buffer: Buffer) -> interrupts.Steps:
     """The steps that put the stored value in the node's place."""
     changes: list[Change] = [(node, "job", None), (node, "inputs", []), (node, "owner", None)]
-    if consumers := node.waiting_consumers():
+    if node.consumers and (consumers := node.waiting_consumers()):
         leaf = Leaf(blocks.block_of(buffer), buffer.address, job.result)
         for consumer in consumers:
             _add_reader(leaf.block, consumer)
@@ -457,4 +454,4 @@ def _replacement(
     if (array := node.array()) is not None:
         changes += [(array, "_buffer", buffer), (array, "_address", buffer.address)]
         changes.append((array, "_pending", None))
-    return itertools.chain(first, interrupts.assignments(changes))
+    return itertools.starmap(setattr, changes)

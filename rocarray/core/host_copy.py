@@ -7,17 +7,20 @@ read `x.strides` applies them to it.
 from __future__ import annotations
 
 import mmap
+import sys
 import weakref
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+from numpy.lib.stride_tricks import as_strided
 
 from rocarray.core import storage, transfer
 from rocarray.core.array import ROCArray
 from rocarray.core.late import method
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import overlap
+from rocarray.runtime.blocks import arena_of
 
 #: The gaps between the elements are fetched too while they at most double the copy.
 _MOST_SPREAD = 2
@@ -38,12 +41,17 @@ def _arranged(x: ROCArray, memory: npt.NDArray[np.uint8]) -> npt.NDArray[Any]:
     return np.ndarray(x.shape, x.dtype, memory, -x._layout.byte_span()[0], x.strides)
 
 
-def _span(x: ROCArray) -> npt.NDArray[np.uint8]:
-    """The bytes from x's lowest element to its highest."""
+def _span(x: ROCArray, *, with_base: bool) -> npt.NDArray[np.uint8]:
+    """The bytes from x's lowest element to its highest, within all of its buffer if asked."""
     low, high = x._layout.byte_span()
+    address = storage.read(x)
+    if with_base and arena_of(x._buffer) is not None:
+        memory = np.empty(x._buffer.home.size, np.uint8)
+        transfer.fetch(x._device, x._buffer.address, memory)
+        return memory[address + low - x._buffer.address :][: high - low]
     if high - low <= _MOST_SPREAD * x.nbytes:
         memory = np.empty(high - low, np.uint8)
-        transfer.fetch(x._device, storage.read(x) + low, memory)
+        transfer.fetch(x._device, address + low, memory)
         return memory
     # Only the pages that hold an element take memory.
     pages = mmap.mmap(-1, high - low, mmap.MAP_PRIVATE | _MAP_NORESERVE)
@@ -57,11 +65,12 @@ def host_copy(x: ROCArray, dtype: DType | None, copy: bool | None) -> npt.NDArra
     """`x.__array__`. It is writable wherever NumPy would have made a copy too."""
     if copy is False:
         raise ValueError(f"NumPy cannot see an array on {x._device} without a copy")
-    is_value = x._layout.is_scalar and not storage.is_element(x)
-    if copy or is_value or not x.size or (dtype is not None and dtype != x.dtype):
+    if copy or x._layout.is_scalar or not x.size or (dtype is not None and dtype != x.dtype):
         host = transfer.download(x)
         return host if dtype is None else host.astype(dtype, copy=False)
-    memory = _span(x)
+    # `as_strided` may reach all of a view's base, which is too much to fetch for other callers.
+    caller = sys._getframe(1).f_back
+    memory = _span(x, with_base=caller is not None and caller.f_code is as_strided.__code__)
     return _arranged(x, np.asarray(_Origin(x, memory)))
 
 

@@ -5,12 +5,10 @@ Each is the function of the same name in the namespace, whose docstring gives th
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-import numpy as np
-
+from rocarray.core.flat import Flat
 from rocarray.core.late import operations
 
 if TYPE_CHECKING:
@@ -34,30 +32,6 @@ class Flags(NamedTuple):
             if name in (field.upper(), field[0].upper()):
                 return bool(getattr(self, field))
         raise KeyError(f"flags: {name!r} is not C_CONTIGUOUS, F_CONTIGUOUS or WRITEABLE")
-
-
-class Flat:
-    """An array's elements in row-major order, to index, assign to and iterate over."""
-
-    def __init__(self, base: ROCArray) -> None:
-        self.base = base
-
-    def __len__(self) -> int:
-        return self.base.size
-
-    def __iter__(self) -> Iterator[ROCArray]:
-        return map(self.base.__getitem__, itertools.product(*map(range, self.base.shape)))
-
-    def __getitem__(self, key: Any) -> ROCArray:
-        if type(key) is int and -len(self) <= key < len(self):
-            return self.base[tuple(map(int, np.unravel_index(key % len(self), self.base.shape)))]
-        return self.base.ravel()[key].copy()
-
-    def __setitem__(self, key: Any, value: ArrayLike) -> None:
-        operations["assign_flat"](self.base, key, value)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return self.base.ravel().__array__(dtype, copy)
 
 
 def _one_or_many(given: tuple[Any, ...]) -> Any:
@@ -97,6 +71,10 @@ class Methods:
     @property
     def flat(self) -> Flat:
         return Flat(self)  # type: ignore[arg-type]
+
+    @flat.setter
+    def flat(self, value: ArrayLike) -> None:
+        self.flat[:] = value
 
     def astype(
         self,

@@ -133,7 +133,14 @@ def why_read_only(x: ROCArray) -> str:
             "is an element such as x[i], which is a copy, so the write would not reach x; assign "
             "to x[i], or take the view x[i, ...]"
         )
-    return block.read_only if not x._pending and type(block := x._buffer.home) is Block else ""
+    if x._pending or type(block := x._buffer.home) is not Block:
+        return ""
+    if block.stands_for and block.stands_for() is not None:
+        return (
+            "stands for a view of a NumPy array, which the write would not reach; write to that "
+            "array, or convert it first with rocarray.asarray"
+        )
+    return block.read_only
 
 
 def writable(operation: str, x: ROCArray) -> int:

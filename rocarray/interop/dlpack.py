@@ -176,7 +176,9 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
         if unpacked.address % unpacked.dtype.itemsize and 0 not in unpacked.shape:
             return _realigned(unpacked, source, goal or source, copy)
         arrangement = (unpacked.address, unpacked.dtype, unpacked.shape, unpacked.strides)
-        shared = borrow(source, *arrangement, unpacked.claim(), read_only=unpacked.read_only)
+        # JAX takes its arrays never to change, but does not mark them.
+        read_only = unpacked.read_only or type(x).__module__.startswith(("jax.", "jaxlib."))
+        shared = borrow(source, *arrangement, unpacked.claim(), read_only=read_only)
         del capsule
     if goal is None or goal is shared.device:
         return evaluation.copy(shared, "from_dlpack") if copy else shared

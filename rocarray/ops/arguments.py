@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import weakref
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -14,12 +15,14 @@ import numpy.typing as npt
 from rocarray import interrupts
 from rocarray.core import scalars
 from rocarray.core.array import PythonScalar, ROCArray
+from rocarray.core.evaluation import contiguous
 from rocarray.core.late import operations
 from rocarray.core.terms import Scalar, Value, cast
 from rocarray.core.transfer import upload
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import MAX_SIZE, Shape, broadcast_shapes
+from rocarray.runtime.blocks import block_of
 from rocarray.runtime.device import Device, default_device
 
 Axes: TypeAlias = int | Sequence[int] | None
@@ -66,7 +69,7 @@ def as_array(operation: str, x: Any, device: Device | None = None) -> ROCArray:
     if inner := nested_arrays(x):  # NumPy would fetch them to the host
         home = common_device(operation, *inner)
         stacked: ROCArray = operations["stack"]([as_array(operation, each, home) for each in x])
-        return stacked.to_device(device or home)
+        return contiguous(operation, stacked).to_device(device or home)
     if not isinstance(x, _HOST_DATA):
         kind = f"{type(x).__module__}.{type(x).__qualname__}".removeprefix("builtins.")
         raise TypeError(
@@ -81,6 +84,18 @@ def as_array(operation: str, x: Any, device: Device | None = None) -> ROCArray:
         )
     array = upload(operation, host, device or default_device())
     return array if host.ndim or isinstance(x, np.ndarray) else scalars.finished(array)
+
+
+def as_viewed(operation: str, x: Any, device: Device | None = None) -> ROCArray:
+    """`as_array`, for a function that gives a view.
+
+    That of a NumPy array is a view of a copy, and so is read-only while the NumPy array exists.
+    """
+    array = as_array(operation, x, device)
+    if isinstance(x, np.ndarray) and array.size:
+        owner = x.base if isinstance(x.base, np.ndarray) else x
+        block_of(array._buffer).stands_for = weakref.ref(owner)
+    return array
 
 
 def _has_own_arithmetic(kind: type[Any]) -> bool:
@@ -98,7 +113,7 @@ def in_dtype(operation: str, x: Any, dtype: DType, device: Device) -> Any:
     if not nested_arrays(x):
         return upload(operation, host_array(operation, x, dtype), device)
     parts = [operations["asarray"](each, dtype, device=device) for each in x]
-    return operations["stack"](parts)
+    return contiguous(operation, operations["stack"](parts))
 
 
 def common_device(operation: str, *given: object) -> Device:

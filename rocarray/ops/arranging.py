@@ -12,11 +12,11 @@ from rocarray.core.late import method
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.order import broadcast_order
 from rocarray.ops.arguments import (
-    as_array,
     as_axes,
     as_axis,
     as_integer,
     as_integers,
+    as_viewed,
     check_view_count,
 )
 from rocarray.ops.joining import along, as_pieces, concat
@@ -46,34 +46,34 @@ def flattened(x: ROCArray, order: Order, *, copy: bool) -> ROCArray:
 @method
 def ravel(a: ArrayLike, /, order: Order = "C") -> ROCArray:
     """The elements as a contiguous vector: a view if they already lie so, else a copy."""
-    return flattened(as_array("ravel", a), order, copy=False)
+    return flattened(as_viewed("ravel", a), order, copy=False)
 
 
 @method
 def transpose(a: ArrayLike, /, axes: Sequence[int] | None = None) -> ROCArray:
     """A view with the axes in the given order, or reversed."""
-    x = as_array("transpose", a)
+    x = as_viewed("transpose", a)
     return x.T if axes is None else permute_dims(x, axes)
 
 
 @method
 def swapaxes(a: ArrayLike, /, axis1: int, axis2: int) -> ROCArray:
     """A view with two axes exchanged."""
-    x = as_array("swapaxes", a)
+    x = as_viewed("swapaxes", a)
     first, second = (as_axis("swapaxes", axis, x.ndim) for axis in (axis1, axis2))
     return permute_dims(x, [{first: second, second: first}.get(n, n) for n in range(x.ndim)])
 
 
 def rollaxis(a: ArrayLike, /, axis: int, start: int = 0) -> ROCArray:
     """A view with `axis` moved to lie before the axis that is now at `start`."""
-    x = as_array("rollaxis", a)
+    x = as_viewed("rollaxis", a)
     moved = as_axis("rollaxis", axis, x.ndim)
     before = x.ndim if start == x.ndim else as_axis("rollaxis", start, x.ndim)
     return moveaxis(x, moved, before - (moved < before))
 
 
 def _having_axis(operation: str, given: ArrayLike, axis: int) -> ROCArray:
-    x = as_array(operation, given)
+    x = as_viewed(operation, given)
     if x.ndim <= axis:
         raise ValueError(f"{operation}: it needs {axis + 1} or more axes, not shape {x.shape}")
     return x
@@ -91,7 +91,7 @@ def fliplr(m: ArrayLike, /) -> ROCArray:
 
 def rot90(m: ArrayLike, /, k: int = 1, axes: Sequence[int] = (0, 1)) -> ROCArray:
     """A view turned by k right angles, from the first of `axes` toward the second."""
-    x = as_array("rot90", m)
+    x = as_viewed("rot90", m)
     plane, turns = as_axes("rot90", axes, x.ndim), as_integer("rot90", "k", k) % 4
     if len(plane) != 2:
         raise ValueError(f"rot90: axes must name two axes, not {axes}")
@@ -116,7 +116,7 @@ def _layers(x: ROCArray) -> ROCArray:
 
 
 def _each(operation: str, widen: Callable[[ROCArray], ROCArray], given: Sequence[ArrayLike]) -> Any:
-    results = tuple(widen(as_array(operation, each)) for each in given)
+    results = tuple(widen(as_viewed(operation, each)) for each in given)
     return results[0] if len(results) == 1 else results
 
 
@@ -196,12 +196,12 @@ def _split(operation: str, x: ROCArray, cuts: _Cuts, axis: int, *, evenly: bool)
 
 def split(ary: ArrayLike, /, indices_or_sections: _Cuts, axis: int = 0) -> list[ROCArray]:
     """Views of that many equal sections along `axis`, or of those between the given indices."""
-    return _split("split", as_array("split", ary), indices_or_sections, axis, evenly=True)
+    return _split("split", as_viewed("split", ary), indices_or_sections, axis, evenly=True)
 
 
 def array_split(ary: ArrayLike, /, indices_or_sections: _Cuts, axis: int = 0) -> list[ROCArray]:
     """`split`, but the first sections may be one longer than the rest."""
-    x = as_array("array_split", ary)
+    x = as_viewed("array_split", ary)
     return _split("array_split", x, indices_or_sections, axis, evenly=False)
 
 

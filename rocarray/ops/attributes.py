@@ -1,4 +1,4 @@
-"""What lies behind `x.real`, `x.imag`, `x.flags`, `x.view` and `x.flat`, and NumPy's questions."""
+"""What lies behind `x.real`, `x.imag`, `x.flags` and `x.view`, and NumPy's questions."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import Shape, layout_of
 from rocarray.ops.arguments import Axes, as_axes
 from rocarray.ops.outputs import like_layout
-from rocarray.ops.views import reshape
 from rocarray.runtime.blocks import Block
 
 __all__ = ["iscomplexobj", "isrealobj", "isscalar", "may_share_memory", "ndim", "shape", "size"]
@@ -71,16 +70,6 @@ def reinterpreted(x: ROCArray, given: DTypeLike | None) -> ROCArray:
         extents = (*extents[:-1], extents[-1] * old // new)
         steps = (*(step * old // new for step in steps[:-1]), 1)
     return storage.view(x, extents, steps, 0, dtype)
-
-
-@method
-def assign_flat(x: ROCArray, key: Any, value: Any) -> None:
-    """`x.flat[key] = value`."""
-    storage.writable("flat", x)
-    vector = reshape(x, -1)
-    vector[key] = reshape(value, -1) if getattr(value, "ndim", 0) > 1 else value
-    if not storage.may_overlap(x, vector):
-        evaluation.store("flat", x, reshape(vector, x.shape))
 
 
 def shape(a: Any, /) -> Shape:

@@ -10,7 +10,7 @@ from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method, operations
 from rocarray.ir import dtypes
 from rocarray.ops import dispatch
-from rocarray.ops.arguments import as_array
+from rocarray.ops.arguments import as_viewed
 from rocarray.ops.table import OPS
 
 __all__ = sorted(OPS)
@@ -23,7 +23,7 @@ def _as_view(name: str, computed: Callable[..., ROCArray]) -> Callable[..., ROCA
     def function(x: ArrayLike, /, *arguments: Any, **options: Any) -> ROCArray:
         if arguments or options:
             return computed(x, *arguments, **options)
-        view: ROCArray = getattr(as_array(name, x), name)
+        view: ROCArray = getattr(as_viewed(name, x), name)
         return view
 
     return function

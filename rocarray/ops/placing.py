@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
-from rocarray.core import evaluation, scalars
+from rocarray.core import evaluation, scalars, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
 from rocarray.core.terms import Scalar, cast
@@ -63,6 +64,21 @@ def cycled(operation: str, values: ArrayLike, count: int, home: ROCArray) -> Arr
     return (tile(vector, -(-count // vector.size)) if vector.size < count else vector)[:count]
 
 
+@method
+def assign_flat(x: ROCArray, key: Any, value: Any) -> None:
+    """`x.flat[key] = value`. As in NumPy, the values repeat if there are too few."""
+    x = storage.as_array("flat", x) if x._layout.is_scalar else x
+    storage.writable("flat", x)
+    vector = reshape(x, -1)
+    if isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) > 0:
+        is_places = type(key) is ROCArray and key.dtype != dtypes.bool_
+        shape = key.shape if is_places else vector[key].shape
+        value = reshape(cycled("flat", value, math.prod(shape), x), shape) if shape else value
+    vector[key] = value
+    if not storage.may_overlap(x, vector):
+        evaluation.store("flat", x, reshape(vector, x.shape))
+
+
 def copyto(
     dst: ROCArray, src: ArrayLike, casting: Casting = "same_kind", where: ArrayLike = True
 ) -> None:
@@ -83,7 +99,7 @@ def put(a: ROCArray, /, ind: ArrayLike, v: ArrayLike, mode: Mode = "raise") -> N
     """`a.flat[ind] = v`. The values repeat if there are too few. `mode` is as in `take`."""
     a = as_destination("put", a)
     places = reshape(as_integer_array("put", "indices", ind, common_device("put", a, ind)), -1)
-    a.flat[bounded("put", places, a.size, mode)] = cycled("put", v, places.size, a)
+    a.flat[bounded("put", places, a.size, mode)] = v
 
 
 def put_along_axis(arr: ROCArray, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:

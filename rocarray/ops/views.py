@@ -22,6 +22,7 @@ from rocarray.ops.arguments import (
     as_axis,
     as_integers,
     as_shape,
+    as_viewed,
     check_view_count,
     common_device,
     nested_arrays,
@@ -51,7 +52,7 @@ def reshape(
 
     The result is a view if that is possible, unless `copy` is true.
     """
-    x = as_array("reshape", x)
+    x = as_viewed("reshape", x)
     asked = as_integers("reshape", "each size in a shape", shape)
     if order != "C" and by_columns("reshape", order, x):
         return reshape(x.T, asked[::-1], copy=copy).T
@@ -86,7 +87,7 @@ def _picked(whole: Layout, axes: tuple[int, ...]) -> Layout:
 @method
 def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> ROCArray:
     """A view whose i-th axis is x's `axes[i]`."""
-    x = as_array("permute_dims", x)
+    x = as_viewed("permute_dims", x)
     order = as_axes("permute_dims", axes, x.ndim)
     if len(order) != x.ndim:
         raise ValueError(f"permute_dims: axes {axes} must name each axis of shape {x.shape}")
@@ -96,7 +97,7 @@ def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> ROCArray:
 @method
 def matrix_transpose(x: ArrayLike, /) -> ROCArray:
     """A view with the last two axes swapped."""
-    x = as_array("matrix_transpose", x)
+    x = as_viewed("matrix_transpose", x)
     if x.ndim < 2:
         raise ValueError(f"matrix_transpose: it takes matrices, not an array of shape {x.shape}")
     return pick_axes(x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
@@ -106,7 +107,7 @@ def moveaxis(
     x: ArrayLike, /, source: int | Sequence[int], destination: int | Sequence[int]
 ) -> ROCArray:
     """A view with the `source` axes at `destination`, and the others in their order."""
-    x = as_array("moveaxis", x)
+    x = as_viewed("moveaxis", x)
     moved, places = (as_axes("moveaxis", axes, x.ndim) for axes in (source, destination))
     if len(moved) != len(places):
         raise ValueError(f"moveaxis: source {source} and destination {destination} must pair up")
@@ -117,16 +118,16 @@ def moveaxis(
 
 def expand_dims(x: ArrayLike, /, axis: int | Sequence[int] = 0) -> ROCArray:
     """A view with new axes of size 1, at these places of the result."""
-    x = as_array("expand_dims", x)
+    x = as_viewed("expand_dims", x)
     ndim = x.ndim + len(as_integers("expand_dims", "an axis", axis))
     new = as_axes("expand_dims", axis, ndim)
-    return x[tuple(None if place in new else slice(None) for place in range(ndim))]
+    return x[(*(None if place in new else slice(None) for place in range(ndim)), ...)]
 
 
 @method
 def squeeze(x: ArrayLike, /, axis: Axes = None) -> ROCArray:
     """A view without the given axes of size 1; without all of them for None."""
-    x = as_array("squeeze", x)
+    x = as_viewed("squeeze", x)
     ones = [place for place, extent in enumerate(x.shape) if extent == 1]
     dropped = as_axes("squeeze", ones if axis is None else axis, x.ndim)
     if not set(dropped) <= set(ones):
@@ -136,14 +137,14 @@ def squeeze(x: ArrayLike, /, axis: Axes = None) -> ROCArray:
 
 def flip(x: ArrayLike, /, axis: Axes = None) -> ROCArray:
     """A view with the given axes, or all of them, running backwards."""
-    x = as_array("flip", x)
+    x = as_viewed("flip", x)
     flipped = as_axes("flip", axis, x.ndim)
     return x[tuple(slice(None, None, -1 if place in flipped else 1) for place in range(x.ndim))]
 
 
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[ROCArray, ...]:
     """The views of x at each position along `axis`."""
-    x = as_array("unstack", x)
+    x = as_viewed("unstack", x)
     rows = moveaxis(x, as_axis("unstack", axis, x.ndim), 0)
     check_view_count("unstack", len(rows))
     return tuple(rows)

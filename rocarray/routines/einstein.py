@@ -17,7 +17,7 @@ from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import Layout, Shape, broadcast_strides
 from rocarray.ir.order import AxisOrder, lies_in, walk_order
 from rocarray.ops import reductions
-from rocarray.ops.arguments import as_arrays, as_integer, as_integers, common_dtype
+from rocarray.ops.arguments import as_arrays, as_integer, as_integers, as_viewed, common_dtype
 from rocarray.ops.data_types import astype
 from rocarray.ops.matmul import matmul
 from rocarray.ops.ordering import arranged, compute_in
@@ -65,7 +65,7 @@ def einsum(
     precision is rounded once, at the end.
     """
     subscripts, given = _as_text(operands)
-    arrays = as_arrays("einsum", *given)
+    arrays = as_arrays("einsum", *given) if len(given) > 1 else [as_viewed("einsum", *given)]
     inputs, output, sizes = _parse(subscripts, tuple(x.shape for x in arrays))
     common = common_dtype(arrays if out is None else [*arrays, *as_arrays("einsum", out)])
     result = common if dtype is None else dtypes.as_dtype("einsum", dtype)

@@ -82,7 +82,7 @@ class Block(Finalizer):
 
     __slots__ = (
         *("__weakref__", "_ending", "address", "exposed", "home", "number"),
-        *("read_only", "readers", "size", "visitors", "was_big_endian"),
+        *("read_only", "readers", "size", "stands_for", "visitors", "was_big_endian"),
     )
 
     #: The numbers of the blocks that no array refers to. While it is empty, nobody looks for any.
@@ -101,6 +101,8 @@ class Block(Finalizer):
         self.exposed = False
         #: Why it cannot be written, and what to do instead.
         self.read_only = ""
+        #: The NumPy array that was copied here for want of a view of it.
+        self.stands_for: weakref.ref[Any] | None = None
         #: Whether its elements came from the host in the other byte order.
         self.was_big_endian = False
         self.visitors: set[Arena | None] = set()
@@ -110,6 +112,12 @@ class Block(Finalizer):
     @property
     def orphaned(self) -> bool:
         return self.number in self.orphans
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether nothing but deferred expressions has an interest in it."""
+        marked = self.read_only or self.stands_for or self.was_big_endian
+        return not (self.exposed or self.visitors or marked)
 
     def new_buffer(self) -> Buffer:
         buffer = Buffer()
@@ -171,7 +179,15 @@ class Capture:
 class Queue:
     """A stream, as launches and the pool see it."""
 
-    __slots__ = ("__weakref__", "arena", "blocking", "capture", "handle", "own_arena")
+    __slots__ = (
+        "__weakref__",
+        "arena",
+        "blocking",
+        "capture",
+        "handle",
+        "is_abandoned",
+        "own_arena",
+    )
 
     def __init__(self, arena: Arena, *, blocking: bool = True) -> None:
         self.handle = arena.stream
@@ -180,6 +196,8 @@ class Queue:
         #: Where new arrays come from: its own arena, or during a capture the graph's.
         self.arena = self.own_arena = arena
         self.capture: Capture | None = None
+        #: Whether the `with Graph()` block that it served has been left.
+        self.is_abandoned = False
 
     def may_follow(self, other: Queue) -> bool:
         """Whether its work may wait for `other`'s earlier work without any event."""

@@ -394,6 +394,7 @@ def _after_fork() -> None:
     _opening = threading.RLock()
     blocks.lock = threading.RLock()
     forking.after_fork()
+    forking.abandon_imports()
     for device in _opened.values():
         device.pool.after_fork(keep_blocks=device.kind == "cpu")
         if device.kind != "cpu":

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
+from collections.abc import Callable
 from typing import Protocol
 
 from rocarray import interrupts
@@ -30,10 +32,30 @@ def begin_capture(device: Device, queue: Queue) -> None:
     device.synchronize()
     pool.sweep()
     device.backend.blas()  # starting it makes calls that a capture cannot hold
+    opening = open_captures.add(
+        queue, pool.new_arena(queue.handle, of_graph=True), pool, device.backend
+    )
     device.backend.queues.begin_capture(queue.handle)
-    queue.arena = pool.new_arena(queue.handle, of_graph=True)
-    open_captures.add(queue, pool, device.backend)
-    queue.capture = Capture()
+    interrupts.atomically(opening)
+
+
+class _SureExit:
+    """An `__exit__` after which the graph's `_leaving` changes are made, even if it never ran.
+
+    A signal handler can raise before its first line. The `with` statement then still drops the
+    bound method, whose finalizer makes them.
+    """
+
+    def __init__(self, method: Callable[..., None]) -> None:
+        self._method = method
+
+    def __get__(self, graph: Graph | None, _owner: object = None) -> Callable[..., None]:
+        if graph is None:
+            return self._method
+        bound = functools.partial(self._method, graph)
+        if not graph._was_entered:  # `with` asks before it enters; a debugger may ask later
+            interrupts.finalize(bound, interrupts.assignments(graph._leaving))
+        return bound
 
 
 class Graph:
@@ -58,28 +80,34 @@ class Graph:
         self._capture: Capture | None = None
         self._arena: Arena | None = None
         self._handle: int | None = None
-        self._previous: Queue | None = None
+        self._was_entered = False
+        #: The stream of its `with` block, and what gives the thread its own back.
+        self._queue: Queue | None = None
+        self._leaving: list[interrupts.Change] = []
 
     def __enter__(self) -> Graph:
-        if self._capture is not None or self._previous is not None:
+        if self._capture is not None or self._was_entered:
             raise RuntimeError("Graph: each graph is captured once; make a new one")
         current, queue = self.device.pool.current, self.device.new_queue(non_blocking=True)
+        self._leaving += [(current, "queue", current.queue), (queue, "is_abandoned", True)]
         begin_capture(self.device, queue)
-        self._previous, current.queue = current.queue, queue
-        self._capturing = queue
+        self._queue = current.queue = queue
+        self._was_entered = True
         return self
 
+    @_SureExit
     def __exit__(self, kind: object, *_exception: object) -> None:
-        assert self._previous is not None
+        assert self._queue is not None
         try:
             if kind is None:
-                self._end_capture(self._capturing)
+                self._end_capture(self._queue)
             else:
                 with interrupts.suppress(DeviceError, MemoryError):  # the first error says more
-                    Graph(self.device)._end_capture(self._capturing)
+                    Graph(self.device)._end_capture(self._queue)
         finally:
-            self.device.pool.current.queue = self._previous
-            del self._capturing
+            interrupts.atomically(interrupts.assignments(self._leaving))
+            self._leaving.clear()
+            self._queue = None
 
     def _end_capture(self, queue: Queue) -> Graph:
         device, capture, arena = self.device, queue.capture, queue.arena
@@ -105,7 +133,6 @@ class Graph:
                 capture.endings.pop()()
         finally:
             device.pool.current.queue = previous
-            queue.capture, queue.arena = None, queue.own_arena
             open_captures.remove(arena)
             self._handle = queues.end_capture(queue.handle)
             handles += [self._handle] if self._handle else []

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import functools
 import gc
+import itertools
+import operator
 import threading
 import weakref
 from typing import NamedTuple
 
+from rocarray import interrupts
 from rocarray.backends.base import Backend
+from rocarray.interrupts import Change, Steps
 from rocarray.runtime import blocks
-from rocarray.runtime.blocks import Arena, Queue
+from rocarray.runtime.blocks import Arena, Capture, Queue
 from rocarray.runtime.pool import Pool
 
 
@@ -26,17 +30,31 @@ class _Open(NamedTuple):
 _open: dict[Arena, _Open] = {}
 
 
-def add(queue: Queue, pool: Pool, backend: Backend) -> None:
-    queue.arena.capturing = queue.own_arena.capturing = True
-    _open[queue.arena] = _Open(
-        weakref.ref(queue), queue.own_arena, pool, backend, threading.get_ident()
+def add(queue: Queue, arena: Arena, pool: Pool, backend: Backend) -> Steps:
+    """The steps that make `queue` capture into `arena`."""
+    entry = _Open(weakref.ref(queue), queue.own_arena, pool, backend, threading.get_ident())
+    changes = [(queue, "arena", arena), (queue, "capture", Capture())]
+    return itertools.chain(
+        interrupts.assignments([*changes, *_capturing(arena, entry, True)]),
+        interrupts.call(operator.setitem, _open, arena, entry),
+        interrupts.call(blocks.observers.append, arena),
     )
-    blocks.observers.append(queue.arena)
 
 
 def remove(arena: Arena) -> None:
-    arena.capturing = _open.pop(arena).own_arena.capturing = False
-    blocks.observers.remove(arena)
+    entry = _open[arena]
+    changes = _capturing(arena, entry, False)
+    if (queue := entry.queue()) is not None:
+        changes += [(queue, "arena", queue.own_arena), (queue, "capture", None)]
+    interrupts.atomically(
+        interrupts.assignments(changes),
+        interrupts.call(operator.delitem, _open, arena),
+        interrupts.call(blocks.observers.remove, arena),
+    )
+
+
+def _capturing(arena: Arena, entry: _Open, value: bool) -> list[Change]:
+    return [(arena, "capturing", value), (entry.own_arena, "capturing", value)]
 
 
 def any_block(pool: Pool) -> bool:
@@ -68,7 +86,7 @@ def _discard_abandoned() -> None:
     gc.collect()
     with blocks.lock:
         for arena, each in list(_open.items()):
-            if each.queue() is None:
+            if (queue := each.queue()) is None or queue.is_abandoned:
                 remove(arena)
                 each.pool.retire(functools.partial(setattr, arena, "closed", True))
                 if handle := each.backend.queues.end_capture(arena.stream):

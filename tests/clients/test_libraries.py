@@ -124,10 +124,35 @@ def test_xarray(task):
     assert_agrees(labelled, GAPS)
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "e = d[0, 1]; e += 9",
+        "e = d.sel(r=2, c=3); e *= 9",
+        "for e in d[0]: e += 1",
+        "d[0, 1][...] = 9",
+        "d[0, 1] += d[1, 1]",
+        "e = d[0, 1]; d[0, 1] = 9; d[1, 1] = e",
+    ],
+)
+def test_writes_through_xarrays_elements_arrive(code):
+    x, host = xp.asarray(HOST), HOST.copy()
+    for data in (x, host):
+        exec(code, {"d": xarray.DataArray(data, dims=("r", "c"))})
+    np.testing.assert_array_equal(x.get(), host)
+
+
 def test_xarray_prints_and_exports():
     ours, theirs = xarray.DataArray(xp.asarray(HOST)), xarray.DataArray(HOST)
     assert "ROCArray" in repr(ours)
     assert ours.to_pandas().equals(theirs.to_pandas())
+
+
+def surface(figure, x):
+    """On a grid of this size, matplotlib cuts its patches with `as_strided`."""
+    m = x.__array_namespace__()
+    across, down = m.meshgrid(m.arange(50.0), m.arange(50.0))
+    figure.add_subplot(projection="3d").plot_surface(across, down, m.resize(x, (50, 50)))
 
 
 @tasks(
@@ -135,6 +160,8 @@ def test_xarray_prints_and_exports():
     scatter=lambda axes, x: axes.scatter(x[:, 0], x[:, 1], s=abs(x[:, 2]) * 99, c=x[:, 3]),
     hist=lambda axes, x: axes.hist(x.ravel(), bins=5),
     bar=lambda axes, x: axes.bar(range(6), x[:, 0]),
+    bars_at=lambda axes, x: axes.bar(x[:, 1], x[:, 0], hatch="/"),
+    surface=lambda axes, x: surface(axes.figure, x),
     imshow=lambda axes, x: axes.imshow(x),
     contourf=lambda axes, x: axes.contourf(x),
     pcolormesh=lambda axes, x: axes.pcolormesh(x),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 from typing import Any
 
 from rocarray import interrupts
@@ -43,7 +44,10 @@ class CudaDriver:
             interrupts.pass_on(error)
             reason = str(error).splitlines()[0]
             raise DeviceUnavailableError(f"CUDA finds no NVIDIA GPU ({reason})") from None
-        self.plain_launch: Any = ctypes.CDLL("libcuda.so.1").cuLaunchKernel
+
+    @functools.cached_property
+    def plain_launch(self) -> Any:
+        return ctypes.CDLL("libcuda.so.1").cuLaunchKernel
 
     def _call(self, name: str, *arguments: object) -> Any:
         status, *results = getattr(self._cuda, name)(*arguments)
