@@ -118,8 +118,11 @@ def test_any_file_comes_before_its_own_index_unless_it_is_one_of_the_shards(shar
 
 def test_variants_and_copies_are_left_out_and_further_weights_are_not(tmp_path):
     write(tmp_path, model={"a": 1}, consolidated={"b": 2}, adapter_model={"c": 3}, old={"a": 4})
-    write(tmp_path, head={"d": 5}, **{"model.fp16": {"e": 6}, "model.v-00001-of-00002": {"f": 7}})
-    assert as_lists(nn.load(tmp_path)) == {"a": [1], "d": [5]}
+    write(tmp_path, head={"d": 5}, **{"model.ema": {"e": 6}, "model.v-00001-of-00002": {"a": 7}})
+    assert as_lists(nn.load(tmp_path)) == {"a": [1], "d": [5], "e": [6]}
+    write(tmp_path, partly={"a": 8, "f": 9})
+    with pytest.raises(ValueError, match="'a'"):
+        nn.load(tmp_path)
     (tmp_path / "config.json").write_text('{"transformers_weights": "old.safetensors"}')
     assert as_lists(nn.load(tmp_path)) == {"a": [4]}
     (tmp_path / "config.json").write_text('{"transformers_weights": "../old.safetensors"}')

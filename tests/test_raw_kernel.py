@@ -178,15 +178,17 @@ def test_a_result_that_is_not_row_major_is_refused_unless_its_address_is_asked_f
     """CuPy's `a.T + 1` is row-major, so a kernel written for it would read ours transposed."""
     host = np.arange(6, dtype=np.float32).reshape(2, 3)
     a, y = xp.asarray(host), xp.zeros(6, dtype=xp.float32)
-    for x in (a.T + 1, xp.cumsum(a.T, axis=0) * 2):
+    for x in (a.T + 1, xp.cumsum(a.T, axis=0), xp.zeros_like(a.T), xp.asarray(host.T)):
         with pytest.raises(ValueError, match=r"args\[0\] .*ascontiguousarray"):
             SCALE((1,), (6,), (x, y, 1, 1))
     SCALE((1,), (6,), (xp.ascontiguousarray(a.T + 1), y, 1, 6))
     assert_same(y, (host.T + 1).ravel())
     SCALE((1,), (6,), (a.T, y, 1, 6))
     assert_same(y, host.ravel())
-    SCALE((1,), (6,), ((a.T + 1).data, y, 1, 6))
-    assert_same(y, host.ravel() + 1)
+    for chosen in ((a.T + 1).data, xp.asfortranarray(a.T + 1)):
+        SCALE((1,), (6,), (chosen, y, 1, 6))
+        assert_same(y, host.ravel() + 1)
+        y[...] = 0
     with pytest.raises(ValueError, match=r"args\[1\], whose pointer is not const.*read-only"):
         SCALE((1,), (6,), (a, xp.broadcast_to(y, (2, 6)).data, 1, 6))
 

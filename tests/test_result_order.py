@@ -41,7 +41,7 @@ ANY_SHAPE = [
     *each("fft.fftshift fft.ifftshift", "F(a); F(a, 0)"),
     *each("real conj angle isreal iscomplex nan_to_num round", "F(a); F(a * 1j); F(a > 1)"),
     *each("sinc frexp modf fix isposinf flip flipud fliplr rot90 transpose squeeze", "F(a)"),
-    *each("atleast_1d atleast_2d atleast_3d diagonal trace diagflat ravel", "F(a)"),
+    *each("atleast_1d atleast_2d atleast_3d diagonal trace diagflat ravel tril triu", "F(a)"),
     *rows("""
     m.sum(a, 1, where=a > 1); m.mean(a, 1, where=a > 1); m.max(a, 1, initial=2)
     m.prod(a, 1, initial=2); m.cumulative_sum(a, axis=0, include_initial=True)

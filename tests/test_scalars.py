@@ -192,8 +192,10 @@ def test_a_write_to_a_scalar_is_never_lost(device, mode, write):
 
 def test_an_element_has_no_address_in_its_array(device):
     x = xp.arange(3)
-    with pytest.raises(ValueError, match=r"x\[i, \.\.\.\]"):
-        x[1].data_ptr()
+    for share in (xp.ROCArray.data_ptr, xp.ROCArray.__dlpack__):
+        with pytest.raises(BufferError, match=r"x\[i, \.\.\.\]"):
+            share(x[1])
+        assert share(x[1].copy())
     assert x[1, ...].data_ptr() == x.data_ptr() + 8
 
 

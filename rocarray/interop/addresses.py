@@ -32,11 +32,7 @@ class Address(int):
 
 @method
 def address_of(x: ROCArray) -> int:
-    if storage.is_element(x):
-        raise ValueError(
-            "data_ptr: an element such as x[i] is a copy, whose address is not in x; take that of "
-            "the view x[i, ...]"
-        )
+    dlpack.refuse_element("data_ptr", x)
     address = storage.address(x)
     dlpack.expose(x)
     return Address(address if x.size else 0)
@@ -47,6 +43,8 @@ def cuda_array_interface(x: ROCArray) -> dict[str, Any]:
     device = x.device
     if device.kind == "cpu":
         raise AttributeError(f"an array on {device} has no __cuda_array_interface__; use DLPack")
+    if storage.is_element(x):  # libraries that only probe for the interface must not fail
+        raise AttributeError("an element has no __cuda_array_interface__; share the view x[i, ...]")
     if device.pool.current.queue.capture is not None:
         refuse_in_capture("__cuda_array_interface__")
     if min(x._layout.strides, default=0) < 0:

@@ -90,6 +90,7 @@ def to_dlpack(
     source = x if place == own else x.to_device(_device_at("__dlpack__", place))
     consumer = _consumer_stream(source.device, stream)
     shared = evaluation.copy(source, "__dlpack__") if copy and source is x else source
+    refuse_element("__dlpack__", shared)
     if min(shared._layout.strides, default=0) < 0 and _is_called_by_torch():
         raise BufferError(
             "__dlpack__: PyTorch cannot hold a reversed view, and would abort; pass x.copy()"
@@ -101,6 +102,15 @@ def to_dlpack(
     read_only = bool(block.read_only) or shared._layout.repeats
     flags = {"versioned": versioned, "read_only": read_only, "copied": shared is not x}
     return capsules.pack(shared._buffer, address, shared._layout, place, **flags)
+
+
+def refuse_element(operation: str, x: ROCArray) -> None:
+    """Another library could write an element, and most ignore a mark that it is read-only."""
+    if storage.is_element(x):
+        raise BufferError(
+            f"{operation}: an element such as x[i] is a copy, so a write to it would not reach x; "
+            "share the view x[i, ...], or s.copy()"
+        )
 
 
 def _is_called_by_torch() -> bool:

@@ -26,17 +26,19 @@ AxisOrder: TypeAlias = tuple[int, ...]
 
 
 def ordered_layout(dtype: DType, shape: Shape, order: Sequence[int] | None) -> Layout:
-    """A dense layout with its axes in `order`; the row-major one for None, or if it is that too."""
+    """A dense layout with its axes in `order`; the row-major one for None, or if it is that too.
+
+    The order counts as one that an operation chose; see `Layout.order_is_implicit`.
+    """
     if order is None:
         return layout_of(dtype, shape)
     layout = layout_of(dtype, shape, dense_strides(shape, order))
-    return layout_of(dtype, shape) if layout.contiguous else layout
+    return layout_of(dtype, shape) if layout.contiguous else _implicit(layout)
 
 
 def computed_layout(dtype: DType, shape: Shape, order: Sequence[int] | None) -> Layout:
     """`ordered_layout` for a computed result, which is a scalar if it has no axes."""
-    layout = ordered_layout(dtype, shape, order) if shape else scalar_layout(dtype)
-    return layout if layout.contiguous else _implicit(layout)
+    return ordered_layout(dtype, shape, order) if shape else scalar_layout(dtype)
 
 
 @functools.lru_cache(maxsize=4096)

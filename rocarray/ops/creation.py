@@ -15,7 +15,8 @@ from rocarray.core.late import method, operations
 from rocarray.core.terms import Position, Scalar, Value, cast
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
-from rocarray.ir.layout import Shape
+from rocarray.ir.layout import Shape, layout_of
+from rocarray.ir.order import broadcast_order
 from rocarray.ops.arguments import (
     ShapeLike,
     as_array,
@@ -29,6 +30,7 @@ from rocarray.ops.arguments import (
 )
 from rocarray.ops.data_types import astype, result_type
 from rocarray.ops.indexing import assign
+from rocarray.ops.ordering import compute_in
 from rocarray.ops.outputs import Order, by_columns, dense_layout, like_layout
 from rocarray.ops.trees import select, term
 from rocarray.runtime.device import Device, DeviceLike
@@ -77,7 +79,7 @@ def asarray(
     if order not in ("K", "A", None):
         x = asarray(obj, wanted, device=device, copy=copy)
         arranged = astype(x, x.dtype, copy=False, order=order)
-        if copy is False and arranged is not x:
+        if copy is False and arranged is not x and not storage.may_overlap(arranged, x):
             raise ValueError(f"asarray: order={order!r} takes a copy, but copy=False")
         return arranged
     if isinstance(obj, ROCArray):
@@ -362,7 +364,8 @@ def _triangle(operation: str, comparison: str, given: ArrayLike, k: int) -> ROCA
     if x.ndim < 2:
         raise ValueError(f"{operation}: it takes matrices, not an array of shape {x.shape}")
     value = select(_diagonal(operation, comparison, x.shape, k), x, Scalar(0, x.dtype))
-    return evaluation.compute(operation, x.device, value, x.shape, row_major=True)
+    order = broadcast_order(x.shape, x._layout, layout_of(dtypes.bool_, x.shape[-2:]))
+    return compute_in(operation, x.device, value, x.shape, order)
 
 
 def tril(x: ArrayLike, /, k: int = 0) -> ROCArray:

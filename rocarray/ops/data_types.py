@@ -67,7 +67,7 @@ def astype(
         check_cast("astype", x.dtype, dtype, casting)
     moved = x if device is None else x.to_device(device)
     if dtype == x.dtype and (not copy or moved is not x) and _has_order(moved, order):
-        return moved
+        return moved[...] if order == "F" and moved._layout.order_is_implicit else moved
     warn_if_imaginary_is_lost("astype", x.dtype, dtype)
     layout = like_layout("astype", moved, order, dtype)
     return evaluation.compute_as("astype", moved.device, cast(moved, dtype), layout)

@@ -143,7 +143,7 @@ class _Runs:
             start(self._sums._address, storage.read(ordered))
             if stretches > 1:
                 scan_into(operation, "sum", self._sums, self._sums, 0)
-            self.total = int(self._sums[-1].get())
+            self.total = int(self._sums[-1, ...].get())
 
     def new_indices(self, shape: Shape) -> ROCArray:
         return storage.new_array(self._operation, self._ordered.device, dtypes.int64, shape)

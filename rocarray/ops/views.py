@@ -143,7 +143,7 @@ def flip(x: ArrayLike, /, axis: Axes = None) -> ROCArray:
 
 
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[ROCArray, ...]:
-    """The views of x at each position along `axis`."""
+    """The views of x at each position along `axis`; of a vector, its elements as scalars."""
     x = as_viewed("unstack", x)
     rows = moveaxis(x, as_axis("unstack", axis, x.ndim), 0)
     check_view_count("unstack", len(rows))

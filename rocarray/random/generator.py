@@ -29,7 +29,7 @@ Parameter: TypeAlias = "ArrayLike | Sequence[Any]"
 class Generator:
     """A stream of random numbers. Make one with `default_rng`.
 
-    Results are arrays, even with `size=None`. They are on the generator's device if it was given
+    With `size=None` a result is a 0-d scalar. Results are on the generator's device if it was given
     one, else on that of the arrays passed, else on the default device. A method waits for the
     device only to check parameters that are arrays, and where it uses `take`. Threads may share a
     generator, and never get the same draws; a pickled or deep-copied one goes on from the same

@@ -87,7 +87,7 @@ def _probabilities(call: Call, population: int, p: Any) -> ROCArray:
 def _weighted(call: Call, weights: ROCArray, count: int) -> ROCArray:
     # Integer sums are exact: they never fall, leave no gap for a zero, and are the same everywhere.
     ends = cumulative_sum(astype(weights * 2.0**62, dtypes.int64))
-    return searchsorted(ends, _below(call, int(ends[-1]), count), side="right")
+    return searchsorted(ends, _below(call, int(ends[-1, ...]), count), side="right")
 
 
 def _weighted_distinct(call: Call, weights: ROCArray, count: int) -> ROCArray:

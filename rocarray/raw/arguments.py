@@ -219,13 +219,13 @@ def _address(function: Function, number: int, x: ROCArray) -> int:
 
 
 def _refuse_implicit_orders(name: str, args: Sequence[Any]) -> None:
-    """A kernel sees no strides, and results that CuPy makes row-major have NumPy's order here."""
+    """A kernel sees no strides, so an order other than row-major must be the program's choice."""
     for number, x in enumerate(args):
         if type(x) is ROCArray and x._layout.order_is_implicit:
             raise ValueError(
-                f"{name}: args[{number}] is a result that took the strides {x.strides} from its "
-                "inputs, where CuPy's is row-major, and a kernel gets only its address; pass "
-                "rocarray.ascontiguousarray(x), or x.data if the kernel is written for its strides"
+                f"{name}: args[{number}] took the strides {x.strides} from what it was made of, "
+                "and a kernel, which gets only its address, may take it for row-major; pass "
+                "rocarray.ascontiguousarray(x), or asfortranarray(x) or x.data to keep the order"
             )
 
 

@@ -195,6 +195,7 @@ def polyval(p: Values, x: ArrayLike) -> ROCArray:
     """The polynomial with coefficients p, highest power first, at x."""
     coefficients, points = as_arrays("polyval", p, x)
     total = compute_like("polyval", points, Scalar(0, points.dtype))
-    for coefficient in as_vector("polyval", "p", coefficients):
+    vector = as_vector("polyval", "p", coefficients)
+    for coefficient in (vector[place, ...] for place in range(vector.size)):
         total = total * points + coefficient
     return total

@@ -52,7 +52,7 @@ def interp(
         xs, ys = take(xs, order), take(ys, order)
         xs, ys = concat([xs[-1:] - period, xs, xs[:1] + period]), concat([ys[-1:], ys, ys[:1]])
     given = as_arrays(
-        "interp", ys, ys[0] if left is None else left, ys[-1] if right is None else right
+        "interp", ys, ys[0, ...] if left is None else left, ys[-1, ...] if right is None else right
     )
     if given[1].size != 1 or given[2].size != 1:
         raise ValueError("interp: left and right must each be one number")

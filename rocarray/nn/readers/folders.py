@@ -18,8 +18,10 @@ Files: TypeAlias = dict[Path, list[str]]
 _ENDING, _INDEX_ENDING = ".safetensors", ".safetensors.index.json"
 _MODEL = "model.safetensors"
 _SHARD_NAME = re.compile(r"(.*)-(\d+)-of-(\d+)\.safetensors")
-#: Beside `model`, these are its variants and old shards, Mistral's copy of it, and PEFT's adapter.
-_ALTERNATIVES = re.compile(r"model\.\w+[.-](?!index)|model-\d+-of-|consolidated|adapter_model")
+#: Beside `model`: its old shards, its variants' indexes, Mistral's copy of it, and PEFT's adapter.
+_ALTERNATIVES = re.compile(
+    r"model-\d+-of-|model\.\w+\.safetensors\.index|consolidated|adapter_model"
+)
 
 
 def files_of(path: Path, names_in: Callable[[Path], Collection[str]]) -> Files:
@@ -59,7 +61,8 @@ def _in_folder(folder: Path, names_in: Callable[[Path], Collection[str]]) -> Fil
         raise FileNotFoundError(f"load: the folder {folder} holds no .safetensors file{hint}")
     if (model := folder / _MODEL) in files:
         own = set(names_in(model))
-        files = [file for file in files if file == model or own.isdisjoint(names_in(file))]
+        # A variant holds nothing new. A file that overlaps only in part is refused later.
+        files = [file for file in files if file == model or not own.issuperset(names_in(file))]
     _check_numbering(files)
     return {file: [] for file in files}
 
