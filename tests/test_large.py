@@ -76,6 +76,6 @@ def test_more_than_2_to_the_32_elements():
     x += 1
     assert int(xp.sum(x)) == 2**32 + 8
     assert int(xp.argmax(x)) == 2**32 + 3
-    assert storage.read(x[-1]) - storage.read(x) == 2**32 + 4
+    assert storage.read(x[-1, ...]) - storage.read(x) == 2**32 + 4
     del x
     xp.memory.release()

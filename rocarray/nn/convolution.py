@@ -21,7 +21,7 @@ from rocarray.ir.convolution import Convolution, Pair, Window
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape, layout_of
 from rocarray.nn import windows
-from rocarray.nn.memory_order import arranged, computed, has_channels_last, images_layout, in_order
+from rocarray.nn.memory_order import arranged, has_channels_last, images_layout, in_order
 from rocarray.nn.windows import CHANNELS_LAST, PairLike, as_pair
 from rocarray.ops.arguments import as_arrays, as_integer, as_shape
 from rocarray.ops.creation import zeros
@@ -131,7 +131,7 @@ def _conv2d(
     offset = offsets[0][:, None, None]
     if in_order(out._layout, layout):
         return out + offset
-    return computed("conv2d", out.device, term("add", out, offset), layout)
+    return evaluation.compute_as("conv2d", out.device, term("add", out, offset), layout)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -9,10 +9,8 @@ import functools
 
 from rocarray.core import evaluation
 from rocarray.core.array import ROCArray
-from rocarray.core.terms import Value, lower
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape, broadcast_strides, dense_strides, layout_of
-from rocarray.runtime.device import Device
 
 
 @functools.lru_cache(maxsize=1024)
@@ -44,13 +42,8 @@ def in_order(x: Layout, wanted: Layout) -> bool:
     return x is wanted or broadcast_strides(x, x.shape) == broadcast_strides(wanted, x.shape)
 
 
-def computed(operation: str, device: Device, value: Value, layout: Layout) -> ROCArray:
-    """A new array with a dense layout. It fuses with the elementwise operations that follow."""
-    tree = lower(operation, value)
-    job = evaluation.store_job(operation, device, tree, layout)
-    return evaluation.start(job, tree.arrays, tree.numbers)
-
-
 def arranged(operation: str, x: ROCArray, layout: Layout) -> ROCArray:
     """x itself if it has this dense layout, else such a copy."""
-    return x if in_order(x._layout, layout) else computed(operation, x.device, x, layout)
+    return (
+        x if in_order(x._layout, layout) else evaluation.compute_as(operation, x.device, x, layout)
+    )

@@ -108,7 +108,8 @@ def test_a_capture_outlives_all_that_would_wait_for_a_gpu():
     for length in range(2, 2 + MAX_PLANS):  # which drops a plan
         device.backend.fft().plan(Transform("complex", xp.complex64, (length,), 1))
     assert xp.memory.release("hip:1") == 0
-    same(there.to_device(device), HOST)
+    with ThreadPoolExecutor(1) as pool:  # the capturing thread may start no other work
+        pool.submit(lambda: same(there.to_device(device), HOST)).result()
     earlier.synchronize()
     other.wait_event(earlier)
     assert earlier.done

@@ -99,6 +99,7 @@ def test_descriptors_go_with_their_plan(gpu):
     assert uses_miopen(NARROW)
     assert (census()["Tensor"], census()["Convolution"]) == (3, 1)
     gpu.plans.clear()
+    gpu.synchronize()
     assert (census()["Tensor"], census()["Convolution"]) == (0, 0)
 
 

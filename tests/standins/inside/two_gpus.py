@@ -120,5 +120,6 @@ def test_a_dropped_module_finishes_its_work_and_frees_its_image():
     references = sys.getrefcount(binary)
     device.backend.load(binary).launcher(Launch(STORE, (1, 1, 1), {}, 0))(0, out._address)
     gc.collect()
+    device.backend.context.catch_up()
     assert sys.getrefcount(binary) == references
     assert_same(out, [5.0])
