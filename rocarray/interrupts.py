@@ -56,6 +56,13 @@ def atomically(*steps: Steps) -> Any:
     return next(filter(None, itertools.chain(*steps)), None)
 
 
+def refusal(kind: type[Exception], message: str) -> Callable[[object], Any]:
+    """A C function that raises, for a caller that would discard a handler's exception as well."""
+    ended = (None for _ in ())
+    ended.close()
+    return functools.partial(next, map(ended.throw, map(kind, itertools.repeat(message))))
+
+
 def finalize(owner: object, steps: Steps) -> None:
     """Take the steps when `owner` is destroyed, unless the program is ending."""
     key = object()

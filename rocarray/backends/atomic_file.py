@@ -13,7 +13,6 @@ import io
 import os
 import stat
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from rocarray import interrupts
@@ -69,7 +68,7 @@ Fill: TypeAlias = Callable[[Any], object]
 def write(operation: str, path: str | os.PathLike[str], fill: Fill) -> None:
     """Write where `open(path, "wb")` would, and to the disk. A failure leaves what was there."""
     try:
-        _write(Path(path), fill)
+        _write(os.fspath(path), fill)
     except OSError as error:
         interrupts.pass_on(error)
         if error.errno not in _REMEDIES:
@@ -85,9 +84,9 @@ def write_open(file: Any, fill: Fill) -> None:
         file.flush()
 
 
-def replace(path: Path, fill: Fill, mode: int) -> None:
+def replace(path: str | os.PathLike[str], fill: Fill, mode: int) -> None:
     """Rename a new file over whatever has that name. The umask applies to `mode`."""
-    partial = path.with_name(PARTIAL + os.urandom(8).hex())
+    partial = os.path.join(os.path.dirname(path), PARTIAL + os.urandom(8).hex())
     try:
         with open(partial, "xb", 0, opener=functools.partial(os.open, mode=mode)) as file:
             fill(Stream(file))
@@ -98,7 +97,7 @@ def replace(path: Path, fill: Fill, mode: int) -> None:
         raise
 
 
-def _write(path: Path, fill: Fill) -> None:
+def _write(path: str, fill: Fill) -> None:
     def fill_and_sync(stream: Any) -> None:
         fill(stream)
         os.fsync(stream.fileno())
@@ -137,11 +136,11 @@ def _open_as_it_is(path: str, flags: int) -> int:
     return os.open(path, flags & ~(os.O_CREAT | os.O_TRUNC))
 
 
-def _behind_links(path: Path) -> Path:
+def _behind_links(path: str) -> str:
     """`os.path.realpath` would swallow a signal handler's TimeoutError."""
     with _ignoring(errno.EINVAL, errno.ENOENT):  # not a link, or nothing yet
         while True:
-            path = path.parent.joinpath(os.readlink(path))
+            path = os.path.join(os.path.dirname(path), os.readlink(path))
     return path
 
 

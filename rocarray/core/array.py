@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from rocarray import interrupts
 from rocarray.core.late import operations
 from rocarray.core.methods import Methods
 from rocarray.ir import dtypes
@@ -205,9 +206,10 @@ class ROCArray(Methods):
         is_length = not self.ndim and self.dtype.kind in "iu"  # as for NumPy's, and for an int
         return bytes(int(self)) if is_length else self.tobytes()
 
-    def __buffer__(self, _flags: int, /) -> memoryview:
-        """Without this, `bytearray(x)` would iterate. Python calls it from 3.12 on."""
-        raise TypeError(f"an array on {self._device} has no buffer; use x.tobytes() or x.get()")
+    #: Without this, `bytearray(x)` would iterate. From Python 3.12 on, NumPy too tries it first.
+    __buffer__ = staticmethod(
+        interrupts.refusal(TypeError, "a ROCArray has no buffer; use x.tobytes() or x.get()")
+    )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return operations["array_ufunc"](ufunc, method, inputs, options)
