@@ -12,6 +12,7 @@ import atexit
 import contextlib
 import ctypes
 import functools
+import gc
 import itertools
 import operator
 import threading
@@ -63,12 +64,16 @@ def refusal(kind: type[Exception], message: str) -> Callable[[object], Any]:
     return functools.partial(next, map(ended.throw, map(kind, itertools.repeat(message))))
 
 
-def finalize(owner: object, steps: Steps) -> None:
-    """Take the steps when `owner` is destroyed, unless the program is ending."""
-    key = object()
+def destructor(steps: Steps) -> Callable[..., object]:
+    """A C function that takes the steps, unless the program is ending."""
     unless_ended = itertools.chain.from_iterable(itertools.compress([steps], _running))
-    failures = filter(None, itertools.chain(call(operator.delitem, _finalizers, key), unless_ended))
-    callback = functools.partial(next, failures)
+    return functools.partial(next, filter(None, itertools.chain(unless_ended, [True])))
+
+
+def finalize(owner: object, steps: Steps) -> None:
+    """Take the steps when `owner` is destroyed. Until then, all that they refer to stays alive."""
+    key = object()
+    callback = destructor(itertools.chain(call(operator.delitem, _finalizers, key), steps))
     # The callback holds the reference too, which must outlast its call.
     _finalizers[key] = callback.__dict__["reference"] = weakref.ref(owner, callback)
 
@@ -83,7 +88,15 @@ def on_another_thread(work: Callable[[], object]) -> Steps:
     library, thread = _c_library(), ctypes.c_void_p()
     entry = _ThreadEntry(lambda _argument: work())
     start = functools.partial(library.pthread_create, ctypes.byref(thread), None, entry, None)
-    return map(operator.call, (start, functools.partial(library.pthread_join, thread, None)))
+    statuses = map(operator.call, (start, functools.partial(library.pthread_join, thread, None)))
+    # A destructor that a collection ran there could need a lock that the waiting thread holds.
+    was_collecting: list[bool] = []
+    return itertools.chain(
+        call(was_collecting.extend, call(gc.isenabled)),
+        call(gc.disable),
+        call([].extend, itertools.islice(filter(None, statuses), 1)),
+        itertools.starmap(gc.enable, itertools.compress([()], was_collecting)),
+    )
 
 
 def run_whole(work: Callable[[], _T]) -> _T:
@@ -99,11 +112,10 @@ def run_whole(work: Callable[[], _T]) -> _T:
         except BaseException as error:
             errors.append(error)
 
-    if atomically(on_another_thread(attempt)):  # the system allows no more threads
-        return work()
+    atomically(on_another_thread(attempt))
     if errors:
         raise errors.pop()
-    return results[0]
+    return results[0] if results else work()  # the system may allow no more threads
 
 
 def _locals_of(frame: Any) -> Iterator[object]:

@@ -9,6 +9,7 @@ import pytest
 import rocarray as xp
 from rocarray.interop import capsules
 from rocarray.ir import dtypes
+from rocarray.runtime.blocks import Block
 from tests.support import assert_same, random_array, run_python
 
 NUMPY_DTYPES = [dtype for dtype in dtypes.ALL if dtype != xp.bfloat16]
@@ -162,3 +163,18 @@ def test_a_process_ends_cleanly_with_memory_lent_and_borrowed():
     """
     result = run_python(code)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_borrowed_memory_outlasts_the_destructor_of_its_holder_in_a_cycle():
+    class Holder:
+        def __del__(self):
+            seen.append(source() is not None)
+
+    seen, orphans = [], len(Block.orphans)
+    for _ in range(20):
+        holder, host = Holder(), np.ones(1000)
+        holder.itself, source, holder.x = holder, weakref.ref(host), xp.from_dlpack(host)
+        del holder, host
+        gc.collect()
+    assert seen == [True] * 20
+    assert len(Block.orphans) <= orphans

@@ -157,6 +157,13 @@ def test_a_view_of_a_numpy_array_is_read_only_while_that_exists(device, code):
     assert view.min() == 1
 
 
+def test_what_numpy_would_copy_can_be_written(device):
+    host = np.zeros((2, 3))
+    for result in (xp.ravel(host[:, 0]), xp.reshape(host[:, :2], -1)):
+        result += 1
+        assert result.min() == 1
+
+
 def test_a_thin_view_fetches_only_its_elements(device):
     column = xp.ones((100, 1000))[:, 5]
     with xp.profile() as profile:

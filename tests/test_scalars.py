@@ -53,6 +53,7 @@ PROGRAMS = [
     "out = m.zeros(5); out.flat[1:] = [7, 8, 9]; out.flat[out == 0] = m.arange(3, 6).flat",
     "out = [float(round(s, n)) for s, n in zip(m.asarray([0.15, 0.35, 2.675]), (1, 1, 2))]",
     "out = m.arange(3); m.expand_dims(out[1, ...], ())[...] = 7",
+    "out = m.arange(6).reshape(3, 2); last = out[2]; out[0]; out.__setitem__(0, last)",
     "out = m.arange(9); random.Random(0).shuffle(out)",
     "out = m.arange(6).reshape(3, 2); out[0], out[1] = out[1], out[0]",
     "s = m.arange(3).max(); out = []\nfor t in copy.copy(s), copy.deepcopy(s), s.copy(), "

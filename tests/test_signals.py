@@ -1,11 +1,14 @@
 """What a signal handler raises reaches the program, and leaves each array wholly old or new."""
 
+import gc
 import itertools
+import threading
 
 import numpy as np
 import pytest
 
 import rocarray as xp
+from rocarray import interrupts
 from rocarray.backends import disk_cache
 from tests.interrupting import interrupt_at
 from tests.support import run_python
@@ -106,6 +109,25 @@ def test_streams_events_and_graphs_end_without_hiding_a_signal(device):
         return [xp.Stream(), xp.Event(), graph, xp.from_dlpack(np.ones(2))]
 
     assert sum(interrupt_at(moment, things().clear) for moment in range(8)) < 8
+
+
+def test_no_destructor_runs_on_the_thread_that_keeps_signals_out():
+    """It could need a lock that the main thread holds while it waits."""
+
+    class Cycle:
+        def __del__(self):
+            threads.add(threading.get_ident())
+
+    def litter():
+        for _ in range(5000):
+            cycle = Cycle()
+            cycle.itself = cycle
+
+    threads = set()
+    interrupts.run_whole(litter)
+    assert gc.isenabled()
+    gc.collect()
+    assert threads == {threading.get_ident()}
 
 
 def test_interruptions_lose_no_memory(fresh):

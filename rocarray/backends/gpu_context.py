@@ -156,7 +156,7 @@ class GpuContext:
     def catch_up(self) -> None:
         """Make all the releases that are due."""
         self.release_postponed()
-        if self._until_idle and not captured:
+        if self._until_idle and not captured and not capture_lock.locked():
             with capture_lock:
                 self._release_when_idle(_taken(self._until_idle))
 

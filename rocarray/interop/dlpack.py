@@ -222,7 +222,7 @@ def borrow(
         ending = interrupts.on_another_thread(
             functools.partial(_return_when_idle, device, give_back)
         )
-    interrupts.finalize(block, ending)
+    block.__del__ = interrupts.destructor(ending)
     return storage.wrap(device, layout, block.new_buffer(), address)
 
 

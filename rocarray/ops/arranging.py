@@ -6,12 +6,15 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
+import numpy as np
+
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.order import broadcast_order
 from rocarray.ops.arguments import (
+    as_array,
     as_axes,
     as_axis,
     as_integer,
@@ -46,7 +49,8 @@ def flattened(x: ROCArray, order: Order, *, copy: bool) -> ROCArray:
 @method
 def ravel(a: ArrayLike, /, order: Order = "C") -> ROCArray:
     """The elements as a contiguous vector: a view if they already lie so, else a copy."""
-    return flattened(as_viewed("ravel", a), order, copy=False)
+    has_gaps = isinstance(a, np.ndarray) and not (a.flags.c_contiguous or a.flags.f_contiguous)
+    return flattened((as_array if has_gaps else as_viewed)("ravel", a), order, copy=False)
 
 
 @method

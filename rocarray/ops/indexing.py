@@ -200,7 +200,9 @@ def _refuse_compiled_swap(row: ROCArray, value: Any) -> None:
     if type(value) is not ROCArray or value._pending or value._buffer is not row._buffer:
         return
     caller = sys._getframe(3)
-    if value._address != row._address and caller.f_code.co_code[caller.f_lasti] != _STATEMENT:
+    code = caller.f_code
+    is_spelled_out = code.co_code[caller.f_lasti] == _STATEMENT or "__setitem__" in code.co_names
+    if not is_spelled_out and value._address != row._address and value.strides == row.strides:
         raise TypeError(
             "assignment: compiled code such as numpy.random.shuffle is swapping two rows through "
             "their views, which would lose one; use rocarray.random.shuffle"

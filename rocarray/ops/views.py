@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rocarray import interrupts
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
@@ -52,8 +53,8 @@ def reshape(
 
     The result is a view if that is possible, unless `copy` is true.
     """
-    x = as_viewed("reshape", x)
     asked = as_integers("reshape", "each size in a shape", shape)
+    x = (as_viewed if _numpy_reshapes_in_place(x, asked, order) else as_array)("reshape", x)
     if order != "C" and by_columns("reshape", order, x):
         return reshape(x.T, asked[::-1], copy=copy).T
     known = math.prod(extent for extent in asked if extent != -1)
@@ -71,6 +72,15 @@ def reshape(
             "with copy=False"
         )
     return storage.view(evaluation.copy(x, "reshape"), extents, layout.dense_strides(extents))
+
+
+def _numpy_reshapes_in_place(x: Any, shape: Shape, order: Order) -> bool:
+    """Our copy of a NumPy array has no gaps, so it may give a view where that array would not."""
+    if not isinstance(x, np.ndarray):
+        return False
+    with interrupts.suppress(ValueError):
+        return np.reshape(x, shape, order=order, copy=False) is not None  # type: ignore[arg-type]
+    return False
 
 
 def pick_axes(x: ROCArray, axes: Sequence[int]) -> ROCArray:

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, TypeAlias
 from rocarray.interrupts import Finalizer
 from rocarray.runtime.weak_list import WeakList
 
+MIN_BLOCK = 512
 #: An address, and the C function that puts this entry back on its free list.
 Entry: TypeAlias = list[Any]
 #: The profiles and captures that are open. While there are none, launches take a shortcut.
@@ -81,7 +82,7 @@ class Block(Finalizer):
     """
 
     __slots__ = (
-        *("__weakref__", "_ending", "address", "exposed", "home", "number"),
+        *("__weakref__", "_ending", "_orphan", "address", "exposed", "home", "number"),
         *("read_only", "readers", "size", "stands_for", "visitors", "was_big_endian"),
     )
 
@@ -107,7 +108,11 @@ class Block(Finalizer):
         self.was_big_endian = False
         self.visitors: set[Arena | None] = set()
         self._ending = Finalizer()
-        self._ending.__del__ = MethodType(self.orphans.discard, number)
+        # In a reference cycle the block may end before its buffer, which must then add nothing.
+        living = [number]
+        self._ending.__del__ = MethodType(self.orphans.difference_update, map(list.pop, [living]))
+        #: What its buffer calls at the end. Orphans as small as a scalar are not worth finding.
+        self._orphan = MethodType(self.orphans.update, living if size > MIN_BLOCK else ())
 
     @property
     def orphaned(self) -> bool:
@@ -122,7 +127,7 @@ class Block(Finalizer):
     def new_buffer(self) -> Buffer:
         buffer = Buffer()
         buffer.address, buffer.home = self.address, self
-        buffer.__del__ = MethodType(self.orphans.add, self.number)
+        buffer.__del__ = self._orphan
         return buffer
 
     def visit(self, arena: Arena | None) -> None:
@@ -142,8 +147,7 @@ def block_of(buffer: Buffer) -> Block:
         with lock:
             if isinstance(home := buffer.home, FreeList):
                 block = Block(buffer.address, home.size, home)
-                orphan = MethodType(Block.orphans.add, block.number)
-                buffer.home, buffer.__del__, block.__del__ = block, orphan, buffer.__del__
+                buffer.home, buffer.__del__, block.__del__ = block, block._orphan, buffer.__del__
     assert isinstance(buffer.home, Block)
     return buffer.home
 

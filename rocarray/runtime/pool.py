@@ -19,6 +19,7 @@ from rocarray import interrupts
 from rocarray.backends.base import Backend
 from rocarray.backends.checking import sanitizing
 from rocarray.runtime.blocks import (
+    MIN_BLOCK,
     Arena,
     Buffer,
     CurrentQueue,
@@ -30,7 +31,6 @@ from rocarray.runtime.blocks import (
 )
 from rocarray.runtime.weak_list import WeakList
 
-_MIN_BLOCK = 512
 #: Size classes in each doubling, as a power of two. Sixteen waste at most 6%.
 _CLASS_BITS = 4
 #: Unused blocks may add up to this, or to the most that was ever in use, before they are freed.
@@ -96,7 +96,7 @@ class Pool:
         """The size of the block that holds `nbytes`."""
         if self._exact or nbytes == 0:
             return nbytes
-        step = max(_MIN_BLOCK, 1 << max(0, nbytes.bit_length() - 1 - _CLASS_BITS))
+        step = max(MIN_BLOCK, 1 << max(0, nbytes.bit_length() - 1 - _CLASS_BITS))
         return -(-nbytes // step) * step
 
     def take(self, size: int, operation: str) -> Buffer:
