@@ -197,6 +197,13 @@ def test_numpys_copy_counts_as_sharing_memory(device):
     assert sorted(np.random.default_rng(0).permutation(x)) == list(range(6))
 
 
+def test_bytearray_does_not_take_elements_for_bytes(device):
+    x = xp.asarray([1, 2], "u2")
+    with pytest.raises((BufferError, TypeError), match="no buffer"):
+        bytearray(x)
+    assert np.zeros(x).shape == (1, 2)
+
+
 def test_bytes_are_numpys(device):
     host = np.arange(6, dtype="u2").reshape(2, 3).T
     x = xp.asarray(host)
@@ -223,7 +230,13 @@ def test_big_endian_data_gives_its_values_but_no_other_bytes(device):
     x = xp.asarray(host)
     assert_same(x, np.uint16([1, 2]))
     assert xp.result_type(host, host.dtype) == xp.uint16
-    for get_bytes in (bytes, lambda x: x[::-1].tobytes(), lambda x: x.view("u1")):
+    for get_bytes in (
+        bytes,
+        lambda x: x[::-1].tobytes(),
+        lambda x: x.view("u1"),
+        lambda x: x.copy().tobytes(),
+        lambda x: x[::-1].flatten().view("u1"),
+    ):
         with pytest.raises(TypeError, match="big-endian"):
             get_bytes(x)
     assert x.astype("uint16").tobytes() == b"\1\0\2\0"

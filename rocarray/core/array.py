@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dis
 import numbers
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -77,6 +78,18 @@ def _unary(name: str) -> Callable[[ROCArray], ROCArray]:
         return operations[name](self)
 
     return apply
+
+
+def _is_asked_by_bytearray() -> bool:
+    """Python 3.11 has no `__buffer__`. There `bytearray(x)` tries `__index__`, and then iterates.
+
+    It leaves no frame of its own, so this looks for its name on the line that is running.
+    """
+    caller = sys._getframe(2)
+    return "bytearray" in caller.f_code.co_names and any(
+        each.argval == "bytearray" and each.positions and each.positions.lineno == caller.f_lineno
+        for each in dis.get_instructions(caller.f_code)
+    )
 
 
 class Memory:
@@ -285,6 +298,8 @@ class ROCArray(Methods):
         return bool(self.item())
 
     def __index__(self) -> int:
+        if self.ndim and self.dtype != dtypes.uint8 and _is_asked_by_bytearray():
+            raise BufferError("bytearray: a ROCArray has no buffer; use bytearray(x.tobytes())")
         return int(self._number("index", "iu"))
 
     def __int__(self) -> int:

@@ -135,7 +135,16 @@ def _write(job: Store, arrays: Sequence[ROCArray], numbers: Sequence[float], out
 @method
 def copy(x: ROCArray, operation: str = "copy") -> ROCArray:
     """A new row-major array with x's elements."""
-    return compute_as(operation, x._device, x, layout_of(x.dtype, x.shape))
+    return copy_as(operation, x, layout_of(x.dtype, x.shape))
+
+
+def copy_as(operation: str, x: ROCArray, layout: Layout) -> ROCArray:
+    """A copy in a given dense layout. That of big-endian data counts as such data too."""
+    out = compute_as(operation, x._device, x, layout)
+    if not x._pending and type(block := x._buffer.home) is blocks.Block and block.was_big_endian:
+        storage.read(out)
+        blocks.block_of(out._buffer).was_big_endian = bool(out.size)
+    return out
 
 
 def contiguous(operation: str, x: ROCArray) -> ROCArray:

@@ -37,7 +37,7 @@ def array(
 @method
 def copied(x: ROCArray, order: Order) -> ROCArray:
     """`x.copy(order)`. That of a scalar is a scalar."""
-    return evaluation.compute_as("copy", x._device, x, like_layout("copy", x, order))
+    return evaluation.copy_as("copy", x, like_layout("copy", x, order))
 
 
 def copy(a: ArrayLike, /, order: Order = "K") -> ROCArray:
