@@ -13,7 +13,7 @@ comma := ,
 EXTRAS := $(if $(wildcard /dev/nvidiactl),$(comma)cuda)$(if $(shell command -v c++),,$(comma)cpu)
 
 # The tests that `make sanitize` runs under each tool.
-SAMPLE ?= tests/test_catalogue.py
+SAMPLE ?= tests/tools/test_catalogue.py
 
 .PHONY: demo test lint sanitize conformance
 

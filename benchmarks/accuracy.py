@@ -22,7 +22,7 @@ import numpy as np
 import rocarray as xp
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.ops.table import OPS, Op
+from rocarray.primitives.elementwise import OPS, Op
 from rocarray.tools.case import Host
 
 DTYPES = (xp.float16, xp.bfloat16, xp.float32, xp.float64, xp.complex64, xp.complex128)

@@ -18,39 +18,39 @@ from rocarray._basics import *
 from rocarray._version import __version__ as __version__
 from rocarray.core import printing as _printing  # gives ROCArray its repr
 from rocarray.core.array import API_VERSIONS as _API_VERSIONS
+from rocarray.functions import ufuncs as _ufuncs  # gives `add` its `at` and kin
+from rocarray.functions.aliases import *
+from rocarray.functions.arranging import *
+from rocarray.functions.attributes import *
+from rocarray.functions.contractions import *
+from rocarray.functions.copying import *
+from rocarray.functions.creation import *
+from rocarray.functions.data_types import *
+from rocarray.functions.diagonals import *
+from rocarray.functions.elementwise import *
+from rocarray.functions.gathering import *
+from rocarray.functions.inspection import __array_namespace_info__ as __array_namespace_info__
+from rocarray.functions.joining import *
+from rocarray.functions.masks import *
+from rocarray.functions.matmul import *
+from rocarray.functions.placing import *
+from rocarray.functions.ranges import *
+from rocarray.functions.reductions import *
+from rocarray.functions.rounding import *
+from rocarray.functions.routines import *
+from rocarray.functions.scans import *
+from rocarray.functions.searching import *
+from rocarray.functions.selection import *
+from rocarray.functions.sets import *
+from rocarray.functions.sorting import *
+from rocarray.functions.views import *
 from rocarray.interop import addresses as _addresses  # gives ROCArray its pointers
 from rocarray.interop import dask as _dask  # registers with Dask, if that is ever imported
 from rocarray.interop import einops as _einops  # registers with einops, if that is ever imported
 from rocarray.interop import numpy_protocols as _numpy_protocols  # answers `numpy.sum(x)`
 from rocarray.interop import xarray as _xarray  # adapts xarray, if that is ever imported
 from rocarray.ir import dtypes as _dtypes
-from rocarray.ops import ufuncs as _ufuncs  # gives `add` its `at` and kin
-from rocarray.ops.aliases import *
-from rocarray.ops.arranging import *
-from rocarray.ops.attributes import *
-from rocarray.ops.contractions import *
-from rocarray.ops.copying import *
-from rocarray.ops.creation import *
-from rocarray.ops.data_types import *
-from rocarray.ops.diagonals import *
-from rocarray.ops.elementwise import *
-from rocarray.ops.gathering import *
-from rocarray.ops.inspection import __array_namespace_info__ as __array_namespace_info__
-from rocarray.ops.joining import *
-from rocarray.ops.masks import *
-from rocarray.ops.matmul import *
-from rocarray.ops.placing import *
-from rocarray.ops.ranges import *
-from rocarray.ops.reductions import *
-from rocarray.ops.rounding import *
-from rocarray.ops.scans import *
-from rocarray.ops.searching import *
-from rocarray.ops.selection import *
-from rocarray.ops.sets import *
-from rocarray.ops.sorting import *
-from rocarray.ops.views import *
 from rocarray.raw import *
-from rocarray.routines import *
 
 __array_api_version__ = _API_VERSIONS[-1]
 

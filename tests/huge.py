@@ -12,12 +12,12 @@ import rocarray as xp
 from rocarray import nn
 from rocarray.core import storage
 from rocarray.fft.passes import _make_hermitian
+from rocarray.functions.matmul import matmul_without_blas
 from rocarray.ir.fft import Transform
 from rocarray.linalg import own_kernels
 from rocarray.linalg.matrices import Matrices
 from rocarray.nn.convolution import conv2d_without_miopen
 from rocarray.nn.quantized.unpacking import from_ggml
-from rocarray.ops.matmul import matmul_without_blas
 from rocarray.tools import attention_reference
 from rocarray.tools.bench import layers
 from rocarray.tools.bench.convolution import host_conv2d, host_windows

@@ -8,7 +8,7 @@ import types
 import numpy as np
 
 import rocarray as xp
-from rocarray.ops.ufuncs import Methods
+from rocarray.functions.ufuncs import Methods
 from tests.support import ROOT
 
 API, NUMPY = ROOT / "docs/api.md", ROOT / "docs/numpy.md"

@@ -1,7 +1,7 @@
 // elementwise: out = expression(inputs), over any strides.
 // Work:  a thread handles one pack at a time, in one of three arrangements.
 // Limit: memory bandwidth, so each arrangement keeps a wave's accesses adjacent.
-// `Source` is generated (codegen/source.py): it addresses the operands and holds the expression.
+// `Source` is generated (compiler/source.py): it addresses the operands and holds the expression.
 
 #include "real.h"
 

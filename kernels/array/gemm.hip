@@ -3,7 +3,7 @@
 //        in registers, and DEPTH values of k at a time pass through shared memory.
 // Sums:  float32 for halves, and wrapping for integers, in an order that the shape fixes.
 // Limit: arithmetic, so the next panels are on their way while these are multiplied.
-// codegen/gemm.py chooses the blocking, and generates the code that finds a block's place.
+// primitives/gemm.py chooses the blocking, and generates the code that finds a block's place.
 
 #include "tile.h"
 

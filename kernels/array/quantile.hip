@@ -6,7 +6,7 @@
 #include "complex.h"
 
 namespace ra {
-// As codegen/order_statistics.py numbers them.
+// As primitives/quantile.py numbers them.
 enum class Rank { LINEAR, LOWER, HIGHER, MIDPOINT, NEAREST, STEP, AVERAGED_STEP, CLOSEST, MEDIAN };
 
 // The place in a sorted row, counted from 0. A fraction says how far it is toward the next element.

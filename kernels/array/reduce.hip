@@ -1,9 +1,9 @@
 // reduce: out[kept] = fold of expression(inputs)[kept, reduced], over any axes and strides.
 // Work:  `lanes` threads share a result. A long reduction is also cut into `splits`, whose states
 //        a second launch merges: no atomics and no waiting, so every run gives the same bits.
-// Sums:  a thread's chain is short (codegen/reduce.py), so the error grows as in a tree.
+// Sums:  a thread's chain is short (compiler/reduce.py), so the error grows as in a tree.
 // Limit: memory bandwidth. Loads are issued UNROLL packs ahead of their use.
-// `Source` is generated (codegen/source.py); its packs lie along the axis fastest in memory.
+// `Source` is generated (compiler/source.py); its packs lie along the axis fastest in memory.
 
 #include "reducers.h"
 #include "wave.h"

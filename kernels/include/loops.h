@@ -36,7 +36,7 @@ RA_DEVICE void for_each(Index count, Body body) {
   else for_each_block_item(groups, run_group);
 }
 
-// n / d for 0 <= n < 2^31, without dividing. codegen/indexing.py makes `magic` and `shift` of d.
+// n / d for 0 <= n < 2^31, without dividing. compiler/indexing.py makes `magic` and `shift` of d.
 RA_DEVICE i32 quotient(i32 n, u32 magic, u32 shift) {
   return (u32(u64(u32(n)) * magic >> 32) + u32(n)) >> shift;
 }

@@ -14,7 +14,7 @@ struct Key128 {
 };
 
 // Equal numbers get equal keys, the two zeros included. Every NaN gets the last key, in either
-// direction. codegen/order.py sets the fields from the dtype.
+// direction. primitives/order.py sets the fields from the dtype.
 template <class Bits> struct Order {
   using Key = Bits;
   static constexpr Key LAST = Key(~u64(0));

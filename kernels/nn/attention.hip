@@ -5,7 +5,7 @@
 //        are rescaled only when a score leaves the reference well behind, which is seldom.
 // Sums:  float32, in an order that the shapes fix. Weights are rounded to the inputs' type.
 // Limit: arithmetic, so v is on its way while k is multiplied, and the next k while v is.
-// codegen/attention.py chooses the blocking, and generates the code that finds a block's place.
+// nn/plans/attention.py chooses the blocking, and generates the code that finds a block's place.
 
 #include "attention_parts.h"
 #include "exponentials.h"

@@ -47,7 +47,7 @@ class Module(Protocol):
         """What starts a user's kernel, which errors call `name`."""
 
     def attributes(self, symbol: str) -> dict[str, int]:
-        """What the driver says of a kernel, under the names of `gpu.ATTRIBUTES`."""
+        """What the driver says of a kernel, under the names of gpu/backend.py's `ATTRIBUTES`."""
 
     def address_of(self, symbol: str) -> int:
         """Where a `__device__` or `__constant__` variable lies."""
@@ -87,7 +87,7 @@ class Fft(Protocol):
 
 
 class Solver(Protocol):
-    """A vendor's LAPACK. gpu_solver.py lists the routines, and names the `values` of each."""
+    """A vendor's LAPACK. gpu/solver.py lists the routines, and names the `values` of each."""
 
     name: str
 

@@ -9,7 +9,7 @@ from rocarray.backends.errors import DeviceUnavailableError
 
 if TYPE_CHECKING:
     from rocarray.backends.base import Backend
-    from rocarray.backends.gpu import Driver
+    from rocarray.backends.gpu.backend import Driver
 
 GPU_KINDS = ("hip", "cuda")
 
@@ -19,7 +19,7 @@ _drivers: dict[str, tuple[Driver, int]] = {}
 def driver(kind: str) -> Driver:
     """The vendor's runtime, started on first use. Raises DeviceUnavailableError with the cause."""
     from rocarray.backends.cuda.driver import CudaDriver
-    from rocarray.backends.gpu_context import refuse_after_fork
+    from rocarray.backends.gpu.context import refuse_after_fork
     from rocarray.backends.hip.driver import HipDriver
 
     if kind not in _drivers:
@@ -50,7 +50,7 @@ def amd_gpu_present() -> bool:
 
 
 def open_gpu(kind: str, index: int) -> Backend:
-    from rocarray.backends.gpu import GpuBackend
+    from rocarray.backends.gpu.backend import GpuBackend
 
     found = driver(kind)
     count = found.device_count()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Sequence
 
-from rocarray.codegen.reduce import Reducer
+from rocarray.compiler.reduce import Reducer
 from rocarray.core import deferred, policy, storage
 from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Job, Reduce, Store

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from rocarray.backends.base import Launcher
-from rocarray.codegen.elementwise import plan_elementwise
-from rocarray.codegen.reduce import Reducer, plan_reduction
+from rocarray.compiler.elementwise import plan_elementwise
+from rocarray.compiler.reduce import Reducer, plan_reduction
 from rocarray.core.terms import Layouts, operand_of, operands_of
 from rocarray.ir.expr import Expr
 from rocarray.ir.kernel import Kernel
@@ -63,7 +63,7 @@ class Store(Job):
         super().__init__(name, device, expr, layouts, result.shape, result.size)
         self.result = result
         self.block_size = device.pool.size_class(result.nbytes)
-        # The rest is for the shortcuts of ops/dispatch.py.
+        # The rest is for the shortcuts of functions/dispatch.py.
         #: The default stream's free list for the result, once `launcher` is known.
         self.free_blocks = FreeList(device.pool.default_queue.own_arena, self.block_size)
         self.launcher: Launcher

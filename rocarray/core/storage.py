@@ -143,10 +143,26 @@ def why_read_only(x: ROCArray) -> str:
     return block.read_only
 
 
-def writable(operation: str, x: ROCArray) -> int:
-    """`address`, for an array that may be written."""
+def require_writable(operation: str, x: ROCArray) -> None:
     if reason := why_read_only(x):
         raise ValueError(f"{operation}: the destination {reason}")
+
+
+def distance(x: ROCArray, y: ROCArray) -> int | None:
+    """The bytes from x's first element to y's, if they are views of one array."""
+    if x._pending or y._pending:
+        return 0 if x is y else None
+    return y._address - x._address if x._buffer is y._buffer else None
+
+
+def is_aligned(x: ROCArray, nbytes: int) -> bool:
+    """Whether x starts at a multiple of `nbytes`, which divides 256."""
+    return bool(x._pending) or not x._address % nbytes
+
+
+def writable(operation: str, x: ROCArray) -> int:
+    """`address`, for an array that may be written."""
+    require_writable(operation, x)
     return address(x)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from rocarray import interrupts
-from rocarray.codegen.indexing import Operand
+from rocarray.compiler.indexing import Operand
 from rocarray.core.array import PythonScalar, ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType

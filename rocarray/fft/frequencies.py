@@ -5,12 +5,12 @@ from __future__ import annotations
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Position, Scalar, Value, cast
+from rocarray.functions.arguments import Axes, as_array, as_axes, as_integer
+from rocarray.functions.joining import roll
+from rocarray.functions.ordering import compute_like
+from rocarray.functions.trees import select, term
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
-from rocarray.ops.arguments import Axes, as_array, as_axes, as_integer
-from rocarray.ops.joining import roll
-from rocarray.ops.ordering import compute_like
-from rocarray.ops.trees import select, term
 from rocarray.runtime.device import Device, DeviceLike
 
 

@@ -7,18 +7,18 @@ from typing import NamedTuple
 from rocarray import interrupts
 from rocarray.backends.base import Fft, FftPlan
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError
-from rocarray.codegen.hermitian import plan_hermitian
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
 from rocarray.core.terms import Scalar, Term, Value, cast
 from rocarray.fft.planning import Pass, plan_passes
+from rocarray.functions.ordering import arranged, compute_in
+from rocarray.functions.trees import term
 from rocarray.ir import dtypes
 from rocarray.ir.expr import Formula
 from rocarray.ir.fft import Kind, Transform
 from rocarray.ir.layout import Layout, Shape
 from rocarray.ir.order import broadcast_order, copy_order
-from rocarray.ops.ordering import arranged, compute_in
-from rocarray.ops.trees import term
+from rocarray.primitives.hermitian import plan_hermitian
 from rocarray.runtime.device import Device
 
 #: By a real number: a complex product would make NaN of an infinite part.

@@ -9,10 +9,10 @@ from typing import Literal, TypeAlias
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.fft.passes import Request, transform
+from rocarray.functions.arguments import as_array, as_axes, as_integer, as_integers
+from rocarray.functions.trees import term
 from rocarray.ir import dtypes
 from rocarray.ir.fft import Kind
-from rocarray.ops.arguments import as_array, as_axes, as_integer, as_integers
-from rocarray.ops.trees import term
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
 Integers: TypeAlias = Sequence[int] | None

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from rocarray.core.array import ROCArray
+from rocarray.functions.creation import asarray
 from rocarray.interop.late_imports import after_import
 from rocarray.ir import dtypes
-from rocarray.ops.creation import asarray
 
 
 def _register_token() -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from dask.array import backends, dispatch
 
 from rocarray.core.array import ROCArray
-from rocarray.ops.creation import asarray, asnumpy, empty
+from rocarray.functions.creation import asarray, asnumpy, empty
 
 
 def _creation(name: str, prototype: str) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.ops.arguments import Axes, as_array, as_axis, as_integers, as_shape
+from rocarray.functions.arguments import Axes, as_array, as_axis, as_integers, as_shape
 
 __all__ = ["sliding_window_view"]
 

@@ -7,6 +7,9 @@
 
 from numpy.linalg import LinAlgError
 
+from rocarray.functions.contractions import tensordot, vecdot
+from rocarray.functions.matmul import matmul
+from rocarray.functions.views import matrix_transpose
 from rocarray.linalg.factors import cholesky, det, inv, matrix_power, qr, slogdet, solve
 from rocarray.linalg.norms import matrix_norm, norm, vector_norm
 from rocarray.linalg.products import cross, diagonal, outer, trace
@@ -21,9 +24,6 @@ from rocarray.linalg.spectra import (
     svd,
     svdvals,
 )
-from rocarray.ops.contractions import tensordot, vecdot
-from rocarray.ops.matmul import matmul
-from rocarray.ops.views import matrix_transpose
 
 __all__ = [
     "LinAlgError",

@@ -11,18 +11,18 @@ from typing import Literal, NamedTuple
 from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Scalar, cast
+from rocarray.functions.arguments import as_arrays, as_integer
+from rocarray.functions.creation import full
+from rocarray.functions.matmul import matmul
+from rocarray.functions.ordering import compute_in, compute_like
+from rocarray.functions.trees import select, term
+from rocarray.functions.views import broadcast_to, moveaxis, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import broadcast_shapes, broadcast_strides, layout_of
 from rocarray.ir.order import copy_order, ordered_layout, stack_order, walk_order
 from rocarray.linalg.matrices import Matrices, as_matrices, laid_out, result_dtype, times, unit
 from rocarray.linalg.routines import routines
-from rocarray.ops.arguments import as_arrays, as_integer
-from rocarray.ops.creation import full
-from rocarray.ops.matmul import matmul
-from rocarray.ops.ordering import compute_in, compute_like
-from rocarray.ops.trees import select, term
-from rocarray.ops.views import broadcast_to, moveaxis, reshape
 
 _SINGULAR = "is singular; pinv gives a least-squares answer"
 

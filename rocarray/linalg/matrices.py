@@ -8,18 +8,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from rocarray.codegen.reduce import Reducer
+from rocarray.compiler.reduce import Reducer
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Position, Scalar, Term, Value, cast
+from rocarray.functions.arguments import as_array
+from rocarray.functions.ordering import arranged
+from rocarray.functions.trees import select, term
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.expr import Formula
 from rocarray.ir.layout import Shape
 from rocarray.ir.order import stack_order
-from rocarray.ops.arguments import as_array
-from rocarray.ops.ordering import arranged
-from rocarray.ops.trees import select, term
 from rocarray.runtime.device import Device
 
 # A reduction's name is part of its kernel. Under one name, all the functions share a compile.

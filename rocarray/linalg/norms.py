@@ -6,18 +6,18 @@ import math
 import numbers
 from typing import Literal
 
-from rocarray.codegen.reduce import Reducer
+from rocarray.compiler.reduce import Reducer
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Scalar, Term, Value, cast
+from rocarray.functions.arguments import Axes, as_array, as_axes
+from rocarray.functions.trees import term
+from rocarray.functions.views import moveaxis
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.expr import Formula
 from rocarray.linalg.matrices import as_matrices, result_dtype
 from rocarray.linalg.spectra import singular_values
-from rocarray.ops.arguments import Axes, as_array, as_axes
-from rocarray.ops.trees import term
-from rocarray.ops.views import moveaxis
 
 _SQUARED = Formula("squared", "real_dot(x1, x1)", header="complex.h")
 _MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)

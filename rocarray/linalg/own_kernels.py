@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from rocarray.codegen.linalg import plan_determinants, plan_householder, plan_jacobi
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.kernel import Launch
 from rocarray.linalg.matrices import Matrices
+from rocarray.primitives.linalg import plan_determinants, plan_householder, plan_jacobi
 
 
 def _start(

@@ -5,15 +5,15 @@ from __future__ import annotations
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Value, cast
+from rocarray.functions import reductions
+from rocarray.functions.arguments import as_arrays, as_axis
+from rocarray.functions.diagonals import diagonal_view
+from rocarray.functions.trees import term
+from rocarray.functions.views import moveaxis
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import broadcast_shapes
 from rocarray.linalg.matrices import as_matrices
-from rocarray.ops import reductions
-from rocarray.ops.arguments import as_arrays, as_axis
-from rocarray.ops.diagonals import diagonal_view
-from rocarray.ops.trees import term
-from rocarray.ops.views import moveaxis
 
 
 def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> ROCArray:

@@ -14,6 +14,12 @@ from numpy.linalg import LinAlgError
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Scalar, Value, cast
+from rocarray.functions.arguments import as_arrays
+from rocarray.functions.creation import zeros
+from rocarray.functions.matmul import matmul
+from rocarray.functions.ordering import compute_in
+from rocarray.functions.reductions import count_nonzero
+from rocarray.functions.trees import select, term
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import broadcasts_to
@@ -29,12 +35,6 @@ from rocarray.linalg.matrices import (
     unit,
 )
 from rocarray.linalg.routines import routines
-from rocarray.ops.arguments import as_arrays
-from rocarray.ops.creation import zeros
-from rocarray.ops.matmul import matmul
-from rocarray.ops.ordering import compute_in
-from rocarray.ops.reductions import count_nonzero
-from rocarray.ops.trees import select, term
 
 _STALLED = "did not converge"
 

@@ -11,11 +11,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from rocarray.core.array import ROCArray
+from rocarray.functions.creation import eye
 from rocarray.ir import dtypes
 from rocarray.linalg.factors import cholesky, solve
 from rocarray.linalg.matrices import Matrices
 from rocarray.linalg.routines import routines
-from rocarray.ops.creation import eye
 
 #: Below these, the small factorizations cost more than the passes that they save.
 LEAST_ELEMENTS, _LEAST_ROWS_A_COLUMN = 1 << 24, 256

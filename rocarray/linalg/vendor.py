@@ -11,6 +11,7 @@ from rocarray.backends.errors import DeviceError
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
 from rocarray.core.terms import Position, Scalar, Term, Value
+from rocarray.functions.trees import term
 from rocarray.ir import dtypes
 from rocarray.ir.expr import Formula
 from rocarray.ir.gemm import BLAS_MAX
@@ -18,7 +19,6 @@ from rocarray.ir.layout import dense_strides
 from rocarray.linalg import own_kernels
 from rocarray.linalg.host import eig_through_host
 from rocarray.linalg.matrices import Matrices
-from rocarray.ops.trees import term
 
 #: Batched routines put the batch on a short axis of the grid, and count their workspace in an int.
 _MAX_BATCH = 65535

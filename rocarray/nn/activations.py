@@ -5,10 +5,10 @@ from __future__ import annotations
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Scalar, Term
+from rocarray.functions.arguments import common_shape
 from rocarray.ir import dtypes
 from rocarray.ir.expr import Formula
 from rocarray.nn.floats import float_arrays, real_number, require_one_dtype
-from rocarray.ops.arguments import common_shape
 
 __all__ = ["elu", "gelu", "leaky_relu", "relu", "sigmoid", "silu", "swiglu"]
 

@@ -6,11 +6,11 @@ import math
 import numbers
 from typing import NamedTuple
 
-from rocarray.codegen.attention import MAX_LENGTH
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.functions.arguments import as_array, as_integer, common_device
 from rocarray.ir import dtypes
 from rocarray.ir.layout import broadcasts_to
-from rocarray.ops.arguments import as_array, as_integer, common_device
+from rocarray.nn.plans.attention import MAX_LENGTH
 
 _AXES = "Axes are (batch, heads, length, dim)"
 

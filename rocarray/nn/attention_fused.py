@@ -6,21 +6,21 @@ import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple, overload
 
-from rocarray.codegen import attention as planner
-from rocarray.codegen.indexing import ceil_div
-from rocarray.codegen.reduce import Reducer
+from rocarray.compiler.indexing import ceil_div
+from rocarray.compiler.reduce import Reducer
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Term, cast
+from rocarray.functions.creation import full, zeros, zeros_like
+from rocarray.functions.trees import term
+from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
 from rocarray.ir.expr import Formula
 from rocarray.ir.layout import Layout
 from rocarray.nn import attention_plain
 from rocarray.nn.attention_arguments import Arguments, checked, checked_results
 from rocarray.nn.memory_order import arranged
-from rocarray.ops.creation import full, zeros, zeros_like
-from rocarray.ops.trees import term
-from rocarray.ops.views import reshape
+from rocarray.nn.plans import attention as planner
 
 __all__ = ["attention", "attention_backward"]
 

@@ -8,13 +8,13 @@ from __future__ import annotations
 import math
 
 from rocarray.core.array import ROCArray
+from rocarray.functions import elementwise, reductions
+from rocarray.functions.creation import arange
+from rocarray.functions.data_types import astype
+from rocarray.functions.selection import where
+from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
 from rocarray.nn.attention_arguments import Arguments
-from rocarray.ops import elementwise, reductions
-from rocarray.ops.creation import arange
-from rocarray.ops.data_types import astype
-from rocarray.ops.selection import where
-from rocarray.ops.views import reshape
 
 
 def forward(given: Arguments) -> tuple[ROCArray, ROCArray]:

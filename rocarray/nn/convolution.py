@@ -11,23 +11,23 @@ from typing import Literal, NamedTuple, TypeAlias
 from rocarray import interrupts
 from rocarray.backends.base import ConvolutionPlan
 from rocarray.backends.errors import DeviceError
-from rocarray.codegen.convolution import padded_channels, plan_tiled, suits_tiles
-from rocarray.codegen.reduce import Reducer
-from rocarray.codegen.sliding import plan_direct
+from rocarray.compiler.reduce import Reducer
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.functions.arguments import as_arrays, as_integer, as_shape
+from rocarray.functions.creation import zeros
+from rocarray.functions.data_types import astype
+from rocarray.functions.trees import term
+from rocarray.functions.views import pick_axes, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.convolution import Convolution, Pair, Window
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape, layout_of
 from rocarray.nn import windows
 from rocarray.nn.memory_order import arranged, has_channels_last, images_layout, in_order
+from rocarray.nn.plans.convolution import padded_channels, plan_tiled, suits_tiles
+from rocarray.nn.plans.sliding import plan_direct
 from rocarray.nn.windows import CHANNELS_LAST, PairLike, as_pair
-from rocarray.ops.arguments import as_arrays, as_integer, as_shape
-from rocarray.ops.creation import zeros
-from rocarray.ops.data_types import astype
-from rocarray.ops.trees import term
-from rocarray.ops.views import pick_axes, reshape
 
 __all__ = ["conv2d"]
 

@@ -6,8 +6,8 @@ import numbers
 from typing import Any
 
 from rocarray.core.array import ROCArray
+from rocarray.functions.arguments import as_arrays
 from rocarray.ir import dtypes
-from rocarray.ops.arguments import as_arrays
 
 
 def float_arrays(operation: str, **given: Any) -> list[ROCArray]:

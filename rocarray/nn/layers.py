@@ -7,15 +7,15 @@ from typing import Any
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Position, cast
+from rocarray.functions.arguments import as_array, common_device
+from rocarray.functions.matmul import matmul
+from rocarray.functions.trees import select, term
+from rocarray.functions.views import expand_dims, flip, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.layout import broadcasts_to
 from rocarray.nn.floats import float_arrays, require_one_dtype
 from rocarray.nn.quantized.array import QuantizedArray
 from rocarray.nn.quantized.product import quantized_linear
-from rocarray.ops.arguments import as_array, common_device
-from rocarray.ops.matmul import matmul
-from rocarray.ops.trees import select, term
-from rocarray.ops.views import expand_dims, flip, reshape
 
 __all__ = ["linear", "rope"]
 

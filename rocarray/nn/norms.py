@@ -8,18 +8,18 @@ from __future__ import annotations
 
 import math
 
-from rocarray.codegen.reduce import Reducer
-from rocarray.codegen.rows import Rows, plan_rows
+from rocarray.compiler.reduce import Reducer
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Value, cast, scalar_packer
+from rocarray.functions.arguments import as_axis, as_integer
+from rocarray.functions.trees import term
+from rocarray.functions.views import moveaxis
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.nn.floats import float_arrays, real_number, require_one_dtype
 from rocarray.nn.memory_order import arranged, has_channels_last, images_layout
-from rocarray.ops.arguments import as_axis, as_integer
-from rocarray.ops.trees import term
-from rocarray.ops.views import moveaxis
+from rocarray.nn.plans.rows import Rows, plan_rows
 
 __all__ = [
     "add_rms_norm",

@@ -7,7 +7,15 @@ from __future__ import annotations
 
 import math
 
-from rocarray.codegen.paged import (
+from rocarray.core import evaluation, storage
+from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.terms import scalar_packer
+from rocarray.functions import index_faults
+from rocarray.functions.arguments import as_arrays
+from rocarray.functions.views import permute_dims
+from rocarray.ir import dtypes
+from rocarray.nn.floats import float_arrays, real_number, require_one_dtype
+from rocarray.nn.plans.paged import (
     MAX_DIM,
     MAX_HEADS,
     MAX_TOKENS,
@@ -16,14 +24,6 @@ from rocarray.codegen.paged import (
     plan_attend,
     plan_check,
 )
-from rocarray.core import evaluation, storage
-from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.terms import scalar_packer
-from rocarray.ir import dtypes
-from rocarray.nn.floats import float_arrays, real_number, require_one_dtype
-from rocarray.ops import index_faults
-from rocarray.ops.arguments import as_arrays
-from rocarray.ops.views import permute_dims
 
 __all__ = ["append_to_pages", "paged_attention"]
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 
 from rocarray.core.array import ROCArray
+from rocarray.functions import reductions
+from rocarray.functions.data_types import astype
+from rocarray.functions.elementwise import exp, log, sqrt
+from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
-from rocarray.ops import reductions
-from rocarray.ops.data_types import astype
-from rocarray.ops.elementwise import exp, log, sqrt
-from rocarray.ops.views import reshape
 
 
 def softmax(x: ROCArray, axis: int = -1) -> ROCArray:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 
 from rocarray.core.array import ROCArray
+from rocarray.functions.creation import arange
+from rocarray.functions.data_types import astype
+from rocarray.functions.selection import where
+from rocarray.functions.views import permute_dims, reshape
 from rocarray.ir import dtypes
 from rocarray.nn.plain_norms import softmax
-from rocarray.ops.creation import arange
-from rocarray.ops.data_types import astype
-from rocarray.ops.selection import where
-from rocarray.ops.views import permute_dims, reshape
 
 
 def paged_attention(

@@ -5,18 +5,18 @@ from __future__ import annotations
 import functools
 import math
 
-from rocarray.codegen.sliding import Pooling, plan_pooling
 from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.functions.arguments import as_array
+from rocarray.functions.creation import ones
+from rocarray.functions.data_types import astype
+from rocarray.functions.elementwise import add, maximum
 from rocarray.ir import dtypes
 from rocarray.ir.convolution import Window
 from rocarray.nn import windows
 from rocarray.nn.memory_order import has_channels_last
+from rocarray.nn.plans.sliding import Pooling, plan_pooling
 from rocarray.nn.windows import PairLike, as_pair
-from rocarray.ops.arguments import as_array
-from rocarray.ops.creation import ones
-from rocarray.ops.data_types import astype
-from rocarray.ops.elementwise import add, maximum
 
 __all__ = ["avg_pool2d", "max_pool2d"]
 

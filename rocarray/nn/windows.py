@@ -8,11 +8,11 @@ from typing import TypeAlias
 
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
+from rocarray.functions.arguments import as_integers, as_shape
+from rocarray.functions.creation import full
 from rocarray.ir.convolution import Pair, Window
 from rocarray.ir.layout import Shape
 from rocarray.nn.memory_order import images_layout
-from rocarray.ops.arguments import as_integers, as_shape
-from rocarray.ops.creation import full
 
 PairLike: TypeAlias = int | Sequence[int]
 

@@ -8,15 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rocarray.codegen.random import INTEGERS_WITHIN, Distribution
 from rocarray.core import evaluation, scalars, storage
 from rocarray.core.array import ROCArray
 from rocarray.core.terms import Scalar, Value, cast
-from rocarray.ir import dtypes
-from rocarray.ir.dtypes import DType, DTypeLike
-from rocarray.ir.layout import Shape, broadcasts_to
-from rocarray.ops import elementwise, reductions
-from rocarray.ops.arguments import (
+from rocarray.functions import elementwise, reductions
+from rocarray.functions.arguments import (
     ShapeLike,
     as_array,
     as_shape,
@@ -24,8 +20,12 @@ from rocarray.ops.arguments import (
     common_shape,
     host_array,
 )
-from rocarray.ops.data_types import astype
-from rocarray.ops.trees import term
+from rocarray.functions.data_types import astype
+from rocarray.functions.trees import term
+from rocarray.ir import dtypes
+from rocarray.ir.dtypes import DType, DTypeLike
+from rocarray.ir.layout import Shape, broadcasts_to
+from rocarray.primitives.random import INTEGERS_WITHIN, Distribution
 from rocarray.random.source import Source
 from rocarray.runtime.device import Device
 

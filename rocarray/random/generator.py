@@ -11,11 +11,11 @@ import numpy as np
 from rocarray import interrupts
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.functions.arguments import ShapeLike, as_array, as_axis
+from rocarray.functions.gathering import take
+from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
-from rocarray.ops.arguments import ShapeLike, as_array, as_axis
-from rocarray.ops.gathering import take
-from rocarray.ops.views import reshape
 from rocarray.random import distributions, sampling
 from rocarray.random.distributions import Call, drawn
 from rocarray.random.source import Source

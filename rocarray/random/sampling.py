@@ -7,16 +7,16 @@ from typing import Any
 
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
+from rocarray.functions import reductions
+from rocarray.functions.arguments import as_array
+from rocarray.functions.creation import zeros
+from rocarray.functions.data_types import astype
+from rocarray.functions.gathering import take
+from rocarray.functions.scans import cumulative_sum
+from rocarray.functions.searching import searchsorted
+from rocarray.functions.selection import where
+from rocarray.functions.sorting import argsort, sort
 from rocarray.ir import dtypes
-from rocarray.ops import reductions
-from rocarray.ops.arguments import as_array
-from rocarray.ops.creation import zeros
-from rocarray.ops.data_types import astype
-from rocarray.ops.gathering import take
-from rocarray.ops.scans import cumulative_sum
-from rocarray.ops.searching import searchsorted
-from rocarray.ops.selection import where
-from rocarray.ops.sorting import argsort, sort
 from rocarray.random.distributions import Call
 
 #: A population of this many times the sample is not shuffled whole.

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import threading
 
-from rocarray.codegen import random as samplers
-from rocarray.codegen.random import Distribution, Sampler
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Shape
+from rocarray.primitives import random as samplers
+from rocarray.primitives.random import Distribution, Sampler
 from rocarray.runtime.device import Device
 
 _WORD = 2**64

@@ -15,12 +15,12 @@ import numpy as np
 from rocarray import interrupts
 from rocarray.core import deferred, storage
 from rocarray.core.array import Memory, ROCArray
+from rocarray.functions.arguments import common_device
 from rocarray.interop.addresses import Address, shared_from_gpu
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.kernel import Grid
 from rocarray.ir.target import MAX_BLOCK_THREADS, MAX_GRID, MAX_THREADS_PER_AXIS
-from rocarray.ops.arguments import common_device
 from rocarray.raw.loading import Converter, Function
 from rocarray.raw.signature import Parameter
 from rocarray.runtime.blocks import Block

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
+from rocarray.functions.arguments import as_integer
 from rocarray.ir.layout import Shape, broadcast_shapes, broadcast_strides, collapse, layout_of
 from rocarray.ir.target import GRID_CAP, MAX_BLOCK_THREADS
-from rocarray.ops.arguments import as_integer
 from rocarray.raw import declared, dialect, loading
 from rocarray.raw.declared import Binding, section
 from rocarray.raw.program import program_of

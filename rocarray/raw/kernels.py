@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from rocarray.backends.errors import CompileError
 from rocarray.core.array import ROCArray
+from rocarray.functions.arguments import common_device
 from rocarray.ir.dtypes import DTypeLike
-from rocarray.ops.arguments import common_device
 from rocarray.runtime.device import Device, DeviceLike
 from rocarray.runtime.streams import Stream
 
@@ -204,7 +204,7 @@ class RawKernel:
     @property
     def attributes(self) -> dict[str, int]:
         """What the current device's driver says of it; -1 for what that device cannot tell."""
-        from rocarray.backends.gpu import ATTRIBUTES
+        from rocarray.backends.gpu.backend import ATTRIBUTES
 
         return dict.fromkeys(ATTRIBUTES, -1) | self._on(Device()).attributes
 

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
+from rocarray.functions.arguments import as_axes
 from rocarray.ir.kernel import Grid
 from rocarray.ir.layout import Shape, broadcast_shapes, broadcast_strides, collapse, layout_of
 from rocarray.ir.target import GRID_CAP
-from rocarray.ops.arguments import as_axes
 from rocarray.raw import declared, loading
 from rocarray.raw.declared import Binding, indexer, indexer_type, integers, section
 from rocarray.raw.program import program_of

@@ -170,7 +170,7 @@ class Capture:
         self.work: list[Callable[[], object]] = []
         self.nbytes = 0
         self.uses_handle = False
-        #: Where its kernels flag bad indices; see ops/index_faults.py.
+        #: Where its kernels flag bad indices; see functions/index_faults.py.
         self.ledgers: list[Any] = []
         #: What queues the graph's last work.
         self.endings: list[Callable[[], None]] = []

@@ -5,10 +5,16 @@ from __future__ import annotations
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Term
+from rocarray.functions.arguments import (
+    as_input,
+    as_value,
+    common_device,
+    common_dtype,
+    common_shape,
+)
+from rocarray.functions.outputs import into
 from rocarray.ir import dtypes
 from rocarray.ir.expr import Formula
-from rocarray.ops.arguments import as_input, as_value, common_device, common_dtype, common_shape
-from rocarray.ops.outputs import into
 
 
 def apply(

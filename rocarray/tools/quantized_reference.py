@@ -9,10 +9,10 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from rocarray.codegen.indexing import ceil_div
-from rocarray.codegen.quantized import SUPERGROUP
+from rocarray.compiler.indexing import ceil_div
 from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
+from rocarray.nn.plans.quantized import SUPERGROUP
 from rocarray.nn.quantized.array import QuantizedArray
 from rocarray.nn.quantized.formats import FORMATS, NESTED_GROUP, Format
 from rocarray.nn.quantized.packing import pack

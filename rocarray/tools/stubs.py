@@ -1,13 +1,13 @@
-"""Writes `ops/elementwise.pyi` from the table: `python -m rocarray.tools.stubs`."""
+"""Writes `functions/elementwise.pyi` from the table: `python -m rocarray.tools.stubs`."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 from rocarray.backends import atomic_file
-from rocarray.ops.table import OPS
+from rocarray.primitives.elementwise import OPS
 
-PATH = Path(__file__).parents[1] / "ops" / "elementwise.pyi"
+PATH = Path(__file__).parents[1] / "functions" / "elementwise.pyi"
 
 
 _HEAD = """\
@@ -20,7 +20,7 @@ from typing import Generic, ParamSpec, TypeAlias
 
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.ir.dtypes import DTypeLike
-from rocarray.ops.ufuncs import Methods
+from rocarray.functions.ufuncs import Methods
 
 _P = ParamSpec("_P")
 _Out: TypeAlias = ROCArray | None

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import rocarray
-from rocarray.ops.inspection import NamespaceInfo
+from rocarray.functions.inspection import NamespaceInfo
 
 NAME = "rocarray"
 

@@ -13,7 +13,7 @@ from unittest import mock
 import numpy as np
 
 import rocarray as xp
-from rocarray.routines.files import NpzFile
+from rocarray.functions.files import NpzFile
 from rocarray.tools import cli
 from tests import reference
 from tests.support import ROOT

@@ -11,11 +11,11 @@ from rocarray.backends.cuda.bindings import binding, open_library
 from rocarray.backends.cuda.compiler import CudaCompiler
 from rocarray.backends.cuda.solver import load_cusolver
 from rocarray.backends.errors import DeviceError, DeviceMemoryError, DeviceUnavailableError
-from rocarray.backends.gpu import Direction, GpuBackend, GpuInfo
-from rocarray.backends.gpu_blas import BlasLibrary
-from rocarray.backends.gpu_fft import FftLibrary
-from rocarray.backends.gpu_queues import QueueCalls, function_names
-from rocarray.backends.gpu_solver import SolverLibrary
+from rocarray.backends.gpu.backend import Direction, GpuBackend, GpuInfo
+from rocarray.backends.gpu.blas import BlasLibrary
+from rocarray.backends.gpu.fft import FftLibrary
+from rocarray.backends.gpu.queues import QueueCalls, function_names
+from rocarray.backends.gpu.solver import SolverLibrary
 
 _COPIES = {
     "upload": "cuMemcpyHtoDAsync",

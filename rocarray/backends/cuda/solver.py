@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from rocarray.backends.cuda.bindings import open_library
-from rocarray.backends.gpu_blas import BlasLibrary
-from rocarray.backends.gpu_solver import SolverLibrary
+from rocarray.backends.gpu.blas import BlasLibrary
+from rocarray.backends.gpu.solver import SolverLibrary
 
 _STATUSES = {
     1: "NOT_INITIALIZED",

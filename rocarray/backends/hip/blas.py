@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rocarray import interrupts
 from rocarray.backends.errors import DeviceUnavailableError
-from rocarray.backends.gpu_blas import BlasLibrary
+from rocarray.backends.gpu.blas import BlasLibrary
 from rocarray.backends.hip.bindings import library_path, missing_library
 
 # A dictionary, because setdefault is atomic.

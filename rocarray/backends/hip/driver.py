@@ -8,11 +8,11 @@ from typing import Any
 
 from rocarray import interrupts
 from rocarray.backends.errors import DeviceError, DeviceMemoryError, DeviceUnavailableError
-from rocarray.backends.gpu import Direction, GpuBackend, GpuInfo
-from rocarray.backends.gpu_blas import BlasLibrary
-from rocarray.backends.gpu_fft import FftLibrary
-from rocarray.backends.gpu_queues import QueueCalls, function_names
-from rocarray.backends.gpu_solver import SolverLibrary
+from rocarray.backends.gpu.backend import Direction, GpuBackend, GpuInfo
+from rocarray.backends.gpu.blas import BlasLibrary
+from rocarray.backends.gpu.fft import FftLibrary
+from rocarray.backends.gpu.queues import QueueCalls, function_names
+from rocarray.backends.gpu.solver import SolverLibrary
 from rocarray.backends.hip.bindings import DOCTOR_HINT, binding, runtime_version
 from rocarray.backends.hip.blas import load_hipblas, open_library
 from rocarray.backends.hip.compiler import HipCompiler

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from rocarray import interrupts
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError
-from rocarray.backends.gpu_context import GpuContext
+from rocarray.backends.gpu.context import GpuContext
 from rocarray.backends.hip.bindings import wanted_library
 from rocarray.ir.convolution import Convolution
 from rocarray.ir.dtypes import C_TYPES

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rocarray.backends.errors import DeviceUnavailableError
-from rocarray.backends.gpu_solver import SolverLibrary
+from rocarray.backends.gpu.solver import SolverLibrary
 from rocarray.backends.hip.bindings import runtime_version
 from rocarray.backends.hip.blas import load_hipblas, open_library
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 import itertools
 import math
 
-from rocarray.codegen.blockwise import ADAM_BLOCK, plan_adam
-from rocarray.codegen.indexing import ceil_div
+from rocarray.compiler.indexing import ceil_div
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import cast, scalar_packer
+from rocarray.functions.arguments import as_integer, common_device
+from rocarray.functions.creation import full, zeros
 from rocarray.ir import dtypes
 from rocarray.nn.floats import float_arrays, real_number
+from rocarray.nn.plans.blockwise import ADAM_BLOCK, plan_adam
 from rocarray.nn.quantized.array import dense_and_aligned
 from rocarray.nn.quantized.blockwise import BlockwiseArray
 from rocarray.nn.quantized.launching import starter
-from rocarray.ops.arguments import as_integer, common_device
-from rocarray.ops.creation import full, zeros
 
 # The kernel's `ZERO_CODE`, signed and unsigned.
 _ZERO_CODES = {True: 127, False: 0}

@@ -7,14 +7,14 @@ import types
 from collections.abc import Mapping
 from typing import Any
 
-from rocarray.codegen.quantized import CHUNK, Coded, Coding
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
+from rocarray.functions.arguments import as_integer, as_shape, common_device
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType, DTypeLike
 from rocarray.ir.layout import Shape
+from rocarray.nn.plans.quantized import CHUNK, Coded, Coding
 from rocarray.nn.quantized.formats import Format, format_named
-from rocarray.ops.arguments import as_integer, as_shape, common_device
 from rocarray.runtime.device import Device, DeviceLike
 
 __all__ = ["QuantizedArray"]

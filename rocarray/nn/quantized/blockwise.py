@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 
-from rocarray.codegen.blockwise import plan_dequantize, plan_quantize
-from rocarray.codegen.indexing import ceil_div
+from rocarray.compiler.indexing import ceil_div
 from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.functions import reductions
+from rocarray.functions.arguments import as_integer
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Shape
 from rocarray.nn.floats import float_arrays
+from rocarray.nn.plans.blockwise import plan_dequantize, plan_quantize
 from rocarray.nn.quantized.array import dense_and_aligned
 from rocarray.nn.quantized.launching import all_finite, refuse_values, starter
-from rocarray.ops import reductions
-from rocarray.ops.arguments import as_integer
 from rocarray.runtime.device import Device, DeviceLike
 
 _BLOCK_SIZES = tuple(1 << shift for shift in range(5, 13))

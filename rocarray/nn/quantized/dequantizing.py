@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from rocarray.codegen.quantizing import plan_dequantize
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.functions import elementwise, index_faults
+from rocarray.functions.arguments import as_array, common_device
+from rocarray.functions.data_types import astype
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
+from rocarray.nn.plans.quantizing import plan_dequantize
 from rocarray.nn.quantized.array import QuantizedArray
 from rocarray.nn.quantized.launching import starter
-from rocarray.ops import elementwise, index_faults
-from rocarray.ops.arguments import as_array, common_device
-from rocarray.ops.data_types import astype
 
 
 def dequantize(weight: QuantizedArray, dtype: DTypeLike | None = None) -> ROCArray:

@@ -40,9 +40,9 @@ import dataclasses
 from collections.abc import Collection
 from typing import NamedTuple
 
-from rocarray.codegen.indexing import ceil_div
-from rocarray.codegen.quantized import BAND, CHUNK, SUPERGROUP, Number
+from rocarray.compiler.indexing import ceil_div
 from rocarray.ir.layout import Shape
+from rocarray.nn.plans.quantized import BAND, CHUNK, SUPERGROUP, Number
 
 #: How many scales share one nested scale.
 NESTED_GROUP = 256

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rocarray.codegen.quantized import BAND
 from rocarray.core.array import ROCArray
+from rocarray.functions import reductions
+from rocarray.functions.joining import concat
+from rocarray.nn.plans.quantized import BAND
 from rocarray.nn.quantized.array import QuantizedArray
-from rocarray.ops import reductions
-from rocarray.ops.joining import concat
 
 _SHARED = ("table", "order")
 

@@ -8,9 +8,9 @@ from typing import NoReturn
 import numpy as np
 
 from rocarray.core.array import ROCArray
+from rocarray.functions import reductions
+from rocarray.functions.elementwise import isfinite
 from rocarray.ir.kernel import Launch
-from rocarray.ops import reductions
-from rocarray.ops.elementwise import isfinite
 from rocarray.runtime.device import Device
 
 

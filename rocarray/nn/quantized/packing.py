@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 
-from rocarray.codegen.indexing import ceil_div
-from rocarray.codegen.quantized import BAND, SUPERGROUP, plan_plane
+from rocarray.compiler.indexing import ceil_div
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
+from rocarray.functions.creation import zeros
+from rocarray.functions.views import permute_dims, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import Shape
+from rocarray.nn.plans.quantized import BAND, SUPERGROUP, plan_plane
 from rocarray.nn.quantized.array import QuantizedArray, checked_sizes
 from rocarray.nn.quantized.formats import format_named
-from rocarray.ops.creation import zeros
-from rocarray.ops.views import permute_dims, reshape
 
 _OPERATION = "pack"
 

@@ -6,18 +6,18 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rocarray.codegen import quantized_product as planning
-from rocarray.codegen.quantized_blocking import most_rows
-from rocarray.codegen.quantized_product import Problem
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
+from rocarray.functions.creation import zeros
+from rocarray.functions.data_types import astype
+from rocarray.functions.matmul import matmul
 from rocarray.ir import dtypes
 from rocarray.ir.layout import Layout, layout_of
+from rocarray.nn.plans import quantized_product as planning
+from rocarray.nn.plans.quantized_blocking import most_rows
+from rocarray.nn.plans.quantized_product import Problem
 from rocarray.nn.quantized.array import QuantizedArray
 from rocarray.nn.quantized.launching import all_finite, starter
-from rocarray.ops.creation import zeros
-from rocarray.ops.data_types import astype
-from rocarray.ops.matmul import matmul
 from rocarray.runtime.blocks import Buffer
 
 _OPERATION = "linear"

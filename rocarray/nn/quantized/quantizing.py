@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import numpy as np
 
-from rocarray.codegen.indexing import ceil_div
-from rocarray.codegen.quantizing import SCHEMES, plan_quantize
+from rocarray.compiler.indexing import ceil_div
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.transfer import upload
+from rocarray.functions import reductions
+from rocarray.functions.creation import arange, ones, zeros
+from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.nn.floats import float_arrays
+from rocarray.nn.plans.quantizing import SCHEMES, plan_quantize
 from rocarray.nn.quantized import blockwise
 from rocarray.nn.quantized.array import QuantizedArray, checked_sizes
 from rocarray.nn.quantized.formats import FORMATS, NESTED_GROUP, Format
 from rocarray.nn.quantized.launching import refuse_values, starter
 from rocarray.nn.quantized.packing import pack
-from rocarray.ops import reductions
-from rocarray.ops.creation import arange, ones, zeros
-from rocarray.ops.views import reshape
 
 _OPERATION = "quantize"
 _FP4_SIZES = np.array([0, 0.0625, 8, 12, 4, 6, 2, 3], np.float32) / 12

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from rocarray.codegen.unpacking import Fields, plan_fields, plan_ggml
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
+from rocarray.nn.plans.unpacking import Fields, plan_fields, plan_ggml
 from rocarray.nn.quantized.array import QuantizedArray
 from rocarray.nn.quantized.formats import FORMATS
 from rocarray.nn.quantized.launching import starter

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from rocarray import interrupts
-from rocarray.codegen.indexing import ceil_div
-from rocarray.codegen.unpacking import Fields
+from rocarray.compiler.indexing import ceil_div
 from rocarray.core.transfer import upload
+from rocarray.functions.arguments import as_shape
 from rocarray.ir import dtypes
+from rocarray.nn.plans.unpacking import Fields
 from rocarray.nn.quantized.array import QuantizedArray, checked_sizes
 from rocarray.nn.quantized.formats import FORMATS, NESTED_GROUP
 from rocarray.nn.quantized.packing import pack
 from rocarray.nn.quantized.unpacking import from_fields
 from rocarray.nn.readers.entries import Entry, Stored, as_matrix, take
-from rocarray.ops.arguments import as_shape
 from rocarray.runtime.device import Device
 
 _STATE_NAME = re.compile(r"(.+)\.quant_state\.bitsandbytes__(\w+)")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from rocarray.functions.arguments import as_shape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Shape
@@ -18,7 +19,6 @@ from rocarray.nn.quantized.formats import FORMATS
 from rocarray.nn.quantized.unpacking import GGML_BLOCKS, from_ggml
 from rocarray.nn.readers.entries import Entry, Stored, as_matrix, label
 from rocarray.nn.readers.gguf_header import Header, Tensor, read_header
-from rocarray.ops.arguments import as_shape
 
 #: ggml's types by number: those that are plain dtypes, and the names of those that we cannot read.
 _DTYPES = {0: "float32", 1: "float16", 28: "float64", 30: "bfloat16"}

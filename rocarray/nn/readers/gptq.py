@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from rocarray import interrupts
-from rocarray.codegen.indexing import ceil_div
-from rocarray.codegen.quantized import CHUNK
-from rocarray.codegen.unpacking import Fields
+from rocarray.compiler.indexing import ceil_div
 from rocarray.core.array import ROCArray
+from rocarray.functions.data_types import astype
+from rocarray.functions.sorting import argsort
 from rocarray.ir import dtypes
+from rocarray.nn.plans.quantized import CHUNK
+from rocarray.nn.plans.unpacking import Fields
 from rocarray.nn.quantized.array import QuantizedArray, checked_sizes
 from rocarray.nn.quantized.formats import FORMATS
 from rocarray.nn.quantized.packing import pack
 from rocarray.nn.quantized.unpacking import from_fields
 from rocarray.nn.readers.entries import Entry, Stored, take
 from rocarray.nn.readers.settings import Settings
-from rocarray.ops.data_types import astype
-from rocarray.ops.sorting import argsort
 from rocarray.runtime.device import Device
 
 _LAYOUTS = {"gptq": ("gptq", "gptq_v2"), "awq": ("gemm",)}

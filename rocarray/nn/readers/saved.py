@@ -14,15 +14,15 @@ from typing import Any
 import numpy as np
 
 from rocarray import interrupts
-from rocarray.codegen.indexing import ceil_div
+from rocarray.compiler.indexing import ceil_div
 from rocarray.core.array import ROCArray
+from rocarray.functions.arguments import as_shape
 from rocarray.ir import dtypes
 from rocarray.nn.quantized import BlockwiseArray, QuantizedArray
 from rocarray.nn.quantized.array import checked_sizes
 from rocarray.nn.quantized.blockwise import check_block_size
 from rocarray.nn.quantized.formats import Part, format_named
 from rocarray.nn.readers.entries import Entry, Stored, Tensor, label, take
-from rocarray.ops.arguments import as_shape
 from rocarray.runtime.device import Device
 
 KEY = "rocarray"

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from rocarray.core.array import ROCArray
+from rocarray.functions.matmul import matmul_without_blas
 from rocarray.ir import dtypes
-from rocarray.ops.matmul import matmul_without_blas
 from rocarray.tools.bench import (
     attention,
     convolution,

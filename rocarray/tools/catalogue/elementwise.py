@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rocarray.ir import dtypes
-from rocarray.ops.table import OPS, Op
+from rocarray.primitives.elementwise import OPS, Op
 from rocarray.tools.case import Case, Data
 
 #: No multiple of any pack, wave or block.

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from rocarray.codegen.unpacking import Fields
 from rocarray.ir import dtypes
+from rocarray.nn.plans.unpacking import Fields
 from rocarray.nn.quantized.unpacking import from_fields, from_ggml
 from rocarray.tools.case import Case, Data, Host
 

@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from rocarray.functions.matmul import matmul_without_blas
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Shape
-from rocarray.ops.matmul import matmul_without_blas
 from rocarray.tools.case import Case, Data
 
 _View = Callable[[Any], Any]

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rocarray.core.array import ROCArray
+from rocarray.functions import masks
 from rocarray.ir import dtypes
 from rocarray.ir.layout import Shape
-from rocarray.ops import masks
 from rocarray.tools.case import Case, Data
 
 

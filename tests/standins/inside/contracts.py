@@ -9,7 +9,7 @@ import pytest
 
 import rocarray as xp
 from rocarray import nn
-from rocarray.backends.gpu_fft import MAX_PLANS
+from rocarray.backends.gpu.fft import MAX_PLANS
 from rocarray.backends.hip.bindings import runtime_version
 from rocarray.backends.hip.blas import open_library
 from rocarray.ir.fft import Transform

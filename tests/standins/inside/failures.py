@@ -1,6 +1,6 @@
 """Each call and each allocation of the hip back end fails in turn, and the GPU is lost at each.
 
-tests/test_faults.py says on which machines. ROCARRAY_FUSE must be "always".
+tests/backends/test_faults.py says on which machines. ROCARRAY_FUSE must be "always".
 """
 
 import functools
@@ -14,7 +14,8 @@ import pytest
 
 import rocarray as xp
 from examples.quantize_colors import k_means
-from rocarray.backends import gpu_fft, gpu_solver
+from rocarray.backends.gpu import fft as gpu_fft
+from rocarray.backends.gpu import solver as gpu_solver
 from rocarray.backends.hip import bindings, driver, miopen
 from rocarray.ir import dtypes
 from rocarray.ir.fft import Transform

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rocarray as xp
-from rocarray.backends.gpu_fft import MAX_PLANS
+from rocarray.backends.gpu.fft import MAX_PLANS
 from rocarray.backends.hip.blas import open_library
 from tests.standins.inside.calls import allocate, call, download, on_device, shifted, status, upload
 

@@ -9,8 +9,8 @@ import rocarray as xp
 from rocarray import nn
 from rocarray.backends.errors import DeviceError
 from rocarray.ir.convolution import Convolution, Window
+from tests.nn.test_convolution import LAYERS, assert_convolved, draw, reversed_with_gaps
 from tests.standins.inside.faults import census
-from tests.test_nn_convolution import LAYERS, assert_convolved, draw, reversed_with_gaps
 
 NARROW = ((2, 4, 6, 7), (6, 2, 2, 3), {"groups": 2, "stride": (2, 1), "padding": (0, 1)})
 

@@ -1,0 +1,1 @@
+"""What the hip and cuda back ends share."""

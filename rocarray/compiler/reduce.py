@@ -1,0 +1,348 @@
+"""Planning a reduction of an expression: how array/reduce.hip shares out the work.
+
+The order in which elements meet depends on the target, the shape and the guide layout alone, not on
+the inputs' strides or the GPU's size. So results repeat bit for bit, fused or not.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rocarray.compiler import indexing
+from rocarray.compiler.indexing import Operand, Space, ceil_div, next_power_of_two
+from rocarray.compiler.source import (
+    Access,
+    SourceBuilder,
+    access_of,
+    add_pack_loads,
+    kernel_name,
+    operand_names,
+)
+from rocarray.ir import dtypes
+from rocarray.ir.dtypes import C_TYPES, DType
+from rocarray.ir.expr import POSITION, Expr, Node, operations
+from rocarray.ir.kernel import Kernel, Launch, Param, parse_params
+from rocarray.ir.layout import VECTOR_BYTES, Shape, Strides, axis_order, collapse, dense_strides
+from rocarray.ir.target import MAX_GRID, Target
+
+_THREADS = 256
+#: Enough blocks to fill the largest GPU several times, so that the last ones hardly matter.
+_FULL_GRID = 4096
+#: Blocks that go down columns have several results to merge at their end, so they run longer.
+_COLUMNS_GRID = 2048
+#: The most elements that one accumulator takes before a split is made, which bounds the error.
+_MAX_CHAIN = 512
+#: The fewest packs that are worth a thread's share of the merging.
+_MIN_STEPS = 16
+#: The packs of columns that one block of the plain cpu sweeps across.
+_SWEPT_PACKS = 32
+
+
+class Reducer(NamedTuple):
+    """One of the structs of reducers.h, with its types."""
+
+    name: str
+    struct: str
+    #: The type that elements are converted to and combined in.
+    accumulator: DType
+    result: DType
+    #: Whether the result is a place along the reduced axes.
+    finds_place: bool = False
+
+    @property
+    def state_bytes(self) -> int:
+        """Room for one state. Each kernel asserts that it is enough."""
+        return min(32, max(16, 4 * self.accumulator.itemsize))
+
+
+class ReducePlan(NamedTuple):
+    """Per call, `first` takes the result, the partial states, the divisor, arrays and scalars.
+
+    If `merge` exists it follows, with the first three; otherwise the partial states are null.
+    """
+
+    first: Launch
+    merge: Launch | None
+    scratch_bytes: int
+
+
+class _Split(NamedTuple):
+    """How the `steps` of each result are shared among lanes and blocks."""
+
+    lanes: int
+    groups: int
+    splits: int
+    span: int
+
+
+def plan_reduction(
+    target: Target,
+    reducer: Reducer,
+    expr: Expr,
+    shape: Shape,
+    axes: Sequence[int],
+    guide: Strides,
+    inputs: Sequence[Operand],
+    out: Strides,
+) -> ReducePlan:
+    """The launches for a dense result that is not empty.
+
+    `guide` is the strides that the expression's value has, or would have if it were stored. `out`
+    is the result's, with 0 along `axes`.
+    """
+    kept = [axis for axis in range(len(shape)) if axis not in axes]
+    if reducer.finds_place:
+        # The place is one more input, a counter; the value stays the last node.
+        expr = (Node(POSITION, dtypes.int64), *(_shifted(node) for node in expr))
+        inputs = [Operand(row_major_over(shape, axes), 0), *inputs]
+    operands = [*inputs, Operand(out, reducer.result.itemsize)]
+    index = indexing.index_type(shape, operands)
+    if reducer.finds_place and index == "i32":
+        expr = (Node(POSITION, dtypes.int32), *expr[1:])
+
+    order = [axis for axis in axis_order(guide) if shape[axis] != 1]
+    fastest = next((axis for axis in reversed(order) if guide[axis]), None)
+    small = math.prod(shape) < indexing.SMALL
+    by_columns = not small and fastest is not None and fastest not in axes
+    reduced_axes = [axis for axis in order if axis in axes]
+    kept_axes = [axis for axis in order if axis not in axes]
+    packed_axes, other_axes = (kept_axes, reduced_axes) if by_columns else (reduced_axes, kept_axes)
+    strides = [each.strides for each in operands]
+    # Rows are what they would be for the stored value, however its inputs lie.
+    fixed = [guide, strides[-1], *strides[: reducer.finds_place]]
+    rows = collapse(shape, fixed, packed_axes)[0]
+    width = 1 if small else _width(target, expr[-1].dtype, rows[-1], by_columns)
+    packed_shape, packed = collapse(shape, [*strides, guide], packed_axes)
+    other_shape, other = collapse(shape, [*strides, guide], other_axes)
+    if small:
+        packed_shape, packed = indexing.padded(packed_shape, packed, 2)
+        other_shape, other = indexing.padded(other_shape, other, 2)
+
+    element_shape: Shape = ()
+    element_strides, scattered = packed, [False] * len(operands)
+    if packed_shape[-1] != rows[-1] and packed_shape[-1] % width:
+        # Packs straddle the rows of some inputs, whose elements are then addressed one by one.
+        alone = [collapse(shape, [each, *fixed], packed_axes) for each in strides]
+        scattered = [own_shape != rows for own_shape, _ in alone]
+        element_shape, packed_shape, packed = packed_shape, rows, [own[0] for _, own in alone]
+
+    def access(place: int) -> Access:
+        if small or scattered[place]:
+            return "strided" if small else "scattered"
+        *outer, inner = packed[place]
+        return access_of(target, inputs[place], inner, (*outer, *other[place]), width)
+
+    row, accesses = packed_shape[-1], tuple(map(access, range(len(inputs))))
+    extents = (*packed_shape[:-1], ceil_div(row, width))
+    packs, others = math.prod(extents), math.prod(other_shape)
+    results = math.prod(shape[axis] for axis in kept)
+    threads = target.block_threads(_THREADS)
+    if by_columns:
+        split = _split_columns(threads, packs, others)
+    else:
+        split = _split_rows(threads, results, packs, width)
+
+    spaces = Space("p", len(extents)), Space("q", len(other_shape)), Space("s", len(element_shape))
+    names = [*operand_names(expr), "out"]
+    in_rows = {name: packed[i] for i, name in enumerate(names) if not scattered[i]}
+    one_by_one = {name: element_strides[i] for i, name in enumerate(names) if scattered[i]}
+    constants = {
+        **spaces[0].constants(extents, in_rows),
+        **spaces[1].constants(other_shape, dict(zip(names, other, strict=False))),
+        **spaces[2].constants(element_shape, one_by_one),
+        "row_length": row,
+        "results": results,
+        "groups": split.groups,
+        "packs": packs,
+        "steps": others if by_columns else packs,
+        "span": split.span,
+        "lane_bits": split.lanes.bit_length() - 1,
+    }
+    # At wave 64 each comparison takes two registers, and `all` holds one for every bool of a pack.
+    is_all = reducer.struct == "Min" and reducer.accumulator == dtypes.bool_
+    crowded = target.wave == 64 and (len(expr) > 16 or (is_all and width > 8))
+    variant = _Variant(
+        reducer, expr, index, width, threads, small, crowded, by_columns, spaces, accesses
+    )
+    first = Launch(
+        _first_kernel(variant, target.vector_math),
+        (indexing.grid_size(target, split.groups), split.splits, 1),
+        constants,
+        indexing.moved_bytes(shape, operands),
+    )
+    if split.splits == 1:
+        return ReducePlan(first, None, 0)
+    merge = _plan_merge(target, reducer, index, results, split.splits)
+    return ReducePlan(first, merge, merge.nbytes)
+
+
+def _shifted(node: Node) -> Node:
+    return node._replace(args=tuple(arg + 1 for arg in node.args))
+
+
+def row_major_over(shape: Shape, axes: Sequence[int]) -> Strides:
+    """Strides that count through `axes` in row-major order and ignore the others."""
+    steps = dict(
+        zip(sorted(axes), dense_strides(tuple(shape[a] for a in sorted(axes))), strict=True)
+    )
+    return tuple(steps.get(axis, 0) for axis in range(len(shape)))
+
+
+def _width(target: Target, dtype: DType, row: int, by_columns: bool) -> int:
+    """The elements in a pack. Short rows get the largest power of two that divides them."""
+    if target.serial:
+        widest = (128 if by_columns else 64) if row >= 512 else 16
+    else:
+        widest = min(VECTOR_BYTES // dtype.itemsize, 8 if by_columns else 16)
+    return widest if row >= 4 * widest else math.gcd(row, widest)
+
+
+def _split_rows(threads: int, rows: int, packs: int, width: int) -> _Split:
+    # Four packs or more for each lane repay the merging of lanes, and keep four loads in flight.
+    lanes = min(threads, next_power_of_two(ceil_div(packs, 4)))
+    if lanes > 32 and rows >= _FULL_GRID * threads // 32 and packs * width <= 32 * _MAX_CHAIN:
+        lanes = 32  # inside one wave, no barrier is needed
+    chain = _MAX_CHAIN if threads == 1 else _MAX_CHAIN // width
+    blocks = _FULL_GRID if threads > 1 else 1
+    return _split(lanes, ceil_div(rows, threads // lanes), packs, chain, blocks)
+
+
+def _split_columns(threads: int, packs: int, steps: int) -> _Split:
+    if threads == 1:
+        return _split(1, ceil_div(packs, _SWEPT_PACKS), steps, _MAX_CHAIN, 1)
+    # Half a kilobyte across keeps reads adjacent; the other threads go down the columns, as far
+    # as there are rows for them.
+    across = min(32, next_power_of_two(packs))
+    lanes = max(1, min(threads // across, next_power_of_two(ceil_div(steps, _MIN_STEPS))))
+    return _split(lanes, ceil_div(packs, threads // lanes), steps, _MAX_CHAIN, _COLUMNS_GRID)
+
+
+def _split(lanes: int, groups: int, steps: int, chain: int, blocks: int) -> _Split:
+    """Enough splits to keep every chain short, and to reach `blocks` if there is work for them."""
+    for_accuracy = ceil_div(steps, lanes * chain)
+    for_speed = min(blocks // groups, steps // (lanes * _MIN_STEPS))
+    splits = min(max(for_accuracy, for_speed, 1), MAX_GRID[1])
+    span = max(1, ceil_div(ceil_div(steps, splits), 4 * lanes)) * 4 * lanes
+    return _Split(lanes, groups, max(1, ceil_div(steps, span)), span)
+
+
+class _Variant(NamedTuple):
+    """What the first kernel's source depends on."""
+
+    reducer: Reducer
+    expr: Expr
+    index_type: str
+    width: int
+    threads: int
+    small: bool
+    #: Whether the expression leaves no registers for unrolling.
+    crowded: bool
+    by_columns: bool
+    spaces: tuple[Space, Space, Space]
+    accesses: tuple[Access, ...]
+
+
+def _reducer_alias(reducer: Reducer, index: str) -> str:
+    arguments = [C_TYPES[reducer.accumulator], *([index] if reducer.finds_place else [])]
+    return (
+        f"using Reducer = {reducer.struct}<{', '.join(arguments)}>;\n"
+        f'static_assert(sizeof(Reducer::State) <= {reducer.state_bytes}, "scratch is too small");\n'
+    )
+
+
+def _sink_params(reducer: Reducer) -> tuple[Param, ...]:
+    divisor = "f64" if dtypes.real_of(reducer.accumulator) == dtypes.float64 else "f32"
+    return parse_params(
+        f"{C_TYPES[reducer.result]}* out, Reducer::State* partials, {divisor} divisor"
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _first_kernel(variant: _Variant, vector_math: frozenset[str]) -> Kernel:
+    reducer, expr, index, width, threads, small, crowded, by_columns, spaces, accesses = variant
+    packed, other, elements = spaces
+    builder = SourceBuilder(expr, index, width, vector_math, stores=False)
+    add_pack_loads(builder, packed, other, accesses, elements)
+    places = "in.in0" if reducer.finds_place else "splat<WIDTH>(0)"
+    builder.method("auto places(const Inputs& in)", [f"return {places};"])
+    if by_columns:
+        builder.need(packed.stride_names("out"))
+        *outer, inner = packed.stride_names("out")
+        offset = [*packed.terms("out")[: len(outer)], f"(p{len(outer)} * WIDTH + e) * {inner}"]
+        lines = packed.unravel(index, "pack")
+    else:
+        builder.need(other.stride_names("out"))
+        offset, lines = other.terms("out"), other.unravel(index, "other")
+    signature = "Index result_place(Index pack, Index other, int e)"
+    builder.method(signature, [*lines, f"return {' + '.join(offset)};"])
+
+    # Enough loads in flight to hide their latency, in few registers. It does not change the order.
+    loaded = width * sum(
+        node.dtype.itemsize
+        for access, (_, node) in zip(accesses, builder.inputs(), strict=True)
+        if node.formula != POSITION and access != "splat"
+    )
+    unroll = 4 if width <= 4 and loaded <= 16 and len(expr) <= 8 else 2 if loaded <= 32 else 1
+    unroll = 1 if threads == 1 or small or crowded else unroll
+    if by_columns:
+        call = f"reduce_columns<Reducer, {threads}, {unroll}>"
+        call = f"sweep_columns<Reducer, {_SWEPT_PACKS}>" if threads == 1 else call
+        sizes = "results groups packs steps span"
+    else:
+        states = width if threads == 1 else 1  # a host vectorizes across separate accumulators
+        call = f"reduce_rows<Reducer, {threads}, {unroll}, {states}>"
+        sizes = "results groups steps span"
+    counts = (*(Param(index, name) for name in sizes.split()), Param("i32", "lane_bits"))
+    out, _, divisor = sink = _sink_params(reducer)
+    sink_value = f"Sink<Reducer, {out.ctype[:-1]}, {divisor.ctype}>{{out, partials, divisor}}"
+    wide = any(
+        access == "vector" and node.dtype.itemsize * width >= VECTOR_BYTES
+        for access, (_, node) in zip(accesses, builder.inputs(), strict=True)
+    )
+    return Kernel(
+        name=kernel_name(expr, reducer.name),
+        family="array/reduce.hip",
+        params=(*sink, *builder.params(), *counts),
+        body=f"{call}({builder.instance()}, {sink_value}, {', '.join(p.name for p in counts)});",
+        threads=threads,
+        declarations=_reducer_alias(reducer, index) + builder.text(),
+        headers=builder.headers(),
+        cooperative=threads > 1,
+        operations=(*operations(expr), reducer.name),
+        expects=frozenset(["wide_loads"] if wide else []),
+    )
+
+
+def _plan_merge(target: Target, reducer: Reducer, index: str, results: int, splits: int) -> Launch:
+    threads = target.block_threads(_THREADS)
+    lanes = min(threads, next_power_of_two(ceil_div(splits, 8)))
+    groups = ceil_div(results, threads // lanes)
+    constants = {
+        "results": results,
+        "groups": groups,
+        "splits": splits,
+        "lane_bits": lanes.bit_length() - 1,
+    }
+    grid = (indexing.grid_size(target, groups), 1, 1)
+    kernel = _merge_kernel(reducer, index if reducer.finds_place else "", threads)
+    return Launch(kernel, grid, constants, reducer.state_bytes * results * splits)
+
+
+@functools.lru_cache(maxsize=1024)
+def _merge_kernel(reducer: Reducer, index: str, threads: int) -> Kernel:
+    params = (
+        *_sink_params(reducer),
+        *parse_params("i64 results, i64 groups, i32 splits, i32 lane_bits"),
+    )
+    return Kernel(
+        name=f"{reducer.name}_merge_{C_TYPES[reducer.accumulator]}",
+        family="array/reduce.hip",
+        params=params,
+        body=f"merge_splits<Reducer, {threads}>({', '.join(param.name for param in params)});",
+        threads=threads,
+        declarations=_reducer_alias(reducer, index),
+        cooperative=threads > 1,
+    )

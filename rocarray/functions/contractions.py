@@ -1,0 +1,131 @@
+"""Sums of products over chosen axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from rocarray.compiler.reduce import Reducer
+from rocarray.core import evaluation, scalars
+from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.late import method
+from rocarray.core.terms import cast
+from rocarray.functions.arguments import as_arrays, as_axes, as_axis, as_integer
+from rocarray.functions.matmul import matmul
+from rocarray.functions.ordering import arranged
+from rocarray.functions.outputs import into
+from rocarray.functions.trees import term
+from rocarray.functions.views import moveaxis, permute_dims, reshape
+from rocarray.ir import dtypes
+from rocarray.ir.layout import broadcast_shapes
+
+__all__ = ["dot", "inner", "outer", "tensordot", "vdot", "vecdot"]
+
+
+def tensordot(
+    x1: ArrayLike, x2: ArrayLike, /, axes: int | tuple[Sequence[int], Sequence[int]] = 2
+) -> ROCArray:
+    """The sum of products over pairs of axes, as one matrix product. Nothing is conjugated.
+
+    `axes` is a count, which pairs the last axes of x1 with the first of x2, or a list of axes for
+    each array. The result has the other axes of x1, then those of x2.
+    """
+    a, b = as_arrays("tensordot", x1, x2)
+    a_summed, b_summed = _paired_axes(axes, a, b)
+    a_sizes, b_sizes = [a.shape[at] for at in a_summed], [b.shape[at] for at in b_summed]
+    if a_sizes != b_sizes:
+        raise ValueError(
+            f"tensordot: axes {a_summed} of shape {a.shape} and axes {b_summed} of shape "
+            f"{b.shape} must have the same sizes; summed axes do not broadcast"
+        )
+    a_kept = [axis for axis in range(a.ndim) if axis not in a_summed]
+    b_kept = [axis for axis in range(b.ndim) if axis not in b_summed]
+    rows, columns = [a.shape[at] for at in a_kept], [b.shape[at] for at in b_kept]
+    left = reshape(permute_dims(a, (*a_kept, *a_summed)), (math.prod(rows), math.prod(a_sizes)))
+    right = reshape(permute_dims(b, (*b_summed, *b_kept)), (math.prod(b_sizes), math.prod(columns)))
+    return reshape(matmul(left, right), (*rows, *columns))
+
+
+def _paired_axes(
+    axes: int | Sequence[Sequence[int]], a: ROCArray, b: ROCArray
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    if isinstance(axes, Sequence):
+        if len(axes) != 2 or any(each is None for each in axes):
+            raise ValueError(f"tensordot: axes must be a count or two lists of axes, not {axes!r}")
+        return as_axes("tensordot", axes[0], a.ndim), as_axes("tensordot", axes[1], b.ndim)
+    count = as_integer("tensordot", "axes", axes)
+    if not 0 <= count <= min(a.ndim, b.ndim):
+        raise ValueError(
+            f"tensordot: shapes {a.shape} and {b.shape} can be summed over 0 to "
+            f"{min(a.ndim, b.ndim)} axes, not {count}"
+        )
+    return tuple(range(a.ndim - count, a.ndim)), tuple(range(count))
+
+
+def vecdot(
+    x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None, *, axis: int = -1
+) -> ROCArray:
+    """The sum of conj(x1) * x2 along each array's `axis`; the other axes broadcast.
+
+    The products are never stored. Half precision is accumulated in float32.
+    """
+    a, b = (moveaxis(x, as_axis("vecdot", axis, x.ndim), -1) for x in as_arrays("vecdot", x1, x2))
+    if a.shape[-1] != b.shape[-1]:
+        raise ValueError(
+            f"vecdot: the vectors along axis {axis} have {a.shape[-1]} and {b.shape[-1]} "
+            "elements; that axis does not broadcast"
+        )
+    shape = broadcast_shapes("vecdot, with its axis moved last", a.shape, b.shape)
+    dtype = dtypes.promote(a.dtype, b.dtype)
+    wide = dtypes.widened(dtype)
+    left = term("conj", a) if dtypes.kind(a.dtype) == "c" else a
+    products = term("multiply", cast(left, wide), cast(b, wide))
+    reducer = Reducer("vecdot", "Sum", wide, dtype)
+    found = evaluation.reduce(
+        a.device, reducer, products, shape, (len(shape) - 1,), keep_order=True
+    )
+    return into("vecdot", out, found)
+
+
+def _over_axis(operation: str, a: ROCArray, b: ROCArray, axis: int) -> ROCArray:
+    """The sum of products over a's last axis and this one of b; a plain product for a number."""
+    if not (a.ndim and b.ndim):
+        # NumPy gives these to BLAS, whose results are row-major.
+        product = a * b
+        blas = product.ndim <= 2 and product.dtype.char in "fdFD"
+        return arranged(operation, product) if blas else product
+    if a.shape[-1] != b.shape[axis]:
+        raise ValueError(
+            f"{operation}: shapes {a.shape} and {b.shape} do not align: the axes that are summed "
+            f"have sizes {a.shape[-1]} and {b.shape[axis]}"
+        )
+    if b.ndim <= 2:
+        return arranged(operation, matmul(a, b.T if axis == -1 else b))
+    return tensordot(a, b, ([-1], [axis]))
+
+
+@method
+def dot(a: ArrayLike, b: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
+    """The sum of products over a's last axis and b's last but one: for matrices, `a @ b`."""
+    left, right = as_arrays("dot", a, b)
+    return into("dot", out, _over_axis("dot", left, right, -2 if right.ndim > 1 else -1))
+
+
+def inner(a: ArrayLike, b: ArrayLike, /) -> ROCArray:
+    """The sum of products over the last axis of each. Nothing is conjugated."""
+    left, right = as_arrays("inner", a, b)
+    return scalars.finished(_over_axis("inner", left, right, -1))
+
+
+def vdot(a: ArrayLike, b: ArrayLike, /) -> ROCArray:
+    """The sum of conj(a) * b over all the elements, in row-major order."""
+    left, right = (reshape(x, -1) for x in as_arrays("vdot", a, b))
+    if left.size != right.size:
+        raise ValueError(f"vdot: the arrays have {left.size} and {right.size} elements")
+    return vecdot(left, right)
+
+
+def outer(a: ArrayLike, b: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
+    """The matrix of a[i] * b[j], with both flattened."""
+    left, right = as_arrays("outer", a, b)
+    return into("outer", out, reshape(left, (left.size, 1)) * reshape(right, -1))

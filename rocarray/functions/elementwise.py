@@ -1,0 +1,45 @@
+"""The public function of each row of the table. `elementwise.pyi` lists them for editors."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.late import method, operations
+from rocarray.functions import dispatch
+from rocarray.functions.arguments import as_viewed
+from rocarray.ir import dtypes
+from rocarray.primitives.elementwise import OPS
+
+__all__ = sorted(OPS)
+
+
+def _as_view(name: str, computed: Callable[..., ROCArray]) -> Callable[..., ROCArray]:
+    """The array's attribute of that name, unless an option asks for a result to be computed."""
+
+    @functools.wraps(computed)
+    def function(x: ArrayLike, /, *arguments: Any, **options: Any) -> ROCArray:
+        if arguments or options:
+            return computed(x, *arguments, **options)
+        view: ROCArray = getattr(as_viewed(name, x), name)
+        return view
+
+    return function
+
+
+for _op in OPS.values():
+    _function = dispatch.unary(_op) if _op.arity == 1 else dispatch.binary(_op)
+    _function = _as_view(_op.name, _function) if _op.view else _function
+    _function.__name__ = _function.__qualname__ = _op.name
+    _function.__module__ = "rocarray"
+    _function.__doc__ = _op.doc
+    globals()[_op.name] = method(_function)
+
+
+@method
+def conjugated(x: ROCArray) -> ROCArray:
+    """`x.conj()`, which as in NumPy is x itself unless that is complex."""
+    result: ROCArray = operations["conj"](x) if dtypes.kind(x.dtype) == "c" else x
+    return result

@@ -1,0 +1,150 @@
+"""`pad`: the array is copied into the middle of a new one, whose margins are filled by axis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rocarray import interrupts
+from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.functions import elementwise, reductions
+from rocarray.functions.arguments import as_array, as_axis
+from rocarray.functions.common import along_axis
+from rocarray.functions.creation import arange, asnumpy
+from rocarray.functions.data_types import astype
+from rocarray.functions.indexing import assign
+from rocarray.functions.ordering import empty_in
+from rocarray.functions.quantiles import median
+from rocarray.functions.views import moveaxis
+from rocarray.ir import dtypes
+from rocarray.ir.order import plain_order
+
+_STATISTICS: dict[str, Callable[..., ROCArray]] = {
+    "maximum": reductions.max,
+    "minimum": reductions.min,
+    "mean": reductions.mean,
+    "median": median,
+}
+#: The one option that each mode takes, and its default.
+_OPTIONS: dict[str, tuple[str, Any]] = {
+    "constant": ("constant_values", 0),
+    "linear_ramp": ("end_values", 0),
+    **dict.fromkeys(["reflect", "symmetric"], ("reflect_type", "even")),
+    **dict.fromkeys(_STATISTICS, ("stat_length", None)),
+    **dict.fromkeys(["edge", "wrap", "empty"], ("", None)),
+}
+
+
+def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **kwargs: Any) -> ROCArray:
+    """The array with margins, in any of NumPy's named modes and with their options.
+
+    `pad_width` is one width, a pair (before, after), a pair for each axis, or a dict by axis.
+    """
+    x = as_array("pad", array)
+    option = _option(mode, kwargs)
+    widths = _widths(pad_width, x.ndim)
+    for axis, size in enumerate(x.shape):
+        if not size and any(widths[axis]) and mode not in ("constant", "empty"):
+            raise ValueError(f"pad: mode {mode!r} cannot extend the empty axis {axis} of {x.shape}")
+    shape = tuple(size + sum(pair) for size, pair in zip(x.shape, widths, strict=True))
+    out = empty_in("pad", x.device, x.dtype, shape, plain_order(x._layout))
+    middle = tuple(slice(n, n + size) for size, (n, _) in zip(x.shape, widths, strict=True))
+    assign("pad", out[(*middle, ...)], x)
+    if mode == "empty" or not out.size:
+        return out
+    numeric = option is not None and not isinstance(option, str)
+    values = _pairs(_OPTIONS[mode][0], option, x.ndim) if numeric else [[option] * 2] * x.ndim
+    for axis, (before, after) in enumerate(widths):
+        # The earlier axes have their margins by now, and so the corners come from this one.
+        lines = moveaxis(out[(*[slice(None)] * (axis + 1), *middle[axis + 1 :])], axis, 0)
+        if mode in ("reflect", "symmetric") and x.shape[axis] > 1:
+            _mirror(lines, before, after, skip=int(mode == "reflect"), odd=option == "odd")
+            continue
+        for side, width, value in ((lines, before, 0), (lines[::-1], after, 1)):
+            if width:
+                _fill(side, width, x.shape[axis], mode, values[axis][value])
+    return out
+
+
+def _option(mode: Any, given: dict[str, Any]) -> Any:
+    if not isinstance(mode, str) or mode not in _OPTIONS:
+        raise ValueError(f"pad: mode must be one of {', '.join(_OPTIONS)}, not {mode!r}")
+    name, default = _OPTIONS[mode]
+    if unknown := sorted(set(given) - {name}):
+        raise ValueError(f"pad: mode {mode!r} takes {name or 'no option'}, not {unknown[0]}")
+    option = given.get(name, default)
+    if name == "reflect_type" and option not in ("even", "odd"):
+        raise ValueError(f"pad: reflect_type must be 'even' or 'odd', not {option!r}")
+    return option
+
+
+def _pairs(name: str, given: Any, ndim: int) -> Any:
+    """A Python number for each side of each axis."""
+    try:
+        return np.broadcast_to(asnumpy(given), (ndim, 2)).tolist()
+    except ValueError as error:
+        interrupts.pass_on(error)
+        raise ValueError(
+            f"pad: {name} must be a number, a pair, or a pair for each of {ndim} axes, "
+            f"not {given!r}"
+        ) from None
+
+
+def _widths(given: Any, ndim: int) -> list[list[int]]:
+    if isinstance(given, dict):
+        by_axis = {as_axis("pad", axis, ndim): width for axis, width in given.items()}
+        given = [_pairs("pad_width", by_axis.get(axis, 0), 1)[0] for axis in range(ndim)]
+    widths: list[list[int]] = _pairs("pad_width", given, ndim)
+    if not all(isinstance(width, int) for pair in widths for width in pair):
+        raise TypeError(f"pad: pad_width must hold integers, not {given!r}")
+    if any(width < 0 for pair in widths for width in pair):
+        raise ValueError(f"pad: pad_width {given!r} is negative; slice the array to shorten it")
+    return widths
+
+
+def _fill(lines: ROCArray, width: int, size: int, mode: str, value: Any) -> None:
+    """Fill the first `width` places of axis 0, from the `size` that follow them."""
+    margin, data = lines[:width], lines[width : width + size]
+    integral = dtypes.kind(lines.dtype) in "iu"
+    if mode == "constant":
+        assign("pad", margin, value)
+    elif mode == "wrap":
+        start = width
+        while start:  # what is filled so far repeats too, so each step doubles it
+            period = width + size - start
+            count = min(start, period)
+            assign("pad", lines[start - count : start], lines[start - count + period :][:count])
+            start -= count
+    elif mode == "linear_ramp":
+        steps = along_axis(arange(width, device=lines.device), 0, lines.ndim)
+        edge = astype(data[:1], dtypes.promote(lines.dtype, dtypes.float64))
+        ramp = steps * ((edge - value) / width) + value
+        assign("pad", margin, elementwise.floor(ramp) if integral else ramp)
+    elif mode in _STATISTICS:
+        if value is not None and (value != int(value) or value < 1):
+            raise ValueError(f"pad: stat_length must be a whole number from 1 up, not {value}")
+        found = _STATISTICS[mode](data[: value and int(value)], axis=0, keepdims=True)
+        assign(
+            "pad",
+            margin,
+            elementwise.rint(found) if integral and found.dtype != lines.dtype else found,
+        )
+    else:
+        assign("pad", margin, data[:1])
+
+
+def _mirror(lines: ROCArray, before: int, after: int, *, skip: int, odd: bool) -> None:
+    """Fill both margins of axis 0. A wide one takes several steps, which mirror what is filled."""
+    period = len(lines) - before - after - skip
+    missing = [before, after]
+    while any(missing):
+        usable = (len(lines) - sum(missing) - skip) // period * period
+        for end, side in enumerate((lines, lines[::-1])):
+            edge, count = missing[end], min(missing[end], usable)
+            if count:
+                image = side[edge + skip : edge + skip + count][::-1]
+                image = 2 * side[edge : edge + 1] - image if odd else image
+                assign("pad", side[edge - count : edge], image)
+                missing[end] -= count

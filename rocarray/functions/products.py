@@ -1,0 +1,34 @@
+"""NumPy's `kron` and `cross`."""
+
+from __future__ import annotations
+
+from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.functions.arguments import as_arrays, as_axis
+from rocarray.functions.views import moveaxis, reshape
+
+
+def kron(a: ArrayLike, b: ArrayLike) -> ROCArray:
+    """The Kronecker product: blocks of b, each scaled by one element of a."""
+    first, second = as_arrays("kron", a, b)
+    ndim = max(first.ndim, second.ndim)
+    first, second = (x[(None,) * (ndim - x.ndim)] for x in (first, second))
+    blocks = first[(slice(None), None) * ndim] * second[(None, slice(None)) * ndim]
+    return reshape(blocks, [m * n for m, n in zip(first.shape, second.shape, strict=True)])
+
+
+def cross(
+    a: ArrayLike,
+    b: ArrayLike,
+    axisa: int = -1,
+    axisb: int = -1,
+    axisc: int = -1,
+    axis: int | None = None,
+) -> ROCArray:
+    """The cross product of vectors of 3 elements, which lie along the given axes."""
+    from rocarray import linalg  # it loads on first use
+
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    pairs = zip(as_arrays("cross", a, b), (axisa, axisb), strict=True)
+    product = linalg.cross(*(moveaxis(x, as_axis("cross", at, x.ndim), -1) for x, at in pairs))
+    return moveaxis(product, -1, as_axis("cross", axisc, product.ndim))

@@ -1,0 +1,402 @@
+"""Sums, extremes and statistics over any axes. Half precision is accumulated in float32."""
+
+from __future__ import annotations
+
+import builtins
+import math
+
+from rocarray import interrupts
+from rocarray.compiler.reduce import Reducer, row_major_over
+from rocarray.core import evaluation
+from rocarray.core.array import ArrayLike, PythonScalar, ROCArray
+from rocarray.core.late import method
+from rocarray.core.terms import Position, Scalar, Value, cast
+from rocarray.functions.arguments import Axes, as_array, as_axes, as_axis, common_device
+from rocarray.functions.data_types import warn_if_imaginary_is_lost
+from rocarray.functions.ordering import compute_like
+from rocarray.functions.outputs import as_mask, as_out, casts, into, widened_by
+from rocarray.functions.trees import select, term
+from rocarray.ir import dtypes
+from rocarray.ir.dtypes import DType, DTypeLike
+
+__all__ = [
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "count_nonzero",
+    "max",
+    "mean",
+    "min",
+    "prod",
+    "ptp",
+    "std",
+    "sum",
+    "var",
+]
+
+
+def _reduce(
+    reducer: Reducer,
+    x: ROCArray,
+    axis: Axes,
+    keepdims: bool,
+    *,
+    value: Value | None = None,
+    correction: float = 0,
+    needs_elements: bool = False,
+) -> ROCArray:
+    axes = tuple(sorted(as_axes(reducer.name, axis, x.ndim)))
+    count = math.prod(x.shape[each] for each in axes)
+    if needs_elements and not count:
+        raise ValueError(
+            f"{reducer.name}: axes {axes} of shape {x.shape} hold no elements to choose from"
+        )
+    # The standard asks for NaN where the correction leaves no degrees of freedom.
+    divisor = count - correction if count > builtins.max(correction, 0) else math.nan
+    value = x if value is None else value
+    return evaluation.reduce(
+        x.device,
+        reducer,
+        value,
+        x.shape,
+        axes,
+        keepdims=bool(keepdims),
+        divisor=divisor,
+        keep_order=not reducer.finds_place,
+    )
+
+
+def _chosen(name: str, x: ROCArray, value: Value, where: ArrayLike, neutral: PythonScalar) -> Value:
+    """`value`, with `neutral` for the elements that `where` leaves out."""
+    if where is True:
+        return value
+    mask = as_mask(name, where, common_device(name, x, where), x.shape)
+    return select(mask, value, Scalar(neutral, value.dtype))
+
+
+def _number(initial: ArrayLike) -> PythonScalar:
+    number: PythonScalar = initial.item() if hasattr(initial, "item") else initial
+    return number
+
+
+def with_initial(
+    name: str, combine: str, found: ROCArray, initial: ArrayLike | None, dtype: DType
+) -> ROCArray:
+    """`found`, combined with `initial` if there is one, and only then rounded to `dtype`."""
+    if initial is None:
+        return found
+    value = term(combine, found, cast(Scalar(_number(initial), dtype), found.dtype))
+    return evaluation.compute(name, found.device, cast(value, dtype), found.shape)
+
+
+def starting_from(
+    name: str, x: ROCArray, axis: Axes, value: Value, initial: ArrayLike | None, dtype: DType
+) -> tuple[Value, ArrayLike | None]:
+    """The factors of a product with `initial` in the first, and `initial` if there is none.
+
+    Joined at the end, it could not bring back a product that had overflowed.
+    """
+    axes = as_axes(name, axis, x.ndim)
+    if initial is None or dtypes.kind(dtype) not in "fc" or 0 in (x.shape[n] for n in axes):
+        return value, initial
+    wide = dtypes.widened(dtype)
+    factor = cast(value, wide)
+    first = term("equal", Position(row_major_over(x.shape, axes)), Scalar(0, dtypes.int64))
+    started = term("multiply", cast(Scalar(_number(initial), dtype), wide), factor)
+    return select(first, started, factor), None
+
+
+def total_dtype(
+    operation: str, x: ROCArray, dtype: DTypeLike | None, out: ROCArray | None
+) -> DType:
+    """The dtype of a sum or product: `dtype`, else the wider of out's and x's, or 64 bits."""
+    if dtype is not None:
+        chosen = dtypes.as_dtype(operation, dtype)
+        warn_if_imaginary_is_lost(operation, x.dtype, chosen)
+        return chosen
+    widest = {"b": dtypes.int64, "i": dtypes.int64, "u": dtypes.uint64}
+    return widened_by(operation, out, widest.get(dtypes.kind(x.dtype), x.dtype))
+
+
+def _total(
+    name: str,
+    given: ArrayLike,
+    axis: Axes,
+    dtype: DTypeLike | None,
+    out: ROCArray | None,
+    keepdims: bool,
+    initial: ArrayLike | None,
+    where: ArrayLike,
+) -> ROCArray:
+    x = as_array(name, given)
+    result = total_dtype(name, x, dtype, out)
+    # The kernel converts to the accumulator; only half precision must be rounded to on the way.
+    value = cast(x, result) if dtypes.is_half(result) else x
+    struct, combine, neutral = ("Sum", "add", 0) if name == "sum" else ("Product", "multiply", 1)
+    value = _chosen(name, x, value, where, neutral)
+    if name == "prod":
+        value, initial = starting_from(name, x, axis, value, initial, result)
+    wide = dtypes.widened(result)
+    reducer = Reducer(name, struct, wide, result if initial is None else wide)
+    found = _reduce(reducer, x, axis, keepdims, value=value)
+    return into(name, out, with_initial(name, combine, found, initial, result))
+
+
+@method
+def sum(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: ROCArray | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> ROCArray:
+    """The sum. Integers and bools add up in 64 bits, unless `dtype` says otherwise."""
+    return _total("sum", x, axis, dtype, out, keepdims, initial, where)
+
+
+@method
+def prod(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: ROCArray | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> ROCArray:
+    """The product. Integers and bools multiply in 64 bits, unless `dtype` says otherwise.
+
+    Floats overflow or underflow only if the whole product does.
+    """
+    return _total("prod", x, axis, dtype, out, keepdims, initial, where)
+
+
+def common_with(operation: str, out: ROCArray | None, dtype: DType) -> DType:
+    """What elements of `dtype` are combined in. As in NumPy, out's dtype counts too."""
+    return dtype if out is None else dtypes.promote(dtype, as_out(operation, out).dtype)
+
+
+def _extreme(
+    name: str,
+    given: ArrayLike,
+    axis: Axes,
+    out: ROCArray | None,
+    keepdims: bool,
+    initial: ArrayLike | None,
+    where: ArrayLike,
+) -> ROCArray:
+    x = as_array(name, given)
+    if initial is None and where is not True:
+        raise ValueError(f"{name}: where needs initial, the result if it leaves out every element")
+    dtype = x.dtype if initial is None else common_with(name, out, x.dtype)
+    value = x if initial is None else _chosen(name, x, cast(x, dtype), where, _number(initial))
+    reducer = Reducer(name, name.title(), dtypes.widened(dtype), dtype)
+    found = _reduce(reducer, x, axis, keepdims, value=value, needs_elements=initial is None)
+    combine = "maximum" if name == "max" else "minimum"
+    return into(name, out, with_initial(name, combine, found, initial, dtype))
+
+
+@method
+def max(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    out: ROCArray | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> ROCArray:
+    """The largest element; NaN if there is one."""
+    return _extreme("max", x, axis, out, keepdims, initial, where)
+
+
+@method
+def min(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    out: ROCArray | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> ROCArray:
+    """The smallest element; NaN if there is one."""
+    return _extreme("min", x, axis, out, keepdims, initial, where)
+
+
+def ptp(
+    a: ArrayLike, /, axis: Axes = None, out: ROCArray | None = None, keepdims: bool = False
+) -> ROCArray:
+    """The largest element less the smallest."""
+    x = as_array("ptp", a)
+    high, low = max(x, axis, keepdims=keepdims), min(x, axis, keepdims=keepdims)
+    if out is not None and casts("ptp", x.dtype, goal := as_out("ptp", out).dtype, "safe"):
+        high = high.astype(goal)
+    return into("ptp", out, high - low)
+
+
+def _place(name: str, struct: str, given: ArrayLike, axis: int | None, keepdims: bool) -> ROCArray:
+    x = as_array(name, given)
+    reducer = Reducer(name, struct, dtypes.widened(x.dtype), dtypes.int64, finds_place=True)
+    along = None if axis is None else as_axis(name, axis, x.ndim)
+    return _reduce(reducer, x, along, keepdims, needs_elements=True)
+
+
+@method
+def argmax(
+    x: ArrayLike, /, axis: int | None = None, out: ROCArray | None = None, *, keepdims: bool = False
+) -> ROCArray:
+    """The index of the first NaN, or else of the first largest element; row-major for no axis."""
+    return into("argmax", out, _place("argmax", "ArgMax", x, axis, keepdims))
+
+
+@method
+def argmin(
+    x: ArrayLike, /, axis: int | None = None, out: ROCArray | None = None, *, keepdims: bool = False
+) -> ROCArray:
+    """The index of the first NaN, or else of the first smallest element; row-major for no axis."""
+    return into("argmin", out, _place("argmin", "ArgMin", x, axis, keepdims))
+
+
+def averaged_dtype(name: str, x: ROCArray, dtype: DTypeLike | None, out: ROCArray | None) -> DType:
+    """The dtype of a mean: `dtype`, else the wider of out's and x's, or float64."""
+    if dtype is None:
+        return widened_by(name, out, x.dtype if dtypes.kind(x.dtype) in "fc" else dtypes.float64)
+    chosen = dtypes.as_dtype(name, dtype)
+    if dtypes.kind(chosen) not in "fc":
+        raise TypeError(f"{name}: dtype must be a floating one, not {chosen}; convert the result")
+    return chosen
+
+
+@method
+def mean(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: ROCArray | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> ROCArray:
+    """The arithmetic mean; float64 for integers, and NaN for no elements."""
+    x = as_array("mean", x)
+    result = averaged_dtype("mean", x, dtype, out)
+    warn_if_imaginary_is_lost("mean", x.dtype, result)
+    wide = dtypes.widened(result)
+    if where is True:
+        return into("mean", out, _reduce(Reducer("mean", "Mean", wide, result), x, axis, keepdims))
+    ones = _chosen("mean", x, Scalar(1, dtypes.int64), where, 0)
+    count = _reduce(Reducer("mean", "Sum", ones.dtype, ones.dtype), x, axis, keepdims, value=ones)
+    total = _total("sum", x, axis, wide, None, keepdims, None, where)
+    value = cast(term("divide", total, cast(count, wide)), result)
+    return into("mean", out, compute_like("mean", total, value))
+
+
+def _as_real(name: str, correction: float) -> float:
+    try:
+        return float(correction)
+    except (TypeError, ValueError) as error:
+        interrupts.pass_on(error)
+        raise TypeError(f"{name}: correction must be a real number, not {correction!r}") from None
+
+
+def _spread(
+    name: str,
+    given: ArrayLike,
+    axis: Axes,
+    dtype: DTypeLike | None,
+    out: ROCArray | None,
+    keepdims: bool,
+    *losses: float,
+) -> ROCArray:
+    x = as_array(name, given)
+    ddof, correction = (_as_real(name, each) for each in losses)
+    if ddof and correction:
+        raise ValueError(f"{name}: ddof is NumPy's name for correction; give only one of them")
+    result = averaged_dtype(name, x, dtype, out)
+    struct = "Variance" if name == "var" else "Deviation"
+    wide = dtypes.complex_of(result) if dtypes.kind(x.dtype) == "c" else dtypes.widened(result)
+    reducer = Reducer(name, struct, wide, dtypes.real_of(result))
+    return into(name, out, _reduce(reducer, x, axis, keepdims, correction=ddof or correction))
+
+
+@method
+def var(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: ROCArray | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float = 0.0,
+) -> ROCArray:
+    """The variance: the squared distances from the mean, summed, over `count - correction`.
+
+    `ddof` is NumPy's name for `correction`.
+    """
+    return _spread("var", x, axis, dtype, out, keepdims, ddof, correction)
+
+
+@method
+def std(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: ROCArray | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float = 0.0,
+) -> ROCArray:
+    """The square root of `var`."""
+    return _spread("std", x, axis, dtype, out, keepdims, ddof, correction)
+
+
+def _truth(name: str, given: ArrayLike, axis: Axes, keepdims: bool, where: ArrayLike) -> ROCArray:
+    x = as_array(name, given)
+    reducer = Reducer(name, "Max" if name == "any" else "Min", dtypes.bool_, dtypes.bool_)
+    return _reduce(reducer, x, axis, keepdims, value=_chosen(name, x, x, where, name == "all"))
+
+
+@method
+def any(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    out: ROCArray | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> ROCArray:
+    """Whether some element is not zero."""
+    return into("any", out, _truth("any", x, axis, keepdims, where))
+
+
+@method
+def all(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    out: ROCArray | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> ROCArray:
+    """Whether no element is zero."""
+    return into("all", out, _truth("all", x, axis, keepdims, where))
+
+
+def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> ROCArray:
+    """How many elements are not zero."""
+    x = as_array("count_nonzero", x)
+    reducer = Reducer("count_nonzero", "Sum", dtypes.int64, dtypes.int64)
+    return _reduce(reducer, x, axis, keepdims, value=cast(x, dtypes.bool_))

@@ -1,0 +1,82 @@
+"""From a row of the table and its arguments to a term, with NumPy's promotion."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rocarray.core.array import ROCArray
+from rocarray.core.terms import Scalar, Term, Value, cast
+from rocarray.functions.arguments import Input, as_value, common_dtype
+from rocarray.ir import dtypes
+from rocarray.ir.dtypes import DType
+from rocarray.ir.expr import Formula
+from rocarray.primitives.elementwise import COMPARISONS, OPS, Op
+
+_WHERE = Formula("where", "x1 ? x2 : x3", raw=True)
+_THREE_WAY = Formula("compare", "three_way(x1, x2)")
+# The scalar exponents that get a kernel of their own, with the kinds that they serve.
+_POWERS: dict[complex, tuple[str, Formula]] = {
+    2: ("iufc", Formula("square", "multiply(x1, x1)")),
+    3: ("iuf", Formula("cube", "multiply(multiply(x1, x1), x1)")),
+    0.5: ("f", Formula("sqrt", "pow_half(x1)")),
+    -1: ("f", Formula("reciprocal", "1 / x1")),
+}
+
+
+def term(name: str, *values: Value) -> Term:
+    """The named operation on values that already share a dtype which it accepts."""
+    op, dtype = OPS[name], values[0].dtype
+    return Term(op.formula(dtype), op.result_dtype(dtype), values)
+
+
+def select(condition: Value, chosen: Value, otherwise: Value) -> Term:
+    """`where`, on two values of one dtype."""
+    return Term(_WHERE, chosen.dtype, (cast(condition, dtypes.bool_), chosen, otherwise))
+
+
+def build(op: Op, inputs: Sequence[Input]) -> Term:
+    """`op` applied to what a user passed."""
+    common = common_dtype(inputs)
+    dtype = op.argument_dtype(common)
+    if op.widens == "float" and dtype != common:
+        # Each becomes a float by itself: int8 and uint8 meet in float16, and not by way of int16.
+        typed = [dtypes.floating(x.dtype) for x in inputs if isinstance(x, (ROCArray, Scalar))]
+        dtype = common_dtype(typed) if len(typed) == len(inputs) else dtype
+    special = None
+    if op in COMPARISONS:
+        special = _exact_comparison(op, inputs, dtype)
+    elif op.name == "pow":
+        special = _scalar_power(inputs, dtype)
+    return special or term(op.name, *(as_value(each, dtype) for each in inputs))
+
+
+def _exact_comparison(op: Op, inputs: Sequence[Input], dtype: DType) -> Term | None:
+    """A comparison of integers that their common dtype cannot both hold."""
+    kinds = [dtypes.kind(common_dtype([each])) for each in inputs]
+    if sorted(kinds) == ["i", "u"] and dtype == dtypes.float64:
+        wide = {"i": dtypes.int64, "u": dtypes.uint64}
+        pair = tuple(as_value(x, wide[kind]) for x, kind in zip(inputs, kinds, strict=True))
+        return term(op.name, Term(_THREE_WAY, dtypes.int8, pair), Scalar(0, dtypes.int8))
+    if dtypes.kind(dtype) in "iu":
+        for place, each in enumerate(inputs):
+            if isinstance(each, int) and each not in dtypes.integer_range(dtype):
+                # Every element compares with it as 0 does with its sign.
+                signs = [Scalar(0, dtypes.int8)] * 2
+                signs[place] = Scalar(1 if each > 0 else -1, dtypes.int8)
+                return term(op.name, *signs)
+    return None
+
+
+def _scalar_power(inputs: Sequence[Input], dtype: DType) -> Term | None:
+    base, exponent = inputs
+    value = exponent.value if isinstance(exponent, Scalar) else exponent
+    if not isinstance(value, (int, float, complex)):
+        return None
+    kind = dtypes.kind(dtype)
+    if kind in "iu" and value.real < 0:
+        raise ValueError(
+            f"pow: {dtype} values cannot be raised to the negative power {value}; "
+            "convert them to a float dtype first"
+        )
+    kinds, formula = _POWERS.get(value, ("", None))
+    return Term(formula, dtype, (as_value(base, dtype),)) if formula and kind in kinds else None

@@ -1,1 +1,0 @@
-"""The operations, one module for each chapter of the Array API standard."""

@@ -1,0 +1,1 @@
+"""The primitives: a module for each family, named as its file under `kernels/array/`."""

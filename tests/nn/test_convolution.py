@@ -1,0 +1,288 @@
+"""conv2d and the poolings, with their plain twins, against PyTorch in float64."""
+
+import warnings
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import rocarray as xp
+from rocarray import nn
+from rocarray.ir.convolution import Convolution, Window
+from rocarray.nn.convolution import conv2d_without_miopen, plain_conv2d
+from rocarray.nn.plans import convolution as planner
+from rocarray.nn.plans import sliding
+from rocarray.nn.pooling import plain_avg_pool2d, plain_max_pool2d
+from rocarray.tools.catalogue.recording import RecordingDevice
+from tests.support import assert_close, assert_same, compile_together, eps, exact, random_array
+
+#: The shapes of x and of the weights, and the options.
+LAYERS = {
+    "3x3": ((2, 8, 9, 7), (16, 8, 3, 3), {"padding": 1}),
+    "stem": ((1, 3, 17, 18), (8, 3, 7, 7), {"stride": 2, "padding": 3}),
+    "1x1 past a block": ((1, 40, 5, 13), (72, 40, 1, 1), {}),
+    "uneven": (
+        (2, 9, 8, 11),
+        (8, 9, 2, 3),
+        {"stride": (1, 3), "padding": (3, 0), "dilation": (3, 2)},
+    ),
+    "groups": ((1, 30, 4, 5), (24, 10, 3, 2), {"groups": 3, "padding": 1}),
+    "same, even": ((1, 8, 5, 6), (8, 8, 2, 4), {"padding": "same"}),
+    "one image": ((8, 4, 4), (8, 8, 4, 4), {"padding": "valid"}),
+    "depthwise": ((2, 5, 7, 6), (10, 1, 3, 2), {"groups": 5, "stride": (2, 1), "padding": (1, 2)}),
+    "narrow": ((1, 6, 6, 7), (4, 3, 2, 3), {"groups": 2, "dilation": 2, "padding": "same"}),
+}
+ODD_OUTPUTS = ((1, 16, 4, 5), (10, 8, 3, 3), {"groups": 2})
+LONG_SUM = ((1, 136, 3, 4), (16, 68, 4, 4), {"padding": 1, "groups": 2})
+
+
+def in_torch(name, *hosts, **options):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Using padding='same' with even kernel")
+        tensors = (torch.from_numpy(exact(host).copy()) for host in hosts)
+        return getattr(F, name)(*tensors, **options).numpy()
+
+
+def draw(layer, dtype):
+    x, weight, _ = layer
+    shapes = (x, weight, weight[:1])
+    return [random_array(shape, dtype, seed) for seed, shape in enumerate(shapes)]
+
+
+def assert_convolved(result, hosts, options):
+    """A rounding of the sum, one after the bias, and the error of adding in the wider type."""
+    dtype, expected = hosts[0].dtype, in_torch("conv2d", *hosts, **options)
+    assert (result.shape, result.dtype) == (expected.shape, dtype)
+    unbiased = in_torch("conv2d", *hosts[:2], **options)
+    magnitude = in_torch("conv2d", *(abs(exact(host)) for host in hosts), **options)
+    adding = 4 * min(eps(dtype), eps(np.float32)) * magnitude
+    allowed = eps(dtype) / 2 * (abs(unbiased) + abs(expected)) * 1.01 + adding + 1e-300
+    assert np.max(abs(exact(result.get()) - expected) / allowed) <= 1
+
+
+def check_layers(device, function, layers, dtype):
+    drawn = [(draw(layer, dtype), layer[2]) for layer in layers]
+
+    def work():
+        return [function(*map(xp.asarray, hosts), **options) for hosts, options in drawn]
+
+    compile_together(device, work)
+    for result, (hosts, options) in zip(work(), drawn, strict=True):
+        assert_convolved(result, hosts, options)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_layers(device, dtype):
+    check_layers(device, nn.conv2d, LAYERS.values(), getattr(xp, dtype))
+
+
+def test_layers_on_gfx1201():
+    with xp.Device("cpu:gfx1201") as device:
+        check_layers(device, nn.conv2d, LAYERS.values(), xp.bfloat16)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["bfloat16", "float64"])
+def test_layers_in_the_other_dtypes(device, dtype):
+    check_layers(device, conv2d_without_miopen, LAYERS.values(), getattr(xp, dtype))
+
+
+def test_single_stores_and_a_sum_in_parts(device):
+    check_layers(device, conv2d_without_miopen, [ODD_OUTPUTS, LONG_SUM], xp.float16)
+    call = Convolution(xp.float16, LONG_SUM[0], 16, 2, Window((4, 4), *[(1, 1)] * 3))
+    assert device.target.serial or planner.plan_tiled(device.target, call).partial_shape
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["cpu:gfx942", "cpu:gfx1100", "cpu:gfx1201"])
+def test_large_blocks(name, monkeypatch):
+    monkeypatch.setattr(planner.gemm, "ENOUGH_BLOCKS", 1)
+    layers = [((2, 16, 9, 10), (outputs, 16, 3, 3), {"padding": 1}) for outputs in (64, 136)]
+    with xp.Device(name) as device:
+        for dtype in (xp.bfloat16, xp.float32):
+            assert planner._blocking(device.target, dtype, 180, 64, 1).rows == 128
+            check_layers(device, nn.conv2d, layers, dtype)
+
+
+@pytest.mark.slow
+def test_64_bit_indices(device, monkeypatch):
+    monkeypatch.setattr(sliding, "index_type", lambda *_: "i64")
+    monkeypatch.setattr(device, "plans", {})
+    check_layers(device, conv2d_without_miopen, [LAYERS["uneven"], LAYERS["narrow"]], xp.float32)
+
+
+def test_huge_images_are_planned_with_64_bit_indices():
+    with RecordingDevice.for_target(xp.Device("cpu:gfx942").target) as device:
+        for side in (2**10, 2**14):
+            x = xp.permute_dims(xp.empty((1, side, side, 8), dtype=xp.float16), (0, 3, 1, 2))
+            device.launches.clear()
+            nn.conv2d(x, xp.empty((8, 8, 1, 1), dtype=xp.float16), stride=4)
+            nn.conv2d(x, xp.empty((8, 1, 3, 3), dtype=xp.float16), stride=4, groups=8)
+            nn.max_pool2d(x, 4)
+            wide = ["Index = i64" in launch.kernel.declarations for launch in device.launches]
+            assert wide == [side == 2**14] * 3
+
+
+def test_the_plain_twin():
+    with xp.Device("cpu") as device:
+        layers = [LAYERS[name] for name in ("uneven", "groups", "narrow")]
+        check_layers(device, plain_conv2d, layers, xp.float32)
+
+
+def channels_last(host):
+    return xp.permute_dims(xp.asarray(host.transpose(0, 2, 3, 1).copy()), (0, 3, 1, 2))
+
+
+def misaligned(host):
+    flat = xp.asarray(np.concatenate([host.ravel()[:1], host.transpose(0, 2, 3, 1).ravel()]))
+    return xp.permute_dims(xp.reshape(flat[1:], host.transpose(0, 2, 3, 1).shape), (0, 3, 1, 2))
+
+
+def reversed_with_gaps(host):
+    return xp.asarray(host[:, ::-1, ::-1].repeat(2, axis=3))[:, ::-1, ::-1, ::2]
+
+
+@pytest.mark.parametrize("arrange", [channels_last, misaligned, reversed_with_gaps])
+def test_any_strides(device, arrange):
+    for layer in (LAYERS["3x3"], LAYERS["narrow"]):
+        hosts = draw(layer, xp.float32)[:2]
+        assert_convolved(nn.conv2d(*map(arrange, hosts), **layer[2]), hosts, layer[2])
+        expected = in_torch("max_pool2d", hosts[0], kernel_size=(3, 2), stride=1, padding=1)
+        assert_same(nn.max_pool2d(arrange(hosts[0]), (3, 2), 1, 1), expected.astype(np.float32))
+
+
+def test_channels_last_arrays_are_not_copied(device):
+    x, weight = map(channels_last, draw(LAYERS["3x3"], xp.float32)[:2])
+    with xp.profile() as seen:
+        conv2d_without_miopen(conv2d_without_miopen(x, weight[:8]), weight)
+    assert [launch.name for launch in seen.launches] == ["conv2d_f32"] * 2
+
+
+def test_an_infinity_reaches_only_the_windows_that_hold_it(device):
+    x, weight = np.ones((2, 18, 4, 4), np.float32), np.ones((16, 9, 3, 3), np.float32)
+    x[1, 9, 0, 0] = np.inf
+    expected = in_torch("conv2d", x, weight, padding=1, groups=2)
+    assert np.isinf(expected).sum() == 8 * 4
+    assert_same(conv2d_without_miopen(x, weight, padding=1, groups=2), expected.astype(np.float32))
+
+
+def test_empty_arrays(device):
+    def ones(*shape):
+        return xp.ones(shape, dtype=xp.float32)
+
+    assert nn.conv2d(ones(0, 8, 5, 5), ones(9, 8, 3, 3), ones(9)).shape == (0, 9, 3, 3)
+    assert nn.conv2d(ones(1, 8, 5, 5), ones(0, 8, 3, 3)).shape == (1, 0, 3, 3)
+    only_bias = nn.conv2d(ones(1, 0, 3, 3), ones(2, 0, 3, 3), ones(2))
+    assert_same(only_bias, np.ones((1, 2, 1, 1), np.float32))
+    assert nn.avg_pool2d(ones(0, 2, 4, 4), 2).shape == (0, 2, 2, 2)
+
+
+def test_a_graph_sees_new_inputs(device):
+    x, weight, bias = draw(LAYERS["stem"], xp.float32)
+    arrays = [xp.asarray(each) for each in (np.zeros_like(x), weight, bias)]
+    with xp.Graph() as graph:
+        out = nn.conv2d(*arrays, stride=2, padding=3)
+        pooled = nn.max_pool2d(out, 2)
+    for image in (x, -x):
+        arrays[0][...] = xp.asarray(image)
+        graph.launch()
+        assert_convolved(out, [image, weight, bias], LAYERS["stem"][2])
+        assert_same(pooled, in_torch("max_pool2d", out.get(), kernel_size=2).astype(np.float32))
+
+
+POOLINGS = [
+    ((2, 3, 9, 8), {"kernel_size": 3, "stride": 2, "padding": 1}),
+    ((1, 5, 7, 11), {"kernel_size": (2, 5), "stride": (1, 3), "padding": (1, 2)}),
+    ((3, 5, 7), {"kernel_size": 2}),
+    ((2, 70, 7, 7), {"kernel_size": 7}),
+]
+
+
+def check_poolings(largest, mean, dtype):
+    for shape, options in POOLINGS:
+        # Mostly negative, so that padding taken for a zero would win.
+        host = (random_array(shape, np.float32) - 2).astype(dtype)
+        host[..., 0, 2, 2], host[..., 1, :3, :3] = np.nan, -np.inf
+        assert_same(largest(host, **options), in_torch("max_pool2d", host, **options).astype(dtype))
+        for counted in (True, False):
+            options = {**options, "count_include_pad": counted}
+            expected = in_torch("avg_pool2d", host, **options)
+            assert_close(mean(host, **options), expected, dtype, 4 if dtype.itemsize > 2 else 1, 1)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_pooling(device, dtype):
+    check_poolings(nn.max_pool2d, nn.avg_pool2d, getattr(xp, dtype))
+
+
+def test_pooling_on_gfx1201():
+    with xp.Device("cpu:gfx1201"):
+        check_poolings(nn.max_pool2d, nn.avg_pool2d, xp.float16)
+
+
+def test_the_plain_poolings():
+    with xp.Device("cpu"):
+        check_poolings(plain_max_pool2d, plain_avg_pool2d, xp.float32)
+
+
+def test_pooling_integers_and_halves_whose_sum_overflows():
+    host = random_array((2, 5, 5), np.int8)
+    expected = in_torch("max_pool2d", host.astype(float), kernel_size=2, padding=1)
+    for function in (nn.max_pool2d, plain_max_pool2d):
+        assert_same(function(host, 2, padding=1), expected.astype(np.int8))
+    large = np.full((1, 2, 2), 60000, np.float16)
+    assert_same(nn.avg_pool2d(large, 2), large[:, :1, :1])
+
+
+def zeros(*shape, dtype=np.float32):
+    return np.zeros(shape, dtype)
+
+
+X, WEIGHT = zeros(1, 4, 5, 5), zeros(6, 4, 3, 3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "message"),
+    [
+        ({"x": zeros(5, 5)}, ValueError, r"shape \(5, 5\).*\(batch, channels, height, width\)"),
+        ({"x": zeros(1, 5, 5, 4)}, ValueError, "x has 5 channels.*takes 4.*axes' order"),
+        ({"x": zeros(1, 4, 2, 5)}, ValueError, r"spans \(3, 3\) does not fit an image of \(2, 5\)"),
+        ({"x": zeros(1, 4, 0, 5), "padding": 2}, ValueError, "does not fit"),
+        ({"x": X.astype(np.float16)}, TypeError, "x is float16, weight is float32"),
+        ({"x": X.astype(int), "weight": WEIGHT.astype(int)}, TypeError, "one float dtype"),
+        ({"weight": zeros(6, 4, 3)}, ValueError, r"weight has shape \(6, 4, 3\)"),
+        ({"weight": zeros(6, 4, 0, 3)}, ValueError, "at least one tap"),
+        ({"weight": None}, TypeError, "expected an array"),
+        ({"bias": zeros(4)}, ValueError, r"bias has shape \(4,\); it must be \(6,\)"),
+        ({"bias": zeros(6, dtype=float)}, TypeError, "bias is float64"),
+        ({"groups": 4}, ValueError, "divide weight's 6 output channels"),
+        ({"groups": 0}, ValueError, "must be positive"),
+        ({"groups": 2}, ValueError, "groups=2 takes 8"),
+        ({"stride": 0}, ValueError, "stride must be one integer from 1"),
+        ({"stride": 2**40}, ValueError, "stride must be"),
+        ({"stride": 1.5}, TypeError, "stride must be an integer"),
+        ({"padding": -1}, ValueError, "padding must be one integer from 0"),
+        ({"padding": (1, 1, 1, 1)}, ValueError, r"two for \(height, width\)"),
+        ({"padding": "full"}, ValueError, "'valid', or 'same'"),
+        ({"padding": "same", "stride": 2}, ValueError, "'same' at stride 1"),
+        ({"dilation": 3}, ValueError, r"spans \(7, 7\)"),
+    ],
+)
+def test_bad_convolutions(changes, error, message):
+    with pytest.raises(error, match=f"conv2d: .*{message}"):
+        nn.conv2d(**{"x": X, "weight": WEIGHT, **changes})
+
+
+@pytest.mark.parametrize("name", ["max_pool2d", "avg_pool2d"])
+def test_bad_poolings(name):
+    for arguments, error, message in [
+        ((X[0, 0], 2), ValueError, "its axes must be"),
+        ((X, 6), ValueError, "does not fit"),
+        ((X, 0), ValueError, "kernel_size must be"),
+        ((X, 2, 0), ValueError, "stride must be"),
+        ((X, 3, 1, 2), ValueError, "at most half"),
+        ((X.astype(np.complex64), 2), TypeError, "floats, not complex64"),
+    ]:
+        with pytest.raises(error, match=f"{name}: .*{message}"):
+            getattr(nn, name)(*arguments)

@@ -1,0 +1,35 @@
+"""Editors read the source without running it, and must find there every name that users have."""
+
+import subprocess
+import sys
+
+import pytest
+
+import rocarray as xp
+from tests.support import ROOT
+
+
+def public_names():
+    for name in dir(xp):
+        if not name.startswith("_"):
+            yield f"xp.{name}"
+            yield from (f"xp.{name}.{each}" for each in getattr(getattr(xp, name), "__all__", ()))
+    yield from (f"xp.ones(1).{name}" for name in dir(xp.ROCArray) if not name.startswith("_"))
+    yield from (f"xp.add.{name}" for name in vars(xp.add))
+
+
+def test_the_namespace_lists_its_public_names_and_no_layer():
+    assert {"sum", "float32", "bfloat16", "linalg", "memory", "Device"} <= set(dir(xp))
+    assert {"functions", "core", "backends", "TYPE_CHECKING"}.isdisjoint(dir(xp))
+
+
+@pytest.mark.slow
+def test_a_strict_type_checker_finds_every_public_name(tmp_path):
+    script = tmp_path / "program.py"
+    lines = [f"print({name})" for name in (*public_names(), "xp.no_such_name")]
+    script.write_text("\n".join(["import rocarray as xp", *lines]))
+    options = ["--config-file=", "--strict", "--follow-imports=silent", "--no-error-summary"]
+    command = [sys.executable, "-m", "mypy", *options, f"--cache-dir={tmp_path}", str(script)]
+    complaints = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
+    assert len(complaints.splitlines()) == 1, complaints
+    assert "no_such_name" in complaints
