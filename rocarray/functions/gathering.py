@@ -17,7 +17,6 @@ from rocarray.functions.joining import spread
 from rocarray.functions.masks import planned
 from rocarray.functions.ordering import arranged, empty_in
 from rocarray.functions.outputs import into
-from rocarray.functions.scans import scan_into
 from rocarray.functions.trees import term
 from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
@@ -25,6 +24,7 @@ from rocarray.ir.layout import Shape, Strides, axis_order, broadcast_shapes, bro
 from rocarray.ir.order import AxisOrder, broadcast_order
 from rocarray.primitives import gather as planner
 from rocarray.primitives.gather import IndexedAxis, Selected
+from rocarray.primitives.scan import scan_into
 from rocarray.runtime.device import Device
 
 __all__ = ["repeat", "take", "take_along_axis"]

@@ -11,10 +11,10 @@ from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
 from rocarray.core.terms import cast
 from rocarray.functions.arguments import as_array
-from rocarray.functions.scans import scan_into
 from rocarray.ir import dtypes
 from rocarray.ir.kernel import Launch
 from rocarray.primitives import compact
+from rocarray.primitives.scan import scan_into
 from rocarray.runtime.device import Device
 
 __all__ = ["nonzero"]

@@ -2,55 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
-
-from rocarray.core import evaluation, storage
+from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
-from rocarray.core.terms import Scalar
+from rocarray.core.primitive import bind
 from rocarray.functions.arguments import as_array, as_axis, as_integer, common_device
 from rocarray.functions.joining import along, joined
-from rocarray.functions.ordering import empty_in
 from rocarray.functions.outputs import into
 from rocarray.functions.reductions import total_dtype
 from rocarray.functions.trees import term
 from rocarray.functions.views import broadcast_to, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
-from rocarray.ir.order import broadcast_order
-from rocarray.primitives.scan import Running, plan_scan
+from rocarray.primitives.scan import SCAN, Running
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
-
-
-class _Level(NamedTuple):
-    start: Callable[..., None]
-    totals_bytes: int
-
-
-def scan_into(operation: str, running: Running, out: ROCArray, x: ROCArray, axis: int) -> None:
-    """Store the running sum or product of x in `out`: x itself, or other memory of its shape."""
-    if not x.size:
-        return
-    device = x._device
-    key = (_Level, running, x._layout, out._layout, axis)
-    plan: list[_Level] | None = device.plans.get(key)
-    if plan is None:
-        levels = plan_scan(device.target, running, x._layout, out._layout, axis)
-        plan = device.remember(key, [_Level(device.prepare(one), size) for one, size in levels])
-
-    def run(levels: Sequence[_Level], to: int, source: int) -> None:
-        start, totals_bytes = levels[0]
-        if not totals_bytes:
-            return start(to, source, 0)
-        totals = storage.scratch(operation, device, totals_bytes)
-        start(0, source, totals.address)
-        run(levels[1:], totals.address, totals.address)
-        return start(to, source, totals.address)
-
-    source = storage.read(x)
-    run(plan, storage.write(operation, out), source)
 
 
 def _cumulative(
@@ -71,12 +37,7 @@ def _cumulative(
         )
     axis = as_axis(operation, 0 if axis is None else axis, x.ndim)
     result = total_dtype(operation, x, dtype, destination)
-    shape = (*x.shape[:axis], x.shape[axis] + bool(include_initial), *x.shape[axis + 1 :])
-    out = body = empty_in(operation, x._device, result, shape, broadcast_order(x.shape, x._layout))
-    if include_initial:
-        evaluation.store(operation, along(out, axis, 0, 1), Scalar(int(running == "prod"), result))
-        body = along(out, axis, 1, None)
-    scan_into(operation, running, body, x, axis)
+    out = bind(SCAN.named(operation), (x,), running, axis, result, bool(include_initial))
     return into(operation, destination, out)
 
 

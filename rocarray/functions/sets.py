@@ -12,13 +12,14 @@ from rocarray.functions.arguments import as_array, as_axis
 from rocarray.functions.creation import arange, empty, ones
 from rocarray.functions.gathering import take
 from rocarray.functions.masks import nonzero, planned
-from rocarray.functions.scans import cumsum, diff, scan_into
+from rocarray.functions.scans import cumsum, diff
 from rocarray.functions.sorting import sorted_rows, sorting_indices
 from rocarray.functions.trees import term
 from rocarray.functions.views import moveaxis, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.layout import Shape
 from rocarray.primitives import runs
+from rocarray.primitives.scan import scan_into
 
 __all__ = ["unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
 

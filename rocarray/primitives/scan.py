@@ -1,4 +1,4 @@
-"""Planning a running sum or product: how array/scan.hip shares out the work.
+"""Running sums and products, and how array/scan.hip shares out the work.
 
 The order in which elements meet depends on the target and the layouts alone, so results repeat bit
 for bit.
@@ -8,17 +8,25 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from rocarray.compiler import indexing
 from rocarray.compiler.indexing import Operand, ceil_div, next_power_of_two
 from rocarray.compiler.source import stored_type
 from rocarray.compiler.walk import Walk, plan_walk
+from rocarray.core import evaluation, storage
+from rocarray.core.array import ROCArray
+from rocarray.core.launch import Plan, launch, once
+from rocarray.core.primitive import Primitive
+from rocarray.core.terms import Scalar
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.kernel import Kernel, Launch, parse_params
 from rocarray.ir.layout import VECTOR_BYTES, Layout, Shape, axis_order
+from rocarray.ir.order import broadcast_order, ordered_layout
 from rocarray.ir.target import Target
+from rocarray.runtime.device import Device
 
 Running: TypeAlias = Literal["sum", "prod"]
 
@@ -34,15 +42,52 @@ _MAX_CHAIN = 512
 _MIN_CHAIN = 4
 
 
-class ScanLevel(NamedTuple):
-    """Per call, `launch` takes the result, the input and the totals of the splits.
+def _result(x: Layout, running: Running, axis: int, dtype: DType, initial: bool = False) -> Layout:
+    shape = (*x.shape[:axis], x.shape[axis] + 1, *x.shape[axis + 1 :]) if initial else x.shape
+    return ordered_layout(dtype, shape, None if x.contiguous else broadcast_order(x.shape, x))
+
+
+def _lower(
+    out: ROCArray, x: ROCArray, running: Running, axis: int, dtype: DType, initial: bool = False
+) -> None:
+    name = f"cumulative_{running}"
+    if initial and out.size:
+        strides = out._layout.strides
+        first = storage.view(out, (*x.shape[:axis], 1, *x.shape[axis + 1 :]), strides)
+        evaluation.store(name, first, Scalar(int(running == "prod"), dtype))
+        out = storage.view(out, x.shape, strides, strides[axis])
+    scan_into(name, running, out, x, axis)
+
+
+#: `bind(SCAN, [x], running, axis, dtype, initial=False)`. With `initial` it starts from 0 or 1.
+SCAN = Primitive("cumulative_sum", _result, _lower)
+
+
+class _Level(NamedTuple):
+    """Per call, `plan` takes the result, the totals of the splits and the input.
 
     If there are splits, it runs first with a null result, to find their totals. The next level
     scans those in place, and then it runs again.
     """
 
-    launch: Launch
+    plan: Plan
     totals_bytes: int
+
+
+def scan_into(operation: str, running: Running, out: ROCArray, x: ROCArray, axis: int) -> None:
+    """`SCAN`, as a step of another primitive. `out` is x itself, or other memory of its shape."""
+    if x._layout.size:
+        _run(operation, once(x._device, _levels, running, x._layout, out._layout, axis), out, x)
+
+
+def _run(operation: str, levels: Sequence[_Level], out: ROCArray, x: ROCArray) -> None:
+    plan, totals_bytes = levels[0]
+    totals = None
+    if totals_bytes:
+        totals = storage.new_array(operation, x._device, dtypes.uint8, (totals_bytes,))
+        launch(plan, (x,), (None, totals))
+        _run(operation, levels[1:], totals, totals)
+    launch(plan, (x,), (out, totals))
 
 
 class _Types(NamedTuple):
@@ -57,21 +102,19 @@ class _Types(NamedTuple):
     unroll: int
 
 
-def plan_scan(
-    target: Target, running: Running, x: Layout, out: Layout, axis: int
-) -> list[ScanLevel]:
+def _levels(device: Device, running: Running, x: Layout, out: Layout, axis: int) -> list[_Level]:
     """The levels of a scan of x, which is not empty, into `out` of the same shape."""
     shape, types = x.shape, _types(running, x.dtype, out.dtype)
     operands = [Operand(each.strides, each.dtype.itemsize, each.aligned) for each in (out, x)]
     wide = dtypes.widened(out.dtype)
     state_bytes = wide.itemsize * (1 if types.state == C_TYPES[wide] else 2)
-    levels: list[ScanLevel] = []
+    levels: list[_Level] = []
     while True:
-        launch = _plan_level(target, types, shape, axis, operands)
-        splits, rows = int(launch.constants["splits"]), int(launch.constants["rows"])
+        level = _plan_level(device.target, types, shape, axis, operands)
+        splits, rows = int(level.constants["splits"]), int(level.constants["rows"])
         if splits == 1:
-            return [*levels, ScanLevel(launch, 0)]
-        levels.append(ScanLevel(launch, splits * rows * state_bytes))
+            return [*levels, _Level(device.prepare(level), 0)]
+        levels.append(_Level(device.prepare(level), splits * rows * state_bytes))
         shape, axis, operands = (splits, rows), 0, [Operand((rows, 1), state_bytes)] * 2
         types = _types(running, wide, wide)._replace(source=types.state, result=types.state)
 
@@ -160,7 +203,7 @@ def _kernel(
     vector_stores: bool,
     wide_loads: bool,
 ) -> Kernel:
-    arrays = parse_params(f"{types.result}* out, const {types.source}* x, {types.state}* totals")
+    arrays = parse_params(f"{types.result}* out, {types.state}* totals, const {types.source}* x")
     sizes = ["rows", "splits", "length", "span", "out_step", "x_step"]
     counts = parse_params(
         ", ".join([*(f"{walk.index_type} {name}" for name in sizes), "i32 lane_bits"])
