@@ -75,6 +75,10 @@ else:
         raise AttributeError(f"module 'rocarray' has no attribute {name!r}")
 
     def __dir__():
-        """Without the layers, which importing them has left here."""
-        names = {name for name, value in globals().items() if not isinstance(value, _ModuleType)}
+        """Without the private names, and the layers that importing them has left here."""
+        names = {
+            name
+            for name, value in globals().items()
+            if not isinstance(value, _ModuleType) and (name[0] != "_" or name.endswith("__"))
+        }
         return [*names - {"TYPE_CHECKING"}, "bfloat16", "fusion", "memory", *_SUBPACKAGES]

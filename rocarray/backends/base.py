@@ -17,6 +17,14 @@ from rocarray.ir.target import Target
 Launcher: TypeAlias = Callable[..., None]
 #: Starts a user's kernel: `launcher(stream, grid, block, shared_bytes, packed_arguments)`.
 RawLauncher: TypeAlias = Callable[[int, Grid, Grid, int, bytes], None]
+#: CuPy's names for a function's attributes, in the order of both vendors' enumerations.
+ATTRIBUTES = (
+    "max_threads_per_block",
+    "shared_size_bytes",
+    "const_size_bytes",
+    "local_size_bytes",
+    "num_regs",
+)
 
 
 class Compiler(Protocol):
@@ -47,7 +55,7 @@ class Module(Protocol):
         """What starts a user's kernel, which errors call `name`."""
 
     def attributes(self, symbol: str) -> dict[str, int]:
-        """What the driver says of a kernel, under the names of gpu/backend.py's `ATTRIBUTES`."""
+        """What the driver says of a kernel, under the names in `ATTRIBUTES`."""
 
     def address_of(self, symbol: str) -> int:
         """Where a `__device__` or `__constant__` variable lies."""

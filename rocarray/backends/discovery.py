@@ -6,24 +6,23 @@ import os
 from typing import TYPE_CHECKING
 
 from rocarray.backends.errors import DeviceUnavailableError
+from rocarray.backends.kinds import AMD
 
 if TYPE_CHECKING:
     from rocarray.backends.base import Backend
-    from rocarray.backends.gpu.backend import Driver
+    from rocarray.backends.gpu.backend import Vendor
 
-GPU_KINDS = ("hip", "cuda")
-
-_drivers: dict[str, tuple[Driver, int]] = {}
+_drivers: dict[str, tuple[Vendor, int]] = {}
 
 
-def driver(kind: str) -> Driver:
+def driver(kind: str) -> Vendor:
     """The vendor's runtime, started on first use. Raises DeviceUnavailableError with the cause."""
     from rocarray.backends.cuda.driver import CudaDriver
     from rocarray.backends.gpu.context import refuse_after_fork
     from rocarray.backends.hip.driver import HipDriver
 
     if kind not in _drivers:
-        _drivers[kind] = (HipDriver() if kind == "hip" else CudaDriver(), os.getpid())
+        _drivers[kind] = (HipDriver() if kind == AMD else CudaDriver(), os.getpid())
     started, process = _drivers[kind]
     if process != os.getpid():
         refuse_after_fork()
@@ -46,7 +45,7 @@ def amd_gpu_present() -> bool:
     hidden = ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
     if any(os.environ.get(name) in ("", "-1") for name in hidden):
         return False
-    return was_started("hip") or os.path.exists("/dev/kfd")
+    return was_started(AMD) or os.path.exists("/dev/kfd")
 
 
 def open_gpu(kind: str, index: int) -> Backend:

@@ -14,7 +14,6 @@ from rocarray.core.array import ROCArray
 from rocarray.core.late import method
 from rocarray.ir import dtypes
 from rocarray.runtime import display
-from rocarray.runtime.device import Device
 from rocarray.runtime.pool import format_bytes
 
 _PREFIX = "ROCArray("
@@ -102,6 +101,3 @@ def array_html(x: ROCArray) -> str:
     details = [f"shape {x.shape}", str(x.dtype), format_bytes(x.nbytes), f"on {x.device}"]
     body = _grid(x) if x.size and x.ndim in (1, 2) else f"<pre>{html.escape(array_str(x))}</pre>"
     return display.titled("ROCArray", details, body)
-
-
-Device._repr_html_ = display.device_html  # type: ignore[attr-defined]

@@ -6,6 +6,7 @@ import contextlib
 
 from rocarray.backends import discovery
 from rocarray.backends.errors import DeviceUnavailableError
+from rocarray.backends.kinds import GPU_KINDS
 from rocarray.functions.data_types import isdtype
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
@@ -41,7 +42,7 @@ class NamespaceInfo:
     def devices(self) -> tuple[Device, ...]:
         """The usable GPUs, the cpu, and the default device if it is none of these."""
         names = []
-        for kind in discovery.GPU_KINDS:
+        for kind in GPU_KINDS:
             with contextlib.suppress(DeviceUnavailableError):
                 names += [f"{kind}:{i}" for i in range(discovery.driver(kind).device_count())]
         found = []

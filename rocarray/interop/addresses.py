@@ -8,6 +8,7 @@ from typing import Any
 
 from rocarray.backends import discovery
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError
+from rocarray.backends.kinds import GPU_KINDS
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
 from rocarray.core.late import method
@@ -68,7 +69,7 @@ def cuda_array_interface(x: ROCArray) -> dict[str, Any]:
 
 def _holder(address: int) -> Device:
     """The interface does not say which GPU holds an address, nor even whose make it is."""
-    for kind in sorted(discovery.GPU_KINDS, key=discovery.was_started, reverse=True):
+    for kind in sorted(GPU_KINDS, key=discovery.was_started, reverse=True):
         try:
             index = discovery.driver(kind).holder(address)
         except DeviceUnavailableError:
@@ -87,7 +88,7 @@ def _holder(address: int) -> Device:
 
 def _refuse_if_lost() -> None:
     for device in all_devices():
-        if device.kind in discovery.GPU_KINDS and not device.plans_only:
+        if device.kind in GPU_KINDS and not device.plans_only:
             device.backend.memory_info()
 
 

@@ -9,14 +9,10 @@ from typing import Any
 
 from rocarray.backends import discovery
 from rocarray.backends.errors import DeviceUnavailableError
+from rocarray.backends.kinds import KINDS
 from rocarray.runtime.device import Device
 
 _LOOPBACK = "127.0.0.1"
-#: The variables that choose each vendor's GPUs. The first that is set counts.
-_VISIBLE = {
-    "hip": ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
-    "cuda": ("CUDA_VISIBLE_DEVICES",),
-}
 
 
 def _usable_devices() -> list[Device]:
@@ -37,7 +33,7 @@ def _environment(device: Device) -> dict[str, str]:
     """A worker sees its GPU alone, as number 0, so no task can land on another worker's."""
     if device.kind == "cpu":
         return {"ROCARRAY_DEVICE": device.name}
-    index, variables = int(device.name.partition(":")[2]), _VISIBLE[device.kind]
+    index, variables = int(device.name.partition(":")[2]), KINDS[device.kind].visibility_variables
     listed = next(filter(None, map(os.environ.get, variables)), None)
     chosen = listed.split(",")[index].strip() if listed else str(index)
     return {"ROCARRAY_DEVICE": f"{device.kind}:0", variables[0]: chosen}

@@ -14,6 +14,7 @@ import numpy as np
 
 from rocarray import interrupts
 from rocarray.backends.errors import DeviceError
+from rocarray.backends.kinds import KINDS
 from rocarray.core import deferred, evaluation, storage, transfer
 from rocarray.core.array import ROCArray
 from rocarray.core.late import method
@@ -24,21 +25,21 @@ from rocarray.runtime import blocks
 from rocarray.runtime.device import Device, DeviceLike, refuse_in_capture
 
 _HOST = (1, 0)
-_DEVICE_TYPES = {"cpu": 1, "cuda": 2, "hip": 10}
-# Pinned host memory (3 and 11) is the host's, and CUDA's managed memory (13) the GPU's.
-_KINDS = {1: "cpu", 3: "cpu", 11: "cpu", 2: "cuda", 13: "cuda", 10: "hip"}
+#: The kind of device that can use each of DLPack's types of memory.
+_KINDS = {
+    number: name
+    for name, kind in KINDS.items()
+    for number in (kind.dlpack_type, *kind.other_dlpack_types)
+}
 _NO_SYNCHRONIZATION = -1
 _MARKED_READ_ONLY = "shares memory that its library marked read-only; write to a copy of it"
-#: What the standard calls each vendor's default stream, and the numbers that it forbids.
-_DEFAULT_STREAMS = {"cuda": 1, "hip": 0}
-_FORBIDDEN_STREAMS = {"cuda": (0,), "hip": (1, 2)}
 
 
 @method
 def dlpack_device(device: Device) -> tuple[int, int]:
     if device.kind == "cpu":
         return _HOST
-    return _DEVICE_TYPES[device.kind], int(device.name.partition(":")[2])
+    return KINDS[device.kind].dlpack_type, int(device.name.partition(":")[2])
 
 
 def _device_at(operation: str, place: tuple[int, int]) -> Device:
@@ -54,16 +55,16 @@ def _consumer_stream(device: Device, stream: Any) -> int:
     """The driver's handle for the stream that a consumer names."""
     if stream is None:
         return 0
-    number = operator.index(stream)
+    number, kind = operator.index(stream), KINDS[device.kind]
     if device.kind == "cpu" and number != _NO_SYNCHRONIZATION:
         raise ValueError(f"__dlpack__: on the cpu, stream must be None, not {stream}")
-    if number < _NO_SYNCHRONIZATION or number in _FORBIDDEN_STREAMS.get(device.kind, ()):
+    if number < _NO_SYNCHRONIZATION or number in kind.forbidden_streams:
         raise ValueError(
             f"__dlpack__: {stream} is not a stream of {device}; pass None or "
-            f"{_DEFAULT_STREAMS[device.kind]} for the default one, -1 for no synchronization, or "
+            f"{kind.default_stream} for the default one, -1 for no synchronization, or "
             "a stream's handle"
         )
-    return 0 if number == _DEFAULT_STREAMS.get(device.kind) else number
+    return 0 if number == kind.default_stream else number
 
 
 @method
@@ -158,7 +159,7 @@ def _request(x: Any, device: Device | None, copy: bool | None) -> object:
     if int(place[0]) not in _KINDS and device is not None and device.kind == "cpu":
         options = {"dl_device": _HOST, "copy": copy}
     elif (source := _device_at("from_dlpack", place)).kind != "cpu":
-        options = {"stream": source.stream or _DEFAULT_STREAMS[source.kind]}
+        options = {"stream": source.stream or KINDS[source.kind].default_stream}
     try:
         return x.__dlpack__(max_version=capsules.VERSION, **options)
     except TypeError as error:

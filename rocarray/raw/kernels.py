@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
+from rocarray.backends.base import ATTRIBUTES
 from rocarray.backends.errors import CompileError
 from rocarray.core.array import ROCArray
 from rocarray.functions.arguments import common_device
@@ -204,8 +205,6 @@ class RawKernel:
     @property
     def attributes(self) -> dict[str, int]:
         """What the current device's driver says of it; -1 for what that device cannot tell."""
-        from rocarray.backends.gpu.backend import ATTRIBUTES
-
         return dict.fromkeys(ATTRIBUTES, -1) | self._on(Device()).attributes
 
     max_threads_per_block = property(lambda self: self.attributes["max_threads_per_block"])

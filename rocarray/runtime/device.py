@@ -6,22 +6,21 @@ import contextlib
 import contextvars
 import functools
 import os
-import re
 import threading
 import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
 
-from rocarray import interrupts
-from rocarray.backends import discovery, forking
+from rocarray import caches, interrupts
+from rocarray.backends import discovery, forking, kinds
 from rocarray.backends.base import Backend
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError, loss_watchers
 from rocarray.ir.kernel import Launch
 from rocarray.ir.target import Target
-from rocarray.runtime import blocks, open_captures, profiling, weak_list
+from rocarray.runtime import blocks, display, open_captures, profiling, weak_list
 from rocarray.runtime.kernel_cache import KernelCache
-from rocarray.runtime.pool import Pool
+from rocarray.runtime.pool import Pool, format_bytes
 
 MAX_PLANS = 4096
 
@@ -168,11 +167,7 @@ class Device:
         """Enter a plan in `plans`, dropping the oldest ones if there are too many."""
         if self._lost:
             raise DeviceError(self._lost)
-        if len(self.plans) >= MAX_PLANS:
-            for old in list(self.plans)[: MAX_PLANS // 4]:
-                self.plans.pop(old, None)
-        self.plans[key] = plan
-        return plan
+        return caches.remember(self.plans, key, plan, MAX_PLANS)
 
     def prepare(self, launch: Launch) -> Callable[..., None]:
         """What starts `launch`, given the arguments that are not among its constants."""
@@ -257,6 +252,22 @@ class Device:
     def __repr__(self) -> str:
         return f"Device({self.name!r})"
 
+    def _repr_html_(self) -> str:
+        """It leaves out `features`, since asking for those loads the vendor's libraries."""
+        memory = self.pool.stats()
+        facts: dict[str, object] = {"kernels built for": self.arch}
+        if not self.target.serial:
+            facts |= {"wave size": self.wave_size, "matrix instructions": self.target.matrix}
+        facts |= {
+            "cores" if self.kind == "cpu" else "compute units": self.backend.compute_units,
+            "memory in arrays": format_bytes(memory.in_use),
+            "kept for reuse": format_bytes(memory.cached),
+            "peak": format_bytes(memory.peak),
+        }
+        if memory.limit is not None:
+            facts["limit"] = format_bytes(memory.limit)
+        return display.facts(f"Device {self.name}", [self.model], facts)
+
 
 _D = TypeVar("_D", bound=Device)
 DeviceLike: TypeAlias = Device | str | None
@@ -275,17 +286,12 @@ def refuse_in_capture(what: str) -> NoReturn:
 
 
 def _open(name: str) -> Device:
-    parts = re.fullmatch(r"(hip|cuda)(?::0*([0-9]{1,9}))?|cpu(?::0|:(gfx\w+))?", name)
-    if not parts:
-        raise ValueError(
-            f"{name!r} is not a device name; use 'hip:0', 'cuda:0', 'cpu' or 'cpu:gfx942'"
-        )
-    kind, index, arch = parts[1], int(parts[2] or 0), parts[3]
-    name = f"{kind}:{index}" if kind else f"cpu:{arch}" if arch else "cpu"
+    kind, index, arch = parsed = kinds.parse_name(name)
+    name = str(parsed)
     with _opening:
         if name not in _opened:
             try:
-                if kind:
+                if kind != "cpu":
                     backend = discovery.open_gpu(kind, index)
                 else:
                     backend = discovery.open_cpu(arch or os.getenv("ROCARRAY_CPU_TARGET") or None)
@@ -310,12 +316,13 @@ def _choose_default() -> Device:
     """$ROCARRAY_DEVICE, else the largest usable AMD GPU, else NVIDIA's, else the cpu."""
     if chosen := os.environ.get("ROCARRAY_DEVICE"):
         return Device(chosen)
-    problems: list[str] = []
-    device = _largest_usable("hip", problems) or _largest_usable("cuda", []) or Device("cpu")
-    if problems and discovery.amd_gpu_present():
+    problems: dict[str, list[str]] = {kind: [] for kind in kinds.GPU_KINDS}
+    usable = (_largest_usable(kind, found) for kind, found in problems.items())
+    device = next(filter(None, usable), None) or Device("cpu")
+    if problems[kinds.AMD] and discovery.amd_gpu_present():
         warnings.warn(
             f"rocarray is using {device}, because an AMD GPU is present but unusable: "
-            + "; ".join(problems),
+            + "; ".join(problems[kinds.AMD]),
             RuntimeWarning,
             stacklevel=2,
         )
@@ -341,14 +348,14 @@ def _largest_usable(kind: str, problems: list[str]) -> Device | None:
 def device_count() -> int:
     """The number of AMD GPUs that HIP sees."""
     try:
-        return discovery.driver("hip").device_count()
+        return discovery.driver(kinds.AMD).device_count()
     except DeviceUnavailableError:
         return 0
 
 
 def is_available() -> bool:
     """Whether some AMD GPU can be used."""
-    return device_count() > 0 and _largest_usable("hip", []) is not None
+    return device_count() > 0 and _largest_usable(kinds.AMD, []) is not None
 
 
 def synchronize(device: DeviceLike = None) -> None:

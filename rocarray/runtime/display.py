@@ -2,14 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
-from typing import TYPE_CHECKING
-
-from rocarray.runtime.pool import format_bytes
-
-if TYPE_CHECKING:
-    from rocarray.runtime.device import Device
 
 _TRACK_PIXELS, _LEAST_BAR = 300, 2
 #: Both can be told apart on a light or a dark page, and with any kind of colour blindness.
@@ -52,19 +46,7 @@ def track(spans: Iterable[tuple[float, float]], *, transfer: bool) -> str:
     )
 
 
-def device_html(device: Device) -> str:
-    """It leaves out `features`, since asking for those loads the vendor's libraries."""
-    memory = device.pool.stats()
-    facts: dict[str, object] = {"kernels built for": device.arch}
-    if not device.target.serial:
-        facts |= {"wave size": device.wave_size, "matrix instructions": device.target.matrix}
-    facts |= {
-        "cores" if device.kind == "cpu" else "compute units": device.backend.compute_units,
-        "memory in arrays": format_bytes(memory.in_use),
-        "kept for reuse": format_bytes(memory.cached),
-        "peak": format_bytes(memory.peak),
-    }
-    if memory.limit is not None:
-        facts["limit"] = format_bytes(memory.limit)
-    rows = (cells([name], "th", left=True) + cells([value]) for name, value in facts.items())
-    return titled(f"Device {device.name}", [device.model], table(rows))
+def facts(title: str, details: Sequence[str], values: Mapping[str, object]) -> str:
+    """A titled table with a row for each name and its value."""
+    rows = (cells([name], "th", left=True) + cells([value]) for name, value in values.items())
+    return titled(title, details, table(rows))

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 
+from rocarray import caches
 from rocarray.backends import disk_cache, source
 from rocarray.backends.base import Backend, Compiler, Module
 from rocarray.backends.errors import CompileError
@@ -75,8 +76,6 @@ class KernelCache:
         if os.environ.get("ROCARRAY_PRINT_SOURCE") == "1":
             print(*map(source.entry, kernels), sep="\n", file=sys.stderr)
         module = self._backend.load(binary or build(self._backend.compiler, kernels))
-        if len(self._modules) + len(kernels) > MAX_LOADED:
-            for symbol in list(self._modules)[: MAX_LOADED // 4]:
-                self._modules.pop(symbol, None)
-        self._modules.update({kernel.symbol: module for kernel in kernels})
+        for kernel in kernels:
+            caches.remember(self._modules, kernel.symbol, module, MAX_LOADED)
         return module

@@ -78,6 +78,7 @@ def test_cuda_is_lost_only_by_an_error_that_lasts(name, is_fatal, monkeypatch):
         CUresult=results,
         cuLaunchKernel=None,
         cuInit=lambda _flags: (good,),
+        cuDeviceGetCount=lambda: (good, 1),
         cuDeviceGet=lambda index: (good, index),
         cuDevicePrimaryCtxRetain=lambda _device: (good, 1),
         cuCtxGetCurrent=lambda: (good, 1),

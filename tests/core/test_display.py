@@ -7,7 +7,6 @@ from xml.etree import ElementTree
 import numpy as np
 
 import rocarray as xp
-from rocarray.runtime.display import device_html
 
 MARKUP = "<script>alert('a & b')</script>"
 
@@ -60,7 +59,7 @@ def test_a_formatters_text_stays_text():
 def test_a_device(device):
     assert ["kernels built for", device.arch] in rows(device._repr_html_())
     backend = SimpleNamespace(compiler=device.backend.compiler, model=MARKUP, compute_units=3)
-    page = ElementTree.fromstring(device_html(xp.Device.over("hip:0", backend)))
+    page = ElementTree.fromstring(xp.Device.over("hip:0", backend)._repr_html_())
     assert page.findtext(".//span") == MARKUP
 
 

@@ -1,4 +1,4 @@
-"""The CUDA driver, through cuda-bindings. See `Driver` for the methods."""
+"""The CUDA driver, through cuda-bindings. See `Vendor` for the methods."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from rocarray.backends.cuda.bindings import binding, open_library
 from rocarray.backends.cuda.compiler import CudaCompiler
 from rocarray.backends.cuda.solver import load_cusolver
 from rocarray.backends.errors import DeviceError, DeviceMemoryError, DeviceUnavailableError
-from rocarray.backends.gpu.backend import Direction, GpuBackend, GpuInfo
 from rocarray.backends.gpu.blas import BlasLibrary
+from rocarray.backends.gpu.context import GpuContext
+from rocarray.backends.gpu.driver import Direction, GpuInfo, QueueCalls, function_names
 from rocarray.backends.gpu.fft import FftLibrary
-from rocarray.backends.gpu.queues import QueueCalls, function_names
 from rocarray.backends.gpu.solver import SolverLibrary
 
 _COPIES = {
@@ -118,7 +118,7 @@ class CudaDriver:
     def solver_library(self, info: GpuInfo) -> SolverLibrary:
         return load_cusolver(self.blas_library(info))
 
-    def convolver(self, backend: GpuBackend) -> None:
+    def convolver(self, info: GpuInfo, context: GpuContext) -> None:
         """This back end exists to run our own kernels."""
 
     def enter(self, index: int) -> int | None:

@@ -9,13 +9,11 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeAlias
+from typing import NamedTuple, NoReturn, TypeAlias
 
 from rocarray import interrupts
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError, loss_watchers
-
-if TYPE_CHECKING:
-    from rocarray.backends.gpu.backend import Driver
+from rocarray.backends.gpu.driver import Driver
 
 Release: TypeAlias = Callable[[], object]
 
@@ -48,6 +46,8 @@ class GpuContext:
         self.driver = driver
         self.index = index
         self.process = os.getpid()
+        #: With one GPU, nobody can make another one current behind our back.
+        self.alone = driver.device_count() == 1
         #: What every call is told once the GPU has failed for good.
         self.lost: str | None = None
         #: Each moves a library's handles off a stream that is about to be destroyed.

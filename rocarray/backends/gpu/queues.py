@@ -5,25 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 from rocarray import interrupts
 from rocarray.backends.errors import DeviceError
 from rocarray.backends.gpu.context import GpuContext, OpenCapture, capture_lock, captured
-
-
-class QueueCalls(NamedTuple):
-    """A vendor's functions, which take the same arguments and flags in HIP and CUDA."""
-
-    #: The vendor's name for each function that `GpuQueues` calls.
-    names: Mapping[str, str]
-    #: `call(name, *arguments)` gives the results, and raises DeviceError.
-    call: Callable[..., Any]
-    #: `is_ready(name, handle)`, for the queries that may answer "not ready".
-    is_ready: Callable[[str, int], bool]
-    #: The capture mode that allows allocating memory and loading kernels.
-    relaxed_capture: Any
+from rocarray.backends.gpu.driver import QueueCalls
 
 
 class GpuQueues:
@@ -168,14 +156,3 @@ def _without_fallback() -> Iterator[None]:
         yield
     except DeviceError as error:
         raise RuntimeError(f"the capture of a graph cannot go on: {error}") from None
-
-
-def function_names(prefix: str, **renamed: str) -> dict[str, str]:
-    """`QueueCalls.names` for a vendor's prefix, with the functions that it spells otherwise."""
-    functions = (
-        *("StreamCreate", "StreamDestroy", "StreamSynchronize", "StreamQuery", "StreamWaitEvent"),
-        *("EventCreate", "EventDestroy", "EventRecord", "EventSynchronize", "EventQuery"),
-        *("EventElapsedTime", "StreamBeginCapture", "StreamEndCapture"),
-        *("GraphInstantiate", "GraphDestroy", "GraphLaunch", "GraphExecDestroy"),
-    )
-    return {name: prefix + renamed.get(name, name) for name in functions}

@@ -1,4 +1,4 @@
-"""The HIP runtime, through hip-python. See `Driver` for the methods."""
+"""The HIP runtime, through hip-python. See `Vendor` for the methods."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from typing import Any
 
 from rocarray import interrupts
 from rocarray.backends.errors import DeviceError, DeviceMemoryError, DeviceUnavailableError
-from rocarray.backends.gpu.backend import Direction, GpuBackend, GpuInfo
 from rocarray.backends.gpu.blas import BlasLibrary
+from rocarray.backends.gpu.context import GpuContext
+from rocarray.backends.gpu.driver import Direction, GpuInfo, QueueCalls, function_names
 from rocarray.backends.gpu.fft import FftLibrary
-from rocarray.backends.gpu.queues import QueueCalls, function_names
 from rocarray.backends.gpu.solver import SolverLibrary
 from rocarray.backends.hip.bindings import DOCTOR_HINT, binding, runtime_version
 from rocarray.backends.hip.blas import load_hipblas, open_library
@@ -103,10 +103,10 @@ class HipDriver:
     def solver_library(self, info: GpuInfo) -> SolverLibrary:
         return load_hipsolver(info.arch)
 
-    def convolver(self, backend: GpuBackend) -> Miopen:
+    def convolver(self, info: GpuInfo, context: GpuContext) -> Miopen:
         # MIOpen calls rocBLAS, which aborts the process on a chip that it cannot serve.
-        load_hipblas(backend.info.arch)
-        return Miopen(backend.context)
+        load_hipblas(info.arch)
+        return Miopen(context)
 
     def enter(self, index: int) -> int | None:
         # With several GPUs this runs for every launch, so it does without `_call`.
