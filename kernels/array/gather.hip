@@ -1,7 +1,7 @@
 // gather: reading and writing an array at the places that arrays of indices name.
 // Work:   reading is one launch. Writing first turns all the indices into offsets, so that a bad
 //         one is known before anything changes, then drops all but the last of equal offsets.
-// Faults: an index out of range is never followed. It is recorded as functions/index_faults.py describes.
+// Faults: an index out of range is never followed. It is recorded as primitives/index_faults.py describes.
 // Limit:  memory latency, so a thread has several independent loads in flight.
 
 #if RA_HOST

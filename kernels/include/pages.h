@@ -1,5 +1,5 @@
 // A cache in pages, and the table that says where each sequence's tokens lie.
-// A bad page number (record 0) or length (record 1) is never followed. functions/index_faults.py
+// A bad page number (record 0) or length (record 1) is never followed. primitives/index_faults.py
 // describes the record.
 
 namespace ra::paged {

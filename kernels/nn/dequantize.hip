@@ -1,6 +1,6 @@
 // dequantize: a quantized weight, or some of its rows, as a dense matrix.
 // Work:  a thread for each hand of each row and chunk, in the order in which they are stored.
-// Edges: a picked row outside the weight is recorded as functions/index_faults.py describes.
+// Edges: a picked row outside the weight is recorded as primitives/index_faults.py describes.
 // Limit: memory bandwidth, mostly that of the stores. Four threads fill 32 adjacent columns.
 
 #include "quantized.h"

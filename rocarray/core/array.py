@@ -135,8 +135,19 @@ class ROCArray(Methods):
     #: Above NumPy's, and below Dask's 11: a mixed result is of the type with the higher one.
     __array_priority__ = 10
 
-    def __init__(self, *_arguments: object, **_options: object) -> None:
-        raise TypeError("ROCArray: make arrays with rocarray.asarray, empty, zeros or their kin")
+    def __new__(
+        cls,
+        shape: int | Sequence[int],
+        dtype: dtypes.DTypeLike | None = None,
+        *,
+        order: Literal["C", "F"] = "C",
+        device: DeviceLike = None,
+    ) -> ROCArray:
+        """As `numpy.ndarray(shape, dtype)` does, it gives what `empty` gives."""
+        if cls is not ROCArray:
+            raise TypeError(f"{cls.__name__}: ROCArray has no subclasses; hold one in an attribute")
+        made: ROCArray = operations["empty"](shape, dtype, order, device=device)
+        return made
 
     @property
     def dtype(self) -> DType:

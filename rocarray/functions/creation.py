@@ -146,6 +146,7 @@ def _filled(operation: str, out: ROCArray, value: ArrayLike) -> ROCArray:
     return out
 
 
+@method
 def empty(
     shape: ShapeLike,
     dtype: DTypeLike | None = None,

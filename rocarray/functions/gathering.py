@@ -11,7 +11,6 @@ from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
 from rocarray.core.terms import Scalar, cast
-from rocarray.functions import index_faults
 from rocarray.functions.arguments import as_array, as_axis, as_integer, common_device
 from rocarray.functions.joining import spread
 from rocarray.functions.masks import planned
@@ -23,6 +22,7 @@ from rocarray.ir import dtypes
 from rocarray.ir.layout import Shape, Strides, axis_order, broadcast_shapes, broadcast_strides
 from rocarray.ir.order import AxisOrder, broadcast_order
 from rocarray.primitives import gather as planner
+from rocarray.primitives import index_faults
 from rocarray.primitives.gather import IndexedAxis, Selected
 from rocarray.primitives.scan import scan_into
 from rocarray.runtime.device import Device

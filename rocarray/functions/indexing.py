@@ -20,13 +20,13 @@ from rocarray.core.terms import Scalar, Value, cast
 from rocarray.functions import gathering, index_keys, masks
 from rocarray.functions.arguments import as_input, common_device, in_dtype
 from rocarray.functions.data_types import warn_if_imaginary_is_lost
-from rocarray.functions.index_faults import out_of_bounds
 from rocarray.functions.index_keys import ARRAY_ENTRIES, ArrayEntry, Key
 from rocarray.functions.trees import select
 from rocarray.functions.views import broadcast_to
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import VECTOR_BYTES, Layout, Shape, broadcasts_to, layout_of
+from rocarray.primitives.index_faults import out_of_bounds
 from rocarray.runtime import blocks
 from rocarray.runtime.device import Device
 

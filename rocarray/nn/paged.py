@@ -10,7 +10,6 @@ import math
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import scalar_packer
-from rocarray.functions import index_faults
 from rocarray.functions.arguments import as_arrays
 from rocarray.functions.views import permute_dims
 from rocarray.ir import dtypes
@@ -24,6 +23,7 @@ from rocarray.nn.plans.paged import (
     plan_attend,
     plan_check,
 )
+from rocarray.primitives import index_faults
 
 __all__ = ["append_to_pages", "paged_attention"]
 

@@ -170,8 +170,8 @@ class Capture:
         self.work: list[Callable[[], object]] = []
         self.nbytes = 0
         self.uses_handle = False
-        #: Where its kernels flag bad indices; see functions/index_faults.py.
-        self.ledgers: list[Any] = []
+        #: Where its kernels flag bad indices; see primitives/index_faults.py.
+        self.fault_logs: list[Any] = []
         #: What queues the graph's last work.
         self.endings: list[Callable[[], None]] = []
         #: What must run once, between the capture and the first launch.

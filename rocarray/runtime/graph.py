@@ -121,7 +121,7 @@ class Graph:
             capture.buffers.clear()
             capture.work.clear()
             capture.checks.clear()
-            capture.ledgers.clear()
+            capture.fault_logs.clear()
             for handle in handles:
                 queues.destroy_graph(handle)
 

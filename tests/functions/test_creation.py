@@ -171,7 +171,8 @@ def test_meshgrid(device, count, indexing):
         (lambda: xp.arange(300, dtype=xp.int8), OverflowError, "arange: .* int8"),
         (lambda: xp.tril(xp.empty(3)), ValueError, r"tril: .* \(3,\)"),
         (lambda: xp.meshgrid(indexing="yx"), ValueError, "meshgrid: .* 'yx'"),
-        (lambda: xp.ROCArray((2,)), TypeError, "asarray"),
+        (lambda: xp.ndarray([1.5, 2.5]), TypeError, "integer"),
+        (lambda: type("Tagged", (xp.ndarray,), {})(3), TypeError, "no subclasses"),
     ],
 )
 def test_bad_arguments_are_named(action, error, message):

@@ -75,6 +75,11 @@ np.linalg.norm(t, np.inf, (2, 0), True); np.linalg.norm(m, 1, 1); np.fft.fftshif
 """
 #: These take no array, so NumPy does not hand them over.
 CREATIONS = """
+np.mgrid[0:3, 2:9:3]; np.mgrid[-1:1:5j]; np.mgrid[:4]; np.mgrid[0.1:0.33:0.1,]
+np.mgrid[0:1:7j, 2:5, 4:9:1j]; np.ogrid[0:3, -1:2:4j]; np.ogrid[1:7:2]; np.mgrid[:0, :2]
+np.mgrid[: i[0], i[3] : 4]; np.ndarray((2, 3), "int8").shape; np.ndarray(4).dtype
+np.mgrid[3:0:-1, :2.5]
+np.ndarray([2, 3], order="F").strides; isinstance(np.ndarray(()), np.ndarray)
 np.array([[1, 2]], "float32", ndmin=3); np.array(m.T, order="C").strides; np.asarray(i, "float64")
 np.ascontiguousarray(m.T).strides; np.asfortranarray(m).strides; np.zeros((2, 3), int, "F").strides
 np.ones(2, bool); np.full(2, 7, "float32"); np.arange(1, 7, 2, float); np.linspace(0, 49)
@@ -173,6 +178,8 @@ def test_a_statement_writes_what_numpy_writes(code, library):
         ("np.power.at(v, i, 2)", TypeError, "pow.at: rocarray lacks this.*asnumpy"),
         ("np.copyto(i, v)", TypeError, "float64 cannot become int64"),
         ("np.put(v, i, [])", ValueError, "no values"),
+        ("np.mgrid[0:3, 2]", TypeError, "mgrid: it takes a slice with a stop"),
+        ("np.ogrid[0:3:0, :2]", ValueError, "ogrid: the step .* must not be 0"),
         ("np.geomspace(-1, 1)", ValueError, "both above 0 or both below"),
     ],
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.functions import elementwise, index_faults
+from rocarray.functions import elementwise
 from rocarray.functions.arguments import as_array, common_device
 from rocarray.functions.data_types import astype
 from rocarray.ir import dtypes
@@ -12,6 +12,7 @@ from rocarray.ir.dtypes import DType, DTypeLike
 from rocarray.nn.plans.quantizing import plan_dequantize
 from rocarray.nn.quantized.array import QuantizedArray
 from rocarray.nn.quantized.launching import starter
+from rocarray.primitives import index_faults
 
 
 def dequantize(weight: QuantizedArray, dtype: DTypeLike | None = None) -> ROCArray:

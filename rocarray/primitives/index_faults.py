@@ -6,38 +6,34 @@ Each array of indices then has two: whether it held a bad index, and one such in
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 
+from rocarray import interrupts
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.terms import Lowered, Scalar, lower
-from rocarray.functions.trees import select
+from rocarray.core.launch import once
+from rocarray.core.terms import Scalar, Term
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
+from rocarray.ir.expr import Formula
 from rocarray.runtime.blocks import Capture
 from rocarray.runtime.device import Device
 
 #: For each array of indices: the axis, its size, and the indices' dtype.
 Bounds = Sequence[tuple[int, int, DType]]
-_LEDGER_WORDS = 1024
+_LOG_WORDS = 1024
+_LATEST = Formula("latest_fault", "x1 ? x1 : x2")
 
 
 def out_of_bounds(index: int, axis: int, extent: int) -> str:
     return f"index {index} is out of bounds for axis {axis} with size {extent}"
 
 
-@functools.cache
-def _zero() -> Lowered:
-    """Lowered once, because the device idles while a call that waits is being prepared."""
-    return lower("indexing", Scalar(0, dtypes.int64))
-
-
-class _Ledger:
+class _FaultLog:
     """The records of many calls in one graph, which cost two launches and one download together."""
 
     def __init__(self, operation: str, device: Device, capture: Capture) -> None:
-        self.live = _zeros(operation, device, _LEDGER_WORDS)
+        self.live = _zeros(operation, device, _LOG_WORDS)
         self.used = 0
         #: For each record: its first word, the operation and the bounds.
         self.calls: list[tuple[int, str, Bounds]] = []
@@ -53,7 +49,9 @@ class _Ledger:
         capture.checks.append(self._check)
 
     def _keep(self) -> None:
-        evaluation.store("indexing", self._kept, select(self.live, self.live, self._kept))
+        evaluation.store(
+            "indexing", self._kept, Term(_LATEST, dtypes.int64, (self.live, self._kept))
+        )
 
     def _clear(self) -> None:
         evaluation.store("indexing", self._kept, Scalar(0, dtypes.int64))
@@ -69,19 +67,29 @@ class _Ledger:
 
 def _zeros(operation: str, device: Device, words: int) -> ROCArray:
     record = storage.new_array(operation, device, dtypes.int64, (words,))
-    evaluation.store_job(operation, device, _zero(), record._layout).runner()(record._address, 0)
+    evaluation.store(operation, record, Scalar(0, dtypes.int64))
     return record
 
 
+def _clean_records(_device: Device, _arrays: int) -> list[ROCArray]:
+    """Records that are known to hold zeros. Using one again saves a launch to clear it."""
+    return []
+
+
 def new_record(operation: str, device: Device, arrays: int) -> ROCArray:
+    """A record for that many arrays of indices. It is the caller's until `raise_if_faulted`."""
     words, capture = 1 + 2 * arrays, device.pool.current.queue.capture
     if capture is None:
-        return _zeros(operation, device, words)
-    if not capture.ledgers or capture.ledgers[-1].used + words > _LEDGER_WORDS:
-        capture.ledgers.append(_Ledger(operation, device, capture))
-    ledger: _Ledger = capture.ledgers[-1]
-    ledger.used += words
-    return storage.view(ledger.live, (words,), (1,), ledger.used - words)
+        try:
+            return once(device, _clean_records, arrays).pop()
+        except IndexError as error:
+            interrupts.pass_on(error)
+            return _zeros(operation, device, words)
+    if not capture.fault_logs or capture.fault_logs[-1].used + words > _LOG_WORDS:
+        capture.fault_logs.append(_FaultLog(operation, device, capture))
+    log: _FaultLog = capture.fault_logs[-1]
+    log.used += words
+    return storage.view(log.live, (words,), (1,), log.used - words)
 
 
 def raise_if_faulted(operation: str, record: ROCArray, bounds: Bounds) -> None:
@@ -89,13 +97,18 @@ def raise_if_faulted(operation: str, record: ROCArray, bounds: Bounds) -> None:
 
     In a graph nothing can wait, so the next synchronization after a launch raises instead.
     """
-    capture = record.device.pool.current.queue.capture
+    device = record._device
+    capture = device.pool.current.queue.capture
     if capture is None:
-        _raise_for(operation, record.get().tolist(), bounds)
+        words = record.get().tolist()
+        if any(words):
+            _raise_for(operation, words, bounds)
+        else:
+            once(device, _clean_records, len(words) // 2).append(record)
         return
-    ledger = next(each for each in capture.ledgers if each.live._buffer is record._buffer)
-    first = (record._address - ledger.live._address) // record.itemsize
-    ledger.calls.append((first, operation, bounds))
+    for log in capture.fault_logs:
+        if (nbytes := storage.distance(log.live, record)) is not None:
+            log.calls.append((nbytes // record.itemsize, operation, bounds))
 
 
 def _raise_for(operation: str, words: list[int], bounds: Bounds) -> None:
