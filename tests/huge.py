@@ -10,14 +10,14 @@ import numpy as np
 
 import rocarray as xp
 from rocarray import nn
-from rocarray.core import storage
-from rocarray.fft.passes import _make_hermitian
+from rocarray.core.launch import launch, planned
 from rocarray.functions.matmul import matmul_without_blas
 from rocarray.ir.fft import Transform
 from rocarray.linalg import own_kernels
 from rocarray.linalg.matrices import Matrices
 from rocarray.nn.convolution import conv2d_without_miopen
 from rocarray.nn.quantized.unpacking import from_ggml
+from rocarray.primitives.fft import plan_hermitian
 from rocarray.tools import attention_reference
 from rocarray.tools.bench import layers
 from rocarray.tools.bench.convolution import host_conv2d, host_windows
@@ -239,7 +239,7 @@ def making_hermitian(size):
     host = random_array((PERIOD, 9), np.complex64)
     x = repeated(host, size // host.size + 1)
     call = Transform("to_real", x.dtype, (16,), len(x))
-    _make_hermitian(x.device, call, storage.write("irfft", x))
+    launch(planned(x.device, plan_hermitian, call), (), (x,))
     host.imag[:, [0, -1]] = 0
     return lambda: assert_repeats(x.view(np.float32) + 0, host.view(np.float32))
 

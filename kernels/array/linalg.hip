@@ -1,4 +1,5 @@
 // linalg: what the vendors' solvers leave to us.
+//   addresses     of the matrices of a stack, which the batched routines take as a list
 //   determinants  det, sign and log|det| from column-major LU factors, with no overflow on the way
 //   householder   QR of many small row-major matrices: no vendor forms Q for a batch
 //   jacobi        their SVD by one-sided rotations. rocSOLVER's batched Jacobi SVD works on A^H A,
@@ -18,6 +19,10 @@ template <class T> RA_DEVICE T conjugate(T x) {
 template <class T> RA_DEVICE RealOf<T> modulus(T x) {
   if constexpr (is_complex<T>) return magnitude(x);
   else return fabs(x);
+}
+
+template <int THREADS> RA_DEVICE void addresses(u64* list, const u8* stack, i64 count, i64 step) {
+  for_each<THREADS>(count, [&](i64 matrix) { list[matrix] = u64(stack + matrix * step); });
 }
 
 // A long product is kept as x * STRETCH^count.

@@ -1,17 +1,17 @@
 // convolution: out[pixel, o] = sum over (tap, c) of x[pixel + tap, c] * weight[o, tap, c]
-// Work:  array/gemm.hip's, where a row of the left matrix is the patch under one pixel's window.
+// Work:  array/matmul.hip's, where a row of the left matrix is the patch under one pixel's window.
 //        That matrix is never stored: its panels are gathered from x, with zeros for the padding.
 //        Channels are last in memory, and on a GPU a group's are a multiple of 16 bytes.
 // Sums:  float32 for halves, in an order that the shapes fix.
 // Limit: arithmetic, so a thread finds its pixels once, and one tap for each panel.
 
-#include "../array/gemm.hip"
+#include "../array/matmul.hip"
 
 namespace ra {
 // A pixel's window corner or a tap's distance from it: in the image, and as an offset in x.
 template <class Index> struct Spot { Index y, x, offset; };
 
-// The left matrix of one block, in the role of gemm.hip's `Factor`.
+// The left matrix of one block, in the role of matmul.hip's `Factor`.
 // `tap_of(k)` is the Spot of a column, counted from the block's first.
 template <class T, class Index, class Block, class TapOf> struct Patches {
   using Element = T;

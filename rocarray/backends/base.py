@@ -68,7 +68,8 @@ class Blas(Protocol):
 
     def supports(self, dtype: DType) -> bool: ...
 
-    def gemm(self, call: Gemm, c: int, a: int, b: int, stream: int) -> None: ...
+    def gemm(self, call: Gemm) -> Callable[..., None]:
+        """What makes the call, given the addresses of C, A and B, and the stream."""
 
 
 class FftPlan(Protocol):

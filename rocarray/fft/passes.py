@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 from rocarray import interrupts
@@ -9,16 +10,17 @@ from rocarray.backends.base import Fft, FftPlan
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
+from rocarray.core.launch import launch, planned
+from rocarray.core.primitive import Primitive
 from rocarray.core.terms import Scalar, Term, Value, cast
 from rocarray.fft.planning import Pass, plan_passes
-from rocarray.functions.ordering import arranged, compute_in
 from rocarray.functions.trees import term
 from rocarray.ir import dtypes
 from rocarray.ir.expr import Formula
 from rocarray.ir.fft import Kind, Transform
 from rocarray.ir.layout import Layout, Shape
-from rocarray.ir.order import broadcast_order, copy_order
-from rocarray.primitives.hermitian import plan_hermitian
+from rocarray.ir.order import broadcast_order, copy_order, lies_in, ordered_layout
+from rocarray.primitives.fft import plan_hermitian
 from rocarray.runtime.device import Device
 
 #: By a real number: a complex product would make NaN of an infinite part.
@@ -41,56 +43,76 @@ class Request(NamedTuple):
     conjugate: bool
 
 
-def transform(request: Request, x: ROCArray) -> ROCArray:
-    """A new array, which as in NumPy lies as a copy of x would. x is never written."""
-    first, *others = plan_passes(request.kind, x._layout, request.axes, request.lengths)
-    out = _run(request, first, x, owned=False)
-    for step in others:
-        out = _run(request._replace(scale=1.0, conjugate=False), step, out, owned=True)
+def _result(x: Layout, request: Request) -> Layout:
+    """As in NumPy, it lies as a copy of x would."""
+    last = plan_passes(request.kind, x, request.axes, request.lengths)[-1].result
     # NumPy's hfft starts from a conjugate, which differs from a copy for a broadcast.
-    order = broadcast_order(x.shape, x._layout) if request.conjugate else copy_order(x._layout)
-    dtype = out.dtype
+    order = broadcast_order(x.shape, x) if request.conjugate else copy_order(x)
+    dtype = last.dtype
     if request.kind == "to_real":  # as in NumPy, along one axis float16 stays that
         keeps_half = x.dtype == dtypes.float16 and len(request.axes) == 1
         dtype = x.dtype if keeps_half else dtypes.real_of(dtype)
-    if request.kind == "to_real" and request.lengths[-1] == 1:
-        return compute_in(
-            request.operation, x.device, cast(term("real", out), dtype), out.shape, order
-        )
-    return arranged(request.operation, out, order, dtype)
+    if dtype == last.dtype and lies_in(last, order):
+        return last
+    return ordered_layout(dtype, last.shape, order)
 
 
-def _run(request: Request, step: Pass, x: ROCArray, *, owned: bool) -> ROCArray:
-    """One pass. If x is `owned`, it is a temporary that may be overwritten."""
+def _lower(out: ROCArray, x: ROCArray, request: Request) -> None:
+    """x is never written."""
+    passes = plan_passes(request.kind, x._layout, request.axes, request.lengths)
+    for step in passes:
+        into = out if step is passes[-1] and step.result is out._layout else None
+        x = _run(request, step, x, into, owned=step is not passes[0])
+        request = request._replace(scale=1.0, conjugate=False)
+    if x is not out:
+        is_real = request.kind == "to_real" and request.lengths[-1] == 1
+        evaluation.store(request.operation, out, term("real", x) if is_real else x)
+
+
+FFT = Primitive("fft", _result, _lower)
+
+
+def _run(
+    request: Request, step: Pass, x: ROCArray, out: ROCArray | None, *, owned: bool
+) -> ROCArray:
+    """One pass, into `out` if there is one. If x is `owned`, it may be overwritten."""
     operation, device, call = request.operation, x.device, step.call
+
+    def room(layout: Layout) -> ROCArray:
+        if out is not None and layout is out._layout:
+            return out
+        return storage.allocate(operation, device, layout)
+
     if not call.batch:
-        return storage.allocate(operation, device, step.result)
+        return room(step.result)
     if not call.lengths:
-        return _staged(request, x, step.source)
+        return _staged(request, x, room(step.source))
 
     library = _library(operation, device)
     plan = _plan(operation, device, library, call)
     may_pass = owned or (library.keeps_input and call.kind != "to_real")
     if not (may_pass and step.ready) or request.scale != 1 or request.conjugate:
-        x, owned = _staged(request, x, step.source), True
-    source = storage.write(operation, x) if owned else storage.read(x)
+        x, owned = _staged(request, x, room(step.source)), True
     if call.kind == "to_real":
-        _make_hermitian(device, call, source)
-    in_place = owned and call.kind == "complex"
-    out = x if in_place else storage.allocate(operation, device, step.result)
-    address = storage.write(operation, out)
-    work = storage.scratch(operation, device, plan.work_bytes)
-    device.submit(
-        f"{library.name} {operation}",
-        x.nbytes + out.nbytes,
-        lambda: plan.run(address, source, work.address, request.inverse, device.stream),
-    )
-    return out
+        launch(planned(device, plan_hermitian, call), (), (x,))
+    result = x if owned and call.kind == "complex" and out is None else room(step.result)
+    work = storage.new_array(operation, device, dtypes.uint8, (plan.work_bytes,))
+    nbytes = x.nbytes + result.nbytes
+
+    def start(to: int, scratch: int, source: int) -> None:
+        run = functools.partial(plan.run, to, source, scratch, request.inverse, device.stream)
+        device.submit(f"{library.name} {operation}", nbytes, run)
+
+    if owned:
+        launch(start, (), (result, work, x))
+    else:
+        launch(start, (x,), (result, work))
+    return result
 
 
-def _staged(request: Request, x: ROCArray, layout: Layout) -> ROCArray:
-    """The request's input in a new array, cut or padded with zeros to fit `layout`."""
-    out = storage.allocate(request.operation, x.device, layout)
+def _staged(request: Request, x: ROCArray, out: ROCArray) -> ROCArray:
+    """Fills `out` with the request's input, cut or padded with zeros."""
+    layout = out._layout
     kept = tuple(map(min, x.shape, layout.shape))
     value: Value = cast(_corner(x, kept), layout.dtype)
     if request.conjugate:
@@ -109,14 +131,6 @@ def _staged(request: Request, x: ROCArray, layout: Layout) -> ROCArray:
 
 def _corner(x: ROCArray, shape: Shape) -> ROCArray:
     return x if shape == x.shape else storage.view(x, shape, x._layout.strides)
-
-
-def _make_hermitian(device: Device, call: Transform, address: int) -> None:
-    key = (plan_hermitian, call)
-    start = device.plans.get(key)
-    if start is None:
-        start = device.remember(key, device.prepare(plan_hermitian(device.target, call)))
-    start(address)
 
 
 def _library(operation: str, device: Device) -> Fft:

@@ -8,7 +8,8 @@ from typing import Literal, TypeAlias
 
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.fft.passes import Request, transform
+from rocarray.core.primitive import bind
+from rocarray.fft.passes import FFT, Request
 from rocarray.functions.arguments import as_array, as_axes, as_integer, as_integers
 from rocarray.functions.trees import term
 from rocarray.ir import dtypes
@@ -68,7 +69,9 @@ def _along_axes(
     inverse = operation in _INVERSES if kind == "complex" else kind == "to_real"
     scale = _scale(operation, norm, math.prod(lengths.values()))
     chosen, sizes, conjugate = tuple(lengths), tuple(lengths.values()), operation == "hfft"
-    return transform(Request(operation, kind, chosen, sizes, inverse, scale, conjugate), x)
+    request = Request(operation, kind, chosen, sizes, inverse, scale, conjugate)
+    out: ROCArray = bind(FFT.named(operation), (x,), request)
+    return out
 
 
 def _along_axis(

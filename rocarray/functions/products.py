@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.primitive import bind
 from rocarray.functions.arguments import as_arrays, as_axis
 from rocarray.functions.views import moveaxis, reshape
+from rocarray.ir import dtypes
+from rocarray.primitives.cross import CROSS
 
 
 def kron(a: ArrayLike, b: ArrayLike) -> ROCArray:
@@ -25,10 +28,19 @@ def cross(
     axis: int | None = None,
 ) -> ROCArray:
     """The cross product of vectors of 3 elements, which lie along the given axes."""
-    from rocarray import linalg  # it loads on first use
-
     if axis is not None:
         axisa = axisb = axisc = axis
-    pairs = zip(as_arrays("cross", a, b), (axisa, axisb), strict=True)
-    product = linalg.cross(*(moveaxis(x, as_axis("cross", at, x.ndim), -1) for x, at in pairs))
+    given = as_arrays("cross", a, b)
+    left, right = (
+        moveaxis(x, as_axis("cross", at, x.ndim), -1)
+        for x, at in zip(given, (axisa, axisb), strict=True)
+    )
+    if left.shape[-1] != 3 or right.shape[-1] != 3:
+        axes = f"axis {axisa}" if axisa == axisb else f"axes {axisa} and {axisb}"
+        raise ValueError(
+            f"cross: {axes} of shapes {given[0].shape} and {given[1].shape} must have size 3"
+        )
+    if left.dtype == right.dtype == dtypes.bool_:
+        raise TypeError("cross: it takes numbers, not bools; convert them with astype")
+    product = bind(CROSS, (left, right))
     return moveaxis(product, -1, as_axis("cross", axisc, product.ndim))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,8 +11,8 @@ import numpy.typing as npt
 
 from rocarray.backends.cpu.blas import host_view
 from rocarray.backends.forking import between_forks
-from rocarray.core import storage
 from rocarray.core.array import ROCArray
+from rocarray.core.launch import launch
 from rocarray.core.transfer import upload
 from rocarray.ir import dtypes
 from rocarray.linalg.matrices import Matrices
@@ -51,22 +52,31 @@ class HostRoutines:
         self._m, self._n = x.shape[-2:]
 
     def _run(
-        self, name: str, outputs: Sequence[ROCArray], *more: ROCArray, **options: object
+        self, name: str, outputs: Sequence[ROCArray], *, updates: bool = False, **options: object
     ) -> ROCArray:
-        """Fill `outputs` by NumPy's function of that name. Gives `info`."""
-        x = self._x
+        """Fill `outputs` by NumPy's function of that name, which `updates` them or not.
 
-        def seen(array: ROCArray) -> npt.NDArray[Any]:
-            address = storage.write(x.operation, array)
-            return host_view(address, array.dtype, array.shape, array._layout.strides)
+        Gives `info`.
+        """
+        x = self._x
 
         def function(*arrays: npt.NDArray[Any]) -> Any:
             return getattr(np.linalg, name)(*arrays, **options)
 
-        inputs, info = (x.by_rows(), *more), x.new(dtype=dtypes.int32)
-        views = list(map(seen, inputs)), list(map(seen, outputs)), seen(info)
-        nbytes = sum(each.nbytes for each in (*inputs, *outputs))
-        x.device.submit(f"NumPy's LAPACK {name}", nbytes, lambda: _apply(function, *views))
+        matrices, info = x.by_rows(), x.new(dtype=dtypes.int32)
+        layouts = [each._layout for each in (info, *outputs, matrices)]
+
+        def start(*addresses: int) -> None:
+            flags, *results, given = (
+                host_view(address, each.dtype, each.shape, each.strides)
+                for address, each in zip(addresses, layouts, strict=True)
+            )
+            inputs = [given, *results] if updates else [given]
+            work = functools.partial(_apply, function, inputs, results, flags)
+            nbytes = sum(each.nbytes for each in (*inputs, *results))
+            x.device.submit(f"NumPy's LAPACK {name}", nbytes, work)
+
+        launch(start, (matrices,), (info, *outputs))
         return info
 
     def cholesky(self) -> tuple[ROCArray, ROCArray]:
@@ -74,7 +84,7 @@ class HostRoutines:
         return factor, self._run("cholesky", [factor])
 
     def solve(self, b: ROCArray) -> ROCArray:
-        return self._run("solve", [b], b)
+        return self._run("solve", [b], updates=True)
 
     def det(self) -> ROCArray:
         out = self._x.new()

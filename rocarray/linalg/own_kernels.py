@@ -4,28 +4,41 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from rocarray.core import storage
 from rocarray.core.array import ROCArray
+from rocarray.core.launch import launch, planned
 from rocarray.ir import dtypes
 from rocarray.ir.kernel import Launch
 from rocarray.linalg.matrices import Matrices
-from rocarray.primitives.linalg import plan_determinants, plan_householder, plan_jacobi
+from rocarray.primitives.linalg import (
+    plan_addresses,
+    plan_determinants,
+    plan_householder,
+    plan_jacobi,
+)
 
 
 def _start(
-    x: Matrices, plan: Callable[..., Launch], sizes: tuple[int, ...], *arrays: ROCArray | None
+    x: Matrices,
+    planner: Callable[..., Launch],
+    sizes: tuple[int, ...],
+    *writes: ROCArray | None,
+    reads: tuple[ROCArray, ...] = (),
 ) -> None:
-    device, key = x.device, (plan, x.dtype, x.number, sizes)
-    start: Callable[..., None] | None = device.plans.get(key)
-    if start is None:
-        start = device.remember(key, device.prepare(plan(device.target, x.dtype, x.number, *sizes)))
-    start(*(0 if each is None else storage.write(x.operation, each) for each in arrays))
+    launch(planned(x.device, planner, x.dtype, x.number, *sizes), reads, writes)
+
+
+def addresses(x: Matrices, stack: ROCArray) -> ROCArray:
+    """The address of each matrix of a dense stack, for a vendor's batched routine."""
+    out = x.new(dtype=dtypes.uint64)
+    plan = planned(x.device, plan_addresses, x.number, stack.nbytes // x.number)
+    launch(plan, (stack,), (out,))
+    return out
 
 
 def determinants(x: Matrices, lu: ROCArray, pivots: ROCArray) -> tuple[ROCArray, ...]:
     """Each determinant, its sign and the logarithm of its magnitude, from what getrf leaves."""
     outputs = x.new(), x.new(), x.new(dtype=dtypes.real_of(x.dtype))
-    _start(x, plan_determinants, x.shape[-1:], *outputs, lu, pivots)
+    _start(x, plan_determinants, x.shape[-1:], *outputs, reads=(lu, pivots))
     return outputs
 
 

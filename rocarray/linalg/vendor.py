@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 from typing import Any
 
 from rocarray import interrupts
@@ -10,8 +11,8 @@ from rocarray.backends.base import Solver
 from rocarray.backends.errors import DeviceError
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.terms import Position, Scalar, Term, Value
-from rocarray.functions.trees import term
+from rocarray.core.launch import launch
+from rocarray.core.terms import Scalar, Term, Value
 from rocarray.ir import dtypes
 from rocarray.ir.expr import Formula
 from rocarray.ir.gemm import BLAS_MAX
@@ -63,14 +64,6 @@ class VendorRoutines:
             and all(map(int.__le__, sorted(sides), _OWN_LARGEST_SIDES))
         )
 
-    def _addresses(self, stack: ROCArray) -> ROCArray:
-        """The address of each matrix of a dense stack, on the device."""
-        x = self._x
-        step = Scalar(stack.nbytes // x.number, dtypes.int64)
-        first = Scalar(storage.write(x.operation, stack), dtypes.int64)
-        value = term("add", first, term("multiply", Position((1,)), step))
-        return evaluation.compute(x.operation, x.device, value, (x.number,))
-
     def _run(self, routine: str, arrays: dict[str, ROCArray], **sizes: Any) -> ROCArray:
         """Call a routine on every matrix. Each array is dense, with an equal share for each."""
         x, solver = self._x, self._solver
@@ -85,39 +78,45 @@ class VendorRoutines:
         if routine.endswith("Batched"):
             batch = min(_MAX_BATCH, max(1, _MAX_BATCH_BYTES * x.number // nbytes))
         info = x.new(dtype=dtypes.int32)
-        shares = {
-            name: (storage.write(operation, array), array.nbytes // x.number)
-            for name, array in {**arrays, "info": info}.items()
-        }
+        arrays = {**arrays, "info": info}
+        steps = {name: array.nbytes // x.number for name, array in arrays.items()}
+        # The last batch may be shorter, and nothing promises that it then needs less.
+        needs: dict[int, dict[str, int]] = {}
 
-        def arguments(first: int) -> dict[str, Any]:
-            places = {name: address + first * step for name, (address, step) in shares.items()}
+        def arguments(first: int, addresses: tuple[int, ...]) -> dict[str, Any]:
+            shares = zip(steps.items(), addresses, strict=True)
+            places = {name: address + first * step for (name, step), address in shares}
             count = min(batch, x.number - first)
             return {"m": self._m, "n": self._n, "count": count, **sizes, **places}
 
-        def run() -> None:
-            # The last batch may be shorter, and nothing promises that it then needs less.
-            whole = x.number - x.number % batch
-            for firsts in (range(0, whole, batch), range(whole, x.number, batch)):
-                if firsts:
-                    self._call_each(routine, [arguments(first) for first in firsts])
+        def ask(*addresses: int) -> None:
+            for first in (0, (x.number - 1) // batch * batch):
+                if (call := arguments(first, addresses))["count"] not in needs:
+                    needs[call["count"]] = solver.workspace(routine, x.dtype, call)
+
+        def most(what: str) -> int:
+            return max(each.get(what, 0) for each in needs.values())
+
+        def run(work: int, *addresses: int) -> None:
+            self._host_work = ctypes.create_string_buffer(most("host_bytes"))
+            memory = {"work": work, "host_work": ctypes.addressof(self._host_work)}
+            for first in range(0, x.number, batch):
+                call = arguments(first, addresses)
+                solver.call(routine, x.dtype, call | needs[call["count"]] | memory, device.stream)
+
+        def start(*addresses: int) -> None:
+            name, work = f"{solver.provider(routine)} {routine}", functools.partial(run, *addresses)
+            device.submit(name, nbytes, work, uses_handle=True)
 
         try:
-            device.submit(f"{solver.provider(routine)} {routine}", nbytes, run, uses_handle=True)
+            launch(ask, (), list(arrays.values()))
+            room = (max(1, most("device_bytes")),)
+            scratch = storage.new_array(operation, device, dtypes.uint8, room)
+            launch(start, (), [scratch, *arrays.values()])
         except (DeviceError, MemoryError) as error:
             interrupts.pass_on(error)
             raise type(error)(f"{operation}: {str(error).removeprefix(f'{operation}: ')}") from None
         return info
-
-    def _call_each(self, routine: str, calls: list[dict[str, Any]]) -> None:
-        """Make calls that differ only in their addresses, and so share a workspace."""
-        x = self._x
-        needs = self._solver.workspace(routine, x.dtype, calls[0])
-        work = storage.scratch(x.operation, x.device, max(1, needs.get("device_bytes", 0)))
-        self._host_work = ctypes.create_string_buffer(needs.get("host_bytes", 0))
-        memory = {"work": work.address, "host_work": ctypes.addressof(self._host_work)}
-        for call in calls:
-            self._solver.call(routine, x.dtype, {**call, **needs, **memory}, x.device.stream)
 
     def _run_best(self, routine: str, arrays: dict[str, ROCArray], **sizes: Any) -> ROCArray:
         """`_run` for a routine whose batched form takes lists of addresses, kept in `arrays`."""
@@ -125,7 +124,7 @@ class VendorRoutines:
             return self._run(routine, arrays, **sizes)
         for name in ("a", "b"):
             if name in arrays and f"{name}_list" not in arrays:
-                arrays[f"{name}_list"] = self._addresses(arrays[name])
+                arrays[f"{name}_list"] = own_kernels.addresses(self._x, arrays[name])
         return self._run(f"{routine}Batched", arrays, **sizes)
 
     def cholesky(self) -> tuple[ROCArray, ROCArray]:

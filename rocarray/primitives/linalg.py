@@ -12,6 +12,7 @@ from rocarray.ir.target import GRID_CAP, Target
 _THREADS = 64
 # T is the element type, and R that of its real part.
 _PARAMETERS = {
+    "addresses": "u64* list, const {T}* stack, i64 count, i64 step",
     "determinants": "{T}* det, {T}* sign, {R}* logarithm, const {T}* lu, const i32* pivots, "
     "i64 count, i32 n",
     "householder": "{T}* a, {T}* q, {T}* tau, "
@@ -31,7 +32,7 @@ def _kernel(name: str, dtype: DType, threads: int) -> Kernel:
         params,
         f"linalg::{name}<{threads}>({', '.join(param.name for param in params)});",
         threads,
-        cooperative=threads > 1 and name != "determinants",
+        cooperative=threads > 1 and name in ("householder", "jacobi"),
     )
 
 
@@ -44,6 +45,10 @@ def _launch(
     blocks = min(GRID_CAP, -(-sizes["count"] * team // threads))
     nbytes = sizes["count"] * elements * dtype.itemsize
     return Launch(_kernel(name, dtype, threads), (blocks, 1, 1), {**sizes, "team": team}, nbytes)
+
+
+def plan_addresses(target: Target, count: int, step: int) -> Launch:
+    return _launch(target, "addresses", dtypes.uint8, 1, 8, count=count, step=step)
 
 
 def plan_determinants(target: Target, dtype: DType, count: int, n: int) -> Launch:

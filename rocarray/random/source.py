@@ -6,6 +6,8 @@ import threading
 
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
+from rocarray.core.launch import launch, planned
+from rocarray.core.primitive import Primitive, bind
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Shape
 from rocarray.primitives import random as samplers
@@ -28,25 +30,15 @@ class Source:
 
     def fill(self, operation: str, out: ROCArray, sampler: Sampler, *arguments: float) -> ROCArray:
         """Draw into `out`, which is row-major and aligned, from counters of this call's own."""
-        device, size = out.device, out.size
-        if not size:
-            return out
-        if device.pool.current.queue.capture is not None:
-            raise RuntimeError(
-                f"{operation}: a graph would replay the same numbers at every launch; draw into an "
-                "array before each launch instead"
-            )
-        key = (sampler, size)
-        start = device.plans.get(key)
-        if start is None:
-            launch = samplers.plan_draws(device.target, sampler, size)
-            start = device.remember(key, device.prepare(launch))
-        address, used = storage.write(operation, out), sampler.counters(size)
+        bind(DRAW.named(operation), (out,), self, sampler, arguments)
+        return out
+
+    def take(self, count: int) -> tuple[int, int]:
+        """The key, and the first of `count` counters that nobody else will get."""
         with self._lock:
             first = self.counter
-            self.counter = (first + used) % _WORD
-        start(address, self.key, first, *arguments)
-        return out
+            self.counter = (first + count) % _WORD
+            return self.key, first
 
     def reals(
         self,
@@ -66,3 +58,19 @@ class Source:
         out = storage.new_array(operation, device, dtype, shape)
         sampler = samplers.integers(dtype.itemsize, last - low)
         return self.fill(operation, out, sampler, low % _WORD, last - low)
+
+
+def _draw(out: ROCArray, source: Source, sampler: Sampler, arguments: tuple[float, ...]) -> None:
+    device, size = out._device, out._layout.size
+    if not size:
+        return
+    if device.pool.current.queue.capture is not None:
+        raise RuntimeError(
+            "random: a graph would replay the same numbers at every launch; draw into an "
+            "array before each launch instead"
+        )
+    plan = planned(device, samplers.plan_draws, sampler, size)
+    launch(plan, (), (out,), *source.take(sampler.counters(size)), *arguments)
+
+
+DRAW = Primitive("random", lambda *_: (), _draw, writes=(0,))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -34,13 +36,17 @@ class HostBlas:
     def supports(self, dtype: DType) -> bool:
         return dtypes.kind(dtype) in "fc" and not dtypes.is_half(dtype)
 
-    def gemm(self, call: Gemm, c: int, a: int, b: int, stream: int) -> None:
-        def matrices(address: int, rows: int, columns: int, at: MatrixLayout) -> npt.NDArray[Any]:
-            strides = (1, at.pitch) if at.transposed else (at.pitch, 1)
-            shape = (call.batch, rows, columns)
-            return host_view(address, call.dtype, shape, (at.batch_stride, *strides))
+    def gemm(self, call: Gemm) -> Callable[..., None]:
+        return functools.partial(_multiply, call)
 
-        out = matrices(c, call.m, call.n, MatrixLayout(False, call.n, call.m * call.n))
-        left, right = matrices(a, call.m, call.k, call.a), matrices(b, call.k, call.n, call.b)
-        with np.errstate(all="ignore"):
-            between_forks(np.matmul, left, right, out)
+
+def _multiply(call: Gemm, c: int, a: int, b: int, _stream: int) -> None:
+    def matrices(address: int, rows: int, columns: int, at: MatrixLayout) -> npt.NDArray[Any]:
+        strides = (1, at.pitch) if at.transposed else (at.pitch, 1)
+        shape = (call.batch, rows, columns)
+        return host_view(address, call.dtype, shape, (at.batch_stride, *strides))
+
+    out = matrices(c, call.m, call.n, MatrixLayout(False, call.n, call.m * call.n))
+    left, right = matrices(a, call.m, call.k, call.a), matrices(b, call.k, call.n, call.b)
+    with np.errstate(all="ignore"):
+        between_forks(np.matmul, left, right, out)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import threading
 from collections.abc import Callable
-from ctypes import c_int, c_longlong, c_void_p
+from ctypes import c_longlong, c_void_p
 from typing import Any, NamedTuple
 
 from rocarray.backends.errors import DeviceError, DeviceMemoryError, DeviceUnavailableError
@@ -28,12 +29,6 @@ _FACTORS = {
     False: ((ctypes.c_float * 2)(1, 0), (ctypes.c_float * 2)(0, 0)),
     True: ((ctypes.c_double * 2)(1, 0), (ctypes.c_double * 2)(0, 0)),
 }
-_MATRIX = (c_void_p, c_int, c_int, c_longlong)  # address, type, pitch, batch stride
-_GEMM_ARGUMENTS = (
-    *(c_void_p, c_int, c_int, c_int, c_int, c_int),  # handle, two operations, m, n, k
-    *(c_void_p, *_MATRIX, *_MATRIX, c_void_p, *_MATRIX),  # alpha, A, B, beta, C
-    *(c_int, c_int, c_int),  # batch, compute type, algorithm
-)
 
 
 class BlasLibrary(NamedTuple):
@@ -62,12 +57,11 @@ class GpuBlas:
     def __init__(self, library: BlasLibrary, context: GpuContext) -> None:
         self.name = library.name
         self._library = library
-        self._current = context.current
+        self._context = context
         self._lock = threading.Lock()
         self._handle = c_void_p()
         self._stream = 0
         library.set_stream.argtypes = (c_void_p, c_void_p)
-        library.gemm.argtypes = _GEMM_ARGUMENTS
         with context.current(), context.setting_up(self.name):
             status = library.create(ctypes.byref(self._handle))
             if not status and library.configure:
@@ -91,25 +85,32 @@ class GpuBlas:
     def supports(self, dtype: DType) -> bool:
         return C_TYPES[dtype] in DATA_TYPES
 
-    def gemm(self, call: Gemm, c: int, a: int, b: int, stream: int) -> None:
-        library = self._library
-        data_type = DATA_TYPES[C_TYPES[call.dtype]]
-        double = dtypes.real_of(call.dtype) == dtypes.float64
+    def gemm(self, call: Gemm) -> Callable[..., None]:
+        library, context, lock, handle = self._library, self._context, self._lock, self._handle
+        dtype, batch, m, n, k, left, right = call
+        kind, double = DATA_TYPES[C_TYPES[dtype]], dtypes.real_of(dtype) == dtypes.float64
         alpha, beta = _FACTORS[double]
-        with self._current(), self._lock:
-            if stream != self._stream:
-                self._use_stream(stream)
-            # BLAS is column-major and so sees each matrix transposed: it computes C' = B' A'.
-            status = library.gemm(
-                self._handle,
-                *(library.operations[call.b.transposed], library.operations[call.a.transposed]),
-                *(call.n, call.m, call.k, alpha),
-                *(b, data_type, call.b.pitch, call.b.batch_stride),
-                *(a, data_type, call.a.pitch, call.a.batch_stride),
-                *(beta, c, data_type, call.n, call.m * call.n),
-                *(call.batch, library.compute_types[double], library.default_algorithm),
-            )
-            self._check(status, library.gemm, call)
+        c_at, a_at, b_at = c_void_p(), c_void_p(), c_void_p()
+        # BLAS is column-major and so sees each matrix transposed: it computes C' = B' A'.
+        # Without `argtypes`, which would double the time of a call, ctypes passes an int as C's.
+        arguments = (
+            *(handle, library.operations[right.transposed], library.operations[left.transposed]),
+            *(n, m, k, alpha),
+            *(b_at, kind, right.pitch, c_longlong(right.batch_stride)),
+            *(a_at, kind, left.pitch, c_longlong(left.batch_stride)),
+            *(beta, c_at, kind, n, c_longlong(m * n)),
+            *(batch, library.compute_types[double], library.default_algorithm),
+        )
+
+        def multiply(c: int, a: int, b: int, stream: int) -> None:
+            with lock:
+                if stream != self._stream:
+                    self._use_stream(stream)
+                c_at.value, a_at.value, b_at.value = c, a, b
+                if status := library.gemm(*arguments):
+                    self._check(status, library.gemm, call)
+
+        return functools.partial(context.call, multiply)
 
     def _check(self, status: int, function: Any, request: object) -> None:
         if status:

@@ -73,6 +73,23 @@ class GpuContext:
             if previous is not None:
                 self.leave(previous)
 
+    def call(self, function: Callable[..., object], *arguments: object) -> None:
+        """Call a function inside `current`, without the microseconds of a context manager."""
+        if os.getpid() != self.process:
+            refuse_after_fork()
+        if self.lost:
+            raise DeviceError(self.lost)
+        previous = None
+        try:
+            previous = self.driver.enter(self.index)
+            function(*arguments)
+        except (DeviceError, DeviceUnavailableError, MemoryError) as error:
+            self.diagnose(error)
+            raise
+        finally:
+            if previous is not None:
+                self.leave(previous)
+
     @contextlib.contextmanager
     def setting_up(self, what: str, *, is_handle: bool = True) -> Iterator[None]:
         """Where a library, with this GPU current, can safely make a handle or a plan.

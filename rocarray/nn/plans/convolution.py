@@ -15,8 +15,8 @@ from rocarray.ir.kernel import Kernel, Launch, Param, parse_params
 from rocarray.ir.layout import VECTOR_BYTES, layout_of
 from rocarray.ir.target import Target
 from rocarray.nn.plans import sliding
-from rocarray.primitives import gemm
-from rocarray.primitives.gemm import Blocking, TiledPlan, template_arguments
+from rocarray.primitives.matmul import tiles
+from rocarray.primitives.matmul.tiles import Blocking, TiledPlan, template_arguments
 
 #: A group with fewer channels than this, both in and out, would leave its tiles nearly empty.
 _MIN_CHANNELS = 8
@@ -64,7 +64,7 @@ def plan_tiled(target: Target, call: Convolution) -> TiledPlan:
     m, n, k = math.prod(pixels), call.group_outputs, math.prod(taps)
 
     blocking = _blocking(target, call.dtype, m, n, call.groups)
-    span = gemm.span_of(target, k, call.groups * blocking.blocks(m, n), blocking.depth)
+    span = tiles.span_of(target, k, call.groups * blocking.blocks(m, n), blocking.depth)
     splits = ceil_div(k, span)
     result = dtypes.widened(call.dtype) if splits > 1 else call.dtype
     places = (splits, call.groups, ceil_div(m, blocking.rows), ceil_div(n, blocking.columns))
@@ -102,10 +102,10 @@ def plan_tiled(target: Target, call: Convolution) -> TiledPlan:
 def _blocking(target: Target, dtype: DType, m: int, n: int, groups: int) -> Blocking:
     if target.serial:
         return Blocking(64, 64, 64, 1, 1)  # channel counts are mostly multiples of 64
-    small, large = gemm.blockings(target, dtype)
+    small, large = tiles.blockings(target, dtype)
     if n <= small.columns:
         large = small._replace(rows=large.rows)
-    return large if groups * large.blocks(m, n) >= gemm.ENOUGH_BLOCKS else small
+    return large if groups * large.blocks(m, n) >= tiles.ENOUGH_BLOCKS else small
 
 
 @functools.lru_cache(maxsize=256)
@@ -140,7 +140,7 @@ def _kernel(variant: _Variant, target: Target) -> Kernel:
         "    rows, lesser<Index>(n - column, Block::COLUMNS), lesser(k - first, span));",
     ]
     expects: set[Literal["wide_loads", "matrix"]] = {"wide_loads"}
-    if gemm.has_instruction(target, element):
+    if tiles.has_instruction(target, element):
         expects.add("matrix")
     return Kernel(
         name=f"conv2d_{ctype}",

@@ -1,4 +1,4 @@
-"""Cases for array/hermitian.hip, and for the copies around the FFT library."""
+"""Cases for array/fft.hip, and for the copies around the FFT library."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Cases for array/gemm.hip: every dtype, both blockings, and every way of reading an operand."""
+"""Cases for array/matmul.hip: every dtype, both blockings, and every way of reading an operand."""
 
 from __future__ import annotations
 

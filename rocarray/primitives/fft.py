@@ -1,4 +1,4 @@
-"""Planning array/hermitian.hip."""
+"""Planning array/fft.hip."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def plan_hermitian(target: Target, transform: Transform) -> Launch:
 def _kernel(ctype: str, threads: int) -> Kernel:
     return Kernel(
         name=f"make_hermitian_{ctype}",
-        family="array/hermitian.hip",
+        family="array/fft.hip",
         params=parse_params(f"{ctype}* x, i64 count, i64 rows, i64 columns, i64 bins, i64 planes"),
         body=f"make_hermitian<{threads}>(x, count, rows, columns, bins, planes);",
         threads=threads,

@@ -13,7 +13,7 @@ from rocarray.functions.matmul import matmul_without_blas
 from rocarray.ir import dtypes
 from rocarray.ir.layout import layout_of
 from rocarray.ir.target import GRID_CAP, amd_target, nvidia_target
-from rocarray.primitives import gemm, matmul
+from rocarray.primitives.matmul import blas, tiles
 from rocarray.tools import catalogue
 from tests.audit import audit
 from tests.support import assert_same, compile_together, eps, exact, random_array
@@ -109,7 +109,7 @@ def in_every_orientation(dtype, m, n, k, batch=()):
 @pytest.fixture
 def large_blocks(monkeypatch):
     """Use the large blocking on products that are small enough to emulate."""
-    monkeypatch.setattr(gemm, "ENOUGH_BLOCKS", 1)
+    monkeypatch.setattr(tiles, "ENOUGH_BLOCKS", 1)
 
 
 # Our own GEMM
@@ -175,7 +175,7 @@ def test_own_gemm_splits_a_long_k(device):
     sparse = Product(xp.bool, (*batch, 24, k), (k, 25))
     sparse.hosts[0][..., 30:-30] = False
     products = [Product(dtype, (*batch, 24, k), (k, 25)) for dtype in (xp.float16, xp.uint8)]
-    check_own_gemm(device, [*products, sparse], launches=2)
+    check_own_gemm(device, [*products, sparse], launches=3)
 
 
 def test_own_gemm_strides_over_a_capped_grid(device, monkeypatch):
@@ -253,7 +253,7 @@ def test_every_variant_of_own_gemm(device, dtype):
 )
 def test_huge_products_get_launches_that_fit(target, batch, m, n, k):
     a, b = layout_of(xp.int8, (*batch, m, k)), layout_of(xp.int8, (*batch, k, n))
-    launch = gemm.plan_tiled(target, a, b, batch).launch
+    launch = tiles.plan_tiled(target, a, b, batch).launch
     launch.check()
     launch.prepack()
     assert launch.grid[0] <= GRID_CAP
@@ -281,6 +281,7 @@ def test_integers_take_our_gemm(device):
 
 def test_a_device_without_blas_takes_our_gemm(device, monkeypatch):
     monkeypatch.setattr(device.backend, "blas", lambda: None)
+    monkeypatch.setattr(device, "plans", {})
     assert Product(xp.float32, (70, 112), (112, 80)).check(operator.matmul) == ["gemm_f32"]
 
 
@@ -303,10 +304,10 @@ def test_a_dot_product_does_not_take_blas(device):
 @pytest.fixture
 def blas_call(device):
     """The name that profiles give to the device's BLAS."""
-    blas = device.backend.blas()
-    if blas is None:
+    library = device.backend.blas()
+    if library is None:
         pytest.skip(f"{device} has no BLAS")
-    return f"{blas.name} gemm"
+    return f"{library.name} gemm"
 
 
 def test_blas_serves_every_dtype_that_it_supports(device, blas_call):
@@ -379,7 +380,7 @@ def test_a_batch_longer_than_a_grid_axis(blas_call):
 
 
 def test_many_matrices_times_one_are_one_tall_product():
-    plan = matmul.plan_gemm(layout_of(xp.float32, (6, 7, 9)), layout_of(xp.float32, (9, 5)), (6,))
+    plan = blas.plan_gemm(layout_of(xp.float32, (6, 7, 9)), layout_of(xp.float32, (9, 5)), (6,))
     assert [(call.batch, call.m) for call, _ in plan.calls()] == [(1, 42)]
 
 

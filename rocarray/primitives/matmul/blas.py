@@ -1,14 +1,19 @@
-"""The one matmul planner: how strided stacks of matrices become BLAS calls without being copied."""
+"""How strided stacks of matrices become BLAS calls without being copied."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from rocarray.backends.base import Blas
+from rocarray.core.launch import Plan
+from rocarray.ir.dtypes import DType
 from rocarray.ir.gemm import BLAS_MAX, Gemm, MatrixLayout
 from rocarray.ir.layout import Layout, Shape, Strides, broadcast_strides, collapse, dense_strides
+from rocarray.runtime.device import Device
 
 #: Some BLAS kernels put the batch on a grid axis, which is this long at most.
 _MAX_BATCH = 65535
@@ -20,7 +25,7 @@ class GemmPlan(NamedTuple):
     call: Gemm
     outer: Shape
     #: The strides of C, A and B along `outer`.
-    outer_strides: list[Strides]
+    outer_strides: tuple[Strides, ...]
 
     def calls(self) -> Iterator[tuple[Gemm, list[int]]]:
         """Each call, with the offsets of its C, A and B in elements."""
@@ -50,24 +55,29 @@ def matrix_layout(shape: Shape, strides: Strides) -> MatrixLayout | None:
     return None
 
 
-def blas_can_read(layout: Layout) -> bool:
+def can_read(layout: Layout, dtype: DType) -> bool:
+    if layout.dtype != dtype:
+        return False
     batch = zip(layout.shape[:-2], layout.strides[:-2], strict=True)
     forwards = all(stride >= 0 or extent == 1 for extent, stride in batch)
     return forwards and matrix_layout(layout.shape, layout.strides) is not None
 
 
+@functools.lru_cache(maxsize=1024)
 def plan_gemm(a: Layout, b: Layout, batch: Shape) -> GemmPlan:
     """The calls for operands that BLAS can read and whose batch axes broadcast to `batch`."""
     (m, k), n = a.shape[-2:], b.shape[-1]
+    a_matrix, b_matrix = matrix_layout(a.shape, a.strides), matrix_layout(b.shape, b.strides)
+    assert a_matrix
+    assert b_matrix
+    if not batch:
+        return GemmPlan(Gemm(a.dtype, 1, m, n, k, a_matrix, b_matrix), (), ((), (), ()))
     a_strides, b_strides = (
         broadcast_strides(a, (*batch, m, k)),
         broadcast_strides(b, (*batch, k, n)),
     )
     c_strides = dense_strides((*batch, m, n))
     extents, strides = collapse(batch, [c_strides, a_strides, b_strides], range(len(batch)))
-    a_matrix, b_matrix = matrix_layout(a.shape, a.strides), matrix_layout(b.shape, b.strides)
-    assert a_matrix
-    assert b_matrix
     count, a_step, b_step = extents[-1], strides[1][-1], strides[2][-1]
 
     # Many matrices times one are one tall matrix times it, if their rows are evenly spaced.
@@ -85,4 +95,25 @@ def plan_gemm(a: Layout, b: Layout, batch: Shape) -> GemmPlan:
         b_matrix._replace(batch_stride=b_step),
     )
     call = Gemm(a.dtype, count, m, n, k, a_matrix, b_matrix)
-    return GemmPlan(call, extents[:-1], [each[:-1] for each in strides])
+    return GemmPlan(call, extents[:-1], tuple(each[:-1] for each in strides))
+
+
+def prepare(device: Device, library: Blas, plan: GemmPlan) -> Plan:
+    """What makes the calls, given the addresses of C, A and B."""
+    dtype, batch, m, n, k, left, right = plan.call
+    elements = batch * m * n + m * k * (batch if left.batch_stride else 1)
+    elements += k * n * (batch if right.batch_stride else 1)
+    name, nbytes = f"{library.name} gemm", plan.repeats * elements * dtype.itemsize
+    current, partial = device.pool.current, functools.partial
+
+    def call_each(c: int, a: int, b: int, stream: int) -> None:
+        for call, offsets in plan.calls():
+            at = [x + step * dtype.itemsize for x, step in zip((c, a, b), offsets, strict=True)]
+            library.gemm(call)(*at, stream)
+
+    run = call_each if plan.outer or batch > _MAX_BATCH else library.gemm(plan.call)
+
+    def start(c: int, a: int, b: int) -> None:
+        device.submit(name, nbytes, partial(run, c, a, b, current.queue.handle), uses_handle=True)
+
+    return start

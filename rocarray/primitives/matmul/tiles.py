@@ -1,4 +1,4 @@
-"""Planning our own matrix product, array/gemm.hip, for operands of any strides.
+"""Planning our own matrix product, array/matmul.hip, for operands of any strides.
 
 The order of each sum depends on the target and the layouts alone, so results repeat bit for bit.
 """
@@ -287,7 +287,7 @@ def _kernel(variant: _Variant, target: Target) -> Kernel:
         expects.add("wide_loads")
     return Kernel(
         name=f"gemm_{C_TYPES[result] if result == dtypes.bool_ else ctype}",
-        family="array/gemm.hip",
+        family="array/matmul.hip",
         params=(
             *parse_params(f"{C_TYPES[result]}* out, const {ctype}* a, const {ctype}* b"),
             *(Param(index, name) for name in numbers),

@@ -1,9 +1,9 @@
-// gemm: out = a @ b, for any sizes and strides; `out` is row-major.
+// matmul: out = a @ b, for any sizes and strides; `out` is row-major.
 // Work:  a block makes ROWS x COLUMNS of one result, over one span of k. Its waves keep their sums
 //        in registers, and DEPTH values of k at a time pass through shared memory.
 // Sums:  float32 for halves, and wrapping for integers, in an order that the shape fixes.
 // Limit: arithmetic, so the next panels are on their way while these are multiplied.
-// primitives/gemm.py chooses the blocking, and generates the code that finds a block's place.
+// primitives/matmul/tiles.py chooses the blocking, and generates the code that finds a block's place.
 
 #include "tile.h"
 

@@ -1,0 +1,123 @@
+"""The matrix product, and the choice of its route, which depends on the layouts alone."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+from rocarray.backends.base import Blas
+from rocarray.compiler.reduce import Reducer
+from rocarray.core import evaluation, storage
+from rocarray.core.array import ROCArray
+from rocarray.core.launch import Plan, launch, once
+from rocarray.core.primitive import Primitive, bind
+from rocarray.core.terms import cast
+from rocarray.ir import dtypes
+from rocarray.ir.dtypes import DType
+from rocarray.ir.gemm import BLAS_MAX
+from rocarray.ir.layout import Layout, Shape, broadcast_strides, layout_of
+from rocarray.primitives.matmul import blas, sums, tiles
+from rocarray.primitives.matmul.stacks import Stacks, stacks_of
+from rocarray.runtime.device import Device
+
+#: With less than this in each of many calls, it is faster to copy the operands and make one.
+_CALL_BYTES = 256 << 10
+
+
+class _Route(NamedTuple):
+    """How a product is computed: by one launch of `plan`, or else by `steps(out, a, b)`."""
+
+    result: Layout
+    plan: Plan | None
+    steps: Callable[[ROCArray, ROCArray, ROCArray], None] | None = None
+
+
+def _lower(out: ROCArray, a: ROCArray, b: ROCArray, route: _Route) -> None:
+    if route.plan:
+        launch(route.plan, (a, b), (out,))
+    elif route.steps:
+        route.steps(out, a, b)
+
+
+MATMUL = Primitive("matmul", lambda _a, _b, route: route.result, _lower)
+
+
+def multiply(a: ROCArray, b: ROCArray, *, prefer_tiles: bool = False) -> ROCArray:
+    """`a @ b` on one device. A product that is a reduction may take in deferred operands."""
+    route = once(a._device, _route, a._layout, b._layout, prefer_tiles)
+    product: ROCArray = bind(MATMUL, (a, b), route) if type(route) is _Route else route(a, b)  # type: ignore[operator]
+    return product
+
+
+def _route(device: Device, a: Layout, b: Layout, prefer_tiles: bool) -> _Route | sums.Sum:
+    stacks = stacks_of(a, b)
+    left, right, batch, result = stacks
+    dtype, (m, k), n = result.dtype, left.shape[-2:], right.shape[-1]
+    if not (a.size and b.size):
+        return sums.plan_sum(a, b, stacks)
+    if not prefer_tiles:
+        # BLAS gives a dot product a single block, where a reduction spreads it over the device.
+        if m * n == 1 or sums.streams_a_matrix(device.target, stacks):
+            return sums.plan_sum(a, b, stacks)
+        library = device.backend.blas() if dtypes.kind(dtype) in "fc" else None
+        if library and library.supports(dtype) and max(m, n, k) <= BLAS_MAX:
+            if blas.can_read(left, dtype) and blas.can_read(right, dtype):
+                calls = blas.plan_gemm(left, right, batch)
+                if calls.repeats <= 2:
+                    return _Route(result, blas.prepare(device, library, calls))
+            return _Route(result, None, functools.partial(_through_blas, library, stacks))
+    if not tiles.suits_tiles(device.target, dtype, left, right, batch):
+        return sums.plan_sum(a, b, stacks)
+    return _Route(result, None, functools.partial(_through_tiles, stacks))
+
+
+def _arranged(x: ROCArray, layout: Layout) -> ROCArray:
+    return x if layout is x._layout else storage.shifted(x, layout, 0)
+
+
+def _copied(x: ROCArray, dtype: DType) -> ROCArray:
+    """A row-major copy of x as `dtype`, with one matrix along each axis that repeats them."""
+    single = x[tuple(slice(None if stride else 1) for stride in x._layout.strides[:-2])]
+    return evaluation.compute("matmul", x.device, cast(single, dtype), single.shape, row_major=True)
+
+
+def _repeated(x: ROCArray, batch: Shape) -> ROCArray:
+    shape = (*batch, *x.shape[-2:])
+    return storage.view(x, shape, broadcast_strides(x._layout, shape))
+
+
+def _through_blas(library: Blas, stacks: Stacks, out: ROCArray, a: ROCArray, b: ROCArray) -> None:
+    dtype, batch = out.dtype, stacks.batch
+    a, b = _arranged(a, stacks.a), _arranged(b, stacks.b)
+    a, b = (x if blas.can_read(x._layout, dtype) else _copied(x, dtype) for x in (a, b))
+    calls = blas.plan_gemm(a._layout, b._layout, batch)
+    if calls.repeats > 2:
+        a_whole, b_whole = _repeated(a, batch), _repeated(b, batch)
+        if a_whole.nbytes + b_whole.nbytes < (calls.repeats - 2) * _CALL_BYTES:
+            a, b = (evaluation.contiguous("matmul", x) for x in (a_whole, b_whole))
+            calls = blas.plan_gemm(a._layout, b._layout, batch)
+    launch(once(out._device, blas.prepare, library, calls), (a, b), (out,))
+
+
+def _prepare_tiles(device: Device, a: Layout, b: Layout, batch: Shape) -> tuple[Plan, Shape | None]:
+    tiled = tiles.plan_tiled(device.target, a, b, batch)
+    return device.prepare(tiled.launch), tiled.partial_shape
+
+
+def _through_tiles(stacks: Stacks, out: ROCArray, a: ROCArray, b: ROCArray) -> None:
+    device, dtype = out._device, out.dtype
+    a, b = _arranged(a, stacks.a), _arranged(b, stacks.b)
+    a, b = (x if x.dtype == dtype else _copied(x, dtype) for x in (a, b))
+    if dtype == dtypes.bool_:
+        # Tiles multiply the bytes, whose products could cancel unless each is 0 or 1.
+        a, b = (_copied(x, dtypes.int8).view(dtype) for x in (a, b))
+    plan, partial_shape = once(device, _prepare_tiles, a._layout, b._layout, stacks.batch)
+    if partial_shape is None:
+        launch(plan, (a, b), (out,))
+        return
+    partials = storage.new_array("matmul", device, dtypes.widened(dtype), partial_shape)
+    launch(plan, (a, b), (partials,))
+    reducer = Reducer("matmul", "Sum", partials.dtype, dtype)
+    total = evaluation.reduce(device, reducer, partials, partial_shape, (1,))
+    evaluation.store("matmul", _arranged(out, layout_of(dtype, total.shape)), total)
