@@ -59,6 +59,8 @@ def _capturing(arena: Arena, entry: _Open, value: bool) -> list[Change]:
 
 def any_block(pool: Pool) -> bool:
     """Whether a capture keeps this pool's device from waiting."""
+    if not _open:
+        return False
     if pool.capturing:
         _discard_abandoned()
     return pool.capturing

@@ -50,9 +50,10 @@ class CudaDriver:
         return ctypes.CDLL("libcuda.so.1").cuLaunchKernel
 
     def _call(self, name: str, *arguments: object) -> Any:
-        status, *results = getattr(self._cuda, name)(*arguments)
-        self.check(name, status)
-        return results[0] if len(results) == 1 else results
+        answer = getattr(self._cuda, name)(*arguments)
+        if answer[0]:
+            self.check(name, answer[0])
+        return answer[1] if len(answer) == 2 else answer[1:]
 
     def _context(self, index: int) -> int:
         """The GPU's primary context, which PyTorch and CuPy use too."""
@@ -122,7 +123,10 @@ class CudaDriver:
         """This back end exists to run our own kernels."""
 
     def enter(self, index: int) -> int | None:
-        previous, wanted = int(self._call("cuCtxGetCurrent")), self._context(index)
+        status, current = self._cuda.cuCtxGetCurrent()
+        if status:
+            self.check("cuCtxGetCurrent", status)
+        previous, wanted = int(current), self._contexts.get(index) or self._context(index)
         if previous == wanted:
             return None
         self._call("cuCtxSetCurrent", wanted)
@@ -151,7 +155,8 @@ class CudaDriver:
         return free, total
 
     def copy(self, to: int, source: int, nbytes: int, way: Direction, stream: int) -> None:
-        self._call(_COPIES[way], to, source, nbytes, stream)
+        if status := getattr(self._cuda, _COPIES[way])(to, source, nbytes, stream or None)[0]:
+            self.check(_COPIES[way], status)
 
     def copy_peer(
         self, to: int, index: int, source: int, source_index: int, nbytes: int, stream: int
@@ -181,6 +186,10 @@ class CudaDriver:
 
     def wrap_extra(self, address: int) -> Any:
         return address
+
+    def finish_stream(self, stream: int) -> None:
+        if status := self._cuda.cuStreamSynchronize(stream or None)[0]:
+            self.check("cuStreamSynchronize", status)
 
     def synchronize(self) -> None:
         self._call("cuCtxSynchronize")

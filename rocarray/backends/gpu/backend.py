@@ -12,7 +12,7 @@ from rocarray.backends.base import Backend, Blas, Compiler, Convolver, Queues
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError
 from rocarray.backends.gpu.blas import BlasLibrary, GpuBlas
 from rocarray.backends.gpu.context import GpuContext, captured
-from rocarray.backends.gpu.driver import Direction, Driver, GpuInfo
+from rocarray.backends.gpu.driver import Driver, GpuInfo
 from rocarray.backends.gpu.fft import FftLibrary, GpuFft
 from rocarray.backends.gpu.module import GpuModule
 from rocarray.backends.gpu.queues import GpuQueues
@@ -44,41 +44,39 @@ class GpuBackend:
         self.queues: Queues = GpuQueues(driver.queue_calls(), self.context)
 
     def allocate(self, nbytes: int) -> int | None:
-        with self.current() as driver:
-            return driver.allocate(nbytes)
+        return self.context.call(self.driver.allocate, nbytes)
 
     def free(self, address: int) -> None:
         self.context.release(functools.partial(self.driver.free, address))
 
     def memory_info(self) -> tuple[int, int]:
-        with self.current() as driver:
-            return driver.memory_info()
+        return self.context.call(self.driver.memory_info)
 
     def upload(self, address: int, host: int, nbytes: int, stream: int) -> None:
-        self._copy_and_wait(address, host, nbytes, "upload", stream)
+        self.context.call(self._finish, self.driver.copy, (address, host, nbytes, "upload"), stream)
 
     def download(self, host: int, address: int, nbytes: int, stream: int) -> None:
-        self._copy_and_wait(host, address, nbytes, "download", stream)
+        arguments = (host, address, nbytes, "download")
+        self.context.call(self._finish, self.driver.copy, arguments, stream)
 
-    def _copy_and_wait(
-        self, to: int, source: int, nbytes: int, way: Direction, stream: int
+    def _finish(
+        self, copy: Callable[..., None], arguments: tuple[object, ...], stream: int
     ) -> None:
-        with self.current() as driver:
-            self._finish(stream, driver.copy, to, source, nbytes, way)
+        """Queue a copy and wait, with this GPU current.
 
-    def _finish(self, stream: int, copy: Callable[..., None], *arguments: object) -> None:
+        Neither vendor promises that a copy of pageable memory has ended when its call returns.
+        """
         try:
             copy(*arguments, stream)
-            self.queues.finish_stream(stream)
+            self.driver.finish_stream(stream)
         except BaseException:
             # The caller is about to drop memory that the copy may still use.
             with contextlib.suppress(DeviceError):
-                self.queues.finish_stream(stream)
+                self.driver.finish_stream(stream)
             raise
 
     def copy(self, address: int, source: int, nbytes: int, stream: int) -> None:
-        with self.current() as driver:
-            driver.copy(address, source, nbytes, "within", stream)
+        self.context.call(self.driver.copy, address, source, nbytes, "within", stream)
 
     def copy_from_peer(
         self, address: int, peer: Backend, source: int, nbytes: int, stream: int
@@ -88,8 +86,8 @@ class GpuBackend:
         if captured:  # waiting for the whole peer would spoil the capture
             return False
         peer.synchronize()
-        with self.current() as driver:
-            self._finish(stream, driver.copy_peer, address, self.index, source, peer.index, nbytes)
+        arguments = (address, self.index, source, peer.index, nbytes)
+        self.context.call(self._finish, self.driver.copy_peer, arguments, stream)
         return True
 
     def load(self, binary: bytes) -> GpuModule:
@@ -98,8 +96,7 @@ class GpuBackend:
 
     def synchronize(self) -> None:
         self.context.catch_up()
-        with self.current() as driver:
-            driver.synchronize()
+        self.context.call(self.driver.synchronize)
 
     @functools.cached_property
     def _blas(self) -> Blas | None:

@@ -9,13 +9,14 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import NamedTuple, NoReturn, TypeAlias
+from typing import NamedTuple, NoReturn, TypeAlias, TypeVar
 
 from rocarray import interrupts
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError, loss_watchers
 from rocarray.backends.gpu.driver import Driver
 
 Release: TypeAlias = Callable[[], object]
+_T = TypeVar("_T")
 
 
 class OpenCapture(NamedTuple):
@@ -73,8 +74,8 @@ class GpuContext:
             if previous is not None:
                 self.leave(previous)
 
-    def call(self, function: Callable[..., object], *arguments: object) -> None:
-        """Call a function inside `current`, without the microseconds of a context manager."""
+    def call(self, function: Callable[..., _T], *arguments: object) -> _T:
+        """One call inside `current()`, which as a context manager costs more than most calls."""
         if os.getpid() != self.process:
             refuse_after_fork()
         if self.lost:
@@ -82,7 +83,7 @@ class GpuContext:
         previous = None
         try:
             previous = self.driver.enter(self.index)
-            function(*arguments)
+            return function(*arguments)
         except (DeviceError, DeviceUnavailableError, MemoryError) as error:
             self.diagnose(error)
             raise
@@ -167,8 +168,9 @@ class GpuContext:
 
     def release_postponed(self) -> None:
         """Make the releases that are due and need no wait."""
-        for call in _taken(self._postponed):
-            self.release(call)
+        if self._postponed:
+            for call in _taken(self._postponed):
+                self.release(call)
 
     def catch_up(self) -> None:
         """Make all the releases that are due."""

@@ -35,7 +35,7 @@ class QueueCalls(NamedTuple):
 def function_names(prefix: str, **renamed: str) -> dict[str, str]:
     """`QueueCalls.names` for a vendor's prefix, with the functions that it spells otherwise."""
     functions = (
-        *("StreamCreate", "StreamDestroy", "StreamSynchronize", "StreamQuery", "StreamWaitEvent"),
+        *("StreamCreate", "StreamDestroy", "StreamQuery", "StreamWaitEvent"),
         *("EventCreate", "EventDestroy", "EventRecord", "EventSynchronize", "EventQuery"),
         *("EventElapsedTime", "StreamBeginCapture", "StreamEndCapture"),
         *("GraphInstantiate", "GraphDestroy", "GraphLaunch", "GraphExecDestroy"),
@@ -96,5 +96,6 @@ class Driver(Protocol):
     def wrap_extra(self, address: int) -> Any:
         """The `extra` list at `address`, in the form that `launch` takes fastest."""
 
+    def finish_stream(self, stream: int) -> None: ...
     def synchronize(self) -> None: ...
     def queue_calls(self) -> QueueCalls: ...

@@ -33,12 +33,10 @@ class GpuQueues:
         self._context.release(functools.partial(self._bare_call, function, handle))
 
     def _call(self, function: str, *arguments: object) -> Any:
-        with self._current():
-            return self._bare_call(function, *arguments)
+        return self._context.call(self._calls.call, self._calls.names[function], *arguments)
 
     def _is_ready(self, function: str, handle: int) -> bool:
-        with self._current():
-            return self._calls.is_ready(self._calls.names[function], handle)
+        return self._context.call(self._calls.is_ready, self._calls.names[function], handle)
 
     def create_stream(self, non_blocking: bool) -> int:
         return int(self._call("StreamCreate", int(non_blocking)))
@@ -53,7 +51,7 @@ class GpuQueues:
         self._context.release(destroy)
 
     def finish_stream(self, stream: int) -> None:
-        self._call("StreamSynchronize", stream)
+        self._context.call(self._context.driver.finish_stream, stream)
 
     def stream_is_done(self, stream: int) -> bool:
         return self._is_ready("StreamQuery", stream)

@@ -47,9 +47,10 @@ class HipDriver:
         return open_library("amdhip64").hipModuleLaunchKernel
 
     def _call(self, name: str, *arguments: object) -> Any:
-        status, *results = getattr(self._hip, name)(*arguments)
-        self.check(name, status)
-        return results[0] if len(results) == 1 else results
+        answer = getattr(self._hip, name)(*arguments)
+        if answer[0]:
+            self.check(name, answer[0])
+        return answer[1] if len(answer) == 2 else answer[1:]
 
     def check(self, call: str, status: int) -> None:
         if status:
@@ -149,7 +150,9 @@ class HipDriver:
         return free, total
 
     def copy(self, to: int, source: int, nbytes: int, way: Direction, stream: int) -> None:
-        self._call("hipMemcpyAsync", to, source, nbytes, self._ways[way], stream)
+        (status,) = self._hip.hipMemcpyAsync(to, source, nbytes, self._ways[way], stream or None)
+        if status:
+            self.check("hipMemcpyAsync", status)
 
     def copy_peer(
         self, to: int, index: int, source: int, source_index: int, nbytes: int, stream: int
@@ -177,6 +180,10 @@ class HipDriver:
 
     def wrap_extra(self, address: int) -> Any:
         return binding("_hip_helpers").HipModuleLaunchKernel_extra(address)
+
+    def finish_stream(self, stream: int) -> None:
+        if status := self._hip.hipStreamSynchronize(stream or None)[0]:
+            self.check("hipStreamSynchronize", status)
 
     def synchronize(self) -> None:
         self._call("hipDeviceSynchronize")
