@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from rocarray.core import deferred
 from rocarray.core.array import ROCArray
 from rocarray.core.late import operations
-from rocarray.ir.dtypes import DType
+from rocarray.ir.dtypes import DType, uint8
 from rocarray.ir.layout import (
     VECTOR_BYTES,
     Layout,
@@ -178,3 +178,12 @@ def may_overlap(a: ROCArray, b: ROCArray) -> bool:
     if a._pending or b._pending:
         return a is b
     return overlap(a._address, a._layout, b._address, b._layout)
+
+
+def whole_memory(x: ROCArray) -> ROCArray:
+    """What to list among `writes` for a kernel that may write any of the memory that x views."""
+    if x._pending:
+        deferred.force(x)
+    if type(block := x._buffer.home) is not Block or not block.readers:
+        return x  # nothing deferred reads any of it
+    return wrap(x._device, layout_of(uint8, (block.size,)), x._buffer, block.address)

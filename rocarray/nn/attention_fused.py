@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Literal, NamedTuple, overload
+from typing import Any, Literal, overload
 
 from rocarray.compiler.indexing import ceil_div
 from rocarray.compiler.reduce import Reducer
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.launch import Plan, launch, once
+from rocarray.core.primitive import Primitive, bind
 from rocarray.core.terms import Term, cast
 from rocarray.functions.creation import full, zeros, zeros_like
 from rocarray.functions.trees import term
 from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
 from rocarray.ir.expr import Formula
-from rocarray.ir.layout import Layout
+from rocarray.ir.layout import Layout, layout_of
 from rocarray.nn import attention_plain
 from rocarray.nn.attention_arguments import Arguments, checked, checked_results
-from rocarray.nn.memory_order import arranged
+from rocarray.nn.memory_order import arranged, in_order
 from rocarray.nn.plans import attention as planner
+from rocarray.runtime.device import Device
 
 __all__ = ["attention", "attention_backward"]
 
@@ -86,12 +88,10 @@ def attention(
         lse = full(out.shape[:3], -math.inf, dtype=dtypes.widened(dtype), device=device)
     elif dtype == dtypes.float64:
         out, lse = attention_plain.forward(given)
-    elif given.q.shape[2] == 1:
-        out, lse = _forward(_heads_as_rows(given))
-        out, lse = reshape(out, (*given.q.shape[:3], out.shape[3])), reshape(lse, given.q.shape[:3])
     else:
-        out, lse = _forward(given)
-    out = _like("attention", out, given.q, given.v.shape[3])
+        out, lse = bind(ATTENTION, given[:4], *given[4:])
+        return (out, lse) if return_lse else out
+    out = arranged("attention", out, planner.result_like(given.q._layout, given.v.shape[3]))
     return (out, evaluation.contiguous("attention", lse)) if return_lse else out
 
 
@@ -118,11 +118,12 @@ def attention_backward(
     results = checked_results(operation, given, grad_out, out, lse)
     if not given.q.size or not given.k.size:
         return zeros_like(given.q), zeros_like(given.k), zeros_like(given.v)
-    backward = attention_plain.backward if given.q.dtype == dtypes.float64 else _backward
-    grad_q, grad_k, grad_v = (
-        _like(operation, grad, x, x.shape[3])
-        for grad, x in zip(backward(given, *results), given[:3], strict=True)
-    )
+    if given.q.dtype == dtypes.float64:
+        layouts = _gradient_layouts(*(x._layout for x in given[:3]))
+        pairs = zip(attention_plain.backward(given, *results), layouts, strict=True)
+        grad_q, grad_k, grad_v = (arranged(operation, *pair) for pair in pairs)
+    else:
+        grad_q, grad_k, grad_v = bind(ATTENTION_BACKWARD, (*results, *given[:4]), *given[4:])
     return grad_q, grad_k, grad_v
 
 
@@ -138,91 +139,96 @@ def _heads_as_rows(given: Arguments) -> Arguments:
     return Arguments(reshape(q, (*rows, q.shape[3])), k, v, mask, scale, -rows[2], k.shape[2])
 
 
-class _Forward(NamedTuple):
-    attend: Callable[..., None]
-    splits: int
-    join: Callable[..., None] | None
-    out: Layout
+def _forward_layouts(q: Layout, k: Layout, v: Layout, *_: Any) -> tuple[Layout, Layout]:
+    return planner.result_like(q, v.shape[3]), layout_of(dtypes.float32, q.shape[:3])
 
 
-def _forward(given: Arguments) -> tuple[ROCArray, ROCArray]:
-    operation, device = "attention", given.q.device
-    ready, problem = _prepared(operation, given)
-    key = (_Forward, problem)
-    plan: _Forward | None = device.plans.get(key)
-    if plan is None:
-        attend, splits, join, layout = planner.plan_forward(device.target, problem)
-        joining = device.prepare(join) if join else None
-        plan = device.remember(key, _Forward(device.prepare(attend), splits, joining, layout))
-
-    out = storage.allocate(operation, device, plan.out)
-    lse = storage.new_array(operation, device, dtypes.float32, out.shape[:3])
-    if plan.join is None:
-        plan.attend(out._address, lse._address, *_inputs(ready))
-    else:
-        parts = storage.scratch(operation, device, plan.splits * out.size * lse.itemsize)
-        references = storage.scratch(operation, device, 2 * plan.splits * lse.nbytes)
-        plan.attend(parts.address, references.address, *_inputs(ready))
-        plan.join(out._address, lse._address, parts.address, references.address)
-    return out, lse
+def _forward(out: ROCArray, lse: ROCArray, *arguments: Any) -> None:
+    operation, device, given = "attention", out._device, Arguments(*arguments)
+    ready, problem = _prepared(operation, given if out.shape[2] > 1 else _heads_as_rows(given))
+    plan, made, scratch = once(device, _plan_forward, problem)
+    written = _destination(operation, out, made)
+    spans = None if scratch is None else storage.allocate(operation, device, scratch)
+    launch(plan, ready[:4], (written, lse, spans), ready.scale)
+    _deliver(operation, out, written)
 
 
-class _Backward(NamedTuple):
-    queries: Callable[..., None]
-    keys: Callable[..., None]
+def _plan_forward(device: Device, problem: planner.Problem) -> tuple[Plan, Layout, Layout | None]:
+    """With the layouts of the result and of the scratch memory."""
+    attending, splits, joining, made = planner.plan_forward(device.target, problem)
+    attend = device.prepare(attending)
+    if joining is None:
+        return lambda out, lse, _, *inputs: attend(out, lse, *inputs), made, None
+    join, references = device.prepare(joining), 4 * splits * made.size
+
+    def in_spans(out: int, lse: int, spans: int, *inputs: float) -> None:
+        attend(spans, spans + references, *inputs)
+        join(out, lse, spans, spans + references)
+
+    nbytes = references + 8 * splits * math.prod(made.shape[:3])
+    return in_spans, made, layout_of(dtypes.uint8, (nbytes,))
 
 
-def _backward(
-    given: Arguments, grad_out: ROCArray, out: ROCArray, lse: ROCArray
-) -> tuple[ROCArray, ROCArray, ROCArray]:
+def _gradient_layouts(*operands: Layout) -> tuple[Layout, ...]:
+    return tuple([planner.result_like(x, x.shape[3]) for x in operands])
+
+
+def _backward(*arguments: Any) -> None:
+    grads, (grad_out, out, lse), given = arguments[:3], arguments[3:6], Arguments(*arguments[6:])
     operation, device, wide = "attention_backward", given.q.device, dtypes.float32
     products = term("multiply", cast(grad_out, wide), cast(out, wide))
     summing = Reducer(operation, "Sum", wide, wide)
     delta = evaluation.reduce(device, summing, products, out.shape, (3,))
     lse, delta = (evaluation.contiguous(operation, x) for x in (lse, delta))
-    per_query = _readable(operation, grad_out), lse, delta
+    grad_out = _readable(operation, grad_out)
     ready, problem = _prepared(operation, given)
-    key = (_Backward, problem, per_query[0]._layout)
-    plan: _Backward | None = device.plans.get(key)
-    if plan is None:
-        launches = planner.plan_backward(device.target, problem, per_query[0]._layout)
-        plan = device.remember(key, _Backward(*map(device.prepare, launches)))
-
-    grad_q, grad_k, grad_v = (
-        storage.allocate(operation, device, planner.result_like(x._layout, x.shape[3]))
-        for x in ready[:3]
-    )
+    plan, layouts = once(device, _plan_backward, problem, grad_out._layout)
+    written = [_destination(operation, *pair) for pair in zip(grads, layouts, strict=True)]
     adds = ready.mask is not None and ready.mask.dtype != dtypes.bool_
-    rests = storage.scratch(operation, device, lse.nbytes) if adds else None
-    inputs = (*map(storage.read, per_query), rests.address if rests else 0, *_inputs(ready))
-    plan.queries(grad_q._address, *inputs)
-    plan.keys(grad_k._address, grad_v._address, *inputs)
-    return grad_q, grad_k, grad_v
+    rests = storage.new_array(operation, device, wide, lse.shape) if adds else None
+    launch(plan, (grad_out, lse, delta, *ready[:4]), (*written, rests), ready.scale)
+    for pair in zip(grads, written, strict=True):
+        _deliver(operation, *pair)
+
+
+def _plan_backward(
+    device: Device, problem: planner.Problem, grad_out: Layout
+) -> tuple[Plan, tuple[Layout, ...]]:
+    queries, keys = map(device.prepare, planner.plan_backward(device.target, problem, grad_out))
+
+    def both(grad_q: int, grad_k: int, grad_v: int, *others: float) -> None:
+        queries(grad_q, *others)
+        keys(grad_k, grad_v, *others)
+
+    return both, _gradient_layouts(*problem[:3])
+
+
+#: Of q, k, v and the mask; then the rest of `Arguments`. It gives out and lse.
+ATTENTION = Primitive("attention", _forward_layouts, _forward)
+#: Of grad_out, out and lse, and then as `ATTENTION`.
+ATTENTION_BACKWARD = Primitive(
+    "attention_backward", lambda *given: _gradient_layouts(*given[3:6]), _backward
+)
 
 
 def _prepared(operation: str, given: Arguments) -> tuple[Arguments, planner.Problem]:
     """The arguments as the kernels can read them, and what a plan depends on."""
-    q, k, v = (_readable(operation, x) for x in given[:3])
+    q, k, v = [_readable(operation, x) for x in given[:3]]
     mask = given.mask
     if mask is not None and mask.dtype not in (dtypes.bool_, dtypes.float32, q.dtype):
-        once = mask[tuple(slice(None if stride else 1) for stride in mask._layout.strides)]
-        value = Term(_SATURATED, once.dtype, (once,)) if once.dtype == dtypes.float64 else once
-        mask = evaluation.compute(operation, q.device, cast(value, dtypes.float32), once.shape)
+        stored = mask[tuple(slice(None if stride else 1) for stride in mask._layout.strides)]
+        value = Term(_SATURATED, mask.dtype, (stored,)) if mask.dtype == dtypes.float64 else stored
+        mask = evaluation.compute(operation, q.device, cast(value, dtypes.float32), stored.shape)
     layouts = q._layout, k._layout, v._layout, None if mask is None else mask._layout
     problem = planner.Problem(*layouts, given.lower, given.upper)
-    return given._replace(q=q, k=k, v=v, mask=mask), problem
-
-
-def _inputs(ready: Arguments) -> tuple[float, ...]:
-    mask = 0 if ready.mask is None else storage.read(ready.mask)
-    return (*map(storage.read, ready[:3]), mask, ready.scale)
+    return Arguments(q, k, v, mask, *given[4:]), problem
 
 
 def _readable(operation: str, x: ROCArray) -> ROCArray:
     """x itself if its rows are whole vectors, else a copy whose rows are, padded with zeros."""
-    device, size = x.device, x.shape[3]
-    if planner.readable(device.target, x._layout):
+    if planner.readable(x._device.target, x._layout):
         return x
+    device, size = x.device, x.shape[3]
     multiple = planner.column_multiple(device.target, x.dtype)
     if size % multiple == 0:
         return evaluation.compute(operation, device, x, x.shape, row_major=True)
@@ -232,7 +238,18 @@ def _readable(operation: str, x: ROCArray) -> ROCArray:
     return padded
 
 
-def _like(operation: str, result: ROCArray, x: ROCArray, columns: int) -> ROCArray:
-    """`result` without the columns that `_readable` added, and in x's order."""
-    unpadded = result if result.shape[3] == columns else result[..., :columns]
-    return arranged(operation, unpadded, planner.result_like(x._layout, columns))
+def _destination(operation: str, result: ROCArray, made: Layout) -> ROCArray:
+    """`result` if a kernel that writes the layout `made` fills it, else a new array."""
+    wanted = result._layout
+    if made is wanted or (made.size == wanted.size and made.contiguous and wanted.contiguous):
+        return result
+    if made.shape == wanted.shape and in_order(made, wanted):
+        return result
+    return storage.allocate(operation, result._device, made)
+
+
+def _deliver(operation: str, result: ROCArray, written: ROCArray) -> None:
+    """Fill `result` from its `_destination`, without the columns that `_readable` added."""
+    if written is not result:
+        unpadded = written[..., : result.shape[3]]
+        evaluation.store(operation, result, reshape(unpadded, result.shape))

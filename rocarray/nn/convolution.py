@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-import math
-from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 from rocarray import interrupts
 from rocarray.backends.base import ConvolutionPlan
 from rocarray.backends.errors import DeviceError
-from rocarray.compiler.reduce import Reducer
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.launch import Plan, launch, once, planned
+from rocarray.core.primitive import Primitive, bind
 from rocarray.functions.arguments import as_arrays, as_integer, as_shape
 from rocarray.functions.creation import zeros
-from rocarray.functions.data_types import astype
 from rocarray.functions.trees import term
 from rocarray.functions.views import pick_axes, reshape
 from rocarray.ir import dtypes
@@ -25,14 +22,14 @@ from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape, layout_of
 from rocarray.nn import windows
 from rocarray.nn.memory_order import arranged, has_channels_last, images_layout, in_order
-from rocarray.nn.plans.convolution import padded_channels, plan_tiled, suits_tiles
+from rocarray.nn.plans.convolution import padded_channels, plan_add_splits, plan_tiled, suits_tiles
 from rocarray.nn.plans.sliding import plan_direct
 from rocarray.nn.windows import CHANNELS_LAST, PairLike, as_pair
+from rocarray.runtime.device import Device
 
 __all__ = ["conv2d"]
 
 Padding: TypeAlias = PairLike | Literal["same", "valid"]
-_Route: TypeAlias = Callable[[Convolution, ROCArray, ROCArray], ROCArray]
 
 _AXES = (
     "x is (batch, channels, height, width) and weight is "
@@ -57,7 +54,7 @@ def conv2d(
     rounded before the bias is added. As in PyTorch, the result has its channels last in memory if
     x or `weight` has, which is the fastest for our kernels, and is row-major otherwise.
     """
-    return _conv2d(_best, x, weight, bias, stride, padding, dilation, groups)
+    return _conv2d(True, x, weight, bias, stride, padding, dilation, groups)
 
 
 def conv2d_without_miopen(
@@ -70,24 +67,11 @@ def conv2d_without_miopen(
     groups: int = 1,
 ) -> ROCArray:
     """`conv2d` on our own kernels, to check and time them on any device."""
-    return _conv2d(_own, x, weight, bias, stride, padding, dilation, groups)
-
-
-def plain_conv2d(
-    x: ArrayLike,
-    weight: ArrayLike,
-    bias: ArrayLike | None = None,
-    stride: PairLike = 1,
-    padding: Padding = 0,
-    dilation: PairLike = 1,
-    groups: int = 1,
-) -> ROCArray:
-    """`conv2d` in array operations: one matrix product for each tap."""
-    return _conv2d(_plain, x, weight, bias, stride, padding, dilation, groups)
+    return _conv2d(False, x, weight, bias, stride, padding, dilation, groups)
 
 
 def _conv2d(
-    route: _Route,
+    may_use_vendor: bool,
     x: ArrayLike,
     weight: ArrayLike,
     bias: ArrayLike | None,
@@ -120,7 +104,8 @@ def _conv2d(
             "one value for each output channel"
         )
     if images.size and filters.size:
-        out = route(call, images, filters)
+        vendor = once(given._device, _Vendor, call) if may_use_vendor else None
+        out: ROCArray = bind(CONV2D, (images, filters), call, vendor)
     else:
         out = zeros(layout.shape, dtype=given.dtype, device=given.device)
     if given.ndim == 3:
@@ -184,61 +169,70 @@ def _window(weight: Shape, steps: Pair, padding: Pair | str, gaps: Pair) -> Wind
     )
 
 
-def _plain(call: Convolution, x: ROCArray, weight: ROCArray) -> ROCArray:
-    wide = dtypes.widened(call.dtype)
-    batch, _, *places = call.output_shape
-    grouped = (batch, call.groups, call.group_inputs, math.prod(places))
-    filters = reshape(
-        astype(weight, wide), (call.groups, call.group_outputs, call.group_inputs, -1)
-    )
-    products = (
-        filters[..., tap] @ reshape(seen, grouped)
-        for tap, seen in enumerate(windows.plain_taps(astype(x, wide), call.window, 0))
-    )
-    return astype(reshape(sum(products, next(products)), call.output_shape), call.dtype)
-
-
-def _best(call: Convolution, x: ROCArray, weight: ROCArray) -> ROCArray:
-    out = _through_vendor(call, x, weight)
-    return _own(call, x, weight) if out is None else out
-
-
-@dataclasses.dataclass
 class _Vendor:
-    name: str
-    #: None once the library has refused, so that it is asked only once.
-    plan: ConvolutionPlan | None
+    """The vendor's library, for one convolution."""
+
+    def __init__(self, device: Device, call: Convolution) -> None:
+        library = device.backend.convolver()
+        self.name = f"{library.name} conv2d" if library else ""
+        #: None if there is no library, or once it has refused, so that it is asked only once.
+        self.plan: ConvolutionPlan | None = library.plan(call) if library else None
+
+    def fills(self, out: ROCArray, x: ROCArray, weight: ROCArray) -> bool:
+        """Whether it has taken on the work. `out` is row-major."""
+        device, plan, work = out._device, self.plan, None
+        if plan is None:
+            return False
+        try:
+            if plan.work_bytes:
+                work = storage.new_array("conv2d", device, dtypes.uint8, (plan.work_bytes,))
+        except MemoryError as error:
+            interrupts.pass_on(error)
+            return False  # our kernels need no workspace
+        nbytes = x.nbytes + weight.nbytes + out.nbytes
+
+        def submit(result: int, workspace: int, images: int, filters: int) -> None:
+            try:
+                device.submit(
+                    self.name,
+                    nbytes,
+                    lambda: plan.run(result, images, filters, workspace, device.stream),
+                    uses_handle=True,
+                )
+            except DeviceError:
+                self.plan = None
+
+        launch(submit, (_dense(x), _dense(weight)), (out, work))
+        return self.plan is not None
 
 
-def _through_vendor(call: Convolution, x: ROCArray, weight: ROCArray) -> ROCArray | None:
-    device, key = x.device, (_Vendor, call)
-    vendor: _Vendor | None = device.plans.get(key)
-    if vendor is None:
-        if (library := device.backend.convolver()) is None:
-            return None
-        vendor = device.remember(key, _Vendor(library.name, library.plan(call)))
-    if (plan := vendor.plan) is None:
-        return None
-    try:
-        work = storage.scratch("conv2d", device, plan.work_bytes) if plan.work_bytes else None
-    except MemoryError as error:
-        interrupts.pass_on(error)
-        return None  # our kernels need no workspace
-    x, weight = _dense(x), _dense(weight)
-    out = storage.new_array("conv2d", device, call.dtype, call.output_shape)
-    addresses = (out._address, storage.read(x), storage.read(weight), work.address if work else 0)
-    nbytes = x.nbytes + weight.nbytes + out.nbytes
-    try:
-        device.submit(
-            f"{vendor.name} conv2d",
-            nbytes,
-            lambda: plan.run(*addresses, device.stream),
-            uses_handle=True,
-        )
-    except DeviceError:
-        vendor.plan = None
-        return None
-    return out
+def _result(x: Layout, weight: Layout, call: Convolution, vendor: _Vendor | None) -> Layout:
+    """In the order that the kernel writes, which `conv2d` changes while it adds the bias."""
+    if vendor and vendor.plan:
+        return layout_of(call.dtype, call.output_shape)
+    return _own_layout(x, weight, call)
+
+
+@functools.lru_cache(maxsize=1024)
+def _own_layout(x: Layout, weight: Layout, call: Convolution) -> Layout:
+    channels_last = suits_tiles(call) or has_channels_last(x) or has_channels_last(weight)
+    return images_layout(call.dtype, call.output_shape, channels_last)
+
+
+def _lower(
+    out: ROCArray, x: ROCArray, weight: ROCArray, call: Convolution, vendor: _Vendor | None
+) -> None:
+    if vendor and out._layout.contiguous and vendor.fills(out, x, weight):
+        return
+    device, layout = out._device, _own_layout(x._layout, weight._layout, call)
+    written = out if in_order(out._layout, layout) else storage.allocate("conv2d", device, layout)
+    (_through_tiles if suits_tiles(call) else _direct)(written, x, weight, call)
+    if written is not out:
+        evaluation.store("conv2d", out, written)
+
+
+#: Of a batch of images and the weight, neither of them empty.
+CONV2D = Primitive("conv2d", _result, _lower)
 
 
 def _dense(x: ROCArray) -> ROCArray:
@@ -248,55 +242,42 @@ def _dense(x: ROCArray) -> ROCArray:
     return evaluation.compute("conv2d", x.device, x, x.shape, row_major=True)
 
 
-def _own(call: Convolution, x: ROCArray, weight: ROCArray) -> ROCArray:
-    return (_through_tiles if suits_tiles(call) else _direct)(call, x, weight)
-
-
-def _direct(call: Convolution, x: ROCArray, weight: ROCArray) -> ROCArray:
-    device, key = x.device, (_direct, call, x._layout, weight._layout)
+def _direct(out: ROCArray, x: ROCArray, weight: ROCArray, call: Convolution) -> None:
     channels_last = has_channels_last(x._layout) or has_channels_last(weight._layout)
-    start = device.plans.get(key)
-    if start is None:
-        launch = plan_direct(device.target, call, x._layout, weight._layout, channels_last)
-        start = device.remember(key, device.prepare(launch))
-    out = windows.new_images("conv2d", x, call.output_shape, channels_last)
-    start(out._address, storage.read(x), storage.read(weight))
-    return out
+    plan = planned(out._device, plan_direct, call, x._layout, weight._layout, channels_last)
+    launch(plan, (x, weight), (out,))
 
 
-class _Tiled(NamedTuple):
-    start: Callable[..., None]
-    partial_shape: Shape | None
-    channels: int
-    result: Layout
+def _through_tiles(out: ROCArray, x: ROCArray, weight: ROCArray, call: Convolution) -> None:
+    device = out._device
+    product, channels, splits = once(device, _plan_tiles, call)
+    operands = _channels_last(x, call.groups, channels), _channels_last(weight, 1, channels)
+    if splits == 1:
+        launch(product, operands, (out,))
+        return
+    partials = storage.new_array("conv2d", device, dtypes.widened(call.dtype), (splits, out.size))
+    launch(product, operands, (partials,))
+    launch(planned(device, plan_add_splits, call.dtype, out.size, splits), (partials,), (out,))
 
 
-def _through_tiles(call: Convolution, x: ROCArray, weight: ROCArray) -> ROCArray:
-    device, key = x.device, (_Tiled, call)
-    plan: _Tiled | None = device.plans.get(key)
-    if plan is None:
-        launch, partial_shape = plan_tiled(device.target, call)
-        channels = padded_channels(device.target, call)
-        result = images_layout(call.dtype, call.output_shape, channels_last=True)
-        plan = device.remember(key, _Tiled(device.prepare(launch), partial_shape, channels, result))
-    x = _channels_last(x, call.groups, plan.channels)
-    weight = _channels_last(weight, 1, plan.channels)
-    if plan.partial_shape is None:
-        out = storage.allocate("conv2d", device, plan.result)
-        plan.start(out._address, storage.read(x), storage.read(weight))
-        return out
-    partials = storage.new_array("conv2d", device, dtypes.widened(call.dtype), plan.partial_shape)
-    plan.start(partials._address, storage.read(x), storage.read(weight))
-    reducer = Reducer("conv2d", "Sum", partials.dtype, call.dtype)
-    sums = evaluation.reduce(device, reducer, partials, partials.shape, (1,))
-    return storage.shifted(sums, plan.result, 0)
+def _plan_tiles(device: Device, call: Convolution) -> tuple[Plan, int, int]:
+    product, splits = plan_tiled(device.target, call)
+    return device.prepare(product), padded_channels(device.target, call), splits
 
 
 def _channels_last(x: ROCArray, groups: int, channels: int) -> ROCArray:
     """x's memory as the tiled kernel reads it, with each group filled up to `channels`."""
-    moved, present = pick_axes(x, CHANNELS_LAST), x.shape[1] // groups
+    present = x.shape[1] // groups
+    if present == channels and _is_dense_with_channels_last(x._layout):
+        return x
+    moved = pick_axes(x, CHANNELS_LAST)
     if present == channels:
         return _dense(moved)
     padded = zeros((*moved.shape[:3], groups, channels), dtype=x.dtype, device=x.device)
     padded[..., :present] = reshape(moved, (*moved.shape[:3], groups, present))
     return padded
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_dense_with_channels_last(x: Layout) -> bool:
+    return x.aligned and in_order(x, images_layout(x.dtype, x.shape, channels_last=True))

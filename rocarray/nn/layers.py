@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Position, cast
@@ -13,7 +11,7 @@ from rocarray.functions.trees import select, term
 from rocarray.functions.views import expand_dims, flip, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.layout import broadcasts_to
-from rocarray.nn.floats import float_arrays, require_one_dtype
+from rocarray.nn.floats import float_arrays, require_float, require_one_dtype
 from rocarray.nn.quantized.array import QuantizedArray
 from rocarray.nn.quantized.product import quantized_linear
 
@@ -30,15 +28,19 @@ def linear(
     are rounded to x's dtype, or to float32 if they are too large for float16. A product with a
     dense or dequantized weight is rounded before the bias is added.
     """
-    given: dict[str, Any] = {"x": x, "weight": weight} | ({} if bias is None else {"bias": bias})
-    if isinstance(weight, QuantizedArray):
-        del given["weight"]
-        device = common_device("linear", *given.values(), weight.parts["codes"])
-        given = {name: as_array("linear", each, device) for name, each in given.items()}
-    arrays = dict(zip(given, float_arrays("linear", **given), strict=True))
-    require_one_dtype("linear", **arrays)
-    x, bias = arrays["x"], arrays.get("bias")
-    matrix = weight if isinstance(weight, QuantizedArray) else arrays["weight"]
+    quantized = isinstance(weight, QuantizedArray)
+    device = common_device(
+        "linear", x, weight._parts["codes"] if isinstance(weight, QuantizedArray) else weight, bias
+    )
+    x = as_array("linear", x, device)
+    matrix = weight if isinstance(weight, QuantizedArray) else as_array("linear", weight, device)
+    bias = None if bias is None else as_array("linear", bias, device)
+    require_float("linear", "x", dtype := x._layout.dtype)
+    if (not quantized and matrix.dtype != dtype) or (bias is not None and bias.dtype != dtype):
+        given = {"x": x, "weight": matrix, "bias": bias}
+        arrays = {name: each for name, each in given.items() if isinstance(each, ROCArray)}
+        float_arrays("linear", **arrays)
+        require_one_dtype("linear", **arrays)
     if matrix.ndim != 2 or x.shape[-1:] != matrix.shape[1:]:
         raise ValueError(
             f"linear: x has shape {x.shape} and weight {matrix.shape}; their axes must be "

@@ -6,20 +6,26 @@ Results are row-major, except that `group_norm` and `rms_norm` keep channels las
 
 from __future__ import annotations
 
+import functools
 import math
+from typing import Any, TypeAlias
 
 from rocarray.compiler.reduce import Reducer
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.launch import Plan, launch, once
+from rocarray.core.primitive import Primitive, bind
 from rocarray.core.terms import Value, cast, scalar_packer
-from rocarray.functions.arguments import as_axis, as_integer
+from rocarray.functions.arguments import as_array, as_axis, as_integer, common_device
 from rocarray.functions.trees import term
 from rocarray.functions.views import moveaxis
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.nn.floats import float_arrays, real_number, require_one_dtype
+from rocarray.ir.layout import Layout, layout_of
+from rocarray.nn.floats import float_arrays, real_number, require_float, require_one_dtype
 from rocarray.nn.memory_order import arranged, has_channels_last, images_layout
 from rocarray.nn.plans.rows import Rows, plan_rows
+from rocarray.runtime.device import Device
 
 __all__ = [
     "add_rms_norm",
@@ -31,6 +37,15 @@ __all__ = [
     "rms_norm_backward",
     "softmax",
 ]
+
+#: x, the other array of its shape, the weight and the bias.
+_Arrays: TypeAlias = tuple[ROCArray, ROCArray | None, ROCArray | None, ROCArray | None]
+#: What each operation calls the other array.
+_OTHER = {
+    "add_rms_norm": "residual",
+    "layer_norm_backward": "grad_out",
+    "rms_norm_backward": "grad_out",
+}
 
 
 def softmax(x: ArrayLike, axis: int = -1) -> ROCArray:
@@ -55,24 +70,23 @@ def layer_norm(
 
     In all the norms, weight and bias have x's dtype, or float32 if x is in half precision.
     """
-    arrays = _checked("layer_norm", x=x, weight=weight, bias=bias)
-    return _transform("layer_norm", arrays, eps)
+    out: ROCArray = _normalize("layer_norm", _checked("layer_norm", x, None, weight, bias), eps)
+    return out
 
 
 def rms_norm(x: ArrayLike, weight: ArrayLike | None = None, eps: float = 1e-6) -> ROCArray:
     """x / sqrt(mean(x ** 2) + eps) * weight, along the last axis."""
-    arrays = _checked("rms_norm", x=x, weight=weight)
-    return _with_channels_like("rms_norm", _transform("rms_norm", arrays, eps), arrays["x"])
+    arrays = _checked("rms_norm", x, None, weight, None)
+    return _with_channels_like("rms_norm", _normalize("rms_norm", arrays, eps), arrays[0])
 
 
 def add_rms_norm(
     x: ArrayLike, residual: ArrayLike, weight: ArrayLike | None = None, eps: float = 1e-6
 ) -> tuple[ROCArray, ROCArray]:
     """`rms_norm(x + residual, weight, eps)` and `x + residual`, from one kernel."""
-    arrays = _checked("add_rms_norm", "residual", x=x, residual=residual, weight=weight)
-    like = arrays["x"]
-    total = storage.new_array("add_rms_norm", like.device, like.dtype, like.shape)
-    return _transform("add_rms_norm", {**arrays, "extra": total}, eps), total
+    arrays = _checked("add_rms_norm", x, residual, weight, None)
+    out, total = _normalize("add_rms_norm", arrays, eps)
+    return out, total
 
 
 def group_norm(
@@ -87,15 +101,15 @@ def group_norm(
     x is (batch, channels, ...); weight and bias are (channels,).
     """
     groups = as_integer("group_norm", "groups", groups)
-    arrays = _checked("group_norm", axis=1, x=x, weight=weight, bias=bias)
-    channels = arrays["x"].shape[1]
+    arrays = _checked("group_norm", x, None, weight, bias)
+    channels = arrays[0].shape[1]
     if groups < 1 or channels % groups:
         raise ValueError(
             f"group_norm: {channels} channels do not divide into {groups} groups. "
             "x's axes are (batch, channels, ...): check their order."
         )
     return _with_channels_like(
-        "group_norm", _transform("group_norm", arrays, eps, groups), arrays["x"]
+        "group_norm", _normalize("group_norm", arrays, eps, groups), arrays[0]
     )
 
 
@@ -117,9 +131,11 @@ def rms_norm_backward(
 
 def _along(operation: str, given: ArrayLike, axis: int) -> ROCArray:
     (x,) = float_arrays(operation, x=given)
-    if as_axis(operation, axis, x.ndim) == x.ndim - 1:
-        return _transform(operation, {"x": x})
-    rows = _transform(operation, {"x": moveaxis(x, axis, -1)})
+    last = as_axis(operation, axis, x.ndim) == x.ndim - 1
+    moved = x if last else moveaxis(x, axis, -1)
+    rows: ROCArray = bind(NORMS[operation], (moved, None, None, None), operation, 0.0, 0)
+    if last:
+        return rows
     return evaluation.contiguous(operation, moveaxis(rows, -1, axis))
 
 
@@ -129,14 +145,21 @@ def _with_channels_like(operation: str, out: ROCArray, x: ROCArray) -> ROCArray:
     return arranged(operation, out, images_layout(out.dtype, out.shape, channels_last=True))
 
 
-def _checked(
-    operation: str, other: str | None = None, *, axis: int = -1, **given: ArrayLike | None
-) -> dict[str, ROCArray]:
-    """The arrays, under `_transform`'s names. `other` names the one that is shaped like x."""
-    present = {
-        name: each for name, each in given.items() if each is not None or name in ("x", other)
-    }
-    if type(size := given.get("weight")) is int or (
+def _checked(operation: str, *given: Any) -> _Arrays:
+    """The arrays that were given in the order of `_Arrays`, on one device."""
+    device = given[0]._device if type(given[0]) is ROCArray else None
+    layouts = [
+        None if each is None else type(each) is ROCArray and each._device is device and each._layout
+        for each in given
+    ]
+    if not device or False in layouts or (given[1] is None and operation in _OTHER):
+        return _checked(operation, *_converted(operation, given))
+    _check_layouts(operation, *layouts)
+    return given
+
+
+def _converted(operation: str, given: tuple[Any, ...]) -> tuple[Any, ...]:
+    if type(size := given[2]) is int or (
         isinstance(size, (tuple, list)) and {*map(type, size)} == {int}
     ):
         eps = ", and pass eps, whose default is not PyTorch's" if "rms" in operation else ""
@@ -144,20 +167,32 @@ def _checked(
             f"{operation}: weight is {size!r}. Unlike PyTorch's, this takes no normalized_shape; "
             f"leave it out, reshape x so that those axes are its last one{eps}"
         )
-    arrays = dict(zip(present, float_arrays(operation, **present), strict=True))
-    x = arrays["x"]
-    axes = "(..., features)" if axis == -1 else "(batch, channels, ...)"
-    if x.ndim <= max(axis, 0):
+    device, required = common_device(operation, *given), 1 + (operation in _OTHER)
+    return tuple(
+        None if each is None and place >= required else as_array(operation, each, device)
+        for place, each in enumerate(given)
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _check_layouts(
+    operation: str, x: Layout, other: Layout | None, weight: Layout | None, bias: Layout | None
+) -> None:
+    """These checks take longer than a small kernel does."""
+    alike = {"x": x} | ({_OTHER[operation]: other} if other else {})
+    vectors = {name: each for name, each in (("weight", weight), ("bias", bias)) if each}
+    for name, each in (alike | vectors).items():
+        require_float(operation, name, each.dtype)
+    by_channel = operation == "group_norm"
+    axis, axes = (1, "(batch, channels, ...)") if by_channel else (-1, "(..., features)")
+    if len(x.shape) <= max(axis, 0):
         raise ValueError(f"{operation}: x has shape {x.shape}, and its axes must be {axes}")
-    if other:
-        require_one_dtype(operation, x=x, **{other: arrays[other]})
-        if arrays[other].shape != x.shape:
-            raise ValueError(
-                f"{operation}: x has shape {x.shape} and {other} {arrays[other].shape}; "
-                "they must be the same"
-            )
-        arrays["other"] = arrays.pop(other)
-    vectors = {name: arrays[name] for name in ("weight", "bias") if name in arrays}
+    require_one_dtype(operation, **alike)
+    if other and other.shape != x.shape:
+        raise ValueError(
+            f"{operation}: x has shape {x.shape} and {_OTHER[operation]} {other.shape}; "
+            "they must be the same"
+        )
     require_one_dtype(operation, **vectors)
     for name, vector in vectors.items():
         if vector.shape != (x.shape[axis],):
@@ -167,57 +202,94 @@ def _checked(
             )
         if vector.dtype != dtypes.widened(x.dtype):
             require_one_dtype(operation, x=x, **{name: vector})
-    return arrays
 
 
-def _transform(
-    operation: str, arrays: dict[str, ROCArray], eps: float = 0.0, groups: int | None = None
-) -> ROCArray:
-    """Launch on x, other, weight and bias, and the new array `extra`, where given."""
-    arrays = {name: evaluation.contiguous(operation, each) for name, each in arrays.items()}
-    x = arrays["x"]
-    device = x.device
-    if not real_number(operation, "eps", eps) >= 0:
+def _normalize(operation: str, arrays: _Arrays, eps: float, groups: int = 0) -> Any:
+    if not (number := real_number(operation, "eps", eps)) >= 0:
         raise ValueError(f"{operation}: eps is {eps}, and must not be negative or NaN")
-    out = storage.new_array(operation, device, x.dtype, x.shape)
-    if not x.size:
-        return out
-    addresses = [
-        storage.read(arrays[name]) if name in arrays else 0
-        for name in ("extra", "x", "other", "weight", "bias")
-    ]
+    return bind(NORMS[operation], arrays, operation, number, groups)
+
+
+def _like_x(x: Layout, *_: Any) -> Layout:
+    return layout_of(x.dtype, x.shape)
+
+
+def _with_total(x: Layout, *_: Any) -> tuple[Layout, Layout]:
+    return (_like_x(x),) * 2
+
+
+def _with_statistics(x: Layout, *_: Any) -> tuple[Layout, Layout]:
+    """The second holds each row's mean and scale."""
+    return _like_x(x), layout_of(dtypes.widened(x.dtype), (*x.shape[:-1], 2))
+
+
+def _lower(out: ROCArray, *given: Any) -> None:
+    _lower_two(out, None, *given)
+
+
+def _lower_two(out: ROCArray, extra: ROCArray | None, *given: Any) -> None:
+    *arrays, operation, eps, groups = given
+    device, aligned = out._device, True
+    if not out._layout.size:
+        return
+    for place, each in enumerate(arrays):
+        if each is not None:
+            arrays[place] = dense = evaluation.contiguous(operation, each)
+            aligned &= dense._layout.aligned
+    vector = next((each for each in arrays[2:] if each is not None), out)
+    facts = (operation, out._layout, vector._layout.dtype, aligned, groups)
+    plan, scratch = once(device, _plan, *facts)
+    states = None if scratch is None else storage.allocate(operation, device, scratch)
+    launch(plan, arrays, (out, extra, states), eps)
+
+
+def _plan(
+    device: Device, operation: str, x: Layout, weight: DType, aligned: bool, groups: int
+) -> tuple[Plan, Layout | None]:
+    """With the layout of its scratch memory."""
     channels = x.shape[1] // groups if groups else 1
     length = channels * math.prod(x.shape[2:]) if groups else x.shape[-1]
-    weight_dtype = arrays.get("weight", arrays.get("bias", x)).dtype
-    aligned = all(each._layout.aligned for each in arrays.values())
     rows = Rows(
-        operation, x.dtype, weight_dtype, x.size // length, length, aligned, groups or 1, channels
+        operation, x.dtype, weight, x.size // length, length, aligned, groups or 1, channels
     )
-    found = device.plans.get(rows)
-    if found is None:
-        plan = plan_rows(device.target, rows)
-        found = device.remember(rows, (plan, device.prepare(plan.launch)))
-    plan, start = found
-    scratch = storage.scratch(operation, device, plan.scratch_bytes) if plan.scratch_bytes else None
-    (epsilon,) = scalar_packer(dtypes.widened(x.dtype))(eps)
-    for phase in plan.phases:
-        start(out._address, *addresses, epsilon, scratch.address if scratch else 0, phase)
-    return out
+    launched, phases, nbytes = plan_rows(device.target, rows)
+    start, packed = device.prepare(launched), scalar_packer(dtypes.widened(x.dtype))
+
+    def plan(*arguments: float) -> None:
+        (eps,) = packed(arguments[-1])
+        for phase in phases:
+            start(*arguments[:-1], eps, phase)
+
+    return plan, layout_of(dtypes.uint8, (nbytes,)) if nbytes else None
+
+
+#: Of `_Arrays`; then the operation, eps, and the groups or 0.
+NORMS = {
+    **{
+        name: Primitive(name, _like_x, _lower)
+        for name in ("softmax", "log_softmax", "layer_norm", "rms_norm", "group_norm")
+    },
+    "add_rms_norm": Primitive("add_rms_norm", _with_total, _lower_two),
+    **{
+        name: Primitive(name, _with_statistics, _lower_two)
+        for name in ("layer_norm_backward", "rms_norm_backward")
+    },
+}
 
 
 def _backward(
     operation: str, grad_out: ArrayLike, given: ArrayLike, weight: ArrayLike | None, eps: float
 ) -> tuple[ROCArray, ROCArray, Value]:
     """The gradients of x and the weight, and the result's in the dtype to sum it in."""
-    arrays = _checked(operation, "grad_out", x=given, grad_out=grad_out, weight=weight)
-    x, wide = arrays["x"], dtypes.widened(arrays["x"].dtype)
-    statistics = storage.new_array(operation, x.device, wide, (*x.shape[:-1], 2))
-    grad_x = _transform(operation, {**arrays, "extra": statistics}, eps)
-    mean, scale = statistics[..., :1], statistics[..., 1:]
+    x, other, vector, _ = arrays = _checked(operation, given, grad_out, weight, None)
+    assert other is not None
+    grad_x, statistics = _normalize(operation, arrays, eps)
+    wide, mean, scale = statistics.dtype, statistics[..., :1], statistics[..., 1:]
     normalized = term("multiply", term("subtract", cast(x, wide), mean), scale)
-    grad = cast(arrays["other"], wide)
+    grad = cast(other, wide)
     products = term("multiply", grad, normalized)
-    return grad_x, _sum_of_rows(operation, products, x, arrays.get("weight", x).dtype), grad
+    dtype = (x if vector is None else vector).dtype
+    return grad_x, _sum_of_rows(operation, products, x, dtype), grad
 
 
 def _sum_of_rows(operation: str, value: Value, like: ROCArray, dtype: DType) -> ROCArray:

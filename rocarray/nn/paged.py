@@ -6,14 +6,18 @@ Token t of sequence b lies at `cache[block_table[b, t // page_size], t % page_si
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.launch import Plan, launch, once
+from rocarray.core.primitive import Primitive, bind
 from rocarray.core.terms import scalar_packer
 from rocarray.functions.arguments import as_arrays
 from rocarray.functions.views import permute_dims
 from rocarray.ir import dtypes
-from rocarray.nn.floats import float_arrays, real_number, require_one_dtype
+from rocarray.ir.layout import Layout, layout_of
+from rocarray.nn.floats import real_number, require_float, require_one_dtype
 from rocarray.nn.plans.paged import (
     MAX_DIM,
     MAX_HEADS,
@@ -24,6 +28,7 @@ from rocarray.nn.plans.paged import (
     plan_check,
 )
 from rocarray.primitives import index_faults
+from rocarray.runtime.device import Device
 
 __all__ = ["append_to_pages", "paged_attention"]
 
@@ -53,7 +58,7 @@ def paged_attention(
     q, k_cache, v_cache, table, lengths = as_arrays(
         operation, q, k_cache, v_cache, block_table, lengths
     )
-    float_arrays(operation, q=q)
+    require_float(operation, "q", q.dtype)
     require_one_dtype(operation, q=q, k_cache=k_cache, v_cache=v_cache)
     if q.ndim != 3:
         raise ValueError(
@@ -73,27 +78,8 @@ def paged_attention(
             f"at most {MAX_HEADS}"
         )
     factor = 1 / math.sqrt(dim) if scale is None else real_number(operation, "scale", scale)
-    device, q = q.device, evaluation.contiguous(operation, q)
-    out = storage.new_array(operation, device, q.dtype, q.shape)
-    if not out.size:
-        return out
-
-    key = (operation, q._layout, pages)
-    found = device.plans.get(key)
-    if found is None:
-        plan = plan_attend(device.target, q._layout, pages)
-        launches = plan_check(device.target, pages), plan.attend, plan.merge
-        check, attend, merge = map(device.prepare, launches)
-        found = device.remember(key, (check, attend, merge, plan))
-    check, attend, merge, plan = found
-    query, *addresses = storage.read_all([q, k_cache, v_cache, table, lengths])
-    partials = storage.scratch(operation, device, plan.partial_bytes)
-    (factor,) = scalar_packer(dtypes.widened(q.dtype))(factor)
-    record = index_faults.new_record(operation, device, 2)
-    check(*addresses, record._address)
-    _raise_if_faulted(operation, record, pages)
-    attend(partials.address, query, factor, *addresses, record._address)
-    merge(out._address, *(partials.address + offset for offset in plan.merge_offsets))
+    arrays = evaluation.contiguous(operation, q), k_cache, v_cache, table, lengths
+    out: ROCArray = bind(PAGED_ATTENTION, arrays, pages, factor)
     return out
 
 
@@ -118,7 +104,7 @@ def append_to_pages(
             f"{type(k_cache).__name__} and {type(v_cache).__name__}"
         )
     k, v, table, lengths, _, _ = as_arrays(operation, k, v, block_table, lengths, k_cache, v_cache)
-    float_arrays(operation, k=k)
+    require_float(operation, "k", k.dtype)
     require_one_dtype(operation, k=k, v=v, k_cache=k_cache, v_cache=v_cache)
     if (
         k.shape != v.shape
@@ -133,16 +119,61 @@ def append_to_pages(
     if not k.size:
         return
     new = [_token_major(operation, each, k_cache, v_cache) for each in (k, v)]
-    device, key = k.device, (operation, new[0].shape, pages)
-    start = device.plans.get(key) or device.remember(
-        key, device.prepare(plan_append(device.target, new[0]._layout, pages))
-    )
-    sources, places = storage.read_all(new), storage.read_all([table, lengths])
-    caches = [storage.write(operation, cache) for cache in (k_cache, v_cache)]
+    bind(APPEND_TO_PAGES, (k_cache, v_cache, *new, table, lengths), pages)
+
+
+def _attend(out: ROCArray, *given: Any) -> None:
+    *arrays, pages, scale = given
+    operation, device = "paged_attention", out._device
+    if not out._layout.size:
+        return
+    check, attend, scratch = once(device, _plan_attention, arrays[0]._layout, pages)
+    partials = storage.allocate(operation, device, scratch)
     record = index_faults.new_record(operation, device, 2)
-    for writes in (False, True):
-        start(*sources, writes, *caches, *places, record._address)
+    launch(check, arrays[3:], (record,))
     _raise_if_faulted(operation, record, pages)
+    launch(attend, arrays, (out, partials, record), scale)
+
+
+def _plan_attention(device: Device, q: Layout, pages: Pages) -> tuple[Plan, Plan, Layout]:
+    """What checks the pages, what attends, and the layout of its scratch memory."""
+    plan, packed = plan_attend(device.target, q, pages), scalar_packer(dtypes.widened(q.dtype))
+    launches = plan_check(device.target, pages), plan.attend, plan.merge
+    check, attend, merge = map(device.prepare, launches)
+
+    def checking(faults: int, table: int, lengths: int) -> None:
+        check(0, 0, table, lengths, faults)
+
+    def attending(out: int, partials: int, faults: int, queries: int, *rest: float) -> None:
+        attend(partials, queries, *packed(rest[-1]), *rest[:-1], faults)
+        merge(out, *[partials + offset for offset in plan.merge_offsets])
+
+    return checking, attending, layout_of(dtypes.uint8, (plan.partial_bytes,))
+
+
+def _append(k_cache: ROCArray, v_cache: ROCArray, *given: Any) -> None:
+    *arrays, pages = given
+    operation, device = "append_to_pages", k_cache._device
+    plan = once(device, _plan_appending, arrays[0]._layout, pages)
+    record = index_faults.new_record(operation, device, 2)
+    launch(plan, arrays, (k_cache, v_cache, record))
+    _raise_if_faulted(operation, record, pages)
+
+
+def _plan_appending(device: Device, k: Layout, pages: Pages) -> Plan:
+    start = device.prepare(plan_append(device.target, k, pages))
+
+    def appending(k_cache: int, v_cache: int, faults: int, k: int, v: int, *places: int) -> None:
+        for writes in (False, True):  # the first only checks, so that an error changes nothing
+            start(k, v, writes, k_cache, v_cache, *places, faults)
+
+    return appending
+
+
+#: Of a dense q, the caches, the table and the lengths; then their `Pages` and the scale.
+PAGED_ATTENTION = Primitive("paged_attention", lambda q, *_: layout_of(q.dtype, q.shape), _attend)
+#: Of the caches, k and v by token, the table and the lengths; then their `Pages`.
+APPEND_TO_PAGES = Primitive("append_to_pages", lambda *_: (), _append, writes=(0, 1))
 
 
 def _token_major(operation: str, x: ROCArray, *caches: ROCArray) -> ROCArray:
@@ -183,7 +214,7 @@ def _checked_pages(
             f"{operation}: {table.shape[1]} pages of {k_cache.shape[1]} tokens are more than the "
             f"{MAX_TOKENS} that a sequence may have; pass fewer columns of block_table"
         )
-    table, lengths = (evaluation.contiguous(operation, each) for each in (table, lengths))
+    table, lengths = [evaluation.contiguous(operation, each) for each in (table, lengths)]
     return table, lengths, Pages(k_cache._layout, v_cache._layout, table._layout, lengths._layout)
 
 

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import functools
-import math
+from collections.abc import Hashable
 
-from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.functions.arguments import as_array
-from rocarray.functions.creation import ones
-from rocarray.functions.data_types import astype
-from rocarray.functions.elementwise import add, maximum
+from rocarray.core.launch import launch, planned
+from rocarray.core.primitive import Primitive, bind
+from rocarray.functions.arguments import as_array, as_shape
 from rocarray.ir import dtypes
 from rocarray.ir.convolution import Window
+from rocarray.ir.layout import Layout
 from rocarray.nn import windows
-from rocarray.nn.memory_order import has_channels_last
+from rocarray.nn.memory_order import has_channels_last, images_layout
 from rocarray.nn.plans.sliding import Pooling, plan_pooling
 from rocarray.nn.windows import PairLike, as_pair
 
@@ -48,33 +47,6 @@ def avg_pool2d(
     return _pool("avg_pool2d", images, window, bool(count_include_pad))
 
 
-def plain_max_pool2d(
-    x: ArrayLike, kernel_size: PairLike, stride: PairLike | None = None, padding: PairLike = 0
-) -> ROCArray:
-    """`max_pool2d` in array operations."""
-    images, window = _checked("max_pool2d", x, kernel_size, stride, padding)
-    is_float = dtypes.kind(images.dtype) == "f"
-    lowest = -math.inf if is_float else dtypes.integer_range(images.dtype).start
-    return functools.reduce(maximum, windows.plain_taps(images, window, lowest))
-
-
-def plain_avg_pool2d(
-    x: ArrayLike,
-    kernel_size: PairLike,
-    stride: PairLike | None = None,
-    padding: PairLike = 0,
-    *,
-    count_include_pad: bool = True,
-) -> ROCArray:
-    """`avg_pool2d` in array operations."""
-    images, window = _checked("avg_pool2d", x, kernel_size, stride, padding)
-    wide = astype(images, dtypes.widened(images.dtype))
-    present = ones(wide.shape[-2:], dtype=wide.dtype, device=wide.device)
-    sums = functools.reduce(add, windows.plain_taps(wide, window, 0))
-    counts = functools.reduce(add, windows.plain_taps(present, window, bool(count_include_pad)))
-    return astype(sums / counts, images.dtype)
-
-
 def _checked(
     operation: Pooling, x: ArrayLike, size: PairLike, stride: PairLike | None, padding: PairLike
 ) -> tuple[ROCArray, Window]:
@@ -97,17 +69,24 @@ def _checked(
 def _pool(
     operation: Pooling, given: ROCArray, window: Window, counts_padding: bool = False
 ) -> ROCArray:
-    x, device = windows.batched(operation, given), given.device
-    shape = (*x.shape[:2], *window.places(x.shape))
-    channels_last = has_channels_last(given._layout)
-    out = windows.new_images(operation, x, shape, channels_last)
-    if out.size:
-        key = (operation, x._layout, window, counts_padding, channels_last)
-        start = device.plans.get(key)
-        if start is None:
-            launch = plan_pooling(
-                device.target, operation, x._layout, window, counts_padding, channels_last
-            )
-            start = device.remember(key, device.prepare(launch))
-        start(out._address, storage.read(x))
-    return out if given.ndim == 4 else out[0]
+    x, channels_last = windows.batched(operation, given), has_channels_last(given._layout)
+    out: ROCArray = bind(
+        POOLINGS[operation], (x,), operation, window, counts_padding, channels_last
+    )
+    return out if x is given else out[0]
+
+
+@functools.lru_cache(maxsize=1024)
+def _result(
+    x: Layout, operation: Pooling, window: Window, counts_padding: bool, channels_last: bool
+) -> Layout:
+    shape = as_shape(operation, (*x.shape[:2], *window.places(x.shape)))
+    return images_layout(x.dtype, shape, channels_last)
+
+
+def _lower(out: ROCArray, x: ROCArray, operation: Pooling, *options: Hashable) -> None:
+    if out._layout.size:
+        launch(planned(x._device, plan_pooling, operation, x._layout, *options), (x,), (out,))
+
+
+POOLINGS = {name: Primitive(name, _result, _lower) for name in ("avg_pool2d", "max_pool2d")}

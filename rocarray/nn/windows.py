@@ -1,18 +1,14 @@
-"""What convolution and pooling share: their arguments, their results' layout, and their taps."""
+"""What convolution and pooling share: the rules for their arguments."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
-from rocarray.core import storage
 from rocarray.core.array import ROCArray
-from rocarray.functions.arguments import as_integers, as_shape
-from rocarray.functions.creation import full
+from rocarray.functions.arguments import as_integers
 from rocarray.ir.convolution import Pair, Window
 from rocarray.ir.layout import Shape
-from rocarray.nn.memory_order import images_layout
 
 PairLike: TypeAlias = int | Sequence[int]
 
@@ -51,21 +47,3 @@ def check_fit(operation: str, shape: Shape, window: Window) -> None:
             f"which is {padded} with its padding. Axes are (batch, channels, height, width): "
             "check their order"
         )
-
-
-def new_images(operation: str, like: ROCArray, shape: Shape, channels_last: bool) -> ROCArray:
-    """An uninitialized dense array of `shape`, with the device and dtype of `like`."""
-    layout = images_layout(like.dtype, as_shape(operation, shape), channels_last)
-    return storage.allocate(operation, like.device, layout)
-
-
-def plain_taps(x: ROCArray, window: Window, fill: float) -> Iterator[ROCArray]:
-    """For each tap in row-major order, what it sees of x padded with `fill`, from every place."""
-    (top, left), (height, width) = window.before, x.shape[-2:]
-    extents = (window.padded(x.shape, axis) for axis in (0, 1))
-    padded = full((*x.shape[:-2], *extents), fill, dtype=x.dtype, device=x.device)
-    padded[..., top : top + height, left : left + width] = x
-    down, across = window.places(x.shape)
-    for i, j in itertools.product(*map(range, window.size)):
-        shifted = padded[..., i * window.dilation[0] :, j * window.dilation[1] :]
-        yield shifted[..., :: window.stride[0], :: window.stride[1]][..., :down, :across]

@@ -7,13 +7,13 @@ import functools
 import math
 import operator
 import struct
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from rocarray import interrupts
-from rocarray.core import deferred, storage
+from rocarray.core import storage
 from rocarray.core.array import Memory, ROCArray
 from rocarray.functions.arguments import common_device
 from rocarray.interop.addresses import Address, shared_from_gpu
@@ -21,15 +21,18 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.kernel import Grid
 from rocarray.ir.target import MAX_BLOCK_THREADS, MAX_GRID, MAX_THREADS_PER_AXIS
-from rocarray.raw.loading import Converter, Function
+from rocarray.raw.loading import Function
+from rocarray.raw.primitive import Call
 from rocarray.raw.signature import Parameter
-from rocarray.runtime.blocks import Block
 from rocarray.runtime.streams import Stream
 
 if TYPE_CHECKING:
     from rocarray.raw.kernels import RawKernel
 
-_MAX_CONVERTERS = 64
+#: From an argument that is no array to what `Function.start` takes for it.
+Converter: TypeAlias = Callable[[Any], int | bytes]
+
+_MAX_CALLS = 64
 _MAX_BLOCK_DEPTH = 64
 #: Its chips grant more than their records say. The driver refuses what a smaller one lacks.
 _MOST_SHARED_ON_NVIDIA = 227 * 1024
@@ -114,13 +117,13 @@ def _shared_bytes(function: Function, shared_mem: Any) -> int:
     return wanted
 
 
-def refuse_host_array(place: str, given: Any) -> None:
+def refuse_host_array(place: str, given: type) -> None:
     if (
-        isinstance(given, (np.ndarray, list, tuple))
+        issubclass(given, (np.ndarray, list, tuple))
         or hasattr(given, "__array_namespace__")
-        or (hasattr(given, "__dlpack__"))
+        or hasattr(given, "__dlpack__")
     ):
-        kind = f"{type(given).__module__}.{type(given).__name__}".removeprefix("builtins.")
+        kind = f"{given.__module__}.{given.__name__}".removeprefix("builtins.")
         raise TypeError(
             f"{place} is a host array ({kind}), which a kernel cannot reach; copy it to the device "
             "with rocarray.asarray"
@@ -200,22 +203,11 @@ def _check_pointer(function: Function, number: int, given: Any) -> None:
     elif given is not None and not isinstance(given, (np.uint64, Address)):
         place = f"{function.name}: args[{number}]"
         if not isinstance(given, np.generic):
-            refuse_host_array(place, given)
+            refuse_host_array(place, type(given))
         raise TypeError(
             f"{place} must be {parameter}, not {type(given).__name__}; pass an array, None, "
             "x.data.ptr, or an address as a numpy.uintp"
         )
-
-
-def _address(function: Function, number: int, x: ROCArray) -> int:
-    """A kernel has only a pointer, and may write through it anywhere in the array's memory."""
-    address = storage.read(x)
-    if function.parameters[number].is_written:
-        storage.writable(f"{function.name}: args[{number}], whose pointer is not const", x)
-    # C++ lets a kernel cast const away.
-    if isinstance(block := x._buffer.home, Block):
-        deferred.release_block(block)
-    return address
 
 
 def _refuse_implicit_orders(name: str, args: Sequence[Any]) -> None:
@@ -234,8 +226,6 @@ def _converter(function: Function, number: int, given: Any) -> Converter:
     parameter = function.parameters[number]
     if parameter.is_pointer:
         _check_pointer(function, number, given)
-        if type(given) is ROCArray:
-            return functools.partial(_address, function, number)
         return lambda address: int(address or 0)
     _value(function, number, given)
     if isinstance(given, (np.number, np.bool_)):
@@ -243,14 +233,19 @@ def _converter(function: Function, number: int, given: Any) -> Converter:
     return functools.partial(_value, function, number)
 
 
-def _converters(function: Function, given: Sequence[Any]) -> list[Converter]:
+def _checked(function: Function, given: Sequence[Any]) -> tuple[Call, dict[int, Converter]]:
+    """With a converter for the place of each argument that is no array."""
     if len(given) != len(parameters := function.parameters):
         listed = f" ({', '.join(map(str, parameters))})" if parameters else ""
         raise TypeError(
             f"{function.name}: the kernel takes {len(parameters)} arguments{listed}, "
             f"but args has {len(given)}"
         )
-    return [_converter(function, number, each) for number, each in enumerate(given)]
+    converters = {number: _converter(function, number, each) for number, each in enumerate(given)}
+    arrays = [number for number, each in enumerate(given) if type(each) is ROCArray]
+    written = [number for number in arrays if parameters[number].is_written]
+    call = Call(function.name, [n for n in arrays if n not in written], written, bounded=False)
+    return call, {number: each for number, each in converters.items() if number not in arrays}
 
 
 def launch(kernel: RawKernel, grid: Any, block: Any, args: Sequence[Any], shared_mem: Any) -> None:
@@ -263,15 +258,32 @@ def launch(kernel: RawKernel, grid: Any, block: Any, args: Sequence[Any], shared
     given = adopted(args)
     function = kernel._on(common_device(kernel.name, *given))
     key = tuple([(x._layout.dtype,) if type(x) is ROCArray else type(x) for x in given])
-    converters = function.converters.get(key)
-    if converters is None:
-        converters = _converters(function, given)
-        if len(function.converters) >= _MAX_CONVERTERS:
-            function.converters.clear()
-        function.converters[key] = converters
-    _refuse_implicit_orders(kernel.name, args)
+    found = function.calls.get(key)
+    if found is None:
+        found = _checked(function, given)
+        if len(function.calls) >= _MAX_CALLS:
+            function.calls.clear()
+        function.calls[key] = found
+    call, converters = found
+    nbytes = 0
+    for x in given:
+        if type(x) is ROCArray:
+            nbytes += x._layout.nbytes
+            if x._layout.order_is_implicit:
+                _refuse_implicit_orders(function.name, args)
     shared = _shared_bytes(function, shared_mem) if shared_mem else 0
-    values = list(map(operator.call, converters, given))
-    if 0 not in blocks:
-        nbytes = sum([x._layout.nbytes for x in given if type(x) is ROCArray])
-        function.start(blocks, threads, shared, values, nbytes)
+    for number, convert in converters.items():
+        given[number] = convert(given[number])
+    if 0 in blocks:
+        return
+    try:
+        call(function.start, given, blocks, threads, shared, nbytes)
+    except ValueError as error:
+        interrupts.pass_on(error)
+        try:
+            for number in call.written:
+                place = f"{function.name}: args[{number}], whose pointer is not const"
+                storage.require_writable(place, given[number])
+        except ValueError as named:
+            raise named from None
+        raise

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import re
 import struct
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape, same_elements
 from rocarray.raw.arguments import number_bytes, refuse_host_array
+from rocarray.raw.primitive import Call
 
 _C_TYPES = {
     "bool": "bool",
@@ -40,6 +40,10 @@ _GENERATED = re.compile(
     r"_(raw|held|steps|outer|inner)_\w+"
     r"|_(i|j|J|s|ind|in_ind|out_ind|within|states|cut|first|turn|chunk|end|type_reduce)"
 )
+
+
+#: All that a plan depends on of an argument: its layout, a NumPy array's dtype and ndim, or a type.
+Fact: TypeAlias = Layout | tuple[DType, int] | type
 
 
 class Declared(NamedTuple):
@@ -84,8 +88,7 @@ def _type(kernel: str, word: str) -> str | DType:
     return dtypes.as_dtype(kernel, word)
 
 
-def key_of(arguments: Sequence[Any]) -> tuple[Any, ...]:
-    """All of the arguments that a plan depends on."""
+def facts_of(arguments: Sequence[Any]) -> tuple[Fact, ...]:
     return tuple(
         [
             x._layout
@@ -101,7 +104,7 @@ def key_of(arguments: Sequence[Any]) -> tuple[Any, ...]:
 class Binding:
     """Parameters with the dtypes that one call's arguments give them."""
 
-    def __init__(self, kernel: str, declared: Sequence[Declared], given: Sequence[Any]) -> None:
+    def __init__(self, kernel: str, declared: Sequence[Declared], given: Sequence[Fact]) -> None:
         self.kernel, self.declared = kernel, declared
         self.inputs = sum(not each.is_output for each in declared)
         if len(given) not in (self.inputs, len(declared)):
@@ -110,17 +113,16 @@ class Binding:
                 f"({', '.join(each.name for each in declared)}), not {len(given)}"
             )
         #: None for a number, and for an output that is still to be made.
-        self.layouts: list[Layout | None] = [
-            x._layout if type(x) is ROCArray else None for x in given
-        ]
+        self.layouts: list[Layout | None] = [x if isinstance(x, Layout) else None for x in given]
         self.layouts += [None] * (len(declared) - len(given))
         self.letters: dict[str, DType] = {}
+        self._fields: dict[int, bytes] = {}
         pairs = list(zip(declared, given, strict=False))
         for each, x in pairs:
-            if type(x) is ROCArray:
+            if isinstance(x, Layout):
                 self._bind(each, x.dtype)
         for each, x in pairs:
-            if type(x) is not ROCArray:
+            if not isinstance(x, Layout):
                 dtype = self._number_dtype(each, x)
                 if isinstance(each.type, str):
                     self.letters.setdefault(each.type, dtype)
@@ -136,16 +138,18 @@ class Binding:
                 "convert it with astype"
             )
 
-    def _number_dtype(self, each: Declared, x: Any) -> DType:
-        place = f"{self.kernel}: {each.name}"
-        is_numpy = isinstance(x, np.generic) or (type(x) is np.ndarray and not x.ndim)
+    def _number_dtype(self, each: Declared, x: tuple[DType, int] | type) -> DType:
+        place, kind = f"{self.kernel}: {each.name}", x if isinstance(x, type) else np.ndarray
+        is_numpy = issubclass(x, np.generic) if isinstance(x, type) else not x[1]
         if not is_numpy:
-            refuse_host_array(place, x)
+            refuse_host_array(place, kind)
         if each.is_output:
-            raise TypeError(f"{place} is an output, and must be an array, not {type(x).__name__}")
-        if not is_numpy and not isinstance(x, (int, float, complex)):
-            raise TypeError(f"{place} must be an array or a number, not {type(x).__name__}")
-        return dtypes.as_dtype(self.kernel, np.asarray(x).dtype if is_numpy else _python_type(x))
+            raise TypeError(f"{place} is an output, and must be an array, not {kind.__name__}")
+        if is_numpy:
+            return dtypes.as_dtype(self.kernel, x if isinstance(x, type) else x[0])
+        if not issubclass(kind, (int, float, complex)):
+            raise TypeError(f"{place} must be an array or a number, not {kind.__name__}")
+        return dtypes.as_dtype(self.kernel, next(t for t in dtypes.DEFAULTS if issubclass(kind, t)))
 
     def _dtype(self, each: Declared) -> DType:
         if not isinstance(each.type, str):
@@ -192,19 +196,24 @@ class Binding:
                 f"not {layout.shape}"
             )
 
-    def values(self, arguments: list[Any]) -> list[int | bytes]:
-        """The value for each `parameter`. The outputs are in `arguments` by now."""
-        values: list[int | bytes] = [0] * len(arguments)
-        for number, x in enumerate(arguments):
-            if type(x) is not ROCArray:
-                values[number] = self._number(number, x)
-            elif number < self.inputs:
-                values[number] = storage.read(x)
-        for number in range(self.inputs, len(arguments)):
-            values[number] = storage.write(self.kernel, arguments[number])
-        for number, each in enumerate(self.declared):
-            if each.is_raw and (layout := self.layouts[number]):
-                values[number] = struct.pack("Q", values[number]) + _raw_fields(layout)
+    def call(self, *scratch: int) -> Call:
+        """Once `layouts` has the outputs. `scratch` are the places of further arrays to write."""
+        self._fields = {
+            number: _raw_fields(layout)
+            for number, layout in enumerate(self.layouts)
+            if layout and self.declared[number].is_raw
+        }
+        read = [number for number in range(self.inputs) if self.layouts[number]]
+        return Call(self.kernel, read, [*range(self.inputs, len(self.declared)), *scratch])
+
+    def values(self, arguments: list[Any]) -> list[Any]:
+        """The arguments, with each number as its bytes."""
+        return [x if type(x) is ROCArray else self._number(n, x) for n, x in enumerate(arguments)]
+
+    def with_fields(self, values: list[Any]) -> list[int | bytes]:
+        """The value for each `parameter`, once the arrays among `values` are addresses."""
+        for number, fields in self._fields.items():
+            values[number] = struct.pack("Q", values[number]) + fields
         return values
 
     def _number(self, number: int, x: Any) -> bytes:
@@ -221,25 +230,23 @@ class Binding:
         copies = {}
         for number, x in enumerate(arguments[: self.inputs]):
             for place, out in enumerate(arguments[self.inputs :], self.inputs):
-                if type(x) is ROCArray:
-                    addresses = storage.read(x), storage.read(out)
-                    in_place = (
-                        elementwise
-                        and self.declared[number].is_raw == self.declared[place].is_raw
-                        and (x is out or not self.declared[place].is_raw)
-                        and storage.may_overlap(x, out)
-                        and same_elements(addresses[0], x._layout, addresses[1], out._layout)
-                    )
-                    if not in_place and storage.may_overlap(x, out):
-                        copies[number] = evaluation.copy(x, self.kernel)
+                if type(x) is not ROCArray:
+                    continue
+                evaluation.evaluate(x, out)
+                if not storage.may_overlap(x, out):
+                    continue
+                in_place = (
+                    elementwise
+                    and self.declared[number].is_raw == self.declared[place].is_raw
+                    and (x is out or not self.declared[place].is_raw)
+                    and storage.distance(x, out) == 0
+                    and same_elements(0, x._layout, 0, out._layout)
+                )
+                if not in_place:
+                    copies[number] = evaluation.copy(x, self.kernel)
         return [copies.get(number, x) for number, x in enumerate(arguments)] if copies else None
 
 
-def _python_type(number: complex) -> type:
-    return next(kind for kind in dtypes.DEFAULTS if isinstance(number, kind))
-
-
-@functools.lru_cache(maxsize=1024)
 def _raw_fields(layout: Layout) -> bytes:
     """`RawArray` of kernels/include/cuda/arrays.h, after its pointer."""
     steps = [stride * layout.dtype.itemsize for stride in layout.strides]

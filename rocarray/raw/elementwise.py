@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
+from rocarray.core.launch import once
 from rocarray.functions.arguments import as_integer
 from rocarray.ir.layout import Shape, broadcast_shapes, broadcast_strides, collapse, layout_of
 from rocarray.ir.target import GRID_CAP, MAX_BLOCK_THREADS
 from rocarray.raw import declared, dialect, loading
-from rocarray.raw.declared import Binding, section
+from rocarray.raw.declared import Binding, Fact, section
 from rocarray.raw.program import program_of
 from rocarray.runtime.device import Device
 
@@ -37,7 +38,7 @@ class Plan:
     """One kernel for the layouts of one call."""
 
     def __init__(
-        self, kernel: ElementwiseKernel, device: Device, given: list[Any], size: Any, threads: Any
+        self, device: Device, kernel: ElementwiseKernel, size: Any, threads: Any, *given: Fact
     ) -> None:
         name = kernel.name
         self.binding = binding = Binding(name, kernel.params, given)
@@ -87,6 +88,11 @@ class Plan:
         source = _source(kernel, binding, list(strided), shape, loop, sees_threads)
         program = program_of(name, source, kernel.options, [f"{name}_elementwise"])
         self.function = loading.Function(loading.load(device, program), 0, name)
+        self.call = binding.call()
+
+    def start(self, values: list[Any], function: loading.Function) -> None:
+        arguments = self.binding.with_fields(values) + self.constants
+        function.start(arguments, self.grid, self.block, 0, self.nbytes)
 
 
 def _sees_threads(code: str) -> bool:
@@ -183,15 +189,11 @@ def run(
     kernel: ElementwiseKernel, device: Device, given: list[Any], size: Any, threads: Any
 ) -> list[ROCArray]:
     """Launch it, and give the outputs."""
-    key = (kernel, size, threads, *declared.key_of(given))
-    plan: Plan = device.plans.get(key) or device.remember(
-        key, Plan(kernel, device, given, size, threads)
-    )
+    plan = once(device, Plan, kernel, size, threads, *declared.facts_of(given))
     binding = plan.binding
     if not plan.new and (copies := binding.unshared(given, elementwise=True)):
         return run(kernel, device, copies, size, threads)
     arguments = given + [storage.allocate(kernel.name, device, each) for each in plan.new if each]
     if plan.function:
-        values = binding.values(arguments) + plan.constants
-        plan.function.start(plan.grid, plan.block, 0, values, plan.nbytes)
+        plan.call(plan.start, binding.values(arguments), plan.function)
     return arguments[binding.inputs :]

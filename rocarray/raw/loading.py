@@ -8,20 +8,18 @@ import os
 import re
 import struct
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from rocarray.backends import disk_cache
 from rocarray.backends.base import Compiler
 from rocarray.backends.errors import CompileError
+from rocarray.core.launch import once
 from rocarray.ir.kernel import MAX_ARGUMENT_BYTES, Grid
 from rocarray.raw import dialect, signature
 from rocarray.raw.program import Program
 from rocarray.runtime import blocks
 from rocarray.runtime.device import Device
-
-#: From an argument to what `Function.start` takes for it.
-Converter: TypeAlias = Callable[[Any], int | bytes]
 
 
 class Built(NamedTuple):
@@ -83,8 +81,8 @@ class Function:
                 f"{name}: its parameters take {end} bytes, and {MAX_ARGUMENT_BYTES} is the limit; "
                 "pass the large ones as arrays"
             )
-        #: By the types of the arguments that have passed the checks.
-        self.converters: dict[tuple[Any, ...], list[Converter]] = {}
+        #: What `arguments.launch` has worked out, by the types of arguments that have passed.
+        self.calls: dict[tuple[Any, ...], Any] = {}
         self._pack = struct.Struct(layout).pack
         self._launcher = self.module.raw_launcher(self.symbol, name)
 
@@ -93,7 +91,7 @@ class Function:
         return self.module.attributes(self.symbol)
 
     def start(
-        self, grid: Grid, block: Grid, shared: int, arguments: Sequence[int | bytes], nbytes: int
+        self, arguments: Sequence[int | bytes], grid: Grid, block: Grid, shared: int, nbytes: int
     ) -> None:
         """Queue it, given an address for each pointer and bytes for each other parameter."""
         call = (self.device.stream, grid, block, shared, self._pack(*arguments))
@@ -116,8 +114,7 @@ class Loaded:
 
 def load(device: Device, program: Program) -> Loaded:
     """Equal programs share one, so a kernel that is made anew in a loop is loaded once."""
-    loaded: Loaded = device.plans.get(program) or device.remember(program, Loaded(device, program))
-    return loaded
+    return once(device, Loaded, program)
 
 
 def with_c_kernels(compiler: Compiler, program: Program) -> Program:

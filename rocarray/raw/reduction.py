@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
+from rocarray.core.launch import once
 from rocarray.functions.arguments import as_axes
+from rocarray.ir import dtypes
 from rocarray.ir.kernel import Grid
 from rocarray.ir.layout import Shape, broadcast_shapes, broadcast_strides, collapse, layout_of
 from rocarray.ir.target import GRID_CAP
 from rocarray.raw import declared, loading
-from rocarray.raw.declared import Binding, indexer, indexer_type, integers, section
+from rocarray.raw.declared import Binding, Fact, indexer, indexer_type, integers, section
 from rocarray.raw.program import program_of
 from rocarray.runtime.device import Device
 
@@ -65,7 +67,7 @@ class Plan:
     """One kernel for the layouts and axes of one call."""
 
     def __init__(
-        self, kernel: ReductionKernel, device: Device, given: list[Any], axis: Any, keepdims: bool
+        self, device: Device, kernel: ReductionKernel, axis: Any, keepdims: bool, *given: Fact
     ) -> None:
         name = kernel.name
         self.binding = binding = Binding(name, kernel.params, given)
@@ -126,6 +128,16 @@ class Plan:
         self.functions = [loading.Function(loaded, number, name) for number in range(2)]
         state_bytes = self.functions[0].parameters[-2].itemsize
         self.scratch_bytes = results * splits * state_bytes if self.second else 0
+        self.call = binding.call(len(binding.declared)) if self.second else binding.call()
+
+    def start(self, values: list[Any]) -> None:
+        """The last value is the address of the splits' states."""
+        *own, states = self.binding.with_fields(values)
+        stages = ((self.first, self.nbytes), (self.second, self.scratch_bytes))
+        for function, (cut, nbytes) in zip(self.functions, stages, strict=True):
+            if cut:
+                arguments = [*own, *self.constants, states, cut.fields]
+                function.start(arguments, cut.grid, self.block, 0, nbytes)
 
 
 def _source(
@@ -193,25 +205,14 @@ def run(
     kernel: ReductionKernel, device: Device, given: list[Any], axis: Any, keepdims: bool
 ) -> list[ROCArray]:
     """Launch it, and give the outputs."""
-    key = (
-        kernel,
-        tuple(axis) if isinstance(axis, list) else axis,
-        keepdims,
-        *declared.key_of(given),
-    )
-    plan: Plan = device.plans.get(key) or device.remember(
-        key, Plan(kernel, device, given, axis, keepdims)
-    )
+    axis = tuple(axis) if isinstance(axis, list) else axis
+    plan = once(device, Plan, kernel, axis, keepdims, *declared.facts_of(given))
     binding = plan.binding
     if not plan.new and (copies := binding.unshared(given, elementwise=False)):
         return run(kernel, device, copies, axis, keepdims)
     arguments = given + [storage.allocate(kernel.name, device, each) for each in plan.new if each]
     if plan.functions:
-        values = binding.values(arguments) + plan.constants
-        states = storage.scratch(kernel.name, device, plan.scratch_bytes) if plan.second else None
-        values.append(states.address if states else 0)
-        stages = ((plan.first, plan.nbytes), (plan.second, plan.scratch_bytes))
-        for function, (cut, nbytes) in zip(plan.functions, stages, strict=True):
-            if cut:
-                function.start(cut.grid, plan.block, 0, [*values, cut.fields], nbytes)
+        shape = (plan.scratch_bytes,)
+        states = storage.new_array(kernel.name, device, dtypes.uint8, shape) if plan.second else 0
+        plan.call(plan.start, [*binding.values(arguments), states])
     return arguments[binding.inputs :]

@@ -1,4 +1,4 @@
-"""conv2d and the poolings, with their plain twins, against PyTorch in float64."""
+"""conv2d and the poolings against PyTorch in float64."""
 
 import warnings
 
@@ -10,10 +10,9 @@ import torch.nn.functional as F
 import rocarray as xp
 from rocarray import nn
 from rocarray.ir.convolution import Convolution, Window
-from rocarray.nn.convolution import conv2d_without_miopen, plain_conv2d
+from rocarray.nn.convolution import conv2d_without_miopen
 from rocarray.nn.plans import convolution as planner
 from rocarray.nn.plans import sliding
-from rocarray.nn.pooling import plain_avg_pool2d, plain_max_pool2d
 from rocarray.tools.catalogue.recording import RecordingDevice
 from tests.support import assert_close, assert_same, compile_together, eps, exact, random_array
 
@@ -91,7 +90,7 @@ def test_layers_in_the_other_dtypes(device, dtype):
 def test_single_stores_and_a_sum_in_parts(device):
     check_layers(device, conv2d_without_miopen, [ODD_OUTPUTS, LONG_SUM], xp.float16)
     call = Convolution(xp.float16, LONG_SUM[0], 16, 2, Window((4, 4), *[(1, 1)] * 3))
-    assert device.target.serial or planner.plan_tiled(device.target, call).partial_shape
+    assert device.target.serial or planner.plan_tiled(device.target, call)[1] > 1
 
 
 @pytest.mark.slow
@@ -122,12 +121,6 @@ def test_huge_images_are_planned_with_64_bit_indices():
             nn.max_pool2d(x, 4)
             wide = ["Index = i64" in launch.kernel.declarations for launch in device.launches]
             assert wide == [side == 2**14] * 3
-
-
-def test_the_plain_twin():
-    with xp.Device("cpu") as device:
-        layers = [LAYERS[name] for name in ("uneven", "groups", "narrow")]
-        check_layers(device, plain_conv2d, layers, xp.float32)
 
 
 def channels_last(host):
@@ -221,16 +214,10 @@ def test_pooling_on_gfx1201():
         check_poolings(nn.max_pool2d, nn.avg_pool2d, xp.float16)
 
 
-def test_the_plain_poolings():
-    with xp.Device("cpu"):
-        check_poolings(plain_max_pool2d, plain_avg_pool2d, xp.float32)
-
-
 def test_pooling_integers_and_halves_whose_sum_overflows():
     host = random_array((2, 5, 5), np.int8)
     expected = in_torch("max_pool2d", host.astype(float), kernel_size=2, padding=1)
-    for function in (nn.max_pool2d, plain_max_pool2d):
-        assert_same(function(host, 2, padding=1), expected.astype(np.int8))
+    assert_same(nn.max_pool2d(host, 2, padding=1), expected.astype(np.int8))
     large = np.full((1, 2, 2), 60000, np.float16)
     assert_same(nn.avg_pool2d(large, 2), large[:, :1, :1])
 

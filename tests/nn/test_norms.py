@@ -7,8 +7,8 @@ from torch.nn import functional
 
 import rocarray as xp
 from rocarray import nn
-from rocarray.nn import plain_norms
 from rocarray.tools.case import as_tuple
+from tests.nn import plain_norms
 from tests.support import assert_close, assert_same, compile_together, exact, random_array
 
 EPS = 1e-3

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 import rocarray as xp
 from rocarray import nn
-from rocarray.nn import plain_paged
+from tests.nn import plain_paged
 from tests.support import assert_close, assert_same, exact, random_array
 
 

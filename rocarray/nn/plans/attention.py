@@ -91,8 +91,11 @@ def column_multiple(target: Target, dtype: DType) -> int:
 
 def readable(target: Target, x: Layout) -> bool:
     """Whether the kernels can read x where it lies."""
+    width = column_multiple(target, x.dtype)
+    if x.contiguous and x.aligned and x.shape[3] % width == 0:
+        return True
     *outer, step = broadcast_strides(x, x.shape)
-    operand, width = Operand((), x.dtype.itemsize, x.aligned), column_multiple(target, x.dtype)
+    operand = Operand((), x.dtype.itemsize, x.aligned)
     adjacent = step == 1 or x.shape[3] == 1
     return adjacent and indexing.can_vectorize(target, operand, (*outer, x.shape[3]), width)
 
@@ -146,7 +149,7 @@ def plan_join(target: Target, dtype: DType, splits: int, rows: int, columns: int
 def plan_backward(target: Target, problem: Problem, grad_out: Layout) -> tuple[Launch, Launch]:
     """The launch that takes grad_q first, and the one that takes grad_k and grad_v.
 
-    Both go on with grad_out, row-major lse, delta and rests, q, k, v, the mask and the scale. The
+    Both go on with rests, grad_out, row-major lse and delta, q, k, v, the mask and the scale. The
     first writes the rests, a float32 for each query, which only a float mask needs.
     """
     q, k, v = problem[:3]
@@ -299,7 +302,7 @@ def _kernel(variant: _Variant, target: Target) -> Kernel:
         strides += ["split_rows", "to_totals"]
     else:
         first = ", ".join(f"{ctype}* {name}" for name in results)
-        first += f", const {ctype}* g, const f32* lse, const f32* delta, f32* rests"
+        first += f", f32* rests, const {ctype}* g, const f32* lse, const f32* delta"
     inputs = f"const {ctype}* q, const {ctype}* k, const {ctype}* v, const Mask* mask, f32 scale"
     aliases = {
         "Index": index,

@@ -82,8 +82,9 @@ def _adam_kernel(item: str, gradient: str, threads: int, lanes: int) -> Kernel:
         name=f"adam_step_{item}",
         family=_FAMILY,
         params=parse_params(
-            f"{item}* weight, const {gradient}* grad, u8* m_codes, f32* m_scales, u8* v_codes, "
-            "f32* v_scales, const f32* rate_at, const f32* step_at, f32 rate, f32 step, f32 rest1, "
+            f"{item}* weight, u8* m_codes, f32* m_scales, u8* v_codes, f32* v_scales, "
+            f"const {gradient}* grad, const f32* rate_at, const f32* step_at, "
+            "f32 rate, f32 step, f32 rest1, "
             "f32 rest2, f32 log1, f32 log2, f32 eps, f32 weight_decay, i64 size"
         ),
         body=(

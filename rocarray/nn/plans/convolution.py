@@ -16,7 +16,7 @@ from rocarray.ir.layout import VECTOR_BYTES, layout_of
 from rocarray.ir.target import Target
 from rocarray.nn.plans import sliding
 from rocarray.primitives.matmul import tiles
-from rocarray.primitives.matmul.tiles import Blocking, TiledPlan, template_arguments
+from rocarray.primitives.matmul.tiles import Blocking, template_arguments
 
 #: A group with fewer channels than this, both in and out, would leave its tiles nearly empty.
 _MIN_CHANNELS = 8
@@ -50,10 +50,11 @@ def padded_channels(target: Target, call: Convolution) -> int:
     return ceil_div(call.group_inputs, multiple) * multiple
 
 
-def plan_tiled(target: Target, call: Convolution) -> TiledPlan:
+def plan_tiled(target: Target, call: Convolution) -> tuple[Launch, int]:
     """Per call it takes the result, x and the weights: dense, aligned, and with channels last.
 
-    Each group of x and of the weights has `padded_channels`.
+    Each group of x and of the weights has `padded_channels`. The number is that of the splits.
+    With more than one, the result is a partial sum for each, for `plan_add_splits`.
     """
     batch, _, height, width = call.input_shape
     channels, window = padded_channels(target, call), call.window
@@ -96,7 +97,30 @@ def plan_tiled(target: Target, call: Convolution) -> TiledPlan:
         constants,
         x.nbytes + call.out_channels * per_output,
     )
-    return TiledPlan(launch, (1, splits, m * call.out_channels) if splits > 1 else None)
+    return launch, splits
+
+
+def plan_add_splits(target: Target, dtype: DType, size: int, splits: int) -> Launch:
+    """Per call it takes the result and the partial sums."""
+    kernel = _add_splits_kernel(dtype, target.block_threads(256))
+    return Launch(
+        kernel,
+        (indexing.grid_size(target, ceil_div(size, kernel.threads)), 1, 1),
+        {"size": size, "splits": splits},
+        size * (dtype.itemsize + splits * dtypes.widened(dtype).itemsize),
+    )
+
+
+@functools.lru_cache(maxsize=16)
+def _add_splits_kernel(dtype: DType, threads: int) -> Kernel:
+    item, wide = C_TYPES[dtype], C_TYPES[dtypes.widened(dtype)]
+    return Kernel(
+        name=f"conv2d_add_splits_{item}",
+        family="nn/convolution_splits.hip",
+        params=parse_params(f"{item}* out, const {wide}* partials, i64 size, i32 splits"),
+        body=f"add_splits<{threads}>(out, partials, size, splits);",
+        threads=threads,
+    )
 
 
 def _blocking(target: Target, dtype: DType, m: int, n: int, groups: int) -> Blocking:

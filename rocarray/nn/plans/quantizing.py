@@ -1,4 +1,4 @@
-"""Planning nn/quantize.hip and nn/dequantize.hip."""
+"""Planning nn/quantize.hip."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ import functools
 
 from rocarray.compiler.indexing import ceil_div, grid_size
 from rocarray.ir.dtypes import C_TYPES, DType
-from rocarray.ir.kernel import Kernel, Launch, Param, parse_params
+from rocarray.ir.kernel import Kernel, Launch, parse_params
 from rocarray.ir.target import Target
-from rocarray.nn.plans.quantized import BAND, SIZES, Coded, Coding
 
 #: The formats that can be made, each with its struct in nn/quantize.hip.
 SCHEMES = {
@@ -24,8 +23,6 @@ SCHEMES = {
 }
 _THREADS = 256
 _LANES = 8
-# The kernel's `HANDS`.
-_HANDS = 4
 
 
 def plan_quantize(
@@ -39,18 +36,6 @@ def plan_quantize(
         (grid_size(target, ceil_div(rows * ceil_div(columns, group_size) * lanes, threads)), 1, 1),
         {"rows": rows, "columns": columns, "group_size": min(group_size, columns)},
         rows * columns * (dtype.itemsize + 1),
-    )
-
-
-def plan_dequantize(target: Target, coded: Coded, dtype: DType, count: int) -> Launch:
-    """The launch that writes `count` rows. It is given out, picks, faults and the parts."""
-    threads = target.block_threads(_THREADS)
-    items = ceil_div(count, BAND) * coded.chunks * BAND * _HANDS
-    return Launch(
-        _dequantize_kernel(coded.coding, C_TYPES[dtype], threads),
-        (grid_size(target, ceil_div(items, threads)), 1, 1),
-        {**coded.constants(), "count": count},
-        count * coded.columns * (8 * dtype.itemsize + coded.coding.bits) // 8,
     )
 
 
@@ -70,17 +55,4 @@ def _quantize_kernel(scheme: str, item: str, scale: str, threads: int, lanes: in
         ),
         threads=threads,
         cooperative=lanes > 1,
-    )
-
-
-@functools.lru_cache(maxsize=256)
-def _dequantize_kernel(coding: Coding, item: str, threads: int) -> Kernel:
-    own = parse_params(f"{item}* out, const i64* picks, i64* faults")
-    return Kernel(
-        name=f"dequantize_{coding.name}_{item}",
-        family="nn/dequantize.hip",
-        params=(*own, *coding.pointers, *SIZES, Param("i64", "count")),
-        body=f"{coding.prologue}dequantize<{threads}>(weights, out, picks, faults, count);",
-        threads=threads,
-        declarations=coding.declarations,
     )

@@ -48,7 +48,7 @@ class Rows(NamedTuple):
 
 
 class RowsPlan(NamedTuple):
-    #: It is given out, extra, x, other, weight, bias, eps, scratch and a phase.
+    #: It is given out, extra, scratch, x, other, weight, bias, eps and a phase.
     launch: Launch
     phases: tuple[int, ...]
     scratch_bytes: int
@@ -101,8 +101,8 @@ def _kernel(operation: str, dtype: DType, weight_dtype: DType, shape: _Shape) ->
         name=f"{operation}_{item}",
         family="nn/rows.hip",
         params=parse_params(
-            f"{item}* out, void* extra, const {item}* x, const {item}* other, "
-            f"const {weight}* weight, const {weight}* bias, {real} eps, void* scratch, i32 phase, "
+            f"{item}* out, void* extra, void* scratch, const {item}* x, const {item}* other, "
+            f"const {weight}* weight, const {weight}* bias, {real} eps, i32 phase, "
             f"i64 count, {index} length, {index} span, i64 groups, i64 channels, i64 extent"
         ),
         body=(

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import itertools
 import math
+from typing import Any
 
 from rocarray.compiler.indexing import ceil_div
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.launch import launch, planned
+from rocarray.core.primitive import Primitive, bind
 from rocarray.core.terms import cast, scalar_packer
 from rocarray.functions.arguments import as_integer, common_device
 from rocarray.functions.creation import full, zeros
 from rocarray.ir import dtypes
 from rocarray.nn.floats import float_arrays, real_number
 from rocarray.nn.plans.blockwise import ADAM_BLOCK, plan_adam
-from rocarray.nn.quantized.array import dense_and_aligned
 from rocarray.nn.quantized.blockwise import BlockwiseArray
-from rocarray.nn.quantized.launching import starter
+from rocarray.nn.quantized.launching import dense_and_aligned
 
 # The kernel's `ZERO_CODE`, signed and unsigned.
 _ZERO_CODES = {True: 127, False: 0}
@@ -82,7 +84,11 @@ def adam_step(
         *(math.log(beta) if beta else -math.inf for beta in decays),
         *(_setting("eps", eps), _setting("weight_decay", weight_decay)),
     )
-    storage.writable(operation, weight)
+    bind(ADAM_STEP, (weight, *state, grad, *held), settings)
+
+
+def _lower(weight: ROCArray, *given: Any) -> None:
+    operation, state, (grad, *held, settings) = "adam_step", given[:4], given[4:]
     if not weight.size:
         return
     dense, grad = dense_and_aligned(operation, weight), dense_and_aligned(operation, grad)
@@ -93,13 +99,15 @@ def adam_step(
             "written; give the weight moments of its own, from adam_moments"
         )
     sources = [None if each is None else _apart(each, written) for each in (grad, *held)]
-    inputs = [0 if each is None else storage.read(each) for each in sources]
-    outputs = [storage.write(operation, each) for each in written]
-    start = starter(weight.device, plan_adam, weight.dtype, grad.dtype, weight.size)
-    numbers = (scalar_packer(dtypes.float32)(each)[0] for each in settings)
-    start(outputs[0], inputs[0], *outputs[1:], *inputs[1:], *numbers)
+    plan = planned(weight._device, plan_adam, weight.dtype, grad.dtype, weight.size)
+    packed = scalar_packer(dtypes.float32)
+    launch(plan, sources, written, *[packed(each)[0] for each in settings])
     if dense is not weight:
         evaluation.store(operation, weight, dense)
+
+
+#: Of the weight, its moments' codes and scales, the gradient, lr and the step; then the numbers.
+ADAM_STEP = Primitive("adam_step", lambda *_: (), _lower, writes=(0, 1, 2, 3, 4))
 
 
 def _apart(x: ROCArray, written: tuple[ROCArray, ...]) -> ROCArray:

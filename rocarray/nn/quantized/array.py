@@ -7,14 +7,16 @@ import types
 from collections.abc import Mapping
 from typing import Any
 
-from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
+from rocarray.core.primitive import bind
 from rocarray.functions.arguments import as_integer, as_shape, common_device
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType, DTypeLike
 from rocarray.ir.layout import Shape
 from rocarray.nn.plans.quantized import CHUNK, Coded, Coding
+from rocarray.nn.quantized.dequantize import DEQUANTIZE
 from rocarray.nn.quantized.formats import Format, format_named
+from rocarray.nn.quantized.launching import dense_and_aligned
 from rocarray.runtime.device import Device, DeviceLike
 
 __all__ = ["QuantizedArray"]
@@ -29,7 +31,7 @@ class QuantizedArray:
     `dtype` is what `dequantize` gives.
     """
 
-    __slots__ = ("__weakref__", "_coded", "_dtype", "_fits_float16", "_format", "_parts")
+    __slots__ = ("__weakref__", "_coded", "_dtype", "_fits_float16", "_format", "_nbytes", "_parts")
 
     def __init__(
         self,
@@ -63,6 +65,7 @@ class QuantizedArray:
                 )
         common_device(operation, *parts.values())
         self._parts = {name: dense_and_aligned(operation, parts[name]) for name in wanted}
+        self._nbytes = sum(part.nbytes for part in self._parts.values())
         self._coded = Coded(_coding(form, shape[1], group_size, self._parts), *shape, group_size)
         #: Whether its values are in float16's range; None until `linear` has had to look.
         self._fits_float16: bool | None = True if self._dtype == dtypes.float16 else None
@@ -99,7 +102,7 @@ class QuantizedArray:
     @property
     def nbytes(self) -> int:
         """The memory that it takes, scales and padding included."""
-        return sum(part.nbytes for part in self._parts.values())
+        return self._nbytes
 
     @property
     def device(self) -> Device:
@@ -114,13 +117,15 @@ class QuantizedArray:
 
     def dequantize(self, dtype: DTypeLike | None = None) -> ROCArray:
         """The values that the codes stand for, as `dtype` or else as `self.dtype`."""
-        from rocarray.nn.quantized.dequantizing import dequantize  # it imports this module
+        chosen = self._real("dequantize", dtype)
+        out: ROCArray = bind(DEQUANTIZE, [*self._parts.values()], self._coded, chosen)
+        return out
 
-        return dequantize(self, dtype)
-
-    def _addresses(self) -> list[int]:
-        """The arguments for `Coding.pointers`, for work that is about to be queued."""
-        return storage.read_all(list(self._parts.values()))
+    def _real(self, operation: str, dtype: DTypeLike | None) -> DType:
+        chosen = self._dtype if dtype is None else dtypes.as_dtype(operation, dtype)
+        if dtypes.kind(chosen) != "f":
+            raise TypeError(f"{operation}: dtype must be a real floating type, not {chosen}")
+        return chosen
 
     def __reduce__(self) -> tuple[Any, ...]:
         return QuantizedArray, (self.format, self.shape, self.dtype, self.group_size, self._parts)
@@ -148,12 +153,6 @@ def checked_sizes(
     if group_size is not None:
         group_size = as_integer(operation, "group_size", group_size)
     return (shape[0], shape[1]), form.checked_group_size(operation, group_size, shape[1])
-
-
-def dense_and_aligned(operation: str, x: ROCArray) -> ROCArray:
-    """x, or a copy, that kernels can read in vectors."""
-    storage.read(x)
-    return x if x._layout.contiguous and x._layout.aligned else evaluation.copy(x, operation)
 
 
 def _coding(form: Format, columns: int, group_size: int, parts: dict[str, ROCArray]) -> Coding:

@@ -5,17 +5,17 @@ from __future__ import annotations
 import dataclasses
 
 from rocarray.compiler.indexing import ceil_div
-from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.launch import launch, planned
+from rocarray.core.primitive import Primitive, bind
 from rocarray.functions import reductions
 from rocarray.functions.arguments import as_integer
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.ir.layout import Shape
+from rocarray.ir.layout import Layout, Shape, layout_of
 from rocarray.nn.floats import float_arrays
 from rocarray.nn.plans.blockwise import plan_dequantize, plan_quantize
-from rocarray.nn.quantized.array import dense_and_aligned
-from rocarray.nn.quantized.launching import all_finite, refuse_values, starter
+from rocarray.nn.quantized.launching import all_finite, dense_and_aligned, refuse_values
 from rocarray.runtime.device import Device, DeviceLike
 
 _BLOCK_SIZES = tuple(1 << shift for shift in range(5, 13))
@@ -70,11 +70,8 @@ class BlockwiseArray:
 
     def dequantize(self) -> ROCArray:
         """The values that it stands for."""
-        out = storage.new_array("dequantize", self.device, self.dtype, self.shape)
-        if out.size:
-            facts = (self.dtype, out.size, self.block_size, self.signed)
-            start = starter(self.device, plan_dequantize, *facts)
-            start(out._address, storage.read(self.codes), storage.read(self.scales))
+        facts = (self.dtype, self.block_size, self.signed)
+        out: ROCArray = bind(DEQUANTIZE_BLOCKWISE, (self.codes, self.scales), *facts)
         return out
 
     def __repr__(self) -> str:
@@ -112,13 +109,34 @@ def quantize_blockwise(
 
 def encode(operation: str, x: ROCArray, block_size: int, signed: bool) -> BlockwiseArray:
     """`quantize_blockwise` with no check. A block that it would refuse has no finite scale."""
-    codes = storage.new_array(operation, x.device, dtypes.uint8, x.shape)
-    scales = storage.new_array(operation, x.device, dtypes.float32, (ceil_div(x.size, block_size),))
-    if x.size:
-        dense = dense_and_aligned(operation, x)
-        start = starter(x.device, plan_quantize, x.dtype, x.size, block_size, signed)
-        start(codes._address, scales._address, storage.read(dense))
+    codes, scales = bind(QUANTIZE_BLOCKWISE.named(operation), (x,), block_size, signed)
     return BlockwiseArray(codes, scales, x.dtype, block_size, signed)
+
+
+def _parts(x: Layout, block_size: int, signed: bool) -> tuple[Layout, Layout]:
+    blocks = ceil_div(x.size, block_size)
+    return layout_of(dtypes.uint8, x.shape), layout_of(dtypes.float32, (blocks,))
+
+
+def _quantize(codes: ROCArray, scales: ROCArray, x: ROCArray, *facts: int) -> None:
+    if x.size:
+        plan = planned(x._device, plan_quantize, x.dtype, x.size, *facts)
+        launch(plan, (dense_and_aligned("quantize_blockwise", x),), (codes, scales))
+
+
+def _dequantize(
+    out: ROCArray, codes: ROCArray, scales: ROCArray, dtype: DType, *facts: int
+) -> None:
+    if out.size:
+        launch(
+            planned(out._device, plan_dequantize, dtype, out.size, *facts), (codes, scales), (out,)
+        )
+
+
+QUANTIZE_BLOCKWISE = Primitive("quantize_blockwise", _parts, _quantize)
+DEQUANTIZE_BLOCKWISE = Primitive(
+    "dequantize", lambda codes, scales, dtype, *_: layout_of(dtype, codes.shape), _dequantize
+)
 
 
 def check_block_size(operation: str, block_size: int) -> None:

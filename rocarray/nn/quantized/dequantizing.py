@@ -1,26 +1,17 @@
-"""From a quantized weight back to dense values: all of them, or the rows of an embedding."""
+"""`embedding`: chosen rows of a dense or quantized weight."""
 
 from __future__ import annotations
 
-from rocarray.core import evaluation, storage
+from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.primitive import bind
 from rocarray.functions import elementwise
 from rocarray.functions.arguments import as_array, common_device
 from rocarray.functions.data_types import astype
 from rocarray.ir import dtypes
-from rocarray.ir.dtypes import DType, DTypeLike
-from rocarray.nn.plans.quantizing import plan_dequantize
+from rocarray.ir.dtypes import DTypeLike
 from rocarray.nn.quantized.array import QuantizedArray
-from rocarray.nn.quantized.launching import starter
-from rocarray.primitives import index_faults
-
-
-def dequantize(weight: QuantizedArray, dtype: DTypeLike | None = None) -> ROCArray:
-    """The weight's values, computed in float32 and rounded to `dtype`. It does not wait."""
-    operation = "dequantize"
-    out = storage.new_array(operation, weight.device, _real(operation, weight, dtype), weight.shape)
-    _fill(out, weight, 0, 0)
-    return out
+from rocarray.nn.quantized.dequantize import DEQUANTIZE_ROWS
 
 
 def embedding(
@@ -43,29 +34,12 @@ def embedding(
         rows = weight[picks[None]][0]  # never a view, even for one index
         return rows if dtype is None else astype(rows, dtype, copy=False)
 
-    device, (count, columns) = common_device(operation, picks, weight.parts["codes"]), weight.shape
-    if picks.size and not count:
+    common_device(operation, picks, weight._parts["codes"])
+    if picks.size and not weight.shape[0]:
         raise IndexError(f"{operation}: weight has shape {weight.shape}, and so no row to take")
-    shape = (*picks.shape, columns)
-    out = storage.new_array(operation, device, _real(operation, weight, dtype), shape)
+    chosen = weight._real(operation, dtype)
     if picks.dtype == dtypes.uint64:  # a larger one would pass for an index from the end
         picks = elementwise.minimum(picks, 2**63 - 1)
     wide = evaluation.contiguous(operation, astype(picks, dtypes.int64, copy=False))
-    record = index_faults.new_record(operation, device, 1)
-    _fill(out, weight, storage.read(wide), record._address)
-    index_faults.raise_if_faulted(operation, record, [(0, count, picks.dtype)])
+    out: ROCArray = bind(DEQUANTIZE_ROWS, (wide, *weight._parts.values()), weight._coded, chosen)
     return out
-
-
-def _real(operation: str, weight: QuantizedArray, dtype: DTypeLike | None) -> DType:
-    chosen = weight.dtype if dtype is None else dtypes.as_dtype(operation, dtype)
-    if dtypes.kind(chosen) != "f":
-        raise TypeError(f"{operation}: dtype must be a real floating type, not {chosen}")
-    return chosen
-
-
-def _fill(out: ROCArray, weight: QuantizedArray, picks: int, faults: int) -> None:
-    if out.size:
-        count = out.size // weight.shape[1]
-        start = starter(out.device, plan_dequantize, weight._coded, out.dtype, count)
-        start(out._address, picks, faults, *weight._addresses())

@@ -1,24 +1,21 @@
-"""What the functions that quantize have in common: their inputs, launches and faults."""
+"""What the functions that quantize have in common: the checks of their inputs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
 from typing import NoReturn
 
 import numpy as np
 
+from rocarray.core import evaluation
 from rocarray.core.array import ROCArray
 from rocarray.functions import reductions
 from rocarray.functions.elementwise import isfinite
-from rocarray.ir.kernel import Launch
-from rocarray.runtime.device import Device
 
 
-def starter(device: Device, plan: Callable[..., Launch], *facts: Hashable) -> Callable[..., None]:
-    """What starts the launch `plan(target, *facts)`, which is planned once."""
-    key = (plan, *facts)
-    found: Callable[..., None] | None = device.plans.get(key)
-    return found or device.remember(key, device.prepare(plan(device.target, *facts)))
+def dense_and_aligned(operation: str, x: ROCArray) -> ROCArray:
+    """x, or a copy, that kernels can read in vectors."""
+    evaluation.evaluate(x)
+    return x if x._layout.contiguous and x._layout.aligned else evaluation.copy(x, operation)
 
 
 def all_finite(scales: ROCArray) -> bool:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 
 from rocarray.compiler.indexing import ceil_div
-from rocarray.core import evaluation, storage
+from rocarray.core import evaluation
 from rocarray.core.array import ROCArray
+from rocarray.core.launch import launch, planned
+from rocarray.core.primitive import Primitive, bind
 from rocarray.functions.creation import zeros
 from rocarray.functions.views import permute_dims, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
-from rocarray.ir.layout import Shape
+from rocarray.ir.layout import Shape, layout_of
 from rocarray.nn.plans.quantized import BAND, SUPERGROUP, plan_plane
 from rocarray.nn.quantized.array import QuantizedArray, checked_sizes
 from rocarray.nn.quantized.formats import format_named
@@ -58,12 +60,18 @@ def _of_shape(plain: dict[str, ROCArray], name: str, shape: Shape) -> ROCArray:
 def _plane(codes: ROCArray, extents: Shape, how: tuple[int, int, str]) -> ROCArray:
     if codes.dtype not in (dtypes.uint8, dtypes.int8):
         raise TypeError(f"{_OPERATION}: codes and positions must be bytes, not {codes.dtype}")
-    device, codes = codes.device, evaluation.contiguous(_OPERATION, codes)
-    plane = storage.new_array(_OPERATION, device, dtypes.uint32, extents)
-    if plane.size:
-        launch = plan_plane(device.target, (codes.shape[0], codes.shape[1]), plane.size, *how)
-        device.prepare(launch)(plane._address, storage.read(codes))
+    plane: ROCArray = bind(PACK, (evaluation.contiguous(_OPERATION, codes),), extents, how)
     return plane
+
+
+def _lower(plane: ROCArray, codes: ROCArray, extents: Shape, how: tuple[int, int, str]) -> None:
+    if plane.size:
+        launch(
+            planned(codes._device, plan_plane, codes.shape, plane.size, *how), (codes,), (plane,)
+        )
+
+
+PACK = Primitive(_OPERATION, lambda codes, extents, how: layout_of(dtypes.uint32, extents), _lower)
 
 
 def _banded(values: ROCArray, extents: Shape) -> ROCArray:

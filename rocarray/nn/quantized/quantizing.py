@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from rocarray.compiler.indexing import ceil_div
-from rocarray.core import evaluation, storage
+from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.launch import launch, planned
+from rocarray.core.primitive import Primitive, bind
 from rocarray.core.transfer import upload
 from rocarray.functions import reductions
 from rocarray.functions.creation import arange, ones, zeros
 from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
-from rocarray.ir.dtypes import DType
+from rocarray.ir.layout import Layout, Shape, layout_of
 from rocarray.nn.floats import float_arrays
 from rocarray.nn.plans.quantizing import SCHEMES, plan_quantize
 from rocarray.nn.quantized import blockwise
 from rocarray.nn.quantized.array import QuantizedArray, checked_sizes
 from rocarray.nn.quantized.formats import FORMATS, NESTED_GROUP, Format
-from rocarray.nn.quantized.launching import refuse_values, starter
+from rocarray.nn.quantized.launching import refuse_values
 from rocarray.nn.quantized.packing import pack
 
 _OPERATION = "quantize"
@@ -99,31 +103,44 @@ def _check_values(weight: ROCArray, format: str, limit: float) -> None:
 
 def _encode(weight: ROCArray, form: Format, group_size: int) -> dict[str, ROCArray]:
     """The plain parts that the kernel makes."""
-    device, (rows, columns) = weight.device, weight.shape
+    made = bind(QUANTIZE, (weight,), form, group_size)
+    return dict(zip(_parts(weight._layout, form, group_size), made, strict=True))
 
-    def part(dtype: DType, *shape: int) -> ROCArray:
-        return storage.new_array(_OPERATION, device, dtype, shape)
 
-    # A table's groups run through the whole weight, as if it were one row.
-    walked = (1, weight.size) if form.name in TABLES else (rows, columns)
+def _walked(weight: Layout, form: Format) -> Shape:
+    """A table's groups run through the whole weight, as if it were one row."""
+    return (1, weight.size) if form.name in TABLES else weight.shape
+
+
+def _parts(weight: Layout, form: Format, group_size: int) -> dict[str, Layout]:
+    (rows, columns), walked = weight.shape, _walked(weight, form)
     grouped = (walked[0], ceil_div(walked[1], group_size))
     own_scales = weight.dtype.name in form.scale_dtypes
     scale_dtype = weight.dtype if own_scales else np.dtype(form.scale_dtypes[-1])
-    plain = {
-        "codes": part(dtypes.uint8, rows, 2 * ceil_div(columns, 4) if form.sparse else columns),
-        "scales": part(scale_dtype, *grouped),
-    }
+    codes = layout_of(dtypes.uint8, (rows, 2 * ceil_div(columns, 4) if form.sparse else columns))
+    parts = {"codes": codes, "scales": layout_of(scale_dtype, grouped)}
     if "zeros" in form.required:
-        plain["zeros"] = part(dtypes.int8, *grouped)
+        parts["zeros"] = layout_of(dtypes.int8, grouped)
     if form.sparse:
-        plain["positions"] = part(dtypes.uint8, *plain["codes"].shape)
-    if weight.size:
-        ladder = _ladder(form.name, weight)
-        arrays = (*map(plain.get, ("codes", "scales", "zeros", "positions")), weight, ladder)
-        facts = (form.name, weight.dtype, scale_dtype, walked, group_size)
-        start = starter(device, plan_quantize, *facts)
-        start(*(0 if each is None else storage.read(each) for each in arrays))
-    return plain
+        parts["positions"] = codes
+    return parts
+
+
+def _lower(*given: Any) -> None:
+    *results, weight, form, group_size = given
+    if not weight.size:
+        return
+    plain = dict(zip(_parts(weight._layout, form, group_size), results, strict=True))
+    facts = (form.name, weight.dtype, plain["scales"].dtype, _walked(weight._layout, form))
+    launch(
+        planned(weight._device, plan_quantize, *facts, group_size),
+        (weight, _ladder(form.name, weight)),
+        [*map(plain.get, ("codes", "scales", "zeros", "positions"))],
+    )
+
+
+#: Of a dense weight; then the `Format` and the group size. It gives the plain parts.
+QUANTIZE = Primitive(_OPERATION, lambda *given: (*_parts(*given).values(),), _lower)
 
 
 def _ladder(format: str, weight: ROCArray) -> ROCArray | None:

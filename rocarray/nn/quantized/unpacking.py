@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from rocarray.core import storage
 from rocarray.core.array import ROCArray
+from rocarray.core.launch import launch, planned
+from rocarray.core.primitive import Primitive, bind
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
+from rocarray.ir.layout import Layout, layout_of
 from rocarray.nn.plans.unpacking import Fields, plan_fields, plan_ggml
 from rocarray.nn.quantized.array import QuantizedArray
 from rocarray.nn.quantized.formats import FORMATS
-from rocarray.nn.quantized.launching import starter
 from rocarray.nn.quantized.packing import pack
 
 _OPERATION = "load"
+#: In the order of the kernel's parameters.
+_GGML_PARTS = ("codes", "scales", "offsets", "subscales", "suboffsets")
 
 
 class Blocks(NamedTuple):
@@ -40,25 +43,33 @@ GGML_BLOCKS = {
 
 def from_ggml(blocks: ROCArray, kind: int, shape: tuple[int, int]) -> QuantizedArray:
     """The weight whose blocks are these dense bytes."""
-    name, elements, nbytes = GGML_BLOCKS[kind]
+    plain = dict(zip(_parts(kind, shape), bind(UNPACK_GGML, (blocks,), kind, shape), strict=True))
+    return pack(GGML_BLOCKS[kind].format, shape, dtypes.float32, None, **plain)
+
+
+def _parts(kind: int, shape: tuple[int, int]) -> dict[str, Layout]:
+    """Those of `_GGML_PARTS` that this type has."""
+    name, elements, _ = GGML_BLOCKS[kind]
     form, (rows, columns) = FORMATS[name], shape
     group = form.checked_group_size(_OPERATION, None, columns)
-    # In the order of the kernel's parameters: each part's dtype, and the columns that share one.
-    known = {
-        "codes": (dtypes.uint8, 1),
-        **dict.fromkeys(("scales", "offsets"), (dtypes.float16, elements)),
-        **dict.fromkeys(("subscales", "suboffsets"), (dtypes.int8, group)),
-    }
-    plain = {
-        part: storage.new_array(_OPERATION, blocks.device, dtype, (rows, columns // span))
-        for part, (dtype, span) in known.items()
+    # Each part's dtype, and the columns that share one.
+    known = [(dtypes.uint8, 1), *[(dtypes.float16, elements)] * 2, *[(dtypes.int8, group)] * 2]
+    return {
+        part: layout_of(dtype, (rows, columns // span))
+        for part, (dtype, span) in zip(_GGML_PARTS, known, strict=True)
         if part in ("codes", "scales", *form.required)
     }
-    if rows * columns:
-        start = starter(blocks.device, plan_ggml, rows * columns, kind, nbytes)
-        addresses = (plain[part]._address if part in plain else 0 for part in known)
-        start(*addresses, storage.read(blocks))
-    return pack(name, shape, dtypes.float32, None, **plain)
+
+
+def _unpack_ggml(*given: Any) -> None:
+    *results, blocks, kind, shape = given
+    plain = dict(zip(_parts(kind, shape), results, strict=True))
+    if size := plain["codes"].size:
+        plan = planned(blocks._device, plan_ggml, size, kind, GGML_BLOCKS[kind].nbytes)
+        launch(plan, (blocks,), [*map(plain.get, _GGML_PARTS)])
+
+
+UNPACK_GGML = Primitive(_OPERATION, lambda _, *given: (*_parts(*given).values(),), _unpack_ggml)
 
 
 def from_fields(
@@ -69,8 +80,16 @@ def from_fields(
     order: ROCArray | None = None,
 ) -> ROCArray:
     """A matrix of bytes from a dense `source`, with its columns in the int64 `order` if given."""
-    codes = storage.new_array(_OPERATION, source.device, dtype, shape)
-    if codes.size:
-        start = starter(source.device, plan_fields, *shape, fields)
-        start(codes._address, storage.read(source), 0 if order is None else storage.read(order))
+    codes: ROCArray = bind(UNPACK_FIELDS, (source, order), dtype, shape, fields)
     return codes
+
+
+def _unpack_fields(codes: ROCArray, source: ROCArray, order: ROCArray | None, *given: Any) -> None:
+    _, shape, fields = given
+    if codes.size:
+        launch(planned(codes._device, plan_fields, *shape, fields), (source, order), (codes,))
+
+
+UNPACK_FIELDS = Primitive(
+    _OPERATION, lambda source, order, dtype, shape, _: layout_of(dtype, shape), _unpack_fields
+)

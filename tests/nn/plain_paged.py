@@ -10,7 +10,7 @@ from rocarray.functions.data_types import astype
 from rocarray.functions.selection import where
 from rocarray.functions.views import permute_dims, reshape
 from rocarray.ir import dtypes
-from rocarray.nn.plain_norms import softmax
+from tests.nn.plain_norms import softmax
 
 
 def paged_attention(
