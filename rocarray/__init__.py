@@ -22,27 +22,39 @@ from rocarray.functions import ufuncs as _ufuncs  # gives `add` its `at` and kin
 from rocarray.functions.aliases import *
 from rocarray.functions.arranging import *
 from rocarray.functions.attributes import *
+from rocarray.functions.comparing import *
 from rocarray.functions.contractions import *
 from rocarray.functions.copying import *
 from rocarray.functions.creation import *
 from rocarray.functions.data_types import *
 from rocarray.functions.diagonals import *
+from rocarray.functions.editing import *
+from rocarray.functions.einsum import *
 from rocarray.functions.elementwise import *
+from rocarray.functions.files import *
 from rocarray.functions.gathering import *
+from rocarray.functions.histograms import *
+from rocarray.functions.indices import *
 from rocarray.functions.inspection import __array_namespace_info__ as __array_namespace_info__
 from rocarray.functions.joining import *
 from rocarray.functions.masks import *
 from rocarray.functions.matmul import *
+from rocarray.functions.nans import *
+from rocarray.functions.numbers import *
+from rocarray.functions.padding import *
 from rocarray.functions.placing import *
+from rocarray.functions.products import *
+from rocarray.functions.quantiles import *
 from rocarray.functions.ranges import *
 from rocarray.functions.reductions import *
 from rocarray.functions.rounding import *
-from rocarray.functions.routines import *
 from rocarray.functions.scans import *
 from rocarray.functions.searching import *
 from rocarray.functions.selection import *
 from rocarray.functions.sets import *
+from rocarray.functions.signals import *
 from rocarray.functions.sorting import *
+from rocarray.functions.statistics import *
 from rocarray.functions.views import *
 from rocarray.interop import addresses as _addresses  # gives ROCArray its pointers
 from rocarray.interop import dask as _dask  # registers with Dask, if that is ever imported

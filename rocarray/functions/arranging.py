@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, overload
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 
@@ -35,6 +35,20 @@ __all__ = [
 # fmt: on
 
 _Cuts = int | Sequence[int] | ROCArray
+#: An array, or numbers in a list.
+Values: TypeAlias = "ArrayLike | Sequence[complex]"
+
+
+def as_vector(operation: str, name: str, x: ROCArray) -> ROCArray:
+    """x, if it is a vector; a number becomes one."""
+    if x.ndim > 1:
+        raise ValueError(f"{operation}: {name} must be a vector, not of shape {x.shape}")
+    return x if x.ndim else x[None]
+
+
+def along_axis(vector: ROCArray, axis: int, ndim: int) -> ROCArray:
+    """A view of a vector that broadcasts along every other axis of `ndim`."""
+    return vector[(slice(None), *[None] * (ndim - axis - 1))]
 
 
 @method

@@ -16,12 +16,14 @@ from rocarray.functions.arguments import (
     common_dtype,
     common_shape,
 )
-from rocarray.functions.common import Values, inexact
+from rocarray.functions.arranging import Values
 from rocarray.ir import dtypes
 from rocarray.ir.expr import Formula
 from rocarray.ir.layout import Shape
 from rocarray.primitives.elementwise import OPS
 from rocarray.runtime.device import Device
+
+__all__ = ["allclose", "array_equal", "array_equiv", "isclose"]
 
 _CLOSE = "({0}(x1 - x2) <= x4 + x3 * {0}(x2)) & is_finite(x2) | (x1 == x2)"
 _BOTH_NAN = " | (x5 & is_nan(x1) & is_nan(x2))"
@@ -32,7 +34,7 @@ def _closeness(
 ) -> tuple[Device, Value, Shape]:
     device = common_device(name, *given)
     inputs = [as_input(name, each, device) for each in given]
-    common = inexact(common_dtype(inputs[:2]))
+    common = dtypes.inexact(common_dtype(inputs[:2]))
     dtype = dtypes.widened(common)
     real = dtypes.real_of(dtype)
     values = [cast(as_value(each, common), dtype) for each in inputs[:2]]

@@ -41,6 +41,11 @@ KINDS = {
 }
 
 
+def require_real(operation: str, name: str, x: ROCArray) -> None:
+    if dtypes.kind(x.dtype) == "c":
+        raise TypeError(f"{operation}: {name} must be real, not {x.dtype}; take its real part")
+
+
 def warn_if_imaginary_is_lost(operation: str, source: DType, dtype: DType) -> None:
     if dtypes.kind(source) == "c" and dtypes.kind(dtype) in "iuf":
         message = f"{operation}: casting {source} to {dtype} discards the imaginary part"

@@ -8,7 +8,7 @@ from rocarray import interrupts
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.functions import reductions
 from rocarray.functions.arguments import as_array, as_arrays, as_axis, common_device, in_dtype
-from rocarray.functions.common import Values
+from rocarray.functions.arranging import Values
 from rocarray.functions.creation import arange, ones
 from rocarray.functions.gathering import as_index_array, take
 from rocarray.functions.joining import concat
@@ -21,6 +21,8 @@ from rocarray.functions.sorting import argsort, sort
 from rocarray.functions.views import moveaxis, pick_axes, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.order import inverse, plain_order
+
+__all__ = ["delete", "insert", "intersect1d", "setdiff1d", "setxor1d", "union1d"]
 
 
 def _with_axis(name: str, given: ArrayLike, axis: int | None) -> tuple[ROCArray, int]:

@@ -24,6 +24,8 @@ from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import Layout, Shape, broadcast_strides
 from rocarray.ir.order import AxisOrder, lies_in, walk_order
 
+__all__ = ["einsum"]
+
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 #: The axes under an ellipsis get labels from here up, counted from the last.
 _FIRST_BROADCAST = 0x100

@@ -22,6 +22,8 @@ from rocarray.functions.arguments import host_array
 from rocarray.ir import dtypes
 from rocarray.runtime.device import Device, DeviceLike
 
+__all__ = ["load", "save", "savez", "savez_compressed"]
+
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 _NPY, _ZIPS = b"\x93NUMPY", (b"PK\x03\x04", b"PK\x05\x06")

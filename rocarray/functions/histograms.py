@@ -12,21 +12,23 @@ import numpy as np
 from rocarray import interrupts
 from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.primitive import bind
 from rocarray.functions import elementwise, reductions
 from rocarray.functions.arguments import as_array, as_arrays, as_integer, common_device
-from rocarray.functions.common import Values, along_axis, as_vector, dense, inexact, require_real
+from rocarray.functions.arranging import Values, along_axis, as_vector
 from rocarray.functions.creation import zeros
-from rocarray.functions.data_types import astype
+from rocarray.functions.data_types import astype, require_real
 from rocarray.functions.gathering import as_index_array
 from rocarray.functions.joining import stack
-from rocarray.functions.masks import planned
 from rocarray.functions.quantiles import quantile
 from rocarray.functions.searching import searchsorted
 from rocarray.functions.selection import where
 from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.primitives.bins import Pass, digit_base, plan_tally, plan_totals
+from rocarray.primitives.histogram import HISTOGRAM
+
+__all__ = ["bincount", "digitize", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
 Bins: TypeAlias = "int | str | Values"
 Range: TypeAlias = Sequence[float] | None
@@ -39,32 +41,11 @@ def _tally(
     name: str, items: ROCArray, edges: ROCArray | None, weights: ROCArray | None, bins: int
 ) -> ROCArray:
     """Counts as int64, or the sums of weights that are float32, float64 or complex."""
-    device = items.device
     if weights is not None and dtypes.kind(weights.dtype) == "c":
         parts = (part(weights) for part in (elementwise.real, elementwise.imag))
         sums = stack([_tally(name, items, edges, each, bins) for each in parts], axis=-1)
         return storage.view(sums, (bins,), (1,), dtype=weights.dtype)
-    weight = None if weights is None else weights.dtype
-    if not items.size or not bins:
-        return zeros(bins, dtype=dtypes.int64 if weight is None else weight, device=device)
-    items, edge = dense(name, items), None if edges is None else edges.dtype
-    inputs = (storage.read(items), 0 if edges is None else storage.read(edges))
-
-    def run(which: Pass, table: int, *more: float) -> None:
-        start = planned(device, plan_tally, which, items.dtype, edge, weight, items.size, bins)
-        start(table, *inputs, *more)
-
-    tables = zeros(bins if weights is None else 4 * bins, dtype=dtypes.int64, device=device)
-    first = storage.write(name, tables)
-    if weights is None:
-        run("count", first)
-        return tables
-    weights, base = dense(name, weights), digit_base(items.size)
-    units, marks = first + 16 * bins, first + 24 * bins
-    run("find_unit", units, storage.read(weights), marks)
-    run("add_digits", first, storage.read(weights), units, base)
-    out = storage.new_array(name, device, weights.dtype, (bins,))
-    planned(device, plan_totals, weight, bins)(out._address, first, units, marks, base)
+    out: ROCArray = bind(HISTOGRAM.named(name), (items, edges, weights), bins)
     return out
 
 
@@ -180,7 +161,7 @@ def histogram_bin_edges(
 
 
 def _summed_as(dtype: DType) -> DType:
-    return dtypes.widened(inexact(dtype))
+    return dtypes.widened(dtypes.inexact(dtype))
 
 
 def _widths(edges: ROCArray) -> ROCArray:
@@ -202,7 +183,7 @@ def histogram(
     name = "histogram"
     x = as_array(name, a, common_device(name, a, bins, weights))
     edges = _edges(name, x, bins, range, weights is not None, x.dtype)
-    bounds = dense(name, edges, dtypes.widened(dtypes.promote(x.dtype, edges.dtype)))
+    bounds = astype(edges, dtypes.widened(dtypes.promote(x.dtype, edges.dtype)), copy=False)
     if weights is None:
         totals = _tally(name, x, bounds, None, edges.size - 1)
     else:

@@ -9,7 +9,7 @@ from typing import Any
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.functions import reductions
 from rocarray.functions.arguments import ShapeLike, as_arrays, as_axis, as_shape, common_device
-from rocarray.functions.common import Values
+from rocarray.functions.arranging import Values
 from rocarray.functions.creation import ones, tril, triu, zeros
 from rocarray.functions.data_types import astype
 from rocarray.functions.gathering import as_index_array, take_along_axis
@@ -19,6 +19,8 @@ from rocarray.functions.sorting import argsort
 from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
 from rocarray.runtime.device import Device, DeviceLike
+
+__all__ = ["ix_", "lexsort", "ravel_multi_index", "tril_indices", "triu_indices", "unravel_index"]
 
 
 def _trues(n: int, m: int | None, device: DeviceLike) -> ROCArray:

@@ -22,8 +22,8 @@ from rocarray.functions.arguments import (
     common_dtype,
     common_shape,
 )
-from rocarray.functions.common import Values, as_vector, inexact, require_real
-from rocarray.functions.data_types import astype
+from rocarray.functions.arranging import Values, as_vector
+from rocarray.functions.data_types import astype, require_real
 from rocarray.functions.ordering import compute_in, compute_like
 from rocarray.functions.outputs import into
 from rocarray.functions.selection import where
@@ -31,6 +31,25 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.expr import Formula
 from rocarray.ir.order import plain_order
+
+__all__ = [
+    "angle",
+    "degrees",
+    "fix",
+    "float_power",
+    "frexp",
+    "iscomplex",
+    "isneginf",
+    "isposinf",
+    "isreal",
+    "ldexp",
+    "modf",
+    "nan_to_num",
+    "polyval",
+    "radians",
+    "select",
+    "sinc",
+]
 
 degrees, radians, fix = elementwise.rad2deg, elementwise.deg2rad, elementwise.trunc
 
@@ -135,7 +154,7 @@ def sinc(x: ArrayLike) -> ROCArray:
     x = as_array("sinc", x)
     if dtypes.kind(x.dtype) == "c":
         return finished(where(x == 0, 1, elementwise.sin(math.pi * x) / (math.pi * x)))
-    x = astype(x, inexact(x.dtype), copy=False)
+    x = astype(x, dtypes.inexact(x.dtype), copy=False)
     return _computed("sinc", "sinc(x1)", x.dtype, x)
 
 

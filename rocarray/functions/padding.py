@@ -11,7 +11,7 @@ from rocarray import interrupts
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.functions import elementwise, reductions
 from rocarray.functions.arguments import as_array, as_axis
-from rocarray.functions.common import along_axis
+from rocarray.functions.arranging import along_axis
 from rocarray.functions.creation import arange, asnumpy
 from rocarray.functions.data_types import astype
 from rocarray.functions.indexing import assign
@@ -20,6 +20,8 @@ from rocarray.functions.quantiles import median
 from rocarray.functions.views import moveaxis
 from rocarray.ir import dtypes
 from rocarray.ir.order import plain_order
+
+__all__ = ["pad"]
 
 _STATISTICS: dict[str, Callable[..., ROCArray]] = {
     "maximum": reductions.max,

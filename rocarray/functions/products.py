@@ -9,6 +9,8 @@ from rocarray.functions.views import moveaxis, reshape
 from rocarray.ir import dtypes
 from rocarray.primitives.cross import CROSS
 
+__all__ = ["cross", "kron"]
+
 
 def kron(a: ArrayLike, b: ArrayLike) -> ROCArray:
     """The Kronecker product: blocks of b, each scaled by one element of a."""

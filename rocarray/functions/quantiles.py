@@ -3,54 +3,50 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import numpy.typing as npt
 
-from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.primitive import bind
 from rocarray.functions import elementwise, reductions
 from rocarray.functions.arguments import Axes, as_array, as_arrays, as_axes
-from rocarray.functions.common import Values, as_rows, inexact, reduced_shape, require_real
+from rocarray.functions.arranging import Values
 from rocarray.functions.creation import asnumpy, full
+from rocarray.functions.data_types import require_real
 from rocarray.functions.gathering import take_along_axis
 from rocarray.functions.joining import stack
-from rocarray.functions.masks import planned
 from rocarray.functions.ordering import arranged
 from rocarray.functions.outputs import into, widened_by
 from rocarray.functions.scans import cumulative_sum
 from rocarray.functions.selection import where
-from rocarray.functions.sorting import sorted_rows, sorting_indices
 from rocarray.functions.statistics import spread_weights
-from rocarray.functions.views import pick_axes, reshape
+from rocarray.functions.views import permute_dims, pick_axes, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
+from rocarray.ir.layout import Shape
 from rocarray.ir.order import AxisOrder, broadcast_order, copy_order, inverse, without
-from rocarray.primitives.quantile import Rounding, plan_quantiles
+from rocarray.primitives.quantile import QUANTILE, Method, Rounding
+from rocarray.primitives.sort import sorting_indices
 
-
-class _Method(NamedTuple):
-    rounding: Rounding
-    #: Hyndman and Fan's two constants.
-    alpha: float = 1
-    beta: float = 1
+__all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
 
 _METHODS = {
-    "linear": _Method(Rounding.LINEAR),
-    "lower": _Method(Rounding.LOWER),
-    "higher": _Method(Rounding.HIGHER),
-    "midpoint": _Method(Rounding.MIDPOINT),
-    "nearest": _Method(Rounding.NEAREST),
-    "inverted_cdf": _Method(Rounding.STEP),
-    "averaged_inverted_cdf": _Method(Rounding.AVERAGED_STEP),
-    "closest_observation": _Method(Rounding.CLOSEST),
-    "interpolated_inverted_cdf": _Method(Rounding.LINEAR, 0, 1),
-    "hazen": _Method(Rounding.LINEAR, 0.5, 0.5),
-    "weibull": _Method(Rounding.LINEAR, 0, 0),
-    "median_unbiased": _Method(Rounding.LINEAR, 1 / 3, 1 / 3),
-    "normal_unbiased": _Method(Rounding.LINEAR, 3 / 8, 3 / 8),
+    "linear": Method(Rounding.LINEAR),
+    "lower": Method(Rounding.LOWER),
+    "higher": Method(Rounding.HIGHER),
+    "midpoint": Method(Rounding.MIDPOINT),
+    "nearest": Method(Rounding.NEAREST),
+    "inverted_cdf": Method(Rounding.STEP),
+    "averaged_inverted_cdf": Method(Rounding.AVERAGED_STEP),
+    "closest_observation": Method(Rounding.CLOSEST),
+    "interpolated_inverted_cdf": Method(Rounding.LINEAR, 0, 1),
+    "hazen": Method(Rounding.LINEAR, 0.5, 0.5),
+    "weibull": Method(Rounding.LINEAR, 0, 0),
+    "median_unbiased": Method(Rounding.LINEAR, 1 / 3, 1 / 3),
+    "normal_unbiased": Method(Rounding.LINEAR, 3 / 8, 3 / 8),
 }
 #: These give an element of the array, and so keep its dtype.
 _CHOOSING = (Rounding.LOWER, Rounding.HIGHER, Rounding.NEAREST, Rounding.STEP, Rounding.CLOSEST)
@@ -84,6 +80,20 @@ class _Quantile(Protocol):
     ) -> ROCArray: ...
 
 
+def _as_rows(x: ROCArray, axes: tuple[int, ...]) -> ROCArray:
+    """x with `axes` joined into one, after all the others."""
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    length = math.prod(x.shape[axis] for axis in axes)
+    return reshape(permute_dims(x, (*kept, *axes)), (*(x.shape[axis] for axis in kept), length))
+
+
+def _reduced_shape(shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Shape:
+    sizes = enumerate(shape)
+    return tuple(
+        1 if axis in axes else size for axis, size in sizes if keepdims or axis not in axes
+    )
+
+
 def _median_order(name: str, rows: ROCArray) -> AxisOrder:
     if name == "median":
         return copy_order(rows._layout)
@@ -101,15 +111,15 @@ def _median_function(name: str, doc: str) -> _Median:
     ) -> ROCArray:
         x = as_array(name, a)
         axes = as_axes(name, axis, x.ndim)
-        middle = _Method(Rounding.MEDIAN)
-        dtype = widened_by(name, out, inexact(x.dtype))
-        rows = as_rows(x, axes)
+        middle = Method(Rounding.MEDIAN)
+        dtype = widened_by(name, out, dtypes.inexact(x.dtype))
+        rows = _as_rows(x, axes)
         last = rows.ndim - 1
         order = without(_median_order(name, rows), [last])
         rows = pick_axes(rows, (*order, last))
-        found = reshape(_from_sorted(name, rows, np.asarray(0.5), middle, dtype), rows.shape[:-1])
+        found = reshape(_unweighted(name, rows, np.asarray(0.5), middle, dtype), rows.shape[:-1])
         found = pick_axes(found, inverse(order))
-        return into(name, out, reshape(found, reduced_shape(x.shape, axes, keepdims)))
+        return into(name, out, reshape(found, _reduced_shape(x.shape, axes, keepdims)))
 
     function.__name__, function.__qualname__, function.__doc__ = name, name, doc
     return function
@@ -137,17 +147,17 @@ def _quantile_function(name: str, whole: int, doc: str) -> _Quantile:
         levels, chosen = np.asarray(given.astype(np.float64) / whole), _METHODS[method]
         if method == "linear" and whole == 1 and dtypes.kind(given.dtype) != "f":
             chosen = _METHODS["lower"]  # the integers 0 and 1 ask for the two ends
-        dtype = x.dtype if chosen.rounding in _CHOOSING else inexact(x.dtype)
+        dtype = x.dtype if chosen.rounding in _CHOOSING else dtypes.inexact(x.dtype)
         if chosen.rounding not in _CHOOSING and type(q) not in (int, float):
-            dtype = dtypes.promote(x.dtype, inexact(dtypes.as_dtype(name, given.dtype)))
+            dtype = dtypes.promote(x.dtype, dtypes.inexact(dtypes.as_dtype(name, given.dtype)))
         if weights is None or not levels.size:
-            found = _from_sorted(name, as_rows(x, axes), levels, chosen, dtype)
+            found = _unweighted(name, _as_rows(x, axes), levels, chosen, dtype)
         elif method == "inverted_cdf":
             spread = spread_weights(name, x, as_arrays(name, x, weights)[1], axes)
-            found = _weighted(name, as_rows(x, axes), as_rows(spread, axes), levels)
+            found = _weighted(name, _as_rows(x, axes), _as_rows(spread, axes), levels)
         else:
             raise ValueError(f"{name}: weights need method='inverted_cdf', not {method!r}")
-        shape = (*levels.shape, *reduced_shape(x.shape, axes, keepdims))
+        shape = (*levels.shape, *_reduced_shape(x.shape, axes, keepdims))
         found = reshape(found, shape)
         if name.startswith("nan") and weights is None:  # in NumPy's, q's axes are the fastest
             found = arranged(name, found, (*range(levels.ndim, len(shape)), *range(levels.ndim)))
@@ -157,20 +167,17 @@ def _quantile_function(name: str, whole: int, doc: str) -> _Quantile:
     return function
 
 
-def _from_sorted(
-    name: str, rows: ROCArray, levels: npt.NDArray[Any], method: _Method, dtype: DType
+def _unweighted(
+    name: str, rows: ROCArray, levels: npt.NDArray[Any], method: Method, dtype: DType
 ) -> ROCArray:
     device, count, length = rows.device, math.prod(rows.shape[:-1]), rows.shape[-1]
     if not length:
-        return full((levels.size, count), math.nan, dtype=inexact(dtype), device=device)
-    out = storage.new_array(name, device, dtype, (levels.size, count))
-    if out.size:
-        ordered = sorted_rows(name, rows)
-        several = as_array(name, levels, device) if levels.size > 1 else None
-        start = planned(device, plan_quantiles, rows.dtype, dtype, count, length, levels.size)
-        table = 0 if several is None else storage.read(several)
-        skips_nan = name.startswith("nan")
-        start(out._address, storage.read(ordered), table, levels.item(0), *method, skips_nan)
+        return full((levels.size, count), math.nan, dtype=dtypes.inexact(dtype), device=device)
+    several, level = (
+        (None, levels.item()) if levels.size == 1 else (as_array(name, levels, device), 0)
+    )
+    skips_nan = name.startswith("nan")
+    out: ROCArray = bind(QUANTILE.named(name), (rows, several), level, method, skips_nan, dtype)
     return out
 
 

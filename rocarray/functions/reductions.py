@@ -36,7 +36,7 @@ __all__ = [
 ]
 
 
-def _reduce(
+def reduce_axes(
     reducer: Reducer,
     x: ROCArray,
     axis: Axes,
@@ -51,6 +51,7 @@ def _reduce(
     if needs_elements and not count:
         raise ValueError(
             f"{reducer.name}: axes {axes} of shape {x.shape} hold no elements to choose from"
+            + ("" if reducer.finds_place else "; pass initial")
         )
     # The standard asks for NaN where the correction leaves no degrees of freedom.
     divisor = count - correction if count > builtins.max(correction, 0) else math.nan
@@ -67,7 +68,7 @@ def _reduce(
     )
 
 
-def _chosen(name: str, x: ROCArray, value: Value, where: ArrayLike, neutral: PythonScalar) -> Value:
+def masked(name: str, x: ROCArray, value: Value, where: ArrayLike, neutral: PythonScalar) -> Value:
     """`value`, with `neutral` for the elements that `where` leaves out."""
     if where is True:
         return value
@@ -80,7 +81,7 @@ def _number(initial: ArrayLike) -> PythonScalar:
     return number
 
 
-def with_initial(
+def _with_initial(
     name: str, combine: str, found: ROCArray, initial: ArrayLike | None, dtype: DType
 ) -> ROCArray:
     """`found`, combined with `initial` if there is one, and only then rounded to `dtype`."""
@@ -90,7 +91,7 @@ def with_initial(
     return evaluation.compute(name, found.device, cast(value, dtype), found.shape)
 
 
-def starting_from(
+def _starting_from(
     name: str, x: ROCArray, axis: Axes, value: Value, initial: ArrayLike | None, dtype: DType
 ) -> tuple[Value, ArrayLike | None]:
     """The factors of a product with `initial` in the first, and `initial` if there is none.
@@ -119,7 +120,7 @@ def total_dtype(
     return widened_by(operation, out, widest.get(dtypes.kind(x.dtype), x.dtype))
 
 
-def _total(
+def total(
     name: str,
     given: ArrayLike,
     axis: Axes,
@@ -128,19 +129,22 @@ def _total(
     keepdims: bool,
     initial: ArrayLike | None,
     where: ArrayLike,
+    value: Value | None = None,
 ) -> ROCArray:
+    """A sum or a product, as `name` ends. `value`, if given, stands for the array's elements."""
     x = as_array(name, given)
-    result = total_dtype(name, x, dtype, out)
+    result, value = total_dtype(name, x, dtype, out), x if value is None else value
     # The kernel converts to the accumulator; only half precision must be rounded to on the way.
-    value = cast(x, result) if dtypes.is_half(result) else x
-    struct, combine, neutral = ("Sum", "add", 0) if name == "sum" else ("Product", "multiply", 1)
-    value = _chosen(name, x, value, where, neutral)
-    if name == "prod":
-        value, initial = starting_from(name, x, axis, value, initial, result)
+    value = cast(value, result) if dtypes.is_half(result) else value
+    adds = name.endswith("sum")
+    struct, combine, neutral = ("Sum", "add", 0) if adds else ("Product", "multiply", 1)
+    value = masked(name, x, value, where, neutral)
+    if not adds:
+        value, initial = _starting_from(name, x, axis, value, initial, result)
     wide = dtypes.widened(result)
     reducer = Reducer(name, struct, wide, result if initial is None else wide)
-    found = _reduce(reducer, x, axis, keepdims, value=value)
-    return into(name, out, with_initial(name, combine, found, initial, result))
+    found = reduce_axes(reducer, x, axis, keepdims, value=value)
+    return into(name, out, _with_initial(name, combine, found, initial, result))
 
 
 @method
@@ -155,7 +159,7 @@ def sum(
     where: ArrayLike = True,
 ) -> ROCArray:
     """The sum. Integers and bools add up in 64 bits, unless `dtype` says otherwise."""
-    return _total("sum", x, axis, dtype, out, keepdims, initial, where)
+    return total("sum", x, axis, dtype, out, keepdims, initial, where)
 
 
 @method
@@ -173,7 +177,7 @@ def prod(
 
     Floats overflow or underflow only if the whole product does.
     """
-    return _total("prod", x, axis, dtype, out, keepdims, initial, where)
+    return total("prod", x, axis, dtype, out, keepdims, initial, where)
 
 
 def common_with(operation: str, out: ROCArray | None, dtype: DType) -> DType:
@@ -181,7 +185,7 @@ def common_with(operation: str, out: ROCArray | None, dtype: DType) -> DType:
     return dtype if out is None else dtypes.promote(dtype, as_out(operation, out).dtype)
 
 
-def _extreme(
+def extreme(
     name: str,
     given: ArrayLike,
     axis: Axes,
@@ -189,16 +193,20 @@ def _extreme(
     keepdims: bool,
     initial: ArrayLike | None,
     where: ArrayLike,
+    value: Value | None = None,
 ) -> ROCArray:
+    """A max or a min, as `name` ends. `value`, if given, stands for the array's elements."""
     x = as_array(name, given)
+    value = x if value is None else value
     if initial is None and where is not True:
         raise ValueError(f"{name}: where needs initial, the result if it leaves out every element")
-    dtype = x.dtype if initial is None else common_with(name, out, x.dtype)
-    value = x if initial is None else _chosen(name, x, cast(x, dtype), where, _number(initial))
-    reducer = Reducer(name, name.title(), dtypes.widened(dtype), dtype)
-    found = _reduce(reducer, x, axis, keepdims, value=value, needs_elements=initial is None)
-    combine = "maximum" if name == "max" else "minimum"
-    return into(name, out, with_initial(name, combine, found, initial, dtype))
+    dtype = value.dtype if initial is None else common_with(name, out, value.dtype)
+    if initial is not None:
+        value = masked(name, x, cast(value, dtype), where, _number(initial))
+    reducer = Reducer(name, name[-3:].title(), dtypes.widened(dtype), dtype)
+    found = reduce_axes(reducer, x, axis, keepdims, value=value, needs_elements=initial is None)
+    combine = "maximum" if name.endswith("max") else "minimum"
+    return into(name, out, _with_initial(name, combine, found, initial, dtype))
 
 
 @method
@@ -212,7 +220,7 @@ def max(
     where: ArrayLike = True,
 ) -> ROCArray:
     """The largest element; NaN if there is one."""
-    return _extreme("max", x, axis, out, keepdims, initial, where)
+    return extreme("max", x, axis, out, keepdims, initial, where)
 
 
 @method
@@ -226,7 +234,7 @@ def min(
     where: ArrayLike = True,
 ) -> ROCArray:
     """The smallest element; NaN if there is one."""
-    return _extreme("min", x, axis, out, keepdims, initial, where)
+    return extreme("min", x, axis, out, keepdims, initial, where)
 
 
 def ptp(
@@ -240,11 +248,18 @@ def ptp(
     return into("ptp", out, high - low)
 
 
-def _place(name: str, struct: str, given: ArrayLike, axis: int | None, keepdims: bool) -> ROCArray:
+def place(
+    name: str,
+    struct: str,
+    given: ArrayLike,
+    axis: int | None,
+    keepdims: bool,
+    value: Value | None = None,
+) -> ROCArray:
     x = as_array(name, given)
     reducer = Reducer(name, struct, dtypes.widened(x.dtype), dtypes.int64, finds_place=True)
     along = None if axis is None else as_axis(name, axis, x.ndim)
-    return _reduce(reducer, x, along, keepdims, needs_elements=True)
+    return reduce_axes(reducer, x, along, keepdims, value=value, needs_elements=True)
 
 
 @method
@@ -252,7 +267,7 @@ def argmax(
     x: ArrayLike, /, axis: int | None = None, out: ROCArray | None = None, *, keepdims: bool = False
 ) -> ROCArray:
     """The index of the first NaN, or else of the first largest element; row-major for no axis."""
-    return into("argmax", out, _place("argmax", "ArgMax", x, axis, keepdims))
+    return into("argmax", out, place("argmax", "ArgMax", x, axis, keepdims))
 
 
 @method
@@ -260,7 +275,7 @@ def argmin(
     x: ArrayLike, /, axis: int | None = None, out: ROCArray | None = None, *, keepdims: bool = False
 ) -> ROCArray:
     """The index of the first NaN, or else of the first smallest element; row-major for no axis."""
-    return into("argmin", out, _place("argmin", "ArgMin", x, axis, keepdims))
+    return into("argmin", out, place("argmin", "ArgMin", x, axis, keepdims))
 
 
 def averaged_dtype(name: str, x: ROCArray, dtype: DTypeLike | None, out: ROCArray | None) -> DType:
@@ -290,12 +305,16 @@ def mean(
     warn_if_imaginary_is_lost("mean", x.dtype, result)
     wide = dtypes.widened(result)
     if where is True:
-        return into("mean", out, _reduce(Reducer("mean", "Mean", wide, result), x, axis, keepdims))
-    ones = _chosen("mean", x, Scalar(1, dtypes.int64), where, 0)
-    count = _reduce(Reducer("mean", "Sum", ones.dtype, ones.dtype), x, axis, keepdims, value=ones)
-    total = _total("sum", x, axis, wide, None, keepdims, None, where)
-    value = cast(term("divide", total, cast(count, wide)), result)
-    return into("mean", out, compute_like("mean", total, value))
+        return into(
+            "mean", out, reduce_axes(Reducer("mean", "Mean", wide, result), x, axis, keepdims)
+        )
+    ones = masked("mean", x, Scalar(1, dtypes.int64), where, 0)
+    count = reduce_axes(
+        Reducer("mean", "Sum", ones.dtype, ones.dtype), x, axis, keepdims, value=ones
+    )
+    added = total("sum", x, axis, wide, None, keepdims, None, where)
+    value = cast(term("divide", added, cast(count, wide)), result)
+    return into("mean", out, compute_like("mean", added, value))
 
 
 def _as_real(name: str, correction: float) -> float:
@@ -304,6 +323,14 @@ def _as_real(name: str, correction: float) -> float:
     except (TypeError, ValueError) as error:
         interrupts.pass_on(error)
         raise TypeError(f"{name}: correction must be a real number, not {correction!r}") from None
+
+
+def lost_freedom(name: str, ddof: float, correction: float) -> float:
+    """What a variance takes from the count."""
+    ddof, correction = _as_real(name, ddof), _as_real(name, correction)
+    if ddof and correction:
+        raise ValueError(f"{name}: ddof is NumPy's name for correction; give only one of them")
+    return ddof or correction
 
 
 def _spread(
@@ -316,14 +343,12 @@ def _spread(
     *losses: float,
 ) -> ROCArray:
     x = as_array(name, given)
-    ddof, correction = (_as_real(name, each) for each in losses)
-    if ddof and correction:
-        raise ValueError(f"{name}: ddof is NumPy's name for correction; give only one of them")
+    lost = lost_freedom(name, *losses)
     result = averaged_dtype(name, x, dtype, out)
     struct = "Variance" if name == "var" else "Deviation"
     wide = dtypes.complex_of(result) if dtypes.kind(x.dtype) == "c" else dtypes.widened(result)
     reducer = Reducer(name, struct, wide, dtypes.real_of(result))
-    return into(name, out, _reduce(reducer, x, axis, keepdims, correction=ddof or correction))
+    return into(name, out, reduce_axes(reducer, x, axis, keepdims, correction=lost))
 
 
 @method
@@ -364,7 +389,7 @@ def std(
 def _truth(name: str, given: ArrayLike, axis: Axes, keepdims: bool, where: ArrayLike) -> ROCArray:
     x = as_array(name, given)
     reducer = Reducer(name, "Max" if name == "any" else "Min", dtypes.bool_, dtypes.bool_)
-    return _reduce(reducer, x, axis, keepdims, value=_chosen(name, x, x, where, name == "all"))
+    return reduce_axes(reducer, x, axis, keepdims, value=masked(name, x, x, where, name == "all"))
 
 
 @method
@@ -399,4 +424,4 @@ def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False)
     """How many elements are not zero."""
     x = as_array("count_nonzero", x)
     reducer = Reducer("count_nonzero", "Sum", dtypes.int64, dtypes.int64)
-    return _reduce(reducer, x, axis, keepdims, value=cast(x, dtypes.bool_))
+    return reduce_axes(reducer, x, axis, keepdims, value=cast(x, dtypes.bool_))

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Literal
 
 from rocarray import interrupts
-from rocarray.core import evaluation, scalars, storage
+from rocarray.core import evaluation, scalars
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
+from rocarray.core.primitive import bind
 from rocarray.core.terms import Scalar, Value
 from rocarray.functions import reductions, trees
 from rocarray.functions.arguments import (
@@ -20,13 +21,12 @@ from rocarray.functions.arguments import (
     common_shape,
 )
 from rocarray.functions.gathering import as_index_array, take
-from rocarray.functions.masks import planned
-from rocarray.functions.sorting import sorted_rows
 from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.primitives.elementwise import OPS
-from rocarray.primitives.search import plan_search
+from rocarray.primitives.search import CONTAINS, SEARCH
+from rocarray.primitives.sort import sorted_rows
 from rocarray.runtime.device import Device
 
 __all__ = ["isin", "searchsorted"]
@@ -64,8 +64,8 @@ def searchsorted(
     integral = dtypes.kind(dtype) in "iu"
     if isinstance(queries, int) and integral and queries not in dtypes.integer_range(dtype):
         return evaluation.compute(operation, device, end if queries > 0 else start, shape)
-    table = _converted(operation, device, table, dtype)
-    places = _search(operation, table, queries, dtypes.int64, side == "right")
+    arrays = [_converted(operation, device, each, dtype) for each in (table, queries)]
+    places = bind(SEARCH, arrays, side == "right")
     if outside := _outside(queries, dtype):
         below, above = outside
         value = trees.select(below, start, trees.select(above, end, places))
@@ -110,7 +110,7 @@ def isin(
 
     dtype = _search_dtype(table, queries)
     table = sorted_rows("isin", reshape(_converted("isin", device, table, dtype), -1))
-    found = _search("isin", table, queries, dtypes.bool_, bool(invert))
+    found = bind(CONTAINS, (table, _converted("isin", device, queries, dtype)), bool(invert))
     if outside := _outside(queries, dtype):
         absent = Scalar(bool(invert), dtypes.bool_)
         value = trees.select(trees.term("logical_or", *outside), absent, found)
@@ -148,19 +148,3 @@ def _converted(operation: str, device: Device, x: Input, dtype: DType) -> ROCArr
         return x
     shape = common_shape(operation, [x])
     return evaluation.compute(operation, device, as_value(x, dtype), shape, row_major=True)
-
-
-def _search(
-    operation: str, table: ROCArray, queries: Input, result: DType, other: bool
-) -> ROCArray:
-    """Places if `result` is int64, else presence. `other` is as in array/search.hip."""
-    device, wants_places = table.device, result == dtypes.int64
-    dense = evaluation.contiguous(operation, _converted(operation, device, queries, table.dtype))
-    if not table.size or not dense.size:
-        nowhere = Scalar(other and not wants_places, result)
-        return evaluation.compute(operation, device, nowhere, dense.shape)
-    out = storage.new_array(operation, device, result, dense.shape)
-    start = planned(device, plan_search, table._layout, dense.size, out.nbytes)
-    outputs = (out._address, 0) if wants_places else (0, out._address)
-    start(*outputs, storage.read(table), storage.read(dense), other)
-    return out

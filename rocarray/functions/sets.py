@@ -4,22 +4,20 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from rocarray.compiler.indexing import ceil_div
-from rocarray.core import evaluation, storage
+from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.primitive import bind
 from rocarray.functions import reductions
 from rocarray.functions.arguments import as_array, as_axis
 from rocarray.functions.creation import arange, empty, ones
 from rocarray.functions.gathering import take
-from rocarray.functions.masks import nonzero, planned
+from rocarray.functions.masks import nonzero
 from rocarray.functions.scans import cumsum, diff
-from rocarray.functions.sorting import sorted_rows, sorting_indices
 from rocarray.functions.trees import term
 from rocarray.functions.views import moveaxis, reshape
 from rocarray.ir import dtypes
-from rocarray.ir.layout import Shape
-from rocarray.primitives import runs
-from rocarray.primitives.scan import scan_into
+from rocarray.primitives.sort import sorted_rows, sorting_indices
+from rocarray.primitives.unique import COUNT_RUNS, RUNS
 
 __all__ = ["unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
 
@@ -47,33 +45,29 @@ def unique_values(x: ArrayLike, /) -> ROCArray:
     Every NaN is distinct. The two zeros are one value, and the one that comes first in x is kept.
     Like all the `unique_*` functions, it waits for the device to learn the result's length.
     """
-    operation = "unique_values"
-    return _Runs(operation, sorted_rows(operation, reshape(as_array(operation, x), -1))).write()
+    return _runs("unique_values", as_array("unique_values", x), traced=False, bounded=False)[0]
 
 
 def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
     """`unique_values`, and how often each occurs in x."""
     operation = "unique_counts"
-    found = _Runs(operation, sorted_rows(operation, reshape(as_array(operation, x), -1)))
-    bounds = found.new_indices((found.total + 1,))
-    return UniqueCountsResult(found.write(bounds=bounds), _lengths(operation, bounds))
+    values, bounds, _, _ = _runs(operation, as_array(operation, x), traced=False, bounded=True)
+    return UniqueCountsResult(values, _lengths(operation, bounds))
 
 
 def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
     """`unique_values`, and the index among them of each element of x, in x's shape."""
     x = as_array("unique_inverse", x)
-    found = _traced_runs("unique_inverse", x)
-    inverse = found.new_indices(x.shape)
-    return UniqueInverseResult(found.write(inverse=inverse), inverse)
+    values, _, _, inverse = _runs("unique_inverse", x, traced=True, bounded=False)
+    return UniqueInverseResult(values, reshape(inverse, x.shape))
 
 
 def unique_all(x: ArrayLike, /) -> UniqueAllResult:
     """`unique_values`, where each first occurs in the flattened x, the inverse, and the counts."""
     x = as_array("unique_all", x)
-    found = _traced_runs("unique_all", x)
-    bounds, firsts, inverse = map(found.new_indices, [(found.total + 1,), (found.total,), x.shape])
-    values = found.write(bounds, firsts, inverse)
-    return UniqueAllResult(values, firsts, inverse, _lengths("unique_all", bounds))
+    values, bounds, firsts, inverse = _runs("unique_all", x, traced=True, bounded=True)
+    counts = _lengths("unique_all", bounds)
+    return UniqueAllResult(values, firsts, reshape(inverse, x.shape), counts)
 
 
 def unique(
@@ -131,46 +125,14 @@ def _unique_slices(x: ROCArray, axis: int) -> UniqueAllResult:
     return UniqueAllResult(values, firsts, inverse, diff(starts, append=count))
 
 
-class _Runs:
-    """The runs of a sorted, dense vector, counted. `origins` are the indices that sorted it."""
-
-    def __init__(self, operation: str, ordered: ROCArray, origins: ROCArray | None = None) -> None:
-        self._operation, self._ordered, self._origins = operation, ordered, origins
-        stretches = ceil_div(ordered.size, runs.SPAN)
-        self._sums = self.new_indices((stretches,))
-        self.total = 0
-        if stretches:
-            start = planned(ordered.device, runs.plan_count, ordered.dtype, ordered.size)
-            start(self._sums._address, storage.read(ordered))
-            if stretches > 1:
-                scan_into(operation, "sum", self._sums, self._sums, 0)
-            self.total = int(self._sums[-1, ...].get())
-
-    def new_indices(self, shape: Shape) -> ROCArray:
-        return storage.new_array(self._operation, self._ordered.device, dtypes.int64, shape)
-
-    def write(
-        self,
-        bounds: ROCArray | None = None,
-        firsts: ROCArray | None = None,
-        inverse: ROCArray | None = None,
-    ) -> ROCArray:
-        """Each run's value. It also fills these new arrays, as `RunDetails` of runs.hip says."""
-        ordered, device = self._ordered, self._ordered.device
-        values = storage.new_array(self._operation, device, ordered.dtype, (self.total,))
-        if self.total:
-            details = [0 if each is None else each._address for each in (bounds, firsts, inverse)]
-            origins = 0 if self._origins is None else storage.read(self._origins)
-            inputs = (origins, storage.read(self._sums), storage.read(ordered))
-            start = planned(device, runs.plan_write, ordered.dtype, ordered.size, any(details))
-            start(values._address, *details, *inputs)
-        return values
-
-
-def _traced_runs(operation: str, x: ROCArray) -> _Runs:
+def _runs(operation: str, x: ROCArray, *, traced: bool, bounded: bool) -> tuple[ROCArray, ...]:
+    """The results of `RUNS` for x's elements. It waits for the device."""
     flat = reshape(x, -1)
-    origins = sorting_indices(operation, flat)
-    return _Runs(operation, take(flat, origins), origins)
+    origins = sorting_indices(operation, flat) if traced else None
+    ordered = sorted_rows(operation, flat) if origins is None else take(flat, origins)
+    sums = bind(COUNT_RUNS.named(operation), (ordered,))
+    total = int(sums[-1, ...].get()) if sums.size else 0
+    return tuple(bind(RUNS.named(operation), (ordered, sums, origins), total, bounded))
 
 
 def _lengths(operation: str, bounds: ROCArray) -> ROCArray:

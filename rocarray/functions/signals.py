@@ -6,13 +6,13 @@ from typing import Any
 
 from rocarray.core import scalars, storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.primitive import bind
 from rocarray.functions import elementwise, reductions
 from rocarray.functions.arguments import Axes, as_array, as_arrays, as_axes, as_axis
-from rocarray.functions.common import Values, along_axis, as_vector, dense, inexact, require_real
-from rocarray.functions.data_types import astype
+from rocarray.functions.arranging import Values, along_axis, as_vector
+from rocarray.functions.data_types import astype, require_real
 from rocarray.functions.gathering import take
 from rocarray.functions.joining import along, concat, stack
-from rocarray.functions.masks import planned
 from rocarray.functions.ordering import empty_in
 from rocarray.functions.scans import diff
 from rocarray.functions.selection import where
@@ -20,7 +20,10 @@ from rocarray.functions.sorting import argsort
 from rocarray.functions.views import moveaxis
 from rocarray.ir import dtypes
 from rocarray.ir.order import copy_order
-from rocarray.primitives.signals import correlation_splits, plan_correlation, plan_interpolation
+from rocarray.primitives.correlate import CORRELATE
+from rocarray.primitives.interp import INTERP
+
+__all__ = ["convolve", "correlate", "gradient", "interp", "trapezoid"]
 
 
 def interp(
@@ -41,7 +44,7 @@ def interp(
             f"and {ys.shape}"
         )
     xs, ys = (
-        dense("interp", xs, dtypes.float64),
+        astype(xs, dtypes.float64, copy=False),
         astype(ys, dtypes.promote(ys.dtype, dtypes.float64)),
     )
     if period is not None:
@@ -58,20 +61,11 @@ def interp(
         raise ValueError("interp: left and right must each be one number")
     heights = [astype(each, ys.dtype, copy=False) for each in given]
     if ys.dtype == dtypes.float64:
-        return scalars.finished(_interpolated(queries, xs, heights))
+        return scalars.finished(bind(INTERP, (queries, xs, *heights)))
     parts = ([part(each) for each in heights] for part in (elementwise.real, elementwise.imag))
-    pairs = stack([_interpolated(queries, xs, each) for each in parts], axis=-1)
+    pairs = stack([bind(INTERP, (queries, xs, *each)) for each in parts], axis=-1)
     strides = tuple(stride // 2 for stride in pairs._layout.strides[:-1])
     return scalars.finished(storage.view(pairs, queries.shape, strides, dtype=ys.dtype))
-
-
-def _interpolated(queries: ROCArray, xs: ROCArray, heights: list[ROCArray]) -> ROCArray:
-    out = storage.new_array("interp", xs.device, dtypes.float64, queries.shape)
-    if out.size:
-        arrays = [dense("interp", each) for each in (queries, xs, *heights)]
-        start = planned(xs.device, plan_interpolation, queries.dtype, xs.size, out.size)
-        start(out._address, *storage.read_all(arrays))
-    return out
 
 
 def _vectors(name: str, a: Values, v: Values, mode: str) -> list[ROCArray]:
@@ -94,14 +88,8 @@ def _convolved(name: str, a: ROCArray, v: ROCArray, mode: str, *, late: bool = F
         "same": (-((taps.size - late) // 2), signal.size),
         "valid": (0, signal.size - overhang),
     }[mode]
-    splits = correlation_splits(taps.size, count)
-    partial = dtypes.widened(dtype) if splits > 1 else dtype
-    out = storage.new_array(name, a.device, partial, (splits, count))
-    arrays = [dense(name, signal, dtype), dense(name, taps[::-1], dtype)]
-    launch = planned(a.device, plan_correlation, dtype, signal.size, taps.size, start, count)
-    launch(out._address, *storage.read_all(arrays))
-    total = reductions.sum(out, axis=0, dtype=partial) if splits > 1 else out[0]
-    return astype(total, result, copy=False)
+    arrays = [astype(x, dtype, copy=False) for x in (signal, taps[::-1])]
+    return astype(bind(CORRELATE.named(name), arrays, start, count), result, copy=False)
 
 
 def convolve(a: Values, v: Values, mode: str = "full") -> ROCArray:
@@ -146,7 +134,7 @@ def gradient(
     if edge_order not in (1, 2):
         raise ValueError(f"gradient: edge_order must be 1 or 2, not {edge_order!r}")
     spacings = varargs if len(varargs) > 1 else (varargs or (1.0,)) * len(axes)
-    x = astype(x, inexact(x.dtype), copy=False)
+    x = astype(x, dtypes.inexact(x.dtype), copy=False)
     found = tuple(_derivative(x, *each, edge_order) for each in zip(axes, spacings, strict=True))
     return found[0] if len(found) == 1 else found
 
@@ -164,7 +152,7 @@ def _derivative(x: ROCArray, axis: int, spacing: Any, edge_order: int) -> ROCArr
                 f"gradient: the coordinates of axis {axis} must have shape {(len(f),)}, "
                 f"not {given.shape}"
             )
-        places = along_axis(astype(given, inexact(given.dtype), copy=False), 0, f.ndim)
+        places = along_axis(astype(given, dtypes.inexact(given.dtype), copy=False), 0, f.ndim)
         steps = places[1:] - places[:-1]
         before, after = steps[:-1], steps[1:]
         span = before + after

@@ -15,7 +15,7 @@ from rocarray.functions.arguments import (
     as_integer,
     common_dtype,
 )
-from rocarray.functions.common import Values, inexact
+from rocarray.functions.arranging import Values
 from rocarray.functions.creation import full
 from rocarray.functions.data_types import astype
 from rocarray.functions.joining import concat
@@ -23,6 +23,8 @@ from rocarray.functions.selection import clip
 from rocarray.functions.views import broadcast_to, permute_dims, reshape, squeeze
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
+
+__all__ = ["average", "corrcoef", "cov"]
 
 
 def spread_weights(name: str, x: ROCArray, weights: ROCArray, axes: tuple[int, ...]) -> ROCArray:
@@ -78,7 +80,7 @@ def average(
         return mean, scalars.finished(full(mean.shape, count, dtype=mean.dtype, device=x.device))
     x, given = as_arrays("average", a, weights)
     axes = as_axes("average", axis, x.ndim)
-    dtype = common_dtype([inexact(x.dtype), given])
+    dtype = common_dtype([dtypes.inexact(x.dtype), given])
     spread = spread_weights("average", x, astype(given, dtypes.widened(dtype), copy=False), axes)
     total = reductions.sum(spread, axis=axes, keepdims=keepdims)
     mean = astype(
@@ -131,7 +133,7 @@ def cov(
             "pass rowvar=False if observations are rows"
         )
     default = common_dtype([*parts, dtypes.float64])
-    result = default if dtype is None else inexact(dtypes.as_dtype("cov", dtype))
+    result = default if dtype is None else dtypes.inexact(dtypes.as_dtype("cov", dtype))
     table = astype(concat(parts) if y is not None else parts[0], dtypes.widened(result), copy=False)
     lost = int(not bias) if ddof is None else as_integer("cov", "ddof", ddof)
     weights = None if fweights is None else _observation_weights("fweights", fweights, table)

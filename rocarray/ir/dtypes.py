@@ -153,6 +153,11 @@ def floating(dtype: DType) -> DType:
     return dtype if kind(dtype) in "fc" else promote(dtype, float16)
 
 
+def inexact(dtype: DType) -> DType:
+    """The dtype of a mean: float64 for integers and bools."""
+    return dtype if kind(dtype) in "fc" else float64
+
+
 def real_of(dtype: DType) -> DType:
     """The dtype of the real part."""
     return {complex64: float32, complex128: float64}.get(dtype, dtype)

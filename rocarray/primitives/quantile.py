@@ -1,15 +1,23 @@
-"""Planning array/quantile.hip."""
+"""Quantiles along the last axis, which is not empty."""
 
 from __future__ import annotations
 
 import enum
 import functools
+import math
+from typing import NamedTuple
 
 from rocarray.compiler.indexing import ceil_div, grid_size
 from rocarray.compiler.source import stored_type
+from rocarray.core import evaluation
+from rocarray.core.array import ROCArray
+from rocarray.core.launch import launch, planned
+from rocarray.core.primitive import Primitive
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.kernel import Kernel, Launch, parse_params
+from rocarray.ir.layout import Layout, layout_of
 from rocarray.ir.target import Target
+from rocarray.primitives.sort import sorted_rows
 
 
 class Rounding(enum.IntEnum):
@@ -26,7 +34,42 @@ class Rounding(enum.IntEnum):
     MEDIAN = 8
 
 
-def plan_quantiles(
+class Method(NamedTuple):
+    rounding: Rounding
+    #: Hyndman and Fan's two constants.
+    alpha: float = 1
+    beta: float = 1
+
+
+def _result(
+    rows: Layout, levels: Layout | None, level: float, method: Method, skips_nan: bool, dtype: DType
+) -> Layout:
+    return layout_of(dtype, (1 if levels is None else levels.size, math.prod(rows.shape[:-1])))
+
+
+def _lower(
+    out: ROCArray,
+    rows: ROCArray,
+    levels: ROCArray | None,
+    level: float,
+    method: Method,
+    skips_nan: bool,
+    dtype: DType,
+) -> None:
+    if not out.size:
+        return
+    ordered = sorted_rows("quantile", rows)
+    levels = None if levels is None else evaluation.contiguous("quantile", levels)
+    plan = planned(out._device, _plan, rows.dtype, dtype, out.shape[1], rows.shape[-1], len(out))
+    launch(plan, (ordered, levels), (out,), level, *method, skips_nan)
+
+
+#: `bind(QUANTILE, [rows, levels], level, method, skips_nan, dtype)`: a matrix, by level and by row.
+#: `levels` are float64, or None for the one `level`.
+QUANTILE = Primitive("quantile", _result, _lower)
+
+
+def _plan(
     target: Target, item: DType, result: DType, rows: int, length: int, levels: int
 ) -> Launch:
     """It is given the parameters of `quantiles`, up to `skips_nan`."""

@@ -1,12 +1,18 @@
-"""Planning array/search.hip."""
+"""Looking queries up in a sorted vector of their dtype."""
 
 from __future__ import annotations
 
 import functools
 
 from rocarray.compiler.indexing import ceil_div, grid_size
+from rocarray.core import evaluation
+from rocarray.core.array import ROCArray
+from rocarray.core.launch import launch, planned
+from rocarray.core.primitive import Primitive
+from rocarray.core.terms import Scalar
+from rocarray.ir import dtypes
 from rocarray.ir.kernel import Kernel, Launch, parse_params
-from rocarray.ir.layout import Layout
+from rocarray.ir.layout import Layout, layout_of
 from rocarray.ir.target import Target
 from rocarray.primitives.order import (
     ORDER,
@@ -19,7 +25,23 @@ from rocarray.primitives.order import (
 _ITEMS = 4
 
 
-def plan_search(target: Target, table: Layout, count: int, result_bytes: int) -> Launch:
+def _search(out: ROCArray, table: ROCArray, queries: ROCArray, other: bool) -> None:
+    wants_places = out.dtype == dtypes.int64
+    if not table.size:
+        evaluation.store("search", out, Scalar(other and not wants_places, out.dtype))
+    elif out.size:
+        plan = planned(out._device, _plan, table._layout, out.size, out.nbytes)
+        reads = (table, evaluation.contiguous("search", queries))
+        launch(plan, reads, (out, None) if wants_places else (None, out), other)
+
+
+#: `bind(SEARCH, [table, queries], after_equal)`: where each query belongs.
+SEARCH = Primitive("searchsorted", lambda _, x, __: layout_of(dtypes.int64, x.shape), _search)
+#: `bind(CONTAINS, [table, queries], invert)`: whether each query is there.
+CONTAINS = Primitive("isin", lambda _, x, __: layout_of(dtypes.bool_, x.shape), _search)
+
+
+def _plan(target: Target, table: Layout, count: int, result_bytes: int) -> Launch:
     """The launch for `count` dense queries. It is given places, found, table, queries, other."""
     threads = target.block_threads(256)
     constants = order_constants(table.dtype)

@@ -1,4 +1,4 @@
-"""Planning array/sort_rows.hip and array/sort.hip, which sort along the last axis of a layout."""
+"""Stable sorts along the last axis: array/sort_rows.hip for short rows, and array/sort.hip."""
 
 from __future__ import annotations
 
@@ -7,8 +7,13 @@ from typing import NamedTuple
 
 from rocarray.compiler import indexing
 from rocarray.compiler.indexing import Operand, Space, ceil_div, next_power_of_two
+from rocarray.core import evaluation, storage
+from rocarray.core.array import ROCArray
+from rocarray.core.launch import Plan, launch, once, planned
+from rocarray.core.primitive import Primitive, bind
+from rocarray.ir import dtypes
 from rocarray.ir.kernel import Grid, Kernel, Launch, Param, parse_params
-from rocarray.ir.layout import Layout, collapse
+from rocarray.ir.layout import Layout, collapse, layout_of
 from rocarray.ir.target import GRID_CAP, Target
 from rocarray.primitives.order import (
     ORDER,
@@ -17,15 +22,16 @@ from rocarray.primitives.order import (
     order_constants,
     order_declarations,
 )
+from rocarray.runtime.device import Device
 
 DIGIT_BITS = 8
-_RADIX = 1 << DIGIT_BITS
-RECORD_BITS = 64
+RADIX = 1 << DIGIT_BITS
+_RECORD_BITS = 64
 #: Up to this length, comparing every pair of a row takes fewer instructions than radix passes.
 _TINY_ROW = 64
 _TINY_TILE = 1024
 #: The longest row whose records fit one block's shared memory.
-SHORT_ROW = 4096
+_SHORT_ROW = 4096
 _ROW_ITEMS = 16
 _SUM_THREADS = 512
 #: At least four adjacent counts are read together.
@@ -34,23 +40,97 @@ _MAX_SUM_LANES = _SUM_THREADS // 4
 _TILES = "Tiles<Index>{tiles, per_row, length}"
 
 
-class Passes(NamedTuple):
+def _sort(out: ROCArray, x: ROCArray, descending: bool) -> None:
+    layout, device = x._layout, x._device
+    if not layout.size or layout.shape[-1] <= _SHORT_ROW:
+        _sort_short_rows(out, x, descending, indices=False)
+        return
+    passes = once(device, _passes, layout, descending, False)
+    counts = storage.new_array("sort", device, dtypes.uint8, (passes.counts_bytes,))
+    shifts = range(0, 8 * x.itemsize, DIGIT_BITS)
+    # The passes go back and forth between `out` and one spare array, and end in `out`.
+    in_one = layout.contiguous and len(shifts) == 1
+    spare = out if in_one else storage.allocate("sort", device, out._layout)
+    target, other = (out, spare) if len(shifts) % 2 else (spare, out)
+    if not layout.contiguous:
+        evaluation.store("sort", other, x)
+        x = other
+    for shift in shifts:
+        launch(passes.count_digits, (x,), (counts,), shift)
+        if passes.total:
+            launch(passes.total, (), (counts,))
+        launch(passes.scatter, (x, counts), (target,), shift)
+        x, target, other = target, other, target
+
+
+def _argsort(out: ROCArray, x: ROCArray, descending: bool) -> None:
+    layout, device = x._layout, x._device
+    if not layout.size or layout.shape[-1] <= _SHORT_ROW:
+        _sort_short_rows(out, x, descending, indices=True)
+        return
+    passes = once(device, _passes, layout, descending, True)
+    counts = storage.new_array("argsort", device, dtypes.uint8, (passes.counts_bytes,))
+    # A record is as large as an index, so `out` is one of the two arrays that they move between.
+    spare = storage.allocate("argsort", device, out._layout)
+    records, target = (spare, out) if x.itemsize % 2 else (out, spare)
+    key_bits, index_bits = 8 * x.itemsize, passes.index_bits
+    word_bits = _RECORD_BITS - index_bits
+    for first_bit in range(0, key_bits, word_bits):
+        launch(passes.make_records[first_bit > 0], (x,), (counts, records), first_bit)
+        shifts = range(index_bits, index_bits + min(word_bits, key_bits - first_bit), DIGIT_BITS)
+        for shift in shifts:
+            if shift != shifts[0]:
+                launch(passes.count_digits, (records,), (counts,), shift)
+            if passes.total:
+                launch(passes.total, (), (counts,))
+            kept_bits = index_bits if shift == shifts[-1] else _RECORD_BITS
+            launch(passes.scatter, (records, counts), (target,), shift, (1 << kept_bits) - 1)
+            records, target = target, records
+
+
+def _sort_short_rows(out: ROCArray, x: ROCArray, descending: bool, *, indices: bool) -> None:
+    layout, nbytes = x._layout, out._layout.nbytes
+    if not nbytes:
+        return
+    if abs(layout.strides[-1]) > 1 and len(layout.shape) > 1 and layout.nbytes <= nbytes:
+        # A block would use one element of each cache line that it reads.
+        x = evaluation.contiguous("sort", x)
+    plan = planned(x._device, _plan_short_rows, x._layout, descending, nbytes)
+    launch(plan, (x,), (None, out) if indices else (out, None))
+
+
+#: `bind(SORT, [x], descending)`. The results of both are row-major.
+SORT = Primitive("sort", lambda x, _: layout_of(x.dtype, x.shape), _sort)
+ARGSORT = Primitive("argsort", lambda x, _: layout_of(dtypes.int64, x.shape), _argsort)
+
+
+def sorted_rows(operation: str, x: ROCArray) -> ROCArray:
+    out: ROCArray = bind(SORT.named(operation), (x,), False)
+    return out
+
+
+def sorting_indices(operation: str, x: ROCArray) -> ROCArray:
+    out: ROCArray = bind(ARGSORT.named(operation), (x,), False)
+    return out
+
+
+class _Passes(NamedTuple):
     """The launches that sort long rows. Their per-call parameters are given beside each."""
 
     #: counts, items, shift.
-    count_digits: Launch
+    count_digits: Plan
     #: counts. None if each row is one tile.
-    total: Launch | None
+    total: Plan | None
     #: out, items, counts, shift, and for records a mask of the bits to keep.
-    scatter: Launch
+    scatter: Plan
     #: For argsort, of the first word and of any later ones: counts, records, x, first_bit.
-    make_records: tuple[Launch, ...]
+    make_records: tuple[Plan, ...]
     #: The low bits of a record, which hold the index.
     index_bits: int
     counts_bytes: int
 
 
-def _grid_of(blocks: int) -> Grid:
+def grid_of(blocks: int) -> Grid:
     """A grid with at least these blocks, for `block_number` of radix.h."""
     layers = ceil_div(blocks, GRID_CAP)
     return ceil_div(blocks, layers), layers, 1
@@ -79,8 +159,8 @@ def _row_at(space: Space) -> str:
     return "\n    ".join(lines) + "\n  };\n  "
 
 
-def plan_short_rows(target: Target, x: Layout, descending: bool, result_bytes: int) -> Launch:
-    """The one launch for rows of at most SHORT_ROW. It is given `sorted`, `indices` and x."""
+def _plan_short_rows(target: Target, x: Layout, descending: bool, result_bytes: int) -> Launch:
+    """The one launch for rows of at most _SHORT_ROW. It is given `sorted`, `indices` and x."""
     length = x.shape[-1]
     rows = x.size // length
     space, constants = _rows(x)
@@ -94,7 +174,7 @@ def plan_short_rows(target: Target, x: Layout, descending: bool, result_bytes: i
     else:
         threads = max(target.wave, next_power_of_two(length) // _ROW_ITEMS)
         kernel = _short_rows_kernel(item_type(x.dtype), space, target.block_threads(threads))
-        grid = _grid_of(rows)
+        grid = grid_of(rows)
     return Launch(kernel, grid, constants, x.nbytes + result_bytes)
 
 
@@ -123,7 +203,7 @@ def _tiny_rows_kernel(item: str, space: Space, threads: int) -> Kernel:
 
 @functools.lru_cache(maxsize=256)
 def _short_rows_kernel(item: str, space: Space, threads: int) -> Kernel:
-    items = SHORT_ROW if threads == 1 else _ROW_ITEMS
+    items = _SHORT_ROW if threads == 1 else _ROW_ITEMS
     return _rows_kernel("sort_short_rows", item, space, threads, items, "i64 rows, i32 length")
 
 
@@ -147,20 +227,20 @@ def _tile(target: Target, itemsize: int) -> tuple[int, int]:
     return 256, words // ceil_div(itemsize, 4)
 
 
-def plan_long_rows(target: Target, x: Layout, descending: bool, *, indices: bool) -> Passes:
+def _passes(device: Device, x: Layout, descending: bool, indices: bool) -> _Passes:
     """Argsort reads x as it lies; sort takes a row-major array of x's shape and dtype."""
-    length = x.shape[-1]
+    target, length = device.target, x.shape[-1]
     rows = x.size // length
-    itemsize = RECORD_BITS // 8 if indices else x.dtype.itemsize
+    itemsize = _RECORD_BITS // 8 if indices else x.dtype.itemsize
     index = indexing.index_type((x.size,), [Operand((1,), 0)])
     variant = _Pass(None if indices else item_type(x.dtype), index, *_tile(target, itemsize))
     per_row = ceil_div(length, variant.threads * variant.items)
     tiles = rows * per_row
     constants = order_constants(x.dtype, descending=descending)
     constants.update(tiles=tiles, per_row=per_row, length=length)
-    grid = _grid_of(tiles)
+    grid = grid_of(tiles)
     nbytes = x.size * itemsize
-    counts_bytes = tiles * _RADIX * (4 if index == "i32" else 8)
+    counts_bytes = tiles * RADIX * (4 if index == "i32" else 8)
 
     # Shorter indices leave room for longer words, and so for fewer gathers.
     index_bits = ceil_div((length - 1).bit_length(), DIGIT_BITS) * DIGIT_BITS
@@ -168,15 +248,16 @@ def plan_long_rows(target: Target, x: Layout, descending: bool, *, indices: bool
     if indices:
         space, row_constants = _rows(x)
         constants.update(row_constants, index_bits=index_bits)
-        several_words = 8 * x.dtype.itemsize + index_bits > RECORD_BITS
+        several_words = 8 * x.dtype.itemsize + index_bits > _RECORD_BITS
         for later in (False, True) if several_words else (False,):
             kernel = _records_kernel(variant._replace(item=item_type(x.dtype)), space, later)
             make_records.append(Launch(kernel, grid, constants, x.nbytes + (1 + later) * nbytes))
-    return Passes(
-        Launch(_count_kernel(variant), grid, constants, nbytes),
-        _plan_total(target, index, rows, per_row, counts_bytes) if per_row > 1 else None,
-        Launch(_scatter_kernel(variant), grid, constants, 2 * nbytes),
-        tuple(make_records),
+    total = _plan_total(target, index, rows, per_row, counts_bytes) if per_row > 1 else None
+    return _Passes(
+        device.prepare(Launch(_count_kernel(variant), grid, constants, nbytes)),
+        None if total is None else device.prepare(total),
+        device.prepare(Launch(_scatter_kernel(variant), grid, constants, 2 * nbytes)),
+        tuple(map(device.prepare, make_records)),
         index_bits,
         counts_bytes,
     )
@@ -186,7 +267,7 @@ def _plan_total(target: Target, index: str, rows: int, per_row: int, counts_byte
     threads = target.block_threads(_SUM_THREADS)
     # With at least two lanes, a block's columns divide a row's.
     lanes = 1 if target.serial else max(2, min(_MAX_SUM_LANES, next_power_of_two(per_row) // 16))
-    columns = rows * _RADIX
+    columns = rows * RADIX
     return Launch(
         _total_kernel(index, threads),
         (indexing.grid_size(target, columns * lanes // threads), 1, 1),

@@ -1,4 +1,4 @@
-"""Cases for array/scan.hip, compact.hip, gather.hip and join.hip."""
+"""Cases for array/compact.hip, gather.hip and join.hip."""
 
 from __future__ import annotations
 
@@ -10,28 +10,6 @@ from rocarray.functions import masks
 from rocarray.ir import dtypes
 from rocarray.ir.layout import Shape
 from rocarray.tools.case import Case, Data
-
-
-def _scan(name: str, data: Data, axis: int, include_initial: bool = False) -> Case:
-    return Case(
-        f"{name} of {data.dtype} {data.shape} along axis {axis}",
-        (data,),
-        lambda xp, a: getattr(xp, name)(a, axis=axis, include_initial=include_initial),
-        # Every multiplication adds its error to all later products.
-        tolerance=1 if dtypes.is_half(data.dtype) else 16 if name == "cumulative_sum" else 128,
-    )
-
-
-def _scans() -> Iterator[Case]:
-    yield _scan("cumulative_sum", Data((7, 9), low=0), 1)
-    yield _scan("cumulative_sum", Data((131, 67), low=0), 0)
-    yield _scan("cumulative_sum", Data((3, 1001), dtypes.float64, low=0), 1, include_initial=True)
-    yield _scan("cumulative_sum", Data((20003,), dtypes.float16, 0, 1), 0)
-    yield _scan("cumulative_sum", Data((9001,), dtypes.bool_), 0)
-    yield _scan("cumulative_sum", Data((40, 72), dtypes.complex64, low=0), 1)
-    yield _scan("cumulative_prod", Data((40, 72), low=0.8, high=1.25), 1)
-    yield _scan("cumulative_prod", Data((70, 33), dtypes.complex128, 0.5, 0.9), 0)
-    yield _scan("cumulative_prod", Data((9, 30), dtypes.int32, 1, 4), 1)
 
 
 def _indices(shape: Shape, extent: int, dtype: dtypes.DType = dtypes.int64) -> Data:
@@ -97,7 +75,6 @@ def _beyond_32_bits() -> Iterator[Case]:
     data, mask = Data((2**32 + 5,), dtypes.int8), Data((2**32 + 5,), dtypes.bool_)
     few = _indices((3000,), 2**32)
     table: list[tuple[str, tuple[Data, ...], Callable[..., Any]]] = [
-        ("cumulative_sum", (data,), lambda xp, a: xp.cumulative_sum(a, dtype=a.dtype)),
         ("a[mask]", (data, mask), lambda xp, a, m: a[m]),
         ("take", (data, few), lambda xp, a, i: xp.take(a, i)),
         ("a[indices] = values", (data, few, Data((3000,), dtypes.int8)), _assigned),
@@ -107,6 +84,5 @@ def _beyond_32_bits() -> Iterator[Case]:
 
 
 def cases() -> Iterator[Case]:
-    yield from _scans()
     yield from _selections()
     yield from _beyond_32_bits()

@@ -1,4 +1,4 @@
-// runs: the runs of equal elements in a sorted, dense array, for the unique_* functions.
+// unique: the runs of equal elements in a sorted, dense array, for the unique_* functions.
 // Work:  a wave takes a stretch of SPAN elements. `count_runs` counts those that start a run; given
 //        the running sums of these counts, `write_runs` describes each run. Each NaN is a run.
 // Limit: memory bandwidth. There is no barrier, and no wave waits for another.

@@ -1,4 +1,4 @@
-// bins: how many elements, or how much weight, falls in each bin.
+// histogram: how many elements, or how much weight, falls in each bin.
 // Work:  a block tallies in shared memory and then adds its table to the device's. Few bins are
 //        kept in several copies, so that lanes seldom meet; too many go straight to the device's.
 // Sums:  weights are added as integers, so the order plays no part and every run gives the same
@@ -42,6 +42,15 @@ template <class Stored> struct BetweenEdges {
       low += widen(edges[low + width / 2]) <= x ? width / 2 : 0;
     return low;
   }
+};
+
+// The table of a histogram with weights: four words for each bin.
+struct WeightSums {
+  u64* table;
+  i64 bins;
+  RA_DEVICE u64* digits() const { return table; }
+  RA_DEVICE u64* units() const { return table + 2 * bins; }
+  RA_DEVICE u32* marks() const { return reinterpret_cast<u32*>(table + 3 * bins); }
 };
 
 template <class T> RA_DEVICE T unit_of(u64 largest) { return bit_cast<T>(Wrapping<T>(largest)); }
@@ -133,9 +142,10 @@ RA_DEVICE void tally(u64* table, const Item* items, i64 count, i64 bins, int cop
 }
 
 template <int THREADS, class T>
-RA_DEVICE void totals_from_digits(T* out, const u64* digits, const u64* units, const u32* marks,
-                                  T base, i64 bins) {
-  for_each<THREADS>(bins, [&](i64 bin) {
+RA_DEVICE void totals_from_digits(T* out, WeightSums sums, T base) {
+  const u64 *digits = sums.digits(), *units = sums.units();
+  const u32* marks = sums.marks();
+  for_each<THREADS>(sums.bins, [&](i64 bin) {
     const T scaled = T(i64(digits[2 * bin])) + T(i64(digits[2 * bin + 1])) / base;
     const T up = marks[2 * bin] ? infinity<T>() : 0, down = marks[2 * bin + 1] ? infinity<T>() : 0;
     out[bin] = up + down > 0 ? up - down : scaled / base * unit_of<T>(units[bin]);

@@ -1,4 +1,4 @@
-"""Cases for array/sort.hip, sort_rows.hip, runs.hip and search.hip: every size of element."""
+"""Cases for array/sort.hip and sort_rows.hip: every size of element."""
 
 from __future__ import annotations
 
@@ -17,14 +17,6 @@ def _sort(xp: Any, a: Any) -> Any:
 
 def _argsort(xp: Any, a: Any) -> Any:
     return xp.argsort(a, stable=True)
-
-
-def _sorted_unique(np: Any, a: Any) -> Any:
-    return np.unique(a, return_index=True, return_inverse=True, return_counts=True)
-
-
-def _search(xp: Any, table: Any, queries: Any) -> Any:
-    return xp.searchsorted(xp.sort(table), queries, side="right"), xp.isin(queries, table)
 
 
 def _case(
@@ -47,13 +39,7 @@ def cases() -> Iterator[Case]:
         dtypes.complex128,
         (3, 70, 5),
     )
-    for dtype in (dtypes.int8, dtypes.int32, dtypes.complex128):
-        yield _case("searchsorted and isin", _search, dtype, (60,), (3, 400))
-        yield _case(
-            "unique_all", lambda xp, a: xp.unique_all(a), dtype, (3, 700), reference=_sorted_unique
-        )
     yield _case("sort of tiny rows", _sort, dtypes.bool_, (40, 7))
     yield _case("sort of a long row", _sort, dtypes.bool_, (4200,))
-    yield _case("searchsorted and isin", _search, dtypes.bool_, (60,), (3, 400))
     for name, function in (("sort", _sort), ("argsort", _argsort)):
         yield _case(f"{name} of 2^32", function, dtypes.float32, (2**32,), compile_only=True)

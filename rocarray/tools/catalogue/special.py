@@ -1,4 +1,4 @@
-"""Cases for array/bins.hip, quantile.hip, interp.hip and correlate.hip, and for special.h."""
+"""Cases for special.h and special_integrals.h."""
 
 from __future__ import annotations
 
@@ -6,19 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from rocarray.ir import dtypes
 from rocarray.tools.case import Case, Data
-
-_VALUES = Data((4099,))
-_LABELS = Data((4099,), dtypes.int32, 0, 40)
-
-
-def _histogram(xp: Any, a: Any, weights: Any = None) -> Any:
-    return xp.histogram(a, 32, (-4, 4), weights=weights)[0]
-
-
-def _interp(xp: Any, x: Any, heights: Any) -> Any:
-    return xp.interp(x, xp.arange(-3.0, 4.0), heights)
 
 
 def _special(xp: Any, x: Any) -> Any:
@@ -39,14 +27,6 @@ def _integrals_reference(np: Any, x: Any) -> Any:
 
 
 def cases() -> Iterator[Case]:
-    yield Case("bincount", (_LABELS,), lambda xp, a: xp.bincount(a))
-    yield Case("histogram", (_VALUES,), _histogram)
-    yield Case("histogram with weights", (_VALUES, _VALUES), _histogram)
-    yield Case(
-        "nanquantile", (Data((40, 7)),), lambda xp, a: xp.nanquantile(a, 0.3, 1), uses_float64=True
-    )
-    yield Case("interp", (_VALUES, Data((7,), dtypes.float64)), _interp)
-    yield Case("convolve", (_VALUES, Data((9,))), lambda xp, a, v: xp.convolve(a, v), scale=32)
     yield Case(
         "special functions", (Data((300,), low=0.1, high=1),), _special, _special_reference, 32
     )

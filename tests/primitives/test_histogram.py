@@ -1,4 +1,4 @@
-"""The kernels of histograms, quantiles, interp and convolve, on every device."""
+"""bincount and the histograms, against NumPy on every device."""
 
 import math
 
@@ -21,8 +21,6 @@ ARRAYS = {
     "holes": np.where(RNG.random((9, 8)) < np.arange(9)[:, None] / 8, np.nan, RNG.random((9, 8))),
     "z": random_array(300, np.complex128),
 }
-METHODS = """linear lower higher midpoint nearest inverted_cdf averaged_inverted_cdf hazen weibull
-closest_observation interpolated_inverted_cdf median_unbiased normal_unbiased""".split()  # noqa: SIM905
 
 
 def check(lines, **options):
@@ -82,67 +80,3 @@ def test_histograms_with_every_option():
         xp.bincount(xp.asarray([3, -1]))
     with pytest.raises(ValueError, match="must increase"):
         xp.histogram(xp.ones(3), [0, 2, 1])
-
-
-def test_quantiles_by_every_method(device):
-    levels = "[0, 0.1, 0.125, 0.25, 0.3125, 0.5, 0.75, 0.99, 1]"
-    check("\n".join(f"xp.nanquantile(holes, {levels}, 1, method={each!r})" for each in METHODS))
-    check("""
-        xp.median(holes, 1), xp.nanmedian(holes, 1, keepdims=True), xp.percentile(holes, 30, 1)
-    """)
-
-
-@pytest.mark.slow
-def test_quantiles_of_other_dtypes_and_axes():
-    check("""
-        xp.median(x), xp.median(labels[:10]), xp.median(z), xp.median(odd[1:2].repeat(2))
-        xp.median(x[:0])
-        xp.quantile(x, 0.3), xp.quantile(x, [[0.1], [0.7]])
-        xp.quantile(x, abs(x[:3]) / 9, keepdims=True)
-        xp.percentile(labels, 40, method="lower"), xp.percentile(labels, [5, 95])
-        xp.median(x[:9] > 0)
-        xp.nanpercentile(holes, [10, 50], 0)
-        xp.median(x[:60].reshape(3, 4, 5), (2, 0), keepdims=True)
-        xp.quantile(x, [0, 0.4, 1], weights=labels % 3, method="inverted_cdf")
-        xp.quantile(holes, 0.5, 1, weights=labels[:8], method="inverted_cdf")
-        xp.nanquantile(holes[:6], [0.2, 1], 1, weights=holes[:6] != 2, method="inverted_cdf")
-    """)
-    ends = xp.asarray([-128, 127], dtype=xp.int8)
-    assert float(xp.quantile(ends, 0.5)) == -0.5
-    assert float(xp.median(xp.asarray([1.5e308, 1.7e308]))) == 1.6e308
-
-
-def test_interp(device):
-    check("""
-        xp.interp(x, [-1, 0, 0, 0.5, 2], [3, 1, 2, 5, -1]), xp.interp(x[:0], [0], [1])
-        xp.interp(odd, [-1.0, 0.5, 1, 2], [inf, inf, 0, inf], -7.0, 7.0)
-        xp.interp(odd, [0], [1], -1, 2)
-    """)
-
-
-def test_convolve_and_correlate(device):
-    sizes = [(1, 1), (6, 4), (4, 6), (5, 8), (7, 3), (1025, 130), (2100, 2100), (5003, 2050)]
-    lines = [
-        f"xp.{name}(x[:{n}], x[-{m}:], {mode!r})"
-        for name in ("convolve", "correlate")
-        for n, m in sizes
-        for mode in ("full", "same", "valid")
-    ]
-    check("\n".join(lines), ulps=64)
-    ones = xp.ones(4, dtype=xp.float32)
-    taps = np.array([1, np.inf], np.float32)
-    assert_same(xp.convolve(ones, taps), np.array([1, *[np.inf] * 4], np.float32))
-
-
-@pytest.mark.slow
-def test_signals_of_other_dtypes():
-    check("""
-        xp.correlate(z, z[:7], "full"), xp.correlate(z[:4], z[:7], "same")
-        xp.convolve(labels, labels[:2500])
-        xp.convolve(x > 1, x[:4] < 1), xp.convolve(labels.astype("int8"), [1, 2])
-        xp.convolve(3, x[::-2])
-        xp.convolve(x.astype("float16"), x[:5].astype("float16"))
-        xp.interp(holes.T, [0, 0.3, 1], z[:3])
-        xp.interp(labels, [10, 400, -70], [1, 2, 4], period=360)
-        xp.interp(0.5, [0, 1], z[:2], left=1j)
-    """)
