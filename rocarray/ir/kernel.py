@@ -17,17 +17,20 @@ Grid: TypeAlias = tuple[int, int, int]
 MAX_ARGUMENT_BYTES = 4096
 
 _STRUCT_CODES = {"i32": "i", "u32": "I", "i64": "q", "u64": "Q", "f32": "f", "f64": "d"}
+_WORDS = "Pack<u64, "
 
 
 class Param(NamedTuple):
-    """One kernel parameter: a pointer, or an integer or float of 32 or 64 bits."""
+    """One kernel parameter: a pointer, a number of 32 or 64 bits, or a `Pack<u64, N>` of bytes."""
 
     ctype: str
     name: str
 
     @property
     def code(self) -> str:
-        """Its letter in a `struct` format."""
+        """Its code in a `struct` format."""
+        if self.ctype.startswith(_WORDS):
+            return f"{8 * int(self.ctype[len(_WORDS) : -1])}s"
         return "Q" if self.ctype.endswith("*") else _STRUCT_CODES[self.ctype]
 
 
@@ -81,7 +84,7 @@ class Kernel:
         end = 0
         for param in self.params:
             size = struct.calcsize(param.code)
-            offsets.append(-(-end // size) * size)
+            offsets.append(end + -end % min(size, 8))
             end = offsets[-1] + size
         return tuple(offsets)
 
@@ -115,6 +118,10 @@ class Launch(NamedTuple):
     constants: Mapping[str, float]
     #: The bytes that the kernel must read and write, for profiles.
     nbytes: int
+    #: What `prepack` gives, from a planner that lays out the arguments itself.
+    packed: tuple[struct.Struct, bytes] | None = None
+    #: The array operations, for profiles, where the kernel alone does not tell them.
+    operations: tuple[str, ...] = ()
 
     def check(self) -> None:
         """Refuse a launch that any supported GPU would refuse, whichever device is in use."""
@@ -131,6 +138,8 @@ class Launch(NamedTuple):
 
     def prepack(self) -> tuple[struct.Struct, bytes]:
         """What packs the per-call arguments, and all the argument bytes with those left zero."""
+        if self.packed:
+            return self.packed
         params = self.kernel.params
         per_call = sum(param.name not in self.constants for param in params)
         fixed = [self.constants[param.name] for param in params[per_call:]]

@@ -179,12 +179,13 @@ class Device:
             self.pool.release()
             launcher = self.kernels.module(launch.kernel).launcher(launch)
         kernel, nbytes = launch.kernel, launch.nbytes
+        operations = launch.operations or kernel.operations
         observers, current = blocks.observers, self.pool.current
 
         def start(*arguments: float, then: interrupts.Steps = ()) -> None:
             if observers:
                 work = functools.partial(launcher, current.queue.handle, *arguments, then=then)
-                self.submit(kernel.name, nbytes, work, operations=kernel.operations)
+                self.submit(kernel.name, nbytes, work, operations=operations)
                 interrupts.atomically(then)  # still to do if the work was only kept
             elif then:
                 launcher(current.queue.handle, *arguments, then=then)

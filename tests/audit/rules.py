@@ -106,7 +106,10 @@ def arguments(compiled):
     if len(read) != len(kernel.params):
         yield f"the host packs {len(kernel.params)} arguments, and the kernel reads {len(read)}"
         return
-    values = range(1, len(read) + 1)
+    values = [
+        number.to_bytes(8) if param.code.endswith("s") else number
+        for number, param in enumerate(kernel.params, 1)
+    ]
     packed = kernel.packer().pack(*values)
     end = 0
     for param, offset, value, argument in zip(

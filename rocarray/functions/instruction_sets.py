@@ -1,0 +1,107 @@
+"""Which formulas the interpreter kernels hold.
+
+Most statements need only the common set. Each dtype has one more, with its rarer operations and all
+its conversions. Every instruction lengthens the compile, math functions most.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
+
+from rocarray.compiler import interpreter
+from rocarray.compiler.interpreter import Instruction, InstructionSet
+from rocarray.core.terms import Scalar, Term
+from rocarray.functions import trees
+from rocarray.ir import dtypes
+from rocarray.ir.dtypes import C_TYPES, DType, bool_, float32, float64, int32, int64, uint8
+from rocarray.primitives.elementwise import COMPARISONS, OPS
+
+_Members: TypeAlias = Iterator[tuple[Instruction, str | None]]
+
+_ARITHMETIC = (
+    *("add", "subtract", "multiply", "negative", "abs", "square", "maximum", "minimum"),
+    *(name for name, op in OPS.items() if op in COMPARISONS),
+)
+_LOGIC = ("logical_and", "logical_or", "logical_xor", "logical_not", "bitwise_xor", "equal")
+_INTEGER = (
+    *("floor_divide", "remainder", "bitwise_and", "bitwise_or", "bitwise_xor"),
+    *("bitwise_left_shift", "bitwise_right_shift"),
+)
+_REAL = (
+    *("divide", "sqrt", "sign", "floor", "ceil", "round", "isnan", "isinf", "isfinite"),
+    *("exp", "log", "sin", "cos", "tanh", "pow", "hypot"),
+)
+#: The exponents that `trees.build` turns into formulas of their own.
+_EXPONENTS = (2, 3, 0.5, -1)
+
+
+def _member(term: Term) -> tuple[Instruction, str | None]:
+    arguments = (each.dtype for each in term.args)
+    return Instruction.of(term.formula, term.dtype, arguments), term.formula.header
+
+
+def _operations(dtype: DType, names: Iterable[str]) -> _Members:
+    """Those of the named rows that take `dtype` as it is, and `where`."""
+    x = Scalar(0, dtype)
+    for name in names:
+        if dtypes.kind(dtype) in "".join(OPS[name].code):
+            yield _member(trees.term(name, *[x] * OPS[name].arity))
+    yield _member(trees.select(Scalar(0, bool_), x, x))
+    if dtypes.kind(dtype) == "f":
+        yield from (_member(trees.build(OPS["pow"], [x, power])) for power in _EXPONENTS)
+
+
+def _casts(sources: Iterable[DType], results: Iterable[DType]) -> _Members:
+    for result in results:
+        yield from ((Instruction.cast(source, result), None) for source in sources)
+
+
+def _masks_and_positions() -> _Members:
+    yield from _casts([uint8], [bool_])
+    yield from _operations(bool_, _LOGIC)
+    yield from _operations(int64, _ARITHMETIC)
+
+
+@functools.cache
+def common() -> InstructionSet:
+    main = (bool_, uint8, int32, int64, float32, float64)
+    members = [
+        *_masks_and_positions(),
+        *_operations(int64, _INTEGER),
+        *_operations(int32, _ARITHMETIC),
+        *_operations(float32, _ARITHMETIC + _REAL),
+        *_operations(float64, _ARITHMETIC + _REAL),
+        *_casts(main, main),
+    ]
+    return InstructionSet.of("common", members)
+
+
+@functools.cache
+def of_dtype(dtype: DType) -> InstructionSet:
+    """Every row of the table, except complex math functions: each is as long as all the rest."""
+    is_complex = dtypes.kind(dtype) == "c"
+    names = [name for name, op in OPS.items() if not (is_complex and op.header)]
+    others = [each for each in _plain_dtypes() if is_complex or each.itemsize <= 8]
+    members = [
+        *_masks_and_positions(),
+        *_operations(dtype, names),
+        *_operations(dtypes.real_of(dtype), _ARITHMETIC),
+        *_casts([dtype], [dtype, *others]),
+        *_casts(others, [dtype]),
+    ]
+    return InstructionSet.of(C_TYPES[dtype], members)
+
+
+def _plain_dtypes() -> list[DType]:
+    """All but bfloat16, which is slow to import."""
+    return [dtype for dtype in C_TYPES if not dtypes.is_bfloat16(dtype)]
+
+
+def _candidates(used: frozenset[DType]) -> Iterator[InstructionSet]:
+    yield common()
+    yield from map(of_dtype, sorted(used, key=lambda dtype: (-dtypes.rank(dtype), dtype.name)))
+
+
+interpreter.providers.append(_candidates)
