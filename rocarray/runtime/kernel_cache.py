@@ -47,35 +47,68 @@ def build(compiler: Compiler, kernels: Sequence[Kernel]) -> bytes:
     return binary
 
 
+def _link_name(compiler: Compiler, kernel: Kernel) -> str:
+    """The file that holds the name of a binary with several kernels, this one among them."""
+    return disk_cache.file_name("link", binary_name(compiler, [kernel]), compiler.suffix)
+
+
 class KernelCache:
     """One device's loaded kernels. Two threads may build the same one; either result serves."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._modules: dict[str, Module] = {}
+        #: The loaded binaries that hold several kernels, by file name.
+        self._shared: dict[str, Module] = {}
 
     def module(self, kernel: Kernel) -> Module:
-        return self._modules.get(kernel.symbol) or self._load([kernel])
+        return self._modules.get(kernel.symbol) or self._find(kernel) or self._compile([kernel])
 
     def load_together(self, kernels: Iterable[Kernel]) -> None:
-        """Load the kernels that are still missing as one binary, which compiles much faster."""
-        missing = {each.symbol: each for each in kernels if each.symbol not in self._modules}
-        if missing:
-            self._load(list(missing.values()))
+        """Compile the kernels that are still missing as one binary, which is much faster."""
+        distinct = {kernel.symbol: kernel for kernel in kernels}.values()
+        if missing := [kernel for kernel in distinct if not self.load_if_built(kernel)]:
+            self._compile(missing)
 
     def load_if_built(self, kernel: Kernel, binary: bytes | None = None) -> bool:
         """Load a kernel from `binary` or the disk, but compile nothing. Whether it is loaded."""
-        if kernel.symbol not in self._modules:
-            binary = binary or disk_cache.read(binary_name(self._backend.compiler, [kernel]))
-            if binary is None:
-                return False
-            self._load([kernel], binary)
-        return True
+        if kernel.symbol in self._modules:
+            return True
+        if binary:
+            self._keep([kernel], self._backend.load(binary))
+        return bool(binary or self._find(kernel))
 
-    def _load(self, kernels: list[Kernel], binary: bytes | None = None) -> Module:
+    def _find(self, kernel: Kernel) -> Module | None:
+        """From the disk, where it has a binary of its own or shares one."""
+        compiler = self._backend.compiler
+        if binary := disk_cache.read(binary_name(compiler, [kernel])):
+            return self._keep([kernel], self._backend.load(binary))
+        if not (link := disk_cache.read(_link_name(compiler, kernel))):
+            return None
+        name = link.decode()
+        module = self._shared.get(name)
+        if module is None and (binary := disk_cache.read(name)):
+            module = self._share(name, binary)
+        return module and self._keep([kernel], module)
+
+    def _compile(self, kernels: list[Kernel]) -> Module:
+        compiler = self._backend.compiler
+        binary = build(compiler, kernels)
+        if len(kernels) == 1:
+            return self._keep(kernels, self._backend.load(binary))
+        name = binary_name(compiler, kernels)
+        for kernel in kernels:
+            disk_cache.write(_link_name(compiler, kernel), name.encode())
+        return self._keep(kernels, self._share(name, binary))
+
+    def _share(self, name: str, binary: bytes) -> Module:
+        module = self._backend.load(binary)
+        caches.remember(self._shared, name, module, MAX_LOADED // 4)
+        return module
+
+    def _keep(self, kernels: list[Kernel], module: Module) -> Module:
         if os.environ.get("ROCARRAY_PRINT_SOURCE") == "1":
             print(*map(source.entry, kernels), sep="\n", file=sys.stderr)
-        module = self._backend.load(binary or build(self._backend.compiler, kernels))
         for kernel in kernels:
             caches.remember(self._modules, kernel.symbol, module, MAX_LOADED)
         return module

@@ -67,6 +67,24 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+def test_kernels_compiled_together_are_each_found_later(cache, monkeypatch):
+    backend, compiled = Device("cpu").backend, []
+    one, two, three = (plain_kernel(f"*out = {number};") for number in range(3))
+    compile_now = backend.compiler.compile
+    monkeypatch.setattr(
+        backend.compiler, "compile", lambda text: compiled.append(text) or compile_now(text)
+    )
+    kernel_cache.KernelCache(backend).load_together([one, two, one])
+    later = kernel_cache.KernelCache(backend)
+    assert later.module(two) is later.module(one)
+    assert len(compiled) == 1
+
+    kernel_cache.KernelCache(backend).load_together([two, three])
+    assert [each.symbol in compiled[1] for each in (two, three)] == [False, True]
+    next(cache.glob("several-*")).unlink()  # as pruning would
+    assert not kernel_cache.KernelCache(backend).load_if_built(one)
+
+
 NAME, OTHER = (disk_cache.file_name("kernel", key, ".so") for key in "ab")
 
 
