@@ -3,6 +3,7 @@
 
 #include "activations.h"
 #include "more_real.h"
+#include "sigmoid.h"
 #include "special_tables.h"
 
 RA_MATH_1(erf) RA_MATH_1(lgamma) RA_MATH_1(tgamma)
@@ -49,11 +50,6 @@ template <class T> RA_DEVICE T erfinv(T x) { return inverse_erf(x, (1 - x) * (1 
 template <class T> RA_DEVICE T erfcinv(T y) { return inverse_erf(1 - y, y * (2 - y)); }
 template <class T> RA_DEVICE T ndtri(T p) {
   return SQRT_2<T> * inverse_erf(2 * p - 1, 4 * p * (1 - p));
-}
-
-template <class T> RA_DEVICE T expit(T x) {
-  const T small = exp(-fabs(x));
-  return (x < 0 ? small : T(1)) / (1 + small);
 }
 
 template <class T> RA_DEVICE T log_expit(T x) { return minimum(x, T(0)) - log1p(exp(-fabs(x))); }

@@ -65,6 +65,11 @@ def apply(op: Op, given: tuple[Any, ...], key: Hashable = None) -> ROCArray:
     return evaluation.start(job, tree.arrays, tree.numbers)
 
 
+def call(op: Op, *arguments: Any) -> ROCArray:
+    """`op`, of any arity."""
+    return apply(op, arguments)
+
+
 def apply_with(
     op: Op, given: tuple[Any, ...], out: Any, where: ArrayLike, dtype: DTypeLike | None
 ) -> ROCArray:

@@ -11,9 +11,9 @@ from rocarray.core.late import method, operations
 from rocarray.functions import dispatch
 from rocarray.functions.arguments import as_viewed
 from rocarray.ir import dtypes
-from rocarray.primitives.elementwise import OPS
+from rocarray.primitives.elementwise import rows_of
 
-__all__ = sorted(OPS)
+__all__ = sorted(rows_of("rocarray"))
 
 
 def _as_view(name: str, computed: Callable[..., ROCArray]) -> Callable[..., ROCArray]:
@@ -29,7 +29,7 @@ def _as_view(name: str, computed: Callable[..., ROCArray]) -> Callable[..., ROCA
     return function
 
 
-for _op in OPS.values():
+for _op in rows_of("rocarray").values():
     _function = dispatch.unary(_op) if _op.arity == 1 else dispatch.binary(_op)
     _function = _as_view(_op.name, _function) if _op.view else _function
     _function.__name__ = _function.__qualname__ = _op.name

@@ -1,4 +1,4 @@
-# Generated from table.py by `python -m rocarray.tools.stubs`.
+# Generated from primitives/elementwise/ by `python -m rocarray.tools.stubs`.
 # fmt: off
 # ruff: noqa: E501
 

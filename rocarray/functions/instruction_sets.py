@@ -16,7 +16,7 @@ from rocarray.core.terms import Scalar, Term
 from rocarray.functions import trees
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType, bool_, float32, float64, int32, int64, uint8
-from rocarray.primitives.elementwise import COMPARISONS, OPS
+from rocarray.primitives.elementwise import COMPARISONS, OPS, rows_of
 
 _Members: TypeAlias = Iterator[tuple[Instruction, str | None]]
 
@@ -80,9 +80,9 @@ def common() -> InstructionSet:
 
 @functools.cache
 def of_dtype(dtype: DType) -> InstructionSet:
-    """Every row of the table, except complex math functions: each is as long as all the rest."""
+    """NumPy's rows of the table, except complex math functions: each is as long as the rest."""
     is_complex = dtypes.kind(dtype) == "c"
-    names = [name for name, op in OPS.items() if not (is_complex and op.header)]
+    names = [name for name, op in rows_of("rocarray").items() if not (is_complex and op.header)]
     others = [each for each in _plain_dtypes() if is_complex or each.itemsize <= 8]
     members = [
         *_masks_and_positions(),

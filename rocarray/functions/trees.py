@@ -1,4 +1,4 @@
-"""From a row of the table and its arguments to a term, with NumPy's promotion."""
+"""From a row of the table and its arguments to a term, with its namespace's promotion."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ def select(condition: Value, chosen: Value, otherwise: Value) -> Term:
 
 def build(op: Op, inputs: Sequence[Input]) -> Term:
     """`op` applied to what a user passed."""
+    if op.namespace != "rocarray":
+        return _rounded_once(op, inputs)
     common = common_dtype(inputs)
     dtype = op.argument_dtype(common)
     if op.widens == "float" and dtype != common:
@@ -48,6 +50,33 @@ def build(op: Op, inputs: Sequence[Input]) -> Term:
     elif op.name == "pow":
         special = _scalar_power(inputs, dtype)
     return special or term(op.name, *(as_value(each, dtype) for each in inputs))
+
+
+def _rounded_once(op: Op, inputs: Sequence[Input]) -> Term:
+    """A number that meets half precision keeps its digits, and may be beyond that range."""
+    if op.namespace == "nn":
+        dtype = _activation_dtype(op, inputs)
+    else:
+        dtype = op.argument_dtype(common_dtype(inputs))
+    wide = dtypes.widened(dtype)
+    values = (x if type(x) is ROCArray and x.dtype == dtype else as_value(x, wide) for x in inputs)
+    return Term(op.formula(dtype), dtype, tuple(values))
+
+
+def _activation_dtype(op: Op, inputs: Sequence[Input]) -> DType:
+    """As in PyTorch, nothing is promoted."""
+    named = zip(op.arguments, inputs, strict=True)
+    found = {name: common_dtype([x]) for name, x in named if "=" not in name}
+    for name, dtype in found.items():
+        if dtypes.kind(dtype) != "f":
+            raise TypeError(
+                f"{op.title}: {name} is {dtype}, and must be float16, bfloat16, float32 or "
+                "float64; convert it with astype"
+            )
+    if len(set(found.values())) > 1:
+        listed = ", ".join(f"{name} is {dtype}" for name, dtype in found.items())
+        raise TypeError(f"{op.title}: {listed}; they must have one dtype, so convert with astype")
+    return found[op.arguments[0]]
 
 
 def _exact_comparison(op: Op, inputs: Sequence[Input], dtype: DType) -> Term | None:

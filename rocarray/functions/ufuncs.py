@@ -23,7 +23,7 @@ from rocarray.functions.views import broadcast_to, moveaxis, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
 from rocarray.ir.order import broadcast_order, without
-from rocarray.primitives.elementwise import OPS
+from rocarray.primitives.elementwise import OPS, rows_of
 
 _REDUCTIONS: dict[str, Callable[..., ROCArray]] = {
     "add": reductions.sum,
@@ -193,7 +193,7 @@ def _total_repeats(combine: Callable[..., ROCArray], keys: ROCArray, rows: ROCAr
     rows[order] = totals
 
 
-for _op in OPS.values():
+for _op in rows_of("rocarray").values():
     if _op.arity == 2 and hasattr(elementwise, _op.name):
         for _method in ("accumulate", "at", "outer", "reduce"):
             setattr(getattr(elementwise, _op.name), _method, getattr(Methods(_op.name), _method))

@@ -1,10 +1,11 @@
-"""`linear` and `rope`."""
+"""`linear`, `gelu` and `rope`."""
 
 from __future__ import annotations
 
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Position, cast
+from rocarray.functions import dispatch
 from rocarray.functions.arguments import as_array, common_device
 from rocarray.functions.matmul import matmul
 from rocarray.functions.trees import select, term
@@ -14,8 +15,11 @@ from rocarray.ir.layout import broadcasts_to
 from rocarray.nn.floats import float_arrays, require_float, require_one_dtype
 from rocarray.nn.quantized.array import QuantizedArray
 from rocarray.nn.quantized.product import quantized_linear
+from rocarray.primitives.elementwise import OPS
 
-__all__ = ["linear", "rope"]
+__all__ = ["gelu", "linear", "rope"]
+
+_GELUS = {"none": dispatch.unary(OPS["gelu"]), "tanh": dispatch.unary(OPS["gelu_by_tanh"])}
 
 
 def linear(
@@ -55,6 +59,13 @@ def linear(
         return quantized_linear(x, matrix, bias)
     product = evaluation.contiguous("linear", matmul(x, matrix.T))
     return product if bias is None else product + bias
+
+
+def gelu(x: ArrayLike, approximate: str = "none") -> ROCArray:
+    """x times the normal distribution's function of x, or with "tanh" its usual approximation."""
+    if not isinstance(approximate, str) or approximate not in _GELUS:
+        raise ValueError(f'gelu: approximate is {approximate!r}, and must be "none" or "tanh"')
+    return _GELUS[approximate](x)
 
 
 def rope(x: ArrayLike, cos: ArrayLike, sin: ArrayLike, interleaved: bool = False) -> ROCArray:

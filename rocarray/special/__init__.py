@@ -3,91 +3,11 @@
 Each is one elementwise operation, so it fuses with those around it. Arguments broadcast.
 """
 
-from rocarray.special.functions import (
-    boxcox,
-    boxcox1p,
-    digamma,
-    entr,
-    erf,
-    erfc,
-    erfcinv,
-    erfcx,
-    erfinv,
-    expit,
-    exprel,
-    gamma,
-    gammaln,
-    gammasgn,
-    i0,
-    i0e,
-    i1,
-    i1e,
-    inv_boxcox,
-    inv_boxcox1p,
-    kl_div,
-    log_expit,
-    log_ndtr,
-    logit,
-    ndtr,
-    ndtri,
-    rel_entr,
-    xlog1py,
-    xlogy,
-)
-from rocarray.special.integrals import (
-    betainc,
-    betaincc,
-    betaln,
-    chdtr,
-    chdtrc,
-    fdtr,
-    fdtrc,
-    gammainc,
-    gammaincc,
-    stdtr,
-)
+from rocarray.special import functions as _functions
+from rocarray.special.functions import *
+from rocarray.special.functions import digamma as _digamma
 
-psi = digamma
+psi = _digamma
 
-__all__ = [
-    "betainc",
-    "betaincc",
-    "betaln",
-    "boxcox",
-    "boxcox1p",
-    "chdtr",
-    "chdtrc",
-    "digamma",
-    "entr",
-    "erf",
-    "erfc",
-    "erfcinv",
-    "erfcx",
-    "erfinv",
-    "expit",
-    "exprel",
-    "fdtr",
-    "fdtrc",
-    "gamma",
-    "gammainc",
-    "gammaincc",
-    "gammaln",
-    "gammasgn",
-    "i0",
-    "i0e",
-    "i1",
-    "i1e",
-    "inv_boxcox",
-    "inv_boxcox1p",
-    "kl_div",
-    "log_expit",
-    "log_ndtr",
-    "logit",
-    "ndtr",
-    "ndtri",
-    "psi",
-    "rel_entr",
-    "stdtr",
-    "xlog1py",
-    "xlogy",
-]
+__all__ = ["psi"]
+__all__ += _functions.__all__

@@ -1,17 +1,20 @@
-"""Writes `functions/elementwise.pyi` from the table: `python -m rocarray.tools.stubs`."""
+"""Writes what editors read of the elementwise table: `python -m rocarray.tools.stubs`.
+
+That is the type stub of the main namespace's functions, and the functions of `special` and `nn`.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from rocarray.backends import atomic_file
-from rocarray.primitives.elementwise import OPS
+from rocarray.primitives.elementwise import Op, rows_of
 
-PATH = Path(__file__).parents[1] / "functions" / "elementwise.pyi"
-
+_PACKAGE = Path(__file__).parents[1]
 
 _HEAD = """\
-# Generated from table.py by `python -m rocarray.tools.stubs`.
+# Generated from primitives/elementwise/ by `python -m rocarray.tools.stubs`.
 # fmt: off
 # ruff: noqa: E501
 
@@ -19,8 +22,8 @@ from collections.abc import Callable
 from typing import Generic, ParamSpec, TypeAlias
 
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.ir.dtypes import DTypeLike
 from rocarray.functions.ufuncs import Methods
+from rocarray.ir.dtypes import DTypeLike
 
 _P = ParamSpec("_P")
 _Out: TypeAlias = ROCArray | None
@@ -32,11 +35,31 @@ class _Ufunc(Methods, Generic[_P]):
 def _ufunc(function: Callable[_P, ROCArray]) -> _Ufunc[_P]: ...
 """
 _OPTIONS = "out: _Out = None, where: ArrayLike = True, dtype: _DType = None"
+_MODULE = '''\
+"""{doc}"""
+
+# Generated from primitives/elementwise/ by `python -m rocarray.tools.stubs`.
+# fmt: off
+
+from __future__ import annotations
+
+import functools
+
+from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.functions import dispatch
+{imports}
+from rocarray.primitives.elementwise import OPS
+
+__all__ = [
+{names}]
+
+{callers}
+{functions}'''
 
 
-def stub_text() -> str:
+def _stub() -> str:
     lines = [_HEAD]
-    for name, op in sorted(OPS.items()):
+    for name, op in sorted(rows_of("rocarray").items()):
         if name == "round":  # the public one takes decimals, and is in rounding.py
             continue
         arguments = "x: ArrayLike" if op.arity == 1 else "x1: ArrayLike, x2: ArrayLike"
@@ -45,5 +68,66 @@ def stub_text() -> str:
     return "\n".join(lines)
 
 
+def _caller(op: Op) -> str:
+    maker = {1: "dispatch.unary(", 2: "dispatch.binary("}.get(op.arity)
+    return f'_{op.name} = {maker or "functools.partial(dispatch.call, "}OPS["{op.name}"])\n'
+
+
+def _special(op: Op) -> tuple[str, str]:
+    """Its parameters, and the expression that it returns."""
+    parameters = "".join(f"{name}: ArrayLike, " for name in op.arguments)
+    result = f'into("{op.name}", out, _{op.name}({", ".join(op.arguments)}))'
+    return f"{parameters}/, out: ROCArray | None = None", result
+
+
+def _activation(op: Op) -> tuple[str, str]:
+    parameters, passed = [], []
+    for name, _, default in (each.partition("=") for each in op.arguments):
+        parameters.append(f"{name}: float = {default}" if default else f"{name}: ArrayLike")
+        passed.append(f'real_number("{op.name}", "{name}", {name})' if default else name)
+    return ", ".join(parameters), f"_{op.name}({', '.join(passed)})"
+
+
+def _module(
+    doc: str, imports: str, rows: Iterable[Op], parts: Callable[[Op], tuple[str, str]]
+) -> str:
+    ops = [op for op in rows if not op.variant_of]
+    functions = (
+        f'\ndef {op.name}({parameters}) -> ROCArray:\n    """{op.doc}"""\n    return {result}\n'
+        for op, (parameters, result) in zip(ops, map(parts, ops), strict=True)
+    )
+    text = _MODULE.format(
+        doc=doc,
+        imports=imports,
+        names="".join(f'    "{name}",\n' for name in sorted(op.name for op in ops)),
+        callers="".join(map(_caller, ops)),
+        functions="\n".join(functions),
+    )
+    return text if "functools." in text else text.replace("import functools\n\n", "")
+
+
+def texts() -> dict[Path, str]:
+    return {
+        _PACKAGE / "functions" / "elementwise.pyi": _stub(),
+        _PACKAGE / "special" / "functions.py": _module(
+            "The special functions.",
+            "from rocarray.functions.outputs import into",
+            rows_of("special").values(),
+            _special,
+        ),
+        _PACKAGE / "nn" / "activations.py": _module(
+            "The activations. Each is one elementwise operation, so it fuses with those around it.",
+            "from rocarray.nn.floats import real_number",
+            rows_of("nn").values(),
+            _activation,
+        ),
+    }
+
+
+def _write(path: Path, text: str) -> None:
+    atomic_file.write("stubs", path, lambda stream: stream.write(text.encode()))
+
+
 if __name__ == "__main__":
-    atomic_file.write("stubs", PATH, lambda stream: stream.write(stub_text().encode()))
+    for each in texts().items():
+        _write(*each)

@@ -12,11 +12,12 @@ import scipy.special
 
 import rocarray as xp
 from rocarray.ir.target import HOST
-from rocarray.primitives.elementwise import OPS
+from rocarray.primitives.elementwise import rows_of
 from rocarray.tools.catalogue.recording import RecordingDevice
 from tests.functions.test_result_order import REDUCTIONS, each, rows
 from tests.support import assert_same
 
+ROWS = rows_of("rocarray")
 MIB = 1 << 20
 
 #: Each leaves its answer in `out`.
@@ -77,7 +78,7 @@ def test_programs_give_numpys_answer(device, mode, code):
     assert_same(*answers)
 
 
-UNARY = " ".join(name for name, op in OPS.items() if op.view or name in ("abs", "positive"))
+UNARY = " ".join(name for name, op in ROWS.items() if op.view or name in ("abs", "positive"))
 #: Expressions in a vector `v`, a matrix `a`, a 0-d array `z` and a scalar `s`.
 NO_AXES = [
     *each(f"{REDUCTIONS} nanargmax nanargmin", "F(v); F(a); F(v, axis=0); F(z); F(s)"),

@@ -9,10 +9,12 @@ import pytest
 
 import rocarray as xp
 from rocarray.ir import dtypes
-from rocarray.primitives.elementwise import OPS
+from rocarray.primitives import elementwise
+from rocarray.primitives.elementwise import rows_of
 from rocarray.tools import stubs
 from tests.support import assert_same, compile_together, eps, exact, random_array
 
+ROWS = rows_of("rocarray")
 STANDARD = """abs acos acosh add asin asinh atan atan2 atanh bitwise_and bitwise_left_shift
 bitwise_invert bitwise_or bitwise_right_shift bitwise_xor ceil conj copysign cos cosh divide equal
 exp expm1 floor floor_divide greater greater_equal hypot imag isfinite isinf isnan less less_equal
@@ -27,19 +29,25 @@ EITHER_ZERO = ("maximum", "minimum", "fmax", "fmin")
 
 
 def test_the_table_is_the_standards_list_and_some_of_numpys():
-    assert sorted(OPS) == sorted(STANDARD + FROM_NUMPY.split())
-    for name, op in OPS.items():
+    assert sorted(ROWS) == sorted(STANDARD + FROM_NUMPY.split())
+    for name, op in ROWS.items():
         parameters = inspect.signature(getattr(xp, name)).parameters
         required = [each.name for each in parameters.values() if each.default is each.empty]
         assert required == [["x"], ["x1", "x2"]][op.arity - 1]
 
 
-def test_the_type_stub_is_current():
-    assert stubs.PATH.read_text() == stubs.stub_text()
+def test_no_two_rows_share_a_name():
+    tables = (elementwise.standard, elementwise.special, elementwise.activations)
+    assert len(elementwise.OPS) == sum(len(table.ROWS) for table in tables)
+
+
+def test_the_generated_files_are_current():
+    for path, text in stubs.texts().items():
+        assert path.read_text() == text, "run `python -m rocarray.tools.stubs`"
 
 
 def rows_for(dtype):
-    return [op for op in OPS.values() if dtypes.kind(dtype) in "".join(op.code)]
+    return [op for op in ROWS.values() if dtypes.kind(dtype) in "".join(op.code)]
 
 
 def pairs(edges, dtype, extra):
@@ -144,7 +152,7 @@ COMPLEX_FUNCTIONS = "sqrt exp log sin cos sinh cosh asin acos atan asinh acosh a
 def test_complex_special_values_and_branch_cuts_follow_c99(device, dtype):
     parts = [0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 2.0, -2.0, np.inf, -np.inf, np.nan]
     z = np.array([complex(re, im) for re in parts for im in parts], dtype)
-    for op, result in run_rows(device, [OPS[name] for name in COMPLEX_FUNCTIONS], [z]):
+    for op, result in run_rows(device, [ROWS[name] for name in COMPLEX_FUNCTIONS], [z]):
         with np.errstate(all="ignore"):
             expected = op.reference(exact(z))
         got = result.get()

@@ -11,11 +11,12 @@ import pytest
 
 import rocarray as xp
 from rocarray.ir.target import amd_target
-from rocarray.primitives.elementwise import OPS
+from rocarray.primitives.elementwise import rows_of
 from rocarray.tools.catalogue.recording import RecordingDevice
 from tests.functions.test_result_order import ANY_SHAPE, REDUCTIONS, SQUARE, each, rows
 
-UNARY, BINARY = (" ".join(n for n, op in OPS.items() if op.arity == k) for k in (1, 2))
+ROWS = rows_of("rocarray")
+UNARY, BINARY = (" ".join(n for n, op in ROWS.items() if op.arity == k) for k in (1, 2))
 ROWS = [
     *ANY_SHAPE,
     *SQUARE,

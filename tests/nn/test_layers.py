@@ -1,4 +1,4 @@
-"""The activations, `rope` and `linear`, against PyTorch in float64."""
+"""`rope` and `linear`, against PyTorch in float64."""
 
 import numpy as np
 import pytest
@@ -7,49 +7,11 @@ from torch.nn import functional
 
 import rocarray as xp
 from rocarray import nn
-from tests.support import assert_close, compile_together, exact, random_array
-
-ACTIVATIONS = [
-    ("relu", {}),
-    ("leaky_relu", {"negative_slope": 0.3}),
-    ("elu", {"alpha": 1.7}),
-    ("sigmoid", {}),
-    ("silu", {}),
-    ("gelu", {}),
-    ("gelu", {"approximate": "tanh"}),
-]
+from tests.support import assert_close, exact, random_array
 
 
 def tensor(host):
     return torch.from_numpy(exact(host))
-
-
-@pytest.mark.parametrize(("dtype", "ulps"), [(xp.float32, 8), (xp.bfloat16, 0.51), (xp.float64, 8)])
-def test_activations(dtype, ulps):
-    host = np.append(np.linspace(-12, 12, 201), [-6e4, -200, 200, 6e4, 1e-6, np.nan]).astype(dtype)
-
-    def work():
-        results = [getattr(nn, name)(host, **options) for name, options in ACTIVATIONS]
-        return [*results, nn.swiglu(host, host[::-1])]
-
-    compile_together(xp.Device(), work)
-    x = tensor(host)
-    expected = [getattr(functional, name)(x, **options) for name, options in ACTIVATIONS]
-    for result, wanted in zip(work(), [*expected, functional.silu(x) * x.flip(0)], strict=True):
-        # PyTorch's gelu cancels in the negative tail, so there the error counts absolutely.
-        assert_close(result, wanted.numpy(), dtype, ulps, scale=0.25)
-
-
-def test_activations_fuse_and_stay_out_of_the_main_namespace(device):
-    host = random_array(100, xp.float32)
-    x = xp.asarray(host)
-    with xp.fusion.mode("always"), xp.profile() as profile:
-        result = nn.gelu(nn.leaky_relu(x * 2, 0.5)) + 1
-        xp.evaluate(result)
-    assert len(profile.launches) == 1
-    expected = functional.gelu(functional.leaky_relu(tensor(host) * 2, 0.5)) + 1
-    assert_close(result, expected.numpy(), xp.float32, 8)
-    assert not hasattr(xp, "gelu")
 
 
 @pytest.mark.parametrize("interleaved", [False, True])
@@ -83,10 +45,6 @@ X = np.ones((2, 6), np.float32)
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: nn.relu([1]), TypeError, "relu: x is int64"),
-        (lambda: nn.elu(X, "1"), TypeError, "alpha must be a real number"),
-        (lambda: nn.gelu(X, True), ValueError, 'must be "none" or "tanh"'),
-        (lambda: nn.swiglu(X, X.T), ValueError, "swiglu: shapes .* cannot be broadcast"),
         (lambda: nn.linear(X, X.T), ValueError, r"\(..., in\) and \(out, in\)"),
         (lambda: nn.linear(X, X, X[0]), ValueError, r"bias has shape \(6,\), and must be \(2,\)"),
         (lambda: nn.linear(X, exact(X)), TypeError, "x is float32, weight is float64"),

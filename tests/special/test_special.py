@@ -10,11 +10,13 @@ import pytest
 import scipy.special
 
 import rocarray as xp
+from rocarray.primitives.elementwise import rows_of
 from tests import special_sweep, special_tables
 from tests.support import ROOT, assert_close, assert_same, compile_together, eps, run_python
 
 ROWS = re.findall(r"(?m)^\| (`.*`) \| (\d+) \|", (ROOT / "docs/special.md").read_text())
-BOUNDS = {name: int(bound) for names, bound in ROWS for name in re.findall(r"\w+", names)}
+SPECIAL = rows_of("special")
+BOUNDS = {name: op.ulps for name, op in SPECIAL.items()}
 COUNT = 48
 
 
@@ -157,7 +159,13 @@ def arguments(name, dtype, rng, count):
         if name == "stdtr":
             return [a, spread]
         return [a, b, odds if name.startswith("fdtr") else 1 / (1 + b / a / odds) * (1 - 1e-6)]
-    return [sign * mixed(between(0, 3), between(0, 13), between(0, 40), scales(-9, 5))]
+    x = sign * mixed(between(0, 3), between(0, 13), between(0, 40), scales(-9, 5))
+    return [x, *(scales(-2, 2) for _ in SPECIAL[name].arguments[1:])]
+
+
+def by_the_row(name, *point):
+    """For a function that mpmath has no entry for here."""
+    return mp.mpf(float(SPECIAL[name].reference(*map(float, point))))
 
 
 @functools.cache
@@ -166,7 +174,8 @@ def sample(name, dtype):
     if name in ("gamma", "gammaln", "gammasgn", "digamma"):
         inputs = [inputs[0][inputs[0] % 1 != 0]]
     with mp.workdps(50):
-        exact = [REFERENCES[name](*map(mp.mpf, each)) for each in np.array(inputs, float).T]
+        reference = REFERENCES.get(name, functools.partial(by_the_row, name))
+        exact = [reference(*map(mp.mpf, each)) for each in np.array(inputs, float).T]
         high = [float(each) for each in exact]
         low = [float(each - mp.mpf(near)) for each, near in zip(exact, high, strict=True)]
     return inputs, np.array(high), np.array(low)
@@ -193,13 +202,14 @@ def edge_faults(name, dtype):
     if name in ("i0", "i1", "betaln"):  # as the docs say
         inputs = inputs[np.isfinite(inputs).all(axis=1)]
     got = getattr(xp.special, name)(*map(xp.asarray, inputs.T.astype(dtype))).get()
-    expected = getattr(scipy.special, name)(*inputs.T)
+    expected = SPECIAL[name].reference(*inputs.T)
     close = np.isclose(got, expected, 256 * eps(dtype), 4 * eps(dtype), equal_nan=True)
     return inputs[~close].tolist()
 
 
 def test_the_docs_bound_every_function():
-    assert sorted([*BOUNDS, "psi"]) == sorted([*REFERENCES, "psi"]) == xp.special.__all__
+    assert {name: int(n) for names, n in ROWS for name in re.findall(r"\w+", names)} == BOUNDS
+    assert sorted([*BOUNDS, "psi"]) == sorted(xp.special.__all__)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.float64, marks=pytest.mark.slow)])

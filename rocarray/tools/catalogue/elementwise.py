@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rocarray.ir import dtypes
-from rocarray.primitives.elementwise import OPS, Op
+from rocarray.primitives.elementwise import OPS, Op, rows_of
 from rocarray.tools.case import Case, Data
 
 #: No multiple of any pack, wave or block.
@@ -39,7 +39,7 @@ def _converted(source: dtypes.DType, dtype: dtypes.DType) -> Case:
 
 
 def cases() -> Iterator[Case]:
-    for op in OPS.values():
+    for op in rows_of("rocarray").values():
         yield _row(op, dtypes.float32 if "f" in "".join(op.code) else dtypes.int32)
     for name in _COMPLEX_SAMPLE:
         yield _row(OPS[name], dtypes.complex64)

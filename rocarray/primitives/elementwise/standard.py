@@ -1,83 +1,22 @@
-"""Every elementwise operation, as one row.
-
-A row gives the public function, its docstring and type stub, its node in generated kernels, and its
-accuracy test. `code` maps dtype kinds (b bool, i signed, u unsigned, f real, c complex) to C++.
-"""
+"""The rows of the standard's elementwise functions, and of some of NumPy's."""
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from rocarray.ir import dtypes
-from rocarray.ir.dtypes import DType
-from rocarray.ir.expr import Formula
+from rocarray.primitives.elementwise.op import COMPLEX_MATH, Op
 
 _ANY, _NUMBER, _REAL = "biufc", "iufc", "biuf"
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Op:
-    name: str
-    arity: int
-    code: Mapping[str, str]
-    #: NumPy's version. Tests and `selftest` compare with it; no operation calls it.
-    reference: Callable[..., Any]
-    doc: str
-    #: The most that a real result is from the exact one, in units in the last place.
-    ulps: int = 0
-    #: The result's dtype: that of the arguments, bool, or that of their real part.
-    result: Literal["same", "bool", "real"] = "same"
-    #: Where arguments go whose kind has no code: nowhere; bools to int8; to the narrowest float
-    #: that holds them; to float64; or everything to bool.
-    widens: Literal["none", "int8", "float", "float64", "bool"] = "none"
-    #: The C math function that the real code merely calls.
-    libm: str | None = None
-    header: str | None = None
-    raw: bool = False
-    #: Whether the public function gives the array's attribute of this name, a view, as in NumPy.
-    view: bool = False
-
-    def argument_dtype(self, common: DType) -> DType:
-        """The dtype that arguments are converted to, given their common one."""
-        kinds, kind = "".join(self.code), dtypes.kind(common)
-        if kind in kinds:
-            return common
-        if self.widens == "bool":
-            return dtypes.bool_
-        if self.widens == "int8" and kind == "b":
-            return dtypes.int8
-        if self.widens in ("float", "float64") and kind in "biu":
-            return dtypes.floating(common) if self.widens == "float" else dtypes.float64
-        names = {"b": "bool", "i": "integer", "f": "real floating", "c": "complex"}
-        accepted = ", ".join(name for letter, name in names.items() if letter in kinds)
-        raise TypeError(
-            f"{self.name}: not defined for {common}; it takes {accepted} arrays, so convert with "
-            "astype first"
-        )
-
-    def result_dtype(self, argument: DType) -> DType:
-        if self.result == "bool":
-            return dtypes.bool_
-        return dtypes.real_of(argument) if self.result == "real" else argument
-
-    def formula(self, argument: DType) -> Formula:
-        kind = dtypes.kind(argument)
-        code = next(text for kinds, text in self.code.items() if kind in kinds)
-        if kind == "c":
-            return Formula(self.name, code, header=self.header)
-        header = None if self.header == _COMPLEX_MATH else self.header
-        return Formula(self.name, code, self.raw, self.libm if kind == "f" else None, header)
 
 
 def _math(name: str, reference: Callable[..., Any], doc: str, ulps: int = 4) -> Op:
     """A function of C's math library, and of complex_math.h."""
     code = {"fc": f"{name}(x1)"}
-    return Op(name, 1, code, reference, doc, ulps, widens="float", libm=name, header=_COMPLEX_MATH)
+    return Op(name, 1, code, reference, doc, ulps, widens="float", libm=name, header=COMPLEX_MATH)
 
 
 def _comparison(name: str, symbol: str, reference: Callable[..., Any]) -> Op:
@@ -107,13 +46,12 @@ def _reciprocal(x: Any) -> Any:
     return result if x.dtype.kind in "fc" else np.where(x == 0, 0, result).astype(result.dtype)
 
 
-_COMPLEX_MATH = "complex_math.h"
 _predicate = functools.partial(Op, arity=1, result="bool")
 _more = functools.partial(Op, widens="float", header="more_real.h")
 _logical = functools.partial(Op, widens="bool")
 
 # fmt: off
-_ROWS = (
+ROWS = (
     Op("add", 2, {"b": "x1 | x2", _NUMBER: "add(x1, x2)"}, np.add, "x1 + x2."),
     Op("subtract", 2, {_NUMBER: "subtract(x1, x2)"}, np.subtract, "x1 - x2."),
     Op("multiply", 2, {"b": "x1 & x2", _NUMBER: "multiply(x1, x2)"}, np.multiply, "x1 * x2."),
@@ -125,19 +63,19 @@ _ROWS = (
        np.remainder, "x1 % x2, with the sign of x2.", widens="int8"),
     Op("pow", 2, {"iu": "integer_pow(x1, x2)", "fc": "pow(x1, x2)"}, np.power,
        "x1 ** x2. In an integer array of exponents, a negative one gives the truncated power.",
-       ulps=4, widens="int8", libm="pow", header=_COMPLEX_MATH),
+       ulps=4, widens="int8", libm="pow", header=COMPLEX_MATH),
     Op("negative", 1, {"iu": "wrapping_negative(x1)", "fc": "-x1"}, np.negative, "-x."),
     Op("positive", 1, {_NUMBER: "x1"}, np.positive, "+x, which is a copy."),
     Op("abs", 1, {"bu": "x1", "i": "x1 < 0 ? wrapping_negative(x1) : x1", "f": "fabs(x1)",
                   "c": "magnitude(x1)"}, np.abs, "The absolute value.", result="real"),
     Op("sign", 1, {"iu": "(x1 > 0) - (x1 < 0)", "f": "is_nan(x1) ? x1 : (x1 > 0) - (x1 < 0)",
-                   "c": "direction(x1)"}, np.sign, "x / abs(x), or 0.", header=_COMPLEX_MATH),
+                   "c": "direction(x1)"}, np.sign, "x / abs(x), or 0.", header=COMPLEX_MATH),
     Op("square", 1, {_NUMBER: "multiply(x1, x1)"}, np.square, "x * x.", widens="int8"),
     Op("reciprocal", 1, {"iu": "x1 == 1 || x1 == -1LL && is_signed<decltype(x1)> ? x1 : 0",
                          "fc": "cast<decltype(-x1)>(1) / x1"}, _reciprocal,
        "1 / x, truncated for integers.", widens="int8"),
     Op("sqrt", 1, {"fc": "sqrt(x1)"}, np.sqrt, "The square root.", widens="float",
-       header=_COMPLEX_MATH),
+       header=COMPLEX_MATH),
     Op("maximum", 2, {_ANY: "maximum(x1, x2)"}, np.maximum, "The larger; NaN if either is."),
     Op("minimum", 2, {_ANY: "minimum(x1, x2)"}, np.minimum, "The smaller; NaN if either is."),
 
@@ -237,8 +175,3 @@ _ROWS = (
           widens="none"),
 )
 # fmt: on
-
-OPS = {op.name: op for op in _ROWS}
-COMPARISONS = frozenset(
-    OPS[name] for name in ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
-)
