@@ -17,6 +17,7 @@ from rocarray.ir.target import Target
 Launcher: TypeAlias = Callable[..., None]
 #: Starts a user's kernel: `launcher(stream, grid, block, shared_bytes, packed_arguments)`.
 RawLauncher: TypeAlias = Callable[[int, Grid, Grid, int, bytes], None]
+MAX_READ_BYTES = 4096
 #: CuPy's names for a function's attributes, in the order of both vendors' enumerations.
 ATTRIBUTES = (
     "max_threads_per_block",
@@ -178,6 +179,9 @@ class Backend(Protocol):
 
     def download(self, host: int, address: int, nbytes: int, stream: int, /) -> None:
         """Copy to the host, and wait."""
+
+    def read(self, address: int, nbytes: int, stream: int, /) -> bytes:
+        """The fastest `download` of a number, or of anything up to `MAX_READ_BYTES`."""
 
     def copy(self, address: int, source: int, nbytes: int, stream: int, /) -> None:
         """Copy within the device."""

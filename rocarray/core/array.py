@@ -359,6 +359,10 @@ class ROCArray(Methods):
     def __sizeof__(self) -> int:
         return object.__sizeof__(self) + self.nbytes
 
+    def __dir__(self) -> list[str]:
+        """The public names, which completion offers."""
+        return [name for name in dir(type(self)) if name[0] != "_" or name.endswith("__")]
+
     def __repr__(self) -> str:
         return str(operations["array_repr"](self))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import dask
@@ -11,7 +10,7 @@ import numpy as np
 from dask.array import backends, dispatch
 
 from rocarray.core.array import ROCArray
-from rocarray.functions.creation import asarray, asnumpy, empty
+from rocarray.functions.creation import asarray, asnumpy, empty, full
 
 
 def _creation(name: str, prototype: str) -> Any:
@@ -55,7 +54,7 @@ def _element_count(x: ROCArray, axis: Any = None, keepdims: bool = False, **opti
     shape = kept if keepdims else [n for each, n in enumerate(kept) if each not in axes]
     count = np.prod([x.shape[each] for each in axes])
     dtype = options.get("dtype", np.float64)
-    return sys.modules["rocarray"].full(shape, count, dtype=dtype, device=x.device)
+    return full(shape, count, dtype=dtype, device=x.device)
 
 
 def register() -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from rocarray import interrupts
 from rocarray.core.array import ROCArray
 from rocarray.core.late import method
+from rocarray.functions.creation import asarray
 
 #: NumPy's mark for an argument that was not given.
 _NOT_GIVEN = getattr(np, "_NoValue", None)
@@ -110,7 +111,7 @@ def array_ufunc(ufunc: np.ufunc, how: str, inputs: tuple[Any, ...], options: dic
         return ours(*inputs, out=outs[0], **options)
     # `host += x`: it is computed on the device, and lands in the array that the caller named.
     device = next(x.device for x in (*inputs, *options.values()) if isinstance(x, ROCArray))
-    staged = sys.modules["rocarray"].asarray(outs[0], device=device)
+    staged = asarray(outs[0], device=device)
     outs[0][...] = ours(*inputs, out=staged, **options).get()
     return outs[0]
 

@@ -43,6 +43,9 @@ class EmulatedBackend:
 
     upload = download = copy
 
+    def read(self, address, nbytes, _stream):
+        return ctypes.string_at(address, nbytes)
+
     def synchronize(self):
         """Nothing is ever pending."""
 

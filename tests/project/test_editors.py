@@ -23,6 +23,12 @@ def test_the_namespace_lists_its_public_names_and_no_layer():
     assert {"functions", "core", "backends", "TYPE_CHECKING"}.isdisjoint(dir(xp))
 
 
+def test_completion_offers_no_private_name():
+    x = xp.empty(1)
+    assert {"shape", "sum", "__dlpack__"} <= set(dir(x))
+    assert [name for name in (*dir(xp), *dir(x)) if name[0] == "_" and name[-2:] != "__"] == []
+
+
 @pytest.mark.slow
 def test_a_strict_type_checker_finds_every_public_name(tmp_path):
     script = tmp_path / "program.py"

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import rocarray as xp
+from rocarray.backends.base import MAX_READ_BYTES
 from rocarray.ir.target import amd_target
 from tests.support import assert_same, run_python
 
@@ -29,6 +30,17 @@ def test_ml_dtypes_is_imported_for_bfloat16_alone(dtype):
         print("ml_dtypes" in sys.modules, xp.sum(x.astype({dtype})).get().dtype)
     """
     assert run_python(code).stdout == "False bfloat16\n"
+
+
+def test_small_reads_give_each_thread_its_own_bytes(device):
+    host = np.random.default_rng(0).integers(256, size=MAX_READ_BYTES, dtype=np.uint8)
+    x = xp.asarray(host)
+    address, spans = x.data_ptr(), [(0, MAX_READ_BYTES), *((at, at % 16 + 1) for at in range(200))]
+    with ThreadPoolExecutor(4) as pool:
+        found = list(
+            pool.map(lambda span: device.backend.read(address + span[0], span[1], 0), spans)
+        )
+    assert found == [host[at : at + nbytes].tobytes() for at, nbytes in spans]
 
 
 def test_a_name_is_one_device():

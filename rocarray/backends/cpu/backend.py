@@ -66,6 +66,9 @@ class CpuBackend:
 
     upload = download = copy
 
+    def read(self, address: int, nbytes: int, stream: int, /) -> bytes:
+        return ctypes.string_at(address, nbytes)
+
     def copy_from_peer(
         self, address: int, peer: Backend, source: int, nbytes: int, stream: int
     ) -> bool:

@@ -136,10 +136,15 @@ class CudaDriver:
         self._call("cuCtxSetCurrent", previous)
 
     def allocate(self, nbytes: int) -> int | None:
-        status, address = self._cuda.cuMemAlloc(nbytes)
+        return self._allocated("cuMemAlloc", *self._cuda.cuMemAlloc(nbytes))
+
+    def allocate_pinned(self, nbytes: int) -> int | None:
+        return self._allocated("cuMemAllocHost", *self._cuda.cuMemAllocHost(nbytes))
+
+    def _allocated(self, call: str, status: int, address: Any) -> int | None:
         if status == self._cuda.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
             return None
-        self.check("cuMemAlloc", status)
+        self.check(call, status)
         return int(address)
 
     def free(self, address: int) -> None:

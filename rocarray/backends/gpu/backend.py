@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 from rocarray import interrupts
-from rocarray.backends.base import Backend, Blas, Compiler, Convolver, Queues
+from rocarray.backends.base import MAX_READ_BYTES, Backend, Blas, Compiler, Convolver, Queues
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError
 from rocarray.backends.gpu.blas import BlasLibrary, GpuBlas
 from rocarray.backends.gpu.context import GpuContext, captured
@@ -42,6 +43,8 @@ class GpuBackend:
         self.context = GpuContext(driver, index)
         self.current = self.context.current
         self.queues: Queues = GpuQueues(driver.queue_calls(), self.context)
+        #: The pages that `read` copies through, with their addresses, while no thread uses them.
+        self._pages: list[tuple[int, Any]] = []
 
     def allocate(self, nbytes: int) -> int | None:
         return self.context.call(self.driver.allocate, nbytes)
@@ -58,6 +61,29 @@ class GpuBackend:
     def download(self, host: int, address: int, nbytes: int, stream: int) -> None:
         arguments = (host, address, nbytes, "download")
         self.context.call(self._finish, self.driver.copy, arguments, stream)
+
+    def read(self, address: int, nbytes: int, stream: int) -> bytes:
+        if nbytes > MAX_READ_BYTES:
+            raise ValueError(f"read: takes up to {MAX_READ_BYTES} bytes, not {nbytes}")
+        try:
+            host, memory = page = self._pages.pop()
+        except IndexError as error:
+            interrupts.pass_on(error)
+            host, memory = page = self._new_page()
+        try:
+            arguments = (host, address, nbytes, "download")
+            self.context.call(self._finish, self.driver.copy, arguments, stream)
+            found: bytes = memory[:nbytes]
+            return found
+        finally:
+            self._pages.append(page)
+
+    def _new_page(self) -> tuple[int, Any]:
+        """Pinned if it can be, which spares the driver a copy through memory of its own."""
+        kind = ctypes.c_char * MAX_READ_BYTES
+        pinned = self.context.call(self.driver.allocate_pinned, MAX_READ_BYTES)
+        memory = kind.from_address(pinned) if pinned else kind()
+        return ctypes.addressof(memory), memory
 
     def _finish(
         self, copy: Callable[..., None], arguments: tuple[object, ...], stream: int

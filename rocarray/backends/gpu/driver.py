@@ -76,6 +76,9 @@ class Driver(Protocol):
 
     def leave(self, previous: int) -> None: ...
     def allocate(self, nbytes: int) -> int | None: ...
+    def allocate_pinned(self, nbytes: int) -> int | None:
+        """Page-locked memory of the host, or None if there is not enough."""
+
     def free(self, address: int) -> None: ...
     def holder(self, address: int) -> int | None:
         """The index of the GPU whose memory holds `address`. No GPU need be current."""

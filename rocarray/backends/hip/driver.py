@@ -128,11 +128,16 @@ class HipDriver:
             self.check("hipSetDevice", status)
 
     def allocate(self, nbytes: int) -> int | None:
-        status, memory = self._hip.hipMalloc(nbytes)
+        return self._allocated("hipMalloc", *self._hip.hipMalloc(nbytes))
+
+    def allocate_pinned(self, nbytes: int) -> int | None:
+        return self._allocated("hipHostMalloc", *self._hip.hipHostMalloc(nbytes, 0))
+
+    def _allocated(self, call: str, status: int, memory: Any) -> int | None:
         if status == self._hip.hipError_t.hipErrorOutOfMemory:
             self.forget_error()
             return None
-        self.check("hipMalloc", status)
+        self.check(call, status)
         return int(memory)
 
     def free(self, address: int) -> None:

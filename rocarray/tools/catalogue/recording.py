@@ -32,6 +32,9 @@ class _NoMemory:
         ctypes.memset(host, 0, nbytes)
         ctypes.memset(host, 1, 1)
 
+    def read(self, _address: int, nbytes: int, _stream: int) -> bytes:
+        return (1).to_bytes(nbytes, "little")
+
     def fft(self) -> SimpleNamespace:
         """Like hipFFT, it may overwrite its input, so the copies around it are planned."""
         plan = SimpleNamespace(work_bytes=0, run=self._ignore)

@@ -9,6 +9,7 @@ import pytest
 
 import rocarray as xp
 from rocarray import nn
+from rocarray.backends.gpu.backend import GpuBackend
 from rocarray.backends.gpu.fft import MAX_PLANS
 from rocarray.backends.hip.bindings import runtime_version
 from rocarray.backends.hip.blas import open_library
@@ -26,6 +27,15 @@ def destroy_dropped_streams():
     gc.collect()
     xp.Device().pool.sweep()
     return before - census()["stream"]
+
+
+def test_a_small_read_waits_for_its_stream_even_without_pinned_memory():
+    backend = GpuBackend(xp.Device().backend.driver, 0)
+    x = xp.asarray(HOST) * 2
+    address = x.data_ptr()
+    with harm(FILL_MEMORY) as seen:
+        assert backend.read(address, x.nbytes, 0) == (HOST * 2).tobytes()
+    assert "hipHostMalloc" in seen.calls
 
 
 @pytest.mark.parametrize("prefix", ["hipblas", "hipsolverDn", "miopen"])

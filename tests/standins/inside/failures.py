@@ -242,7 +242,9 @@ def calls_in_the_source():
 
 
 def test_every_call_of_the_back_end_has_failed():
-    failed = fail_opening().union(fail_each_dtype(), *map(fail_each_call, programs.ALL))
+    backend = xp.Device("hip:0").backend
+    failed = fail_each_of(backend._new_page, xp.DeviceError)
+    failed |= fail_opening().union(fail_each_dtype(), *map(fail_each_call, programs.ALL))
     # Two have no failure to report, and the third is hipBLAS 2's, which fails with one GPU.
     unfailing = {"hipGetLastError", "hipblasStatusToString", "hipblasGemmStridedBatchedEx_v2"}
     assert failed == calls_in_the_source() - unfailing
