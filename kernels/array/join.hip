@@ -8,7 +8,7 @@
 #endif
 
 namespace ra {
-// primitives/join.py packs these fields, two to an argument. Offsets and strides count items.
+// primitives/join_plan.py packs these fields, two to an argument. Offsets and strides count items.
 struct JoinRegion {
   i32 offset, size, middle, inner;
   i32 from_strides[3], to_strides[3];

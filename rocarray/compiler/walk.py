@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -9,7 +10,10 @@ from typing import NamedTuple
 from rocarray.compiler import indexing
 from rocarray.compiler.indexing import Operand, Space
 from rocarray.ir.kernel import Param
-from rocarray.ir.layout import VECTOR_BYTES, Shape, Strides, collapse
+from rocarray.ir.layout import VECTOR_BYTES, Layout, Shape, Strides, collapse, layout_of
+
+#: Up to this many elements, all lengths share one plan.
+_LEAST_COVERED = 1024
 
 
 class Walk(NamedTuple):
@@ -90,3 +94,21 @@ def widest_item(itemsize: int, counts: Iterable[int]) -> int:
 def in_items(strides: Strides, width: int) -> Strides:
     """Strides that count items of `width` elements, which lie along the last axis."""
     return (*(stride // width for stride in strides[:-1]), strides[-1])
+
+
+def covering_count(count: int, row: int = 1) -> int:
+    """`count` rows of `row` elements, rounded up to one of four numbers in each doubling.
+
+    A walk does not depend on the length of its first axis. So a kernel that is told its size at each
+    call can use the plan of a longer array, and lengths that keep changing need few plans.
+    """
+    if count * row <= _LEAST_COVERED:
+        return _LEAST_COVERED // max(row, 1)
+    dropped = max(count.bit_length() - 3, 0)
+    return ((count - 1 >> dropped) + 1) << dropped
+
+
+@functools.lru_cache(maxsize=1024)
+def lengthened(layout: Layout, count: int) -> Layout:
+    """`layout` with `count` places along its first axis."""
+    return layout_of(layout.dtype, (count, *layout.shape[1:]), layout.strides, layout.aligned)

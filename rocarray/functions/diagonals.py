@@ -69,7 +69,7 @@ def fill_diagonal(a: ROCArray, /, val: ArrayLike) -> None:
     a = as_destination("fill_diagonal", a)
     if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
         raise ValueError(f"fill_diagonal: it takes a matrix or a cube, not shape {a.shape}")
-    storage.writable("fill_diagonal", a)
+    storage.require_writable("fill_diagonal", a)
     line = storage.view(a, (min(a.shape),), (sum(a._layout.strides),))
     line[...] = cycled("fill_diagonal", val, line.size, a)
 

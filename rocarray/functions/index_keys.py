@@ -9,10 +9,11 @@ import numpy as np
 from rocarray import interrupts
 from rocarray.core.array import ROCArray
 from rocarray.functions.arguments import common_device
-from rocarray.functions.gathering import Indices, Selection, as_index_array
+from rocarray.functions.gathering import Selection, as_index_array
 from rocarray.functions.masks import coordinates
 from rocarray.ir import dtypes
 from rocarray.ir.layout import broadcast_shapes
+from rocarray.primitives.picks import Picks
 from rocarray.runtime.device import Device
 
 #: Entries that make an index select copies of elements, not a view.
@@ -119,21 +120,11 @@ def _check_mask(mask: ROCArray, x: ROCArray, first: int) -> None:
 
 def selection_of(operation: str, key: Key) -> Selection:
     """What the key selects. For each mask it waits for the device."""
-    extents, steps = key.view.shape, key.view._layout.strides
-    indices: dict[int, Indices] = {}
+    indices: list[ROCArray] = []
+    fields = []
     for entry in key.entries:
         arrays = coordinates(operation, entry.array) if entry.is_mask else (entry.array,)
-        for step, array in enumerate(arrays):
-            at = entry.view_axis + step
-            indices[at] = Indices(array, entry.axis + step, extents[at], steps[at], entry.is_mask)
-    try:
-        common = broadcast_shapes("indexing", *(each.array.shape for each in indices.values()))
-    except ValueError as error:
-        interrupts.pass_on(error)
-        raise IndexError(f"{error} (these are the arrays of indices)") from None
-    others = [axis for axis in range(len(extents)) if axis not in indices]
-    shape, strides = [extents[axis] for axis in others], [steps[axis] for axis in others]
-    first = key.first
-    shape[first:first], strides[first:first] = common, [0] * len(common)
-    found = list(indices.values())
-    return Selection(key.view, tuple(shape), tuple(strides), found, first, first + len(common))
+        indices += arrays
+        fields += [(entry.view_axis + n, entry.axis + n, entry.is_mask) for n in range(len(arrays))]
+    axes, labels, trusted = zip(*fields, strict=True)
+    return Selection(key.view, indices, Picks(operation, axes, labels, key.first, trusted))

@@ -1,4 +1,4 @@
-"""New arrays made of whole pieces of others. Up to 64 small pieces of a dtype share a launch."""
+"""New arrays made of whole pieces of others."""
 
 from __future__ import annotations
 
@@ -26,49 +26,10 @@ from rocarray.functions.views import reshape
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import Layout, Shape, Strides, dense_strides
 from rocarray.ir.order import AxisOrder, copy_order, joined_order, ordered_layout
-from rocarray.primitives.join import Region, plan_join
+from rocarray.core.primitive import bind
+from rocarray.primitives.join import JOIN, ROLL, Joint
 
 __all__ = ["concat", "roll", "stack", "tile"]
-
-#: Each axis that is rolled doubles the pieces, so more axes than this take another pass.
-_AXES_A_PASS = 6
-
-#: The result's shape and order, and where each array goes in it.
-_Arrangement: TypeAlias = tuple[Shape, AxisOrder, list[Region]]
-
-
-class _Assembly(NamedTuple):
-    layout: Layout
-    #: Each shared launch, with what picks its arrays from all of them.
-    batches: list[tuple[Callable[..., None], Callable[..., Any]]]
-    alone: list[tuple[int, Region]]
-
-
-def _assemble(
-    operation: str, arrays: Sequence[ROCArray], how: Hashable, arrange: Callable[[], _Arrangement]
-) -> ROCArray:
-    """A new array of `arrays`. `arrange` may depend on `how` and on their layouts alone."""
-    device, layouts = arrays[0]._device, tuple([x._layout for x in arrays])
-    key = (_Assembly, operation, how, layouts)
-    plan: _Assembly | None = device.plans.get(key)
-    if plan is None:
-        shape, order, regions = arrange()
-        dtype = common_dtype(list(dict.fromkeys(each.dtype for each in layouts)))
-        batches, alone = plan_join(device.target, dtype, layouts, regions)
-        plan = _Assembly(
-            ordered_layout(dtype, shape, order),
-            [(device.prepare(launch), operator.itemgetter(*places)) for launch, places in batches],
-            [(place, regions[place]) for place in alone],
-        )
-        device.remember(key, plan)
-    out = storage.allocate(operation, device, plan.layout)
-    addresses = storage.read_all(arrays) if plan.batches else []
-    for start, pick in plan.batches:
-        start(out._address, *pick(addresses))
-    for place, (offset, strides) in plan.alone:
-        x = arrays[place]
-        evaluation.store(operation, storage.view(out, x.shape, strides, offset), x)
-    return out
 
 
 def as_pieces(operation: str, given: Any) -> Sequence[ROCArray]:
@@ -95,32 +56,14 @@ def _pieces_as(operation: str, given: Any, dtype: DTypeLike | None) -> Sequence[
     )
 
 
-def _without(values: Strides, axis: int) -> Strides:
-    return values[:axis] + values[axis + 1 :]
-
-
-def _with(values: Strides, axis: int, value: int) -> Strides:
-    return (*values[:axis], value, *values[axis:])
-
-
-def joined(operation: str, arrays: Sequence[ROCArray], axis: int) -> ROCArray:
-    """`concat`, along an axis counted from the front."""
-
-    def arrange() -> _Arrangement:
-        first = arrays[0].shape
-        for place, x in enumerate(arrays):
-            if x.ndim != len(first) or _without(x.shape, axis) != _without(first, axis):
-                raise ValueError(
-                    f"{operation}: array 0 has shape {first} and array {place} has {x.shape}; "
-                    f"they may differ only along axis {axis}"
-                )
-        *starts, total = itertools.accumulate((x.shape[axis] for x in arrays), initial=0)
-        shape = (*first[:axis], total, *first[axis + 1 :])
-        order = joined_order((x.shape, x._layout.strides) for x in arrays)
-        strides = dense_strides(shape, order)
-        return shape, order, [Region(start * strides[axis], strides) for start in starts]
-
-    return _assemble(operation, arrays, axis, arrange)
+def joined(
+    operation: str, arrays: Sequence[ROCArray], axis: int | None, *, stacks: bool = False
+) -> ROCArray:
+    """`concat` or `stack`, along an axis counted from the front."""
+    found = {x._layout.dtype for x in arrays}
+    dtype = found.pop() if len(found) == 1 else common_dtype(list(found))
+    result: ROCArray = bind(JOIN.named(operation), arrays, Joint(operation, dtype, axis, stacks))
+    return result
 
 
 def concat(
@@ -132,21 +75,12 @@ def concat(
     dtype: DTypeLike | None = None,
 ) -> ROCArray:
     """The arrays one after another along `axis`, in their common dtype; flattened for None."""
-    return into("concat", out, _concat(_pieces_as("concat", arrays, dtype), axis))
-
-
-def _concat(pieces: Sequence[ROCArray], axis: int | None) -> ROCArray:
+    pieces = _pieces_as("concat", arrays, dtype)
     if axis is not None:
         if not pieces[0].ndim:
             raise ValueError("concat: 0-dimensional arrays have no axis; use stack, or axis=None")
-        return joined("concat", pieces, as_axis("concat", axis, pieces[0].ndim))
-
-    def arrange() -> _Arrangement:
-        *starts, total = itertools.accumulate((x.size for x in pieces), initial=0)
-        pairs = zip(starts, pieces, strict=True)
-        return (total,), (0,), [Region(start, dense_strides(x.shape)) for start, x in pairs]
-
-    return _assemble("concat", pieces, None, arrange)
+        axis = as_axis("concat", axis, pieces[0].ndim)
+    return into("concat", out, joined("concat", pieces, axis))
 
 
 @method
@@ -160,41 +94,13 @@ def stack(
 ) -> ROCArray:
     """Arrays of one shape side by side along a new axis, in their common dtype."""
     pieces = _pieces_as("stack", arrays, dtype)
-    first = pieces[0].shape
-    new = as_axis("stack", axis, len(first) + 1)
-
-    def arrange() -> _Arrangement:
-        for place, x in enumerate(pieces):
-            if x.shape != first:
-                raise ValueError(
-                    f"stack: array 0 has shape {first} and array {place} has {x.shape}; "
-                    "all must have the same"
-                )
-        shape, layer = _with(first, new, len(pieces)), _with(first, new, 1)
-        order = joined_order((layer, _with(x._layout.strides, new, 0)) for x in pieces)
-        strides = dense_strides(shape, order)
-        inner = _without(strides, new)
-        return shape, order, [Region(place * strides[new], inner) for place in range(len(pieces))]
-
-    return into("stack", out, _assemble("stack", pieces, new, arrange))
+    new = as_axis("stack", axis, pieces[0].ndim + 1)
+    return into("stack", out, joined("stack", pieces, new, stacks=True))
 
 
 def along(x: ROCArray, axis: int, start: int | None, stop: int | None) -> ROCArray:
     """The view `start:stop` of one axis."""
     return x[(*(slice(None),) * axis, slice(start, stop))]
-
-
-def _rolled(x: ROCArray, shifts: tuple[tuple[int, int], ...]) -> ROCArray:
-    """x with each given axis shifted by more than 0 and less than its size."""
-    order = copy_order(x._layout)
-    strides = dense_strides(x.shape, order)
-    pieces, offsets = [x], [0]
-    for axis, shift in shifts:
-        ends = ((-shift, None), (None, -shift))
-        pieces = [along(piece, axis, *end) for piece in pieces for end in ends]
-        offsets = [offset + step * strides[axis] for offset in offsets for step in (0, shift)]
-    regions = [Region(offset, strides) for offset in offsets]
-    return _assemble("roll", pieces, (x.shape, order, shifts), lambda: (x.shape, order, regions))
 
 
 def roll(x: ArrayLike, /, shift: int | Sequence[int], axis: Axes = None) -> ROCArray:
@@ -214,9 +120,8 @@ def roll(x: ArrayLike, /, shift: int | Sequence[int], axis: Axes = None) -> ROCA
         totals[as_axis("roll", each, source.ndim)] += step
     wrapped = (total % max(extent, 1) for total, extent in zip(totals, source.shape, strict=True))
     shifts = tuple((each, step) for each, step in enumerate(wrapped) if step)
-    for first in range(0, max(len(shifts), 1), _AXES_A_PASS):
-        source = _rolled(source, shifts[first : first + _AXES_A_PASS])
-    return reshape(source, x.shape) if axis is None else source
+    rolled: ROCArray = bind(ROLL, (source,), shifts)
+    return reshape(rolled, x.shape) if axis is None else rolled
 
 
 def spread(operation: str, x: ROCArray, walk: Sequence[tuple[int, int]], shape: Shape) -> ROCArray:

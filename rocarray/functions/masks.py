@@ -13,32 +13,21 @@ from rocarray.core.terms import cast
 from rocarray.functions.arguments import as_array
 from rocarray.ir import dtypes
 from rocarray.ir.kernel import Launch
-from rocarray.primitives import compact
+from rocarray.core.primitive import bind
+from rocarray.primitives.masks import COORDINATES, COUNT_TRUE, PLACE_MASKED, SELECT_MASKED
 from rocarray.primitives.scan import scan_into
 from rocarray.runtime.device import Device
 
 __all__ = ["nonzero"]
 
 
-def planned(device: Device, planner: Callable[..., Launch], *given: Hashable) -> Any:
-    """What starts the launch `planner(target, *given)`, which is planned once."""
-    key = (planner, given)
-    return device.plans.get(key) or device.remember(
-        key, device.prepare(planner(device.target, *given))
-    )
-
-
 class Counted(NamedTuple):
-    """A mask that is ready for the kernels."""
+    """A mask that is ready for the primitives."""
 
     #: Row-major and aligned.
     mask: ROCArray
-    #: The true elements up to the end of each tile.
     ends: ROCArray
     total: int
-
-    def addresses(self) -> tuple[int, int]:
-        return storage.read(self.mask), storage.read(self.ends)
 
 
 def counted(operation: str, x: ROCArray) -> Counted:
@@ -46,25 +35,18 @@ def counted(operation: str, x: ROCArray) -> Counted:
     device, layout = x._device, x._layout
     if not (x.dtype == dtypes.bool_ and layout.contiguous and layout.aligned):
         x = evaluation.compute(operation, device, cast(x, dtypes.bool_), x.shape, row_major=True)
-    tiles = ceil_div(x.size, compact.TILE)
-    ends = storage.new_array(operation, device, dtypes.int64, (tiles,))
-    if not tiles:
-        return Counted(x, ends, 0)
-    planned(device, compact.plan_count, x.size)(ends._address, storage.read(x))
-    if tiles > 1:
-        scan_into(operation, "sum", ends, ends, 0)
-    return Counted(x, ends, int(storage.view(ends, (), (), tiles - 1).get()))
+    if not layout.size:
+        return Counted(x, storage.new_array(operation, device, dtypes.int64, (0,)), 0)
+    ends = bind(COUNT_TRUE.named(operation), (x,))
+    last = ends if ends.size == 1 else storage.view(ends, (), (), ends.size - 1)
+    return Counted(x, ends, last.get().item())
 
 
 def coordinates(operation: str, x: ROCArray) -> tuple[ROCArray, ...]:
     """`nonzero` of an array that has an axis."""
-    found = counted(operation, x)
-    pitch = found.total + found.total % 2  # keeps every row aligned
-    out = storage.new_array(operation, x._device, dtypes.int64, (x.ndim, pitch))
-    if found.total:
-        start = planned(x._device, compact.plan_coordinates, x.shape)
-        start(out._address, *found.addresses(), pitch)
-    return tuple(storage.view(out, (found.total,), (1,), axis * pitch) for axis in range(x.ndim))
+    mask, ends, total = counted(operation, x)
+    rows = bind(COORDINATES.named(operation), (mask, ends), total)
+    return tuple(storage.view(rows, (total,), (1,), axis * rows.shape[1]) for axis in range(x.ndim))
 
 
 @method
@@ -81,22 +63,11 @@ def nonzero(x: ArrayLike, /) -> tuple[ROCArray, ...]:
 
 def select_masked(operation: str, x: ROCArray, mask: ROCArray) -> ROCArray:
     """The elements of x where a mask of its shape is true."""
-    found = counted(operation, mask)
-    out = storage.new_array(operation, x._device, x.dtype, (found.total,))
-    if found.total:
-        start = planned(x._device, compact.plan_masked, "select_masked", x._layout)
-        start(out._address, storage.read(x), *found.addresses())
-    return out
+    ready, ends, total = counted(operation, mask)
+    selected: ROCArray = bind(SELECT_MASKED.named(operation), (x, ready, ends), total)
+    return selected
 
 
 def place_masked(operation: str, x: ROCArray, found: Counted, values: ROCArray) -> None:
     """Store a vector of `found.total` values, of x's dtype, where a mask of x's shape is true."""
-    address = storage.write(operation, x)
-    if not found.total:
-        return
-    if storage.may_overlap(x, found.mask):
-        found = found._replace(mask=evaluation.copy(found.mask, operation))
-    if storage.may_overlap(x, values) or not values._layout.contiguous:
-        values = evaluation.copy(values, operation)
-    start = planned(x._device, compact.plan_masked, "place_masked", x._layout)
-    start(address, storage.read(values), *found.addresses())
+    bind(PLACE_MASKED.named(operation), (x, values, found.mask, found.ends))

@@ -53,12 +53,12 @@ def as_destination(operation: str, x: Any) -> ROCArray:
     return x
 
 
-def cycled(operation: str, values: ArrayLike, count: int, home: ROCArray) -> ArrayLike:
-    """What to assign to `count` elements of `home`: a number, or `values` over and over."""
+def cycled(operation: str, values: ArrayLike, count: int, x: ROCArray) -> ArrayLike:
+    """What to assign to `count` elements of `x`: a number, or `values` over and over."""
     if type(values) in dtypes.DEFAULTS:
         return values
-    given = in_dtype(operation, values, home.dtype, home.device)
-    vector = reshape(as_arrays(operation, home, given)[1], -1)
+    given = in_dtype(operation, values, x.dtype, x.device)
+    vector = reshape(as_arrays(operation, x, given)[1], -1)
     if count and not vector.size:
         raise ValueError(f"{operation}: there are {count} places to fill, and no values")
     return (tile(vector, -(-count // vector.size)) if vector.size < count else vector)[:count]
@@ -68,7 +68,7 @@ def cycled(operation: str, values: ArrayLike, count: int, home: ROCArray) -> Arr
 def assign_flat(x: ROCArray, key: Any, value: Any) -> None:
     """`x.flat[key] = value`. As in NumPy, the values repeat if there are too few."""
     x = storage.as_array("flat", x) if x._layout.is_scalar else x
-    storage.writable("flat", x)
+    storage.require_writable("flat", x)
     vector = reshape(x, -1)
     if isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) > 0:
         is_places = type(key) is ROCArray and key.dtype != dtypes.bool_

@@ -1,145 +1,143 @@
-"""Planning how many arrays are copied into one: which of them share a launch of array/join.hip."""
+"""New arrays made of whole pieces of others. Up to 64 small pieces of a dtype share a launch."""
 
 from __future__ import annotations
 
 import functools
-import math
-import struct
-from collections.abc import Sequence
-from typing import NamedTuple
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
-from rocarray.compiler import indexing
-from rocarray.compiler.indexing import ceil_div
-from rocarray.compiler.source import stored_type
-from rocarray.compiler.walk import in_items, index_type_of, item_type, widest_item
-from rocarray.ir.dtypes import C_TYPES, DType
-from rocarray.ir.kernel import Kernel, Launch, Param
-from rocarray.ir.layout import Layout, Shape, Strides, axis_order, collapse
-from rocarray.ir.target import Target
+from rocarray.core import evaluation, storage
+from rocarray.core.array import ROCArray
+from rocarray.core.launch import Plan, launch, once
+from rocarray.core.primitive import Primitive, bind
+from rocarray.ir.dtypes import DType
+from rocarray.ir.layout import Layout, Shape, Strides, dense_strides
+from rocarray.ir.order import copy_order, joined_order, ordered_layout
+from rocarray.primitives.join_plan import Region, plan_join
+from rocarray.runtime.device import Device
 
-_THREADS = 256
-_UNROLL = 4
-_AXES = 3
-#: The pieces that a kernel takes. 64 of 48 bytes leave room, within the 4 KB that arguments may
-#: fill, for those that HIP adds. The small kernel compiles faster and is sent fewer bytes.
-_CAPACITIES = (8, 64)
-#: JoinRegion in the kernel, and the same bytes as its arguments.
-_REGION, _REGION_WORDS = struct.Struct("=10i"), struct.Struct("=5Q")
-#: Beside a piece of this many bytes, a launch of its own costs nothing.
-_LARGE_BYTES = 256 << 20
-#: From this many bytes, a transposed piece is worth the elementwise kernel's squares.
-_TRANSPOSED_BYTES = 4 << 20
-#: How many times the blocks of the average piece each piece may get. Spare blocks cost time too.
-_MAX_SKEW = 8
+#: An axis, and by how much it is rolled: more than 0, and less than its size.
+Shifts: TypeAlias = tuple[tuple[int, int], ...]
+#: Each axis that is rolled doubles the pieces, so more axes than this take another pass.
+_AXES_A_PASS = 6
 
 
-class Region(NamedTuple):
-    """Where an array goes in the result: its first element, and a stride for each of its axes."""
+class Joint(NamedTuple):
+    """How arrays are joined."""
 
-    offset: int
-    strides: Strides
-
-
-class Batch(NamedTuple):
-    """Per call, `launch` takes the result and then the arrays at `places`, which may repeat."""
-
-    launch: Launch
-    places: tuple[int, ...]
+    #: What errors call the operation.
+    operation: str
+    dtype: DType
+    #: Counted from the front. For None the arrays are flattened.
+    axis: int | None
+    #: Whether that axis is a new one.
+    stacks: bool = False
 
 
-class _Piece(NamedTuple):
-    place: int
-    offset: int
-    shape: Shape
-    source: Strides
-    destination: Strides
-    #: The most elements that can move as one item.
-    width: int
+class _Arrangement(NamedTuple):
+    result: Layout
+    #: Where each array goes in it.
+    regions: tuple[Region, ...]
 
 
-def plan_join(
-    target: Target, dtype: DType, arrays: Sequence[Layout], regions: Sequence[Region]
-) -> tuple[list[Batch], list[int]]:
-    """The shared launches, and the places of the arrays that are better copied one by one."""
-    groups: dict[DType, list[_Piece]] = {}
-    alone = []
-    for place, (x, region) in enumerate(zip(arrays, regions, strict=True)):
-        if not x.size:
-            continue
-        if piece := _piece(place, x, region, dtype):
-            groups.setdefault(x.dtype, []).append(piece)
-        else:
-            alone.append(place)
-    batches = []
-    for source, pieces in groups.items():
-        pieces.sort(key=lambda piece: math.prod(piece.shape))
-        for first in range(0, len(pieces), _CAPACITIES[-1]):
-            batches.append(_batch(target, source, dtype, pieces[first : first + _CAPACITIES[-1]]))
-    return batches, alone
+def _without(values: Strides, axis: int) -> Strides:
+    return values[:axis] + values[axis + 1 :]
 
 
-def _piece(place: int, x: Layout, region: Region, dtype: DType) -> _Piece | None:
-    shape, strides = collapse(x.shape, [x.strides, region.strides], axis_order(region.strides))
-    transposed = abs(strides[0][-1]) > 1 and 1 in strides[0]
-    if len(shape) > _AXES or x.nbytes >= (_TRANSPOSED_BYTES if transposed else _LARGE_BYTES):
-        return None
-    if index_type_of((shape, strides[0]), ((1, *shape), (region.offset, *strides[1]))) != "i32":
-        return None
-    extra = _AXES - len(shape)
-    source, destination = ((0,) * extra + each for each in strides)
-    width = 1
-    if x.dtype == dtype and x.aligned and source[-1] == destination[-1] == 1:
-        counts = (shape[-1], region.offset, *source[:-1], *destination[:-1])
-        width = widest_item(dtype.itemsize, counts)
-    return _Piece(place, region.offset, (1,) * extra + shape, source, destination, width)
+def _with(values: Strides, axis: int, value: int) -> Strides:
+    return (*values[:axis], value, *values[axis:])
 
 
-def _batch(target: Target, source: DType, result: DType, pieces: list[_Piece]) -> Batch:
-    capacity = next(each for each in _CAPACITIES if each >= len(pieces))
-    width = min(piece.width for piece in pieces)
-    filled = pieces + pieces[-1:] * (capacity - len(pieces))
-    constants: dict[str, float] = {}
-    for slot, (_, offset, shape, from_strides, to_strides, _) in enumerate(filled):
-        sizes = (offset // width, math.prod(shape) // width, shape[1], shape[2] // width)
-        region = _REGION.pack(*sizes, *in_items(from_strides, width), *in_items(to_strides, width))
-        constants.update(zip(_word_names(slot), _REGION_WORDS.unpack(region), strict=True))
+@functools.lru_cache(maxsize=256)
+def _arranged(joint: Joint, pieces: tuple[Layout, ...]) -> _Arrangement:
+    operation, dtype, axis, stacks = joint
+    first = pieces[0].shape
+    if axis is None:
+        *starts, total = itertools.accumulate((x.size for x in pieces), initial=0)
+        regions = tuple(map(Region, starts, (dense_strides(x.shape) for x in pieces)))
+        return _Arrangement(ordered_layout(dtype, (total,), None), regions)
+    for place, x in enumerate(pieces):
+        differs = len(x.shape) != len(first) or _without(x.shape, axis) != _without(first, axis)
+        if x.shape != first and (stacks or differs):
+            rule = "all must have the same" if stacks else f"they may differ only along axis {axis}"
+            raise ValueError(
+                f"{operation}: array 0 has shape {first} and array {place} has {x.shape}; {rule}"
+            )
+    if stacks:
+        layers = [(_with(first, axis, 1), _with(x.strides, axis, 0)) for x in pieces]
+    else:
+        layers = [(x.shape, x.strides) for x in pieces]
+    *starts, total = itertools.accumulate((shape[axis] for shape, _ in layers), initial=0)
+    shape, order = _with(_without(layers[0][0], axis), axis, total), joined_order(layers)
+    strides = dense_strides(shape, order)
+    inner = _without(strides, axis) if stacks else strides
+    regions = tuple([Region(start * strides[axis], inner) for start in starts])
+    return _Arrangement(ordered_layout(dtype, shape, order), regions)
 
-    threads = target.block_threads(_THREADS)
-    item = item_type(result.itemsize * width)
-    types = (item, item) if source == result else (stored_type(source), C_TYPES[result])
-    counts = [math.prod(piece.shape) for piece in pieces]
-    blocks = ceil_div(
-        min(max(counts), _MAX_SKEW * sum(counts) // len(counts)), width * threads * _UNROLL
+
+class _Copies(NamedTuple):
+    #: Each shared launch, with what picks its arrays from all of them.
+    batches: list[tuple[Plan, Callable[..., Any]]]
+    alone: list[tuple[int, Region]]
+
+
+def _copies(
+    device: Device, dtype: DType, pieces: Sequence[Layout], regions: Sequence[Region]
+) -> _Copies:
+    batches, alone = plan_join(device.target, dtype, pieces, regions)
+    return _Copies(
+        [(device.prepare(each), operator.itemgetter(*places)) for each, places in batches],
+        [(place, regions[place]) for place in alone],
     )
-    grid = (indexing.grid_size(target, blocks), len(pieces), 1)
-    nbytes = sum(counts) * (source.itemsize + result.itemsize)
-    launch = Launch(_kernel(*types, capacity, threads), grid, constants, nbytes)
-    return Batch(launch, tuple(piece.place for piece in filled))
 
 
-def _word_names(slot: int) -> list[str]:
-    return [f"region{slot}_{word}" for word in range(_REGION.size // 8)]
+def _joining_copies(device: Device, joint: Joint, pieces: tuple[Layout, ...]) -> _Copies:
+    return _copies(device, joint.dtype, pieces, _arranged(joint, pieces).regions)
 
 
-@functools.lru_cache(maxsize=512)
-def _kernel(source: str, result: str, capacity: int, threads: int) -> Kernel:
-    slots = range(capacity)
-    # A switch, because an array of the arguments would be copied to memory by every thread.
-    cases = "".join(
-        f"    case {slot}: piece = {{x{slot}, {{{', '.join(_word_names(slot))}}}}}; break;\n"
-        for slot in slots
-    )
-    return Kernel(
-        name=f"join_up_to_{capacity}",
-        family="array/join.hip",
-        params=(
-            Param(f"{result}*", "out"),
-            *(Param(f"const {source}*", f"x{slot}") for slot in slots),
-            *(Param("u64", name) for slot in slots for name in _word_names(slot)),
-        ),
-        body=f"JoinPiece<{source}> piece{{}};\n#if RA_INDEXED_ARGUMENTS\n"
-        f"  piece = piece_in_arguments<{source}, {capacity}>(blockIdx.y);\n#else\n"
-        f"  switch (blockIdx.y) {{\n{cases}  }}\n#endif\n"
-        f"  copy_piece<{threads}, {_UNROLL}>(out, piece);",
-        threads=threads,
-    )
+def _fill(operation: str, out: ROCArray, arrays: Sequence[ROCArray], copies: _Copies) -> None:
+    for plan, pick in copies.batches:
+        launch(plan, pick(arrays), (out,))
+    for place, (offset, strides) in copies.alone:
+        x = arrays[place]
+        evaluation.store(operation, storage.view(out, x.shape, strides, offset), x)
+
+
+def _join(out: ROCArray, *given: Any) -> None:
+    arrays, joint = given[:-1], given[-1]
+    pieces = tuple([x._layout for x in arrays])
+    _fill(joint.operation, out, arrays, once(out._device, _joining_copies, joint, pieces))
+
+
+#: `bind(JOIN, arrays, joint)`: `concat` and `stack`.
+JOIN = Primitive("concat", lambda *given: _arranged(given[-1], given[:-1]).result, _join)
+
+
+def _rolled(x: Layout, _shifts: Shifts) -> Layout:
+    return ordered_layout(x.dtype, x.shape, copy_order(x))
+
+
+def _roll(out: ROCArray, x: ROCArray, shifts: Shifts) -> None:
+    if len(shifts) > _AXES_A_PASS:
+        x = bind(ROLL, (x,), shifts[_AXES_A_PASS:])
+    strides, steps = out._layout.strides, x._layout.strides
+    # For each piece: its shape, and where it starts in x and in the result.
+    parts: list[tuple[Shape, int, int]] = [(x.shape, 0, 0)]
+    for axis, shift in shifts[:_AXES_A_PASS]:
+        kept = x.shape[axis] - shift
+        ends = ((shift, kept * steps[axis], 0), (kept, 0, shift * strides[axis]))
+        parts = [
+            (_with(_without(shape, axis), axis, length), source + skipped, offset + moved)
+            for shape, source, offset in parts
+            for length, skipped, moved in ends
+        ]
+    arrays = [storage.view(x, shape, steps, source) for shape, source, _ in parts]
+    pieces = tuple([each._layout for each in arrays])
+    regions = tuple([Region(offset, strides) for _, _, offset in parts])
+    _fill("roll", out, arrays, once(x._device, _copies, x.dtype, pieces, regions))
+
+
+#: `bind(ROLL, [x], shifts)`.
+ROLL = Primitive("roll", _rolled, _roll)

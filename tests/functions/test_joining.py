@@ -6,7 +6,7 @@ import pytest
 import rocarray as xp
 from rocarray.ir import dtypes
 from rocarray.ir.target import amd_target
-from rocarray.primitives import join
+from rocarray.primitives import join_plan
 from rocarray.tools.catalogue.recording import RecordingDevice
 from tests.support import assert_same, compile_together, random_array
 
@@ -49,7 +49,7 @@ def test_mixed_dtypes_promote(device):
 
 
 def test_pieces_that_take_a_launch_of_their_own(device, monkeypatch):
-    monkeypatch.setattr(join, "_LARGE_BYTES", 4000)
+    monkeypatch.setattr(join_plan, "_LARGE_BYTES", 4000)
 
     def joins(library, x, y):
         return [library.concat([x.T, x.T]), library.concat([y[:3], y, y[5:9]])]

@@ -101,11 +101,11 @@ def test_huge_launches_stay_inside_the_limits(arch):
     with RecordingDevice.for_target(amd_target(arch)) as device:
         mask = xp.empty((2**18, 2**18 + 1), dtype=xp.bool)
         xp.evaluate(mask[mask], *xp.nonzero(mask))
-    launches = [each for each in device.launches if each.kernel.family == "array/compact.hip"]
+    launches = [each for each in device.launches if each.kernel.family == "array/masks.hip"]
     assert len(launches) == 4
     for launch in launches:
         assert launch.grid[0] * launch.kernel.threads < 2**32
-        assert launch.kernel.params[-1] == ("i64", "size")
+        assert ("i64", "size") in launch.kernel.params
 
 
 @pytest.mark.slow

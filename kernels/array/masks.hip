@@ -1,4 +1,4 @@
-// compact: visits the true elements of a mask, each with its rank among them in row-major order.
+// masks: visits the true elements of a mask, each with its rank among them in row-major order.
 // The mask is contiguous and aligned to 16 bytes, and any byte but 0 is true.
 // Work:  one launch counts each tile, the counts are scanned, and a second launch lists a tile's
 //        true elements in shared memory and then deals them out to its threads in order.
@@ -33,9 +33,8 @@ RA_DEVICE int count_true(const MaskWords& words) {
 
 // A wave counts a tile, which needs no barrier and keeps several loads in flight.
 template <int THREADS, class Index>
-RA_DEVICE void count_mask_tiles(i64* counts, const u8* mask, Index size) {
+RA_DEVICE void count_mask_tiles(i64* counts, const u8* mask, Index size, Index tiles) {
   constexpr int LANES = THREADS == 1 ? 1 : WAVE, STEPS = MASK_TILE / MASK_PACK / LANES;
-  const Index tiles = (size - 1) / MASK_TILE + 1;
   const int thread = THREADS == 1 ? 0 : threadIdx.x, lane = thread % LANES;
   for_each_block_item((tiles - 1) / (THREADS / LANES) + 1, [&](Index group) {
     const Index tile = group * (THREADS / LANES) + thread / LANES;
@@ -111,7 +110,7 @@ RA_DEVICE void for_each_true(const u8* mask, const i64* ends, Index size, Fetch 
 // out[axis * pitch + rank] = the element's coordinate on that axis.
 template <int THREADS, class Walk, class Index>
 RA_DEVICE void list_coordinates(i64* out, const u8* mask, const i64* ends, i64 pitch,
-                                const Walk& walk, Index size) {
+                                Index size, const Walk& walk) {
   const auto fetch = [&](Index, Index flat) { return walk.coordinates(flat); };
   for_each_true<THREADS>(mask, ends, size, fetch, [&](Index rank, Index, const auto& coordinates) {
     RA_UNROLL for (int axis = 0; axis < Walk::AXES; ++axis) out[axis * pitch + rank] = coordinates[axis];
@@ -121,7 +120,7 @@ RA_DEVICE void list_coordinates(i64* out, const u8* mask, const i64* ends, i64 p
 // out = x[mask]
 template <int THREADS, class Item, class Walk, class Index>
 RA_DEVICE void select_masked(Item* out, const Item* x, const u8* mask, const i64* ends,
-                             const Walk& walk, Index size) {
+                             Index size, const Walk& walk) {
   const auto fetch = [&](Index, Index flat) { return x[walk(flat).x]; };
   for_each_true<THREADS>(mask, ends, size, fetch, [&](Index rank, Index, Item item) { out[rank] = item; });
 }
@@ -129,7 +128,7 @@ RA_DEVICE void select_masked(Item* out, const Item* x, const u8* mask, const i64
 // x[mask] = values
 template <int THREADS, class Item, class Walk, class Index>
 RA_DEVICE void place_masked(Item* x, const Item* values, const u8* mask, const i64* ends,
-                            const Walk& walk, Index size) {
+                            Index size, const Walk& walk) {
   const auto fetch = [&](Index rank, Index) { return values[rank]; };
   for_each_true<THREADS>(mask, ends, size, fetch, [&](Index, Index flat, Item item) { x[walk(flat).x] = item; });
 }

@@ -1,0 +1,145 @@
+"""Planning how many arrays are copied into one: which of them share a launch of array/join.hip."""
+
+from __future__ import annotations
+
+import functools
+import math
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rocarray.compiler import indexing
+from rocarray.compiler.indexing import ceil_div
+from rocarray.compiler.source import stored_type
+from rocarray.compiler.walk import in_items, index_type_of, item_type, widest_item
+from rocarray.ir.dtypes import C_TYPES, DType
+from rocarray.ir.kernel import Kernel, Launch, Param
+from rocarray.ir.layout import Layout, Shape, Strides, axis_order, collapse
+from rocarray.ir.target import Target
+
+_THREADS = 256
+_UNROLL = 4
+_AXES = 3
+#: The pieces that a kernel takes. 64 of 48 bytes leave room, within the 4 KB that arguments may
+#: fill, for those that HIP adds. The small kernel compiles faster and is sent fewer bytes.
+_CAPACITIES = (8, 64)
+#: JoinRegion in the kernel, and the same bytes as its arguments.
+_REGION, _REGION_WORDS = struct.Struct("=10i"), struct.Struct("=5Q")
+#: Beside a piece of this many bytes, a launch of its own costs nothing.
+_LARGE_BYTES = 256 << 20
+#: From this many bytes, a transposed piece is worth the elementwise kernel's squares.
+_TRANSPOSED_BYTES = 4 << 20
+#: How many times the blocks of the average piece each piece may get. Spare blocks cost time too.
+_MAX_SKEW = 8
+
+
+class Region(NamedTuple):
+    """Where an array goes in the result: its first element, and a stride for each of its axes."""
+
+    offset: int
+    strides: Strides
+
+
+class Batch(NamedTuple):
+    """Per call, `launch` takes the result and then the arrays at `places`, which may repeat."""
+
+    launch: Launch
+    places: tuple[int, ...]
+
+
+class _Piece(NamedTuple):
+    place: int
+    offset: int
+    shape: Shape
+    source: Strides
+    destination: Strides
+    #: The most elements that can move as one item.
+    width: int
+
+
+def plan_join(
+    target: Target, dtype: DType, arrays: Sequence[Layout], regions: Sequence[Region]
+) -> tuple[list[Batch], list[int]]:
+    """The shared launches, and the places of the arrays that are better copied one by one."""
+    groups: dict[DType, list[_Piece]] = {}
+    alone = []
+    for place, (x, region) in enumerate(zip(arrays, regions, strict=True)):
+        if not x.size:
+            continue
+        if piece := _piece(place, x, region, dtype):
+            groups.setdefault(x.dtype, []).append(piece)
+        else:
+            alone.append(place)
+    batches = []
+    for source, pieces in groups.items():
+        pieces.sort(key=lambda piece: math.prod(piece.shape))
+        for first in range(0, len(pieces), _CAPACITIES[-1]):
+            batches.append(_batch(target, source, dtype, pieces[first : first + _CAPACITIES[-1]]))
+    return batches, alone
+
+
+def _piece(place: int, x: Layout, region: Region, dtype: DType) -> _Piece | None:
+    shape, strides = collapse(x.shape, [x.strides, region.strides], axis_order(region.strides))
+    transposed = abs(strides[0][-1]) > 1 and 1 in strides[0]
+    if len(shape) > _AXES or x.nbytes >= (_TRANSPOSED_BYTES if transposed else _LARGE_BYTES):
+        return None
+    if index_type_of((shape, strides[0]), ((1, *shape), (region.offset, *strides[1]))) != "i32":
+        return None
+    extra = _AXES - len(shape)
+    source, destination = ((0,) * extra + each for each in strides)
+    width = 1
+    if x.dtype == dtype and x.aligned and source[-1] == destination[-1] == 1:
+        counts = (shape[-1], region.offset, *source[:-1], *destination[:-1])
+        width = widest_item(dtype.itemsize, counts)
+    return _Piece(place, region.offset, (1,) * extra + shape, source, destination, width)
+
+
+def _batch(target: Target, source: DType, result: DType, pieces: list[_Piece]) -> Batch:
+    capacity = next(each for each in _CAPACITIES if each >= len(pieces))
+    width = min(piece.width for piece in pieces)
+    filled = pieces + pieces[-1:] * (capacity - len(pieces))
+    constants: dict[str, float] = {}
+    for slot, (_, offset, shape, from_strides, to_strides, _) in enumerate(filled):
+        sizes = (offset // width, math.prod(shape) // width, shape[1], shape[2] // width)
+        region = _REGION.pack(*sizes, *in_items(from_strides, width), *in_items(to_strides, width))
+        constants.update(zip(_word_names(slot), _REGION_WORDS.unpack(region), strict=True))
+
+    threads = target.block_threads(_THREADS)
+    item = item_type(result.itemsize * width)
+    types = (item, item) if source == result else (stored_type(source), C_TYPES[result])
+    counts = [math.prod(piece.shape) for piece in pieces]
+    blocks = ceil_div(
+        min(max(counts), _MAX_SKEW * sum(counts) // len(counts)), width * threads * _UNROLL
+    )
+    grid = (indexing.grid_size(target, blocks), len(pieces), 1)
+    nbytes = sum(counts) * (source.itemsize + result.itemsize)
+    launch = Launch(_kernel(*types, capacity, threads), grid, constants, nbytes)
+    return Batch(launch, tuple(piece.place for piece in filled))
+
+
+def _word_names(slot: int) -> list[str]:
+    return [f"region{slot}_{word}" for word in range(_REGION.size // 8)]
+
+
+@functools.lru_cache(maxsize=512)
+def _kernel(source: str, result: str, capacity: int, threads: int) -> Kernel:
+    slots = range(capacity)
+    # A switch, because an array of the arguments would be copied to memory by every thread.
+    cases = "".join(
+        f"    case {slot}: piece = {{x{slot}, {{{', '.join(_word_names(slot))}}}}}; break;\n"
+        for slot in slots
+    )
+    return Kernel(
+        name=f"join_up_to_{capacity}",
+        family="array/join.hip",
+        params=(
+            Param(f"{result}*", "out"),
+            *(Param(f"const {source}*", f"x{slot}") for slot in slots),
+            *(Param("u64", name) for slot in slots for name in _word_names(slot)),
+        ),
+        body=f"JoinPiece<{source}> piece{{}};\n#if RA_INDEXED_ARGUMENTS\n"
+        f"  piece = piece_in_arguments<{source}, {capacity}>(blockIdx.y);\n#else\n"
+        f"  switch (blockIdx.y) {{\n{cases}  }}\n#endif\n"
+        f"  copy_piece<{threads}, {_UNROLL}>(out, piece);",
+        threads=threads,
+    )
