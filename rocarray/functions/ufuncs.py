@@ -7,9 +7,11 @@ from typing import Any
 
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.primitive import bind
+from rocarray.primitives.scatter_at import SCATTER_AT
 from rocarray.core.terms import cast
-from rocarray.functions import elementwise, gathering, index_keys, reductions, scans
-from rocarray.functions.arguments import Axes, as_array, as_arrays, as_axes, as_axis, as_input
+from rocarray.functions import index_keys, reductions, scans
+from rocarray.functions.arguments import Axes, as_array, as_arrays, as_axes, as_axis, as_input, common_device
 from rocarray.functions.creation import full
 from rocarray.functions.indexing import assigned_value
 from rocarray.functions.joining import concat
@@ -23,7 +25,7 @@ from rocarray.functions.views import broadcast_to, moveaxis, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
 from rocarray.ir.order import broadcast_order, without
-from rocarray.primitives.elementwise import OPS, rows_of
+from rocarray.primitives.elementwise import OPS
 
 _REDUCTIONS: dict[str, Callable[..., ROCArray]] = {
     "add": reductions.sum,
@@ -49,18 +51,17 @@ _IDENTITIES: dict[str, float | None] = {
 class Methods:
     """What a function of two arguments does besides being called, as NumPy's ufuncs do."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, function: Callable[..., ROCArray]) -> None:
+        self._name, self._function = name, function
 
-    def _function(self, operation: str, name: str) -> Callable[..., ROCArray]:
-        """The named function, if its arguments can be combined in parallel."""
-        if name not in _REDUCTIONS and name not in _IDENTITIES:
+    def _require_any_grouping(self, operation: str) -> None:
+        """Only then can the arguments be combined in parallel."""
+        if self._name not in _REDUCTIONS and self._name not in _IDENTITIES:
             raise TypeError(
-                f"{operation}: rocarray lacks this, because {name} depends on the order of its "
-                f"arguments; to run it on the host, call numpy.{operation} on rocarray.asnumpy(x)"
+                f"{operation}: rocarray lacks this, because {self._name} depends on the order of "
+                f"its arguments; to run it on the host, call numpy.{operation} on "
+                "rocarray.asnumpy(x)"
             )
-        function: Callable[..., ROCArray] = getattr(elementwise, name)
-        return function
 
     def _operand(
         self, operation: str, given: ArrayLike, dtype: DTypeLike | None, out: ROCArray | None
@@ -74,8 +75,7 @@ class Methods:
     def outer(self, A: ArrayLike, B: ArrayLike, /, **options: Any) -> ROCArray:
         """The function of each element of A with each of B, in shape `A.shape + B.shape`."""
         a, b = as_arrays(f"{self._name}.outer", A, B)
-        function: Callable[..., ROCArray] = getattr(elementwise, self._name)
-        return function(a[(..., *(None,) * b.ndim)], b, **options)
+        return self._function(a[(..., *(None,) * b.ndim)], b, **options)
 
     def reduce(
         self,
@@ -89,7 +89,7 @@ class Methods:
     ) -> ROCArray:
         """All the elements along `axis` combined: `add.reduce` is `sum`, with axis 0 by default."""
         operation = f"{self._name}.reduce"
-        function = self._function(operation, self._name)
+        self._require_any_grouping(operation)
         x = self._operand(operation, array, dtype, out)
         axis = None if not x.ndim and axis in (0, -1) else axis
         if self._name.startswith("logical") and "initial" in options:
@@ -111,7 +111,7 @@ class Methods:
         x = moveaxis(x, axes, range(len(axes)))
         x = reshape(x, (-1 if x.size else 1, *kept))
         while (half := len(x) // 2) > 0:
-            x = concat([function(x[:half], x[half : 2 * half]), x[2 * half :]])
+            x = concat([self._function(x[:half], x[half : 2 * half]), x[2 * half :]])
         order = order if keepdims else without(order, axes)
         return into(operation, out, compute_in(operation, x.device, x[0, ...], tuple(kept), order))
 
@@ -125,7 +125,7 @@ class Methods:
     ) -> ROCArray:
         """Each element combined with all before it along `axis`: `add.accumulate` is `cumsum`."""
         operation = f"{self._name}.accumulate"
-        function = self._function(operation, self._name)
+        self._require_any_grouping(operation)
         x = self._operand(operation, array, dtype, out)
         axis = as_axis(operation, axis, x.ndim)
         if self._name in _SCANS:
@@ -133,45 +133,37 @@ class Methods:
         result = compute_in(operation, x.device, x, x.shape, broadcast_order(x.shape, x._layout))
         rows, reach = moveaxis(result, axis, 0), 1
         while reach < len(rows):
-            function(rows[:-reach], rows[reach:], rows[reach:])
+            self._function(rows[:-reach], rows[reach:], rows[reach:])
             reach *= 2
         return into(operation, out, result)
 
     def at(self, a: ROCArray, indices: Any, b: ArrayLike, /) -> None:
         """`a[indices] = f(a[indices], b)`, applied again each time that an index repeats.
 
-        It sorts the indices and combines each one's values as a tree, with no atomics, so results
-        repeat bit for bit. It waits for the device, and changes nothing if it raises.
+        The values of each place are combined first, in half precision as float32, and the same way
+        on every run. It waits for the device, and changes nothing if it raises.
         """
         operation, op = f"{self._name}.at", OPS[self._name]
-        combine = self._function(operation, "add" if op.name == "subtract" else op.name)
+        if op.name != "subtract":
+            self._require_any_grouping(operation)
         a = as_destination(operation, a)
-        storage.writable(operation, a)
+        storage.require_writable(operation, a)
         entries = indices if isinstance(indices, tuple) else (indices,)
         if not any(isinstance(entry, index_keys.ARRAY_ENTRIES) for entry in entries):
-            result = getattr(elementwise, op.name)(a[entries], b)
+            result = self._function(a[entries], b)
             _check_kind(operation, result.dtype, a)
             a[entries] = result
             return
         selection = index_keys.selection_of(operation, index_keys.parse(a, entries))
-        old = gathering.gather(operation, selection, tuple(range(len(selection.shape))))
-        dtype = build(op, [old, as_input(operation, b, a.device)]).args[0].dtype
+        device = common_device(operation, a, b)
+        dtype = build(op, [a, as_input(operation, b, device)]).args[0].dtype
         _check_kind(operation, dtype, a)
-        wide = dtypes.widened(dtype)
-        given = cast(assigned_value(operation, b, dtype, old.shape, a.device), wide)
-        if not old.size:
-            return
-        values = evaluation.compute(operation, a.device, given, old.shape, row_major=True)
-        offsets = reshape(gathering.offsets_of(operation, selection), -1)
-        before, after = old.shape[: selection.first], old.shape[selection.last :]
-        rows = moveaxis(
-            reshape(values, (*before, offsets.size, *after), copy=False), len(before), 0
-        )
-        _total_repeats(combine, offsets, rows)
-        new = cast(build(op, [old, values]), a.dtype)
-        gathering.scatter(
-            operation, selection, evaluation.compute(operation, a.device, new, old.shape)
-        )
+        given = assigned_value(operation, b, dtype, selection.shape, device)
+        values = cast(given, dtypes.widened(dtype))
+        if not isinstance(values, ROCArray):
+            values = evaluation.compute(operation, device, values, getattr(given, "shape", ()))
+        arrays = (selection.x, values, *selection.indices)
+        bind(SCATTER_AT.named(operation), arrays, selection.picks, op)
 
 
 def _check_kind(operation: str, result: DType, a: ROCArray) -> None:
@@ -182,18 +174,9 @@ def _check_kind(operation: str, result: DType, a: ROCArray) -> None:
         )
 
 
-def _total_repeats(combine: Callable[..., ROCArray], keys: ROCArray, rows: ROCArray) -> None:
-    """Combine each row with the earlier ones of its key, so that the last one holds their total."""
-    order = argsort(keys)
-    keys, totals, reach = keys[order], rows[order], 1
-    while reductions.any(same := keys[reach:] == keys[:-reach]):
-        same = broadcast_to(same[(..., *(None,) * (rows.ndim - 1))], totals[reach:].shape)
-        totals[reach:] = where(same, combine(totals[:-reach], totals[reach:]), totals[reach:])
-        reach *= 2
-    rows[order] = totals
-
-
-for _op in rows_of("rocarray").values():
-    if _op.arity == 2 and hasattr(elementwise, _op.name):
-        for _method in ("accumulate", "at", "outer", "reduce"):
-            setattr(getattr(elementwise, _op.name), _method, getattr(Methods(_op.name), _method))
+def with_methods(name: str, function: Callable[..., ROCArray]) -> Callable[..., ROCArray]:
+    """The function of two arguments, with `Methods` as its attributes."""
+    methods = Methods(name, function)
+    for each in ("accumulate", "at", "outer", "reduce"):
+        setattr(function, each, getattr(methods, each))
+    return function

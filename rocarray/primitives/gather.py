@@ -36,12 +36,13 @@ class Followed:
 
     __slots__ = ("arrays", "described", "device", "key", "operation", "record")
 
-    def __init__(self, picks: Picks, x: ROCArray, arrays: Sequence[ROCArray]) -> None:
-        self.operation, self.device = operation, device = picks.operation, x._device
-        described = describe(picks, x._layout, *[each._layout for each in arrays])
+    def __init__(self, picks: Picks, device: Device, x: Layout, arrays: Sequence[ROCArray]) -> None:
+        self.operation = operation = picks.operation
+        self.device = device
+        described = describe(picks, x, *[each._layout for each in arrays])
         if not described.is_ready:
             arrays = [each if each.itemsize == 8 else _widened(operation, each) for each in arrays]
-            described = describe(picks, x._layout, *[each._layout for each in arrays])
+            described = describe(picks, x, *[each._layout for each in arrays])
         self.arrays, self.described = arrays, described
         #: What to plan for. A profile reports the bytes of a plan, and so needs the exact one.
         self.key = described.exact if profiling.active else described.covering
@@ -49,11 +50,11 @@ class Followed:
         if described.bounds:
             self.record = index_faults.new_record(operation, device, len(arrays))
 
-    def locate(self) -> ROCArray:
+    def locate(self, dtype: DType = dtypes.int64) -> ROCArray:
         """The offset in x of each place that the indices name."""
         described, device = self.described, self.device
-        offsets = storage.new_array(self.operation, device, dtypes.int64, (described.places,))
-        plan = planned(device, _plan_locate, self.key, dtypes.int64)
+        offsets = storage.new_array(self.operation, device, dtype, (described.places,))
+        plan = planned(device, _plan_locate, self.key, dtype)
         launch(plan, self.arrays, (offsets, self.record), described.places, *described.extents)
         return offsets
 
@@ -85,7 +86,7 @@ def check_only(picks: Picks, x: ROCArray, indices: Sequence[ROCArray]) -> None:
         axes, labels, trusted = zip(*[(picks.axes[n], picks.labels[n], False) for n in kept], strict=True)
         picks = Picks(picks.operation, axes, labels, 0, trusted)
         indices = [indices[place] for place in kept]
-    followed = Followed(picks, x, indices)
+    followed = Followed(picks, x._device, x._layout, indices)
     followed.locate()
     followed.check()
 
@@ -98,7 +99,7 @@ def _lower(out: ROCArray, x: ROCArray, *given: Any) -> None:
     picks, indices, layout = given[-1], given[:-1], out._layout
     if not (layout.size and x._layout.size):
         return check_only(picks, x, indices)
-    followed = Followed(picks, x, indices)
+    followed = Followed(picks, x._device, x._layout, indices)
     if layout.nbytes >= _LONG_BYTES:
         return _gather_long(out, x, followed)
     return _gather(out, x, followed, followed.key, None)

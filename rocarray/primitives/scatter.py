@@ -49,7 +49,7 @@ def _lower(x: ROCArray, values: ROCArray, *given: Any) -> None:
     result = describe(picks, x._layout, *[each._layout for each in indices]).result
     if not (result.size and x._layout.size):
         return check_only(picks, x, indices)
-    followed = Followed(picks, x, indices)
+    followed = Followed(picks, x._device, x._layout, indices)
     if storage.may_overlap(x, values):
         values = evaluation.copy(values, picks.operation)
     key, described, layout = followed.key, followed.described, values._layout
