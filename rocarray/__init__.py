@@ -19,7 +19,6 @@ from rocarray._version import __version__ as __version__
 from rocarray.core import printing as _printing  # gives ROCArray its repr
 from rocarray.core.array import API_VERSIONS as _API_VERSIONS
 from rocarray.functions import instruction_sets as _instruction_sets  # fills the interpreter
-from rocarray.functions import ufuncs as _ufuncs  # gives `add` its `at` and kin
 from rocarray.functions.aliases import *
 from rocarray.functions.arranging import *
 from rocarray.functions.attributes import *

@@ -99,8 +99,8 @@ def in_items(strides: Strides, width: int) -> Strides:
 def covering_count(count: int, row: int = 1) -> int:
     """`count` rows of `row` elements, rounded up to one of four numbers in each doubling.
 
-    A walk does not depend on the length of its first axis. So a kernel that is told its size at each
-    call can use the plan of a longer array, and lengths that keep changing need few plans.
+    A walk does not depend on the length of its first axis. So a kernel that is told its size at
+    each call can use the plan of a longer array, and changing lengths need few plans.
     """
     if count * row <= _LEAST_COVERED:
         return _LEAST_COVERED // max(row, 1)

@@ -10,6 +10,7 @@ from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method, operations
 from rocarray.functions import dispatch
 from rocarray.functions.arguments import as_viewed
+from rocarray.functions.ufuncs import with_methods
 from rocarray.ir import dtypes
 from rocarray.primitives.elementwise import rows_of
 
@@ -31,6 +32,7 @@ def _as_view(name: str, computed: Callable[..., ROCArray]) -> Callable[..., ROCA
 
 for _op in rows_of("rocarray").values():
     _function = dispatch.unary(_op) if _op.arity == 1 else dispatch.binary(_op)
+    _function = with_methods(_op.name, _function) if _op.arity == 2 else _function
     _function = _as_view(_op.name, _function) if _op.view else _function
     _function.__name__ = _function.__qualname__ = _op.name
     _function.__module__ = "rocarray"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -10,19 +9,15 @@ from rocarray.compiler.reduce import Reducer
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
-from rocarray.core.terms import Scalar, cast
+from rocarray.core.primitive import bind
+from rocarray.core.terms import cast
 from rocarray.functions.arguments import as_array, as_axis, as_integer, common_device
 from rocarray.functions.joining import spread
-from rocarray.functions.ordering import arranged, empty_in
 from rocarray.functions.outputs import into
 from rocarray.functions.trees import term
 from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
-from rocarray.ir.layout import Shape, Strides, axis_order, broadcast_shapes, broadcast_strides
-from rocarray.ir.order import AxisOrder, broadcast_order
-from rocarray.primitives import index_faults
-from rocarray.primitives.scan import scan_into
-from rocarray.core.primitive import bind
+from rocarray.ir.layout import Shape
 from rocarray.primitives.gather import GATHER, REPEATS
 from rocarray.primitives.picks import Picks, describe
 from rocarray.primitives.scan import SCAN

@@ -12,7 +12,6 @@ from rocarray.functions.arguments import common_device
 from rocarray.functions.gathering import Selection, as_index_array
 from rocarray.functions.masks import coordinates
 from rocarray.ir import dtypes
-from rocarray.ir.layout import broadcast_shapes
 from rocarray.primitives.picks import Picks
 from rocarray.runtime.device import Device
 
@@ -75,7 +74,22 @@ def _axes_used(entry: Any) -> int:
     return int(entry is not None and entry is not Ellipsis)
 
 
+def _plain_key(x: ROCArray, given: tuple[Any, ...]) -> Key | None:
+    """The commonest keys: arrays of integers for the first axes, or one mask of x's shape."""
+    entries, shape = [], x._layout.shape
+    for axis, each in enumerate(given):
+        if type(each) is not ROCArray or each._device is not x._device or axis >= len(shape):
+            return None
+        kind = each._layout.dtype.kind
+        if kind not in "iu" and (kind, len(given), each._layout.shape) != ("b", 1, shape):
+            return None
+        entries.append(ArrayEntry(each, axis, axis))
+    return Key(x, entries, 0)
+
+
 def parse(x: ROCArray, given: tuple[Any, ...]) -> Key:
+    if plain := _plain_key(x, given):
+        return plain
     device = common_device("indexing", x, *given)
     entries = [_as_entry(e, device) if isinstance(e, ARRAY_ENTRIES) else e for e in given]
     used = sum(map(_axes_used, entries))

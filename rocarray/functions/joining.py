@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
-import operator
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import Any
 
 from rocarray.core import evaluation, scalars, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
+from rocarray.core.primitive import bind
 from rocarray.functions.arguments import (
     Axes,
     as_array,
@@ -24,9 +24,7 @@ from rocarray.functions.ordering import compute_like
 from rocarray.functions.outputs import into
 from rocarray.functions.views import reshape
 from rocarray.ir.dtypes import DTypeLike
-from rocarray.ir.layout import Layout, Shape, Strides, dense_strides
-from rocarray.ir.order import AxisOrder, copy_order, joined_order, ordered_layout
-from rocarray.core.primitive import bind
+from rocarray.ir.layout import Shape
 from rocarray.primitives.join import JOIN, ROLL, Joint
 
 __all__ = ["concat", "roll", "stack", "tile"]

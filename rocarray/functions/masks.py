@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from rocarray.compiler.indexing import ceil_div
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.late import method
+from rocarray.core.primitive import bind
 from rocarray.core.terms import cast
 from rocarray.functions.arguments import as_array
 from rocarray.ir import dtypes
-from rocarray.ir.kernel import Launch
-from rocarray.core.primitive import bind
 from rocarray.primitives.masks import COORDINATES, COUNT_TRUE, PLACE_MASKED, SELECT_MASKED
-from rocarray.primitives.scan import scan_into
-from rocarray.runtime.device import Device
 
 __all__ = ["nonzero"]
 

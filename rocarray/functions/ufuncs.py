@@ -8,24 +8,30 @@ from typing import Any
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.primitive import bind
-from rocarray.primitives.scatter_at import SCATTER_AT
 from rocarray.core.terms import cast
 from rocarray.functions import index_keys, reductions, scans
-from rocarray.functions.arguments import Axes, as_array, as_arrays, as_axes, as_axis, as_input, common_device
+from rocarray.functions.arguments import (
+    Axes,
+    as_array,
+    as_arrays,
+    as_axes,
+    as_axis,
+    as_input,
+    common_device,
+)
 from rocarray.functions.creation import full
 from rocarray.functions.indexing import assigned_value
 from rocarray.functions.joining import concat
 from rocarray.functions.ordering import compute_in
 from rocarray.functions.outputs import into
 from rocarray.functions.placing import as_destination
-from rocarray.functions.selection import where
-from rocarray.functions.sorting import argsort
 from rocarray.functions.trees import build
-from rocarray.functions.views import broadcast_to, moveaxis, reshape
+from rocarray.functions.views import moveaxis, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
 from rocarray.ir.order import broadcast_order, without
 from rocarray.primitives.elementwise import OPS
+from rocarray.primitives.scatter_at import SCATTER_AT
 
 _REDUCTIONS: dict[str, Callable[..., ROCArray]] = {
     "add": reductions.sum,

@@ -9,8 +9,8 @@ from typing import Any
 
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.launch import Plan, launch, once, planned
-from rocarray.core.primitive import Primitive, bind
+from rocarray.core.launch import launch, planned
+from rocarray.core.primitive import Primitive
 from rocarray.core.terms import cast
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
@@ -19,8 +19,7 @@ from rocarray.ir.layout import Layout, layout_of
 from rocarray.ir.order import AxisOrder, ordered_layout
 from rocarray.ir.target import Target
 from rocarray.primitives import gather_plan, index_faults
-from rocarray.primitives.gather_plan import Selected
-from rocarray.primitives.picks import Described, Indexing, Picks, describe
+from rocarray.primitives.picks import Indexing, Picks, describe
 from rocarray.runtime import profiling
 from rocarray.runtime.device import Device
 
@@ -83,7 +82,9 @@ def check_only(picks: Picks, x: ROCArray, indices: Sequence[ROCArray]) -> None:
         kept = [place for place, each in enumerate(indices) if not each.ndim]
         if not kept:
             return
-        axes, labels, trusted = zip(*[(picks.axes[n], picks.labels[n], False) for n in kept], strict=True)
+        axes, labels, trusted = zip(
+            *[(picks.axes[n], picks.labels[n], False) for n in kept], strict=True
+        )
         picks = Picks(picks.operation, axes, labels, 0, trusted)
         indices = [indices[place] for place in kept]
     followed = Followed(picks, x._device, x._layout, indices)
@@ -126,7 +127,9 @@ def _gather_long(out: ROCArray, x: ROCArray, followed: Followed) -> None:
     order = _reading_order(exact)
     if order is None:
         return _gather(out, x, followed, followed.key, None)
-    read = storage.allocate(followed.operation, x._device, ordered_layout(x.dtype, out.shape, order))
+    read = storage.allocate(
+        followed.operation, x._device, ordered_layout(x.dtype, out.shape, order)
+    )
     _gather(read, x, followed, exact, order)
     return evaluation.store(followed.operation, out, read)
 

@@ -1,6 +1,6 @@
 """Planning the launches of array/gather.hip. None of their shapes is empty.
 
-A plan also serves fewer indices along their first axis, if that is the slowest, and shorter axes of x.
+A plan also serves fewer indices along their first axis, if it is the slowest, and a shorter x.
 """
 
 from __future__ import annotations
@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rocarray.compiler import indexing
-from rocarray.compiler.indexing import Operand, ceil_div, next_power_of_two
+from rocarray.compiler.indexing import Operand, ceil_div
 from rocarray.compiler.walk import Walk, in_items, index_type_of, item_type, plan_walk, widest_item
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.kernel import Kernel, Launch, Param, parse_params
-from rocarray.ir.layout import Layout, Shape, Strides, broadcast_strides, collapse, dense_strides
+from rocarray.ir.layout import Layout, Shape, Strides, broadcast_strides, collapse
 from rocarray.ir.target import Target
 
 _FAMILY = "array/gather.hip"
@@ -53,7 +53,9 @@ class Selected(NamedTuple):
 
     def index_strides(self) -> list[Strides]:
         """Those of each array of indices, over all axes."""
-        return [self.padded(broadcast_strides(each.indices, self.index_shape)) for each in self.axes]
+        return [
+            self.padded(broadcast_strides(each.indices, self.index_shape)) for each in self.axes
+        ]
 
     def padded(self, strides: Strides) -> Strides:
         """Strides over the axes of the indices, as strides over all axes."""
@@ -80,7 +82,7 @@ def plan_gather(target: Target, selected: Selected, order: Sequence[int]) -> Lau
 
 
 def plan_locate(target: Target, selected: Selected, dtype: DType) -> Launch:
-    """Per call: an offset for each element of the indices' shape, the faults, as `following` says."""
+    """Per call: an offset for each place, the faults, and as `following` says."""
     shape, axes = selected.index_shape, selected.axes
     size, indices = math.prod(shape), [broadcast_strides(axis.indices, shape) for axis in axes]
     index = offset_type(shape, (0,) * len(shape), indices, axes)
@@ -161,12 +163,14 @@ def following(
 ) -> Kernel:
     """The kernel of `function<threads, setting>`, which follows indices.
 
-    Per call it takes `arrays`, each array of indices, the number of elements, and the extent of each
-    indexed axis.
+    Per call it takes `arrays`, each array of indices, the number of elements, and the extent of
+    each indexed axis.
     """
     places, first, integer = range(walk.index_arrays), parse_params(arrays), f"i{8 * index_bytes}"
     fields = ", ".join(f"i32 signed{n}, {walk.index_type} stride{n}" for n in places)
-    axes = ", ".join(f"{{indices{n}, extent{n}, signed{n} ? extent{n} : 0, stride{n}}}" for n in places)
+    axes = ", ".join(
+        f"{{indices{n}, extent{n}, signed{n} ? extent{n} : 0, stride{n}}}" for n in places
+    )
     names = ", ".join(param.name for param in first)
     return Kernel(
         name=function,

@@ -11,13 +11,20 @@ from typing import Literal
 
 from rocarray.compiler import indexing
 from rocarray.compiler.indexing import ceil_div
-from rocarray.compiler.walk import Walk, covering_count, index_type_of, item_type, lengthened, plan_walk
+from rocarray.compiler.walk import (
+    Walk,
+    covering_count,
+    index_type_of,
+    item_type,
+    lengthened,
+    plan_walk,
+)
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
 from rocarray.core.launch import launch, planned
 from rocarray.core.primitive import Primitive
 from rocarray.ir import dtypes
-from rocarray.ir.kernel import Kernel, Launch, Param, parse_params
+from rocarray.ir.kernel import Kernel, Launch, parse_params
 from rocarray.ir.layout import Layout, Shape, layout_of
 from rocarray.ir.target import Target
 from rocarray.primitives.scan import scan_into
@@ -137,7 +144,9 @@ def _over_tiles(
     size: int,
     nbytes: int,
 ) -> Launch:
-    kernel = _kernel(function, f"{arrays}, {walk.index_type} size", walk, target.block_threads(_THREADS))
+    kernel = _kernel(
+        function, f"{arrays}, {walk.index_type} size", walk, target.block_threads(_THREADS)
+    )
     grid = (indexing.grid_size(target, ceil_div(size, _TILE)), 1, 1)
     return Launch(kernel, grid, constants, nbytes)
 

@@ -1,4 +1,4 @@
-"""What arrays of indices select: the parameter of gathers and scatters, and what follows from it."""
+"""What arrays of indices select: the parameter of gathers and scatters, and its layouts."""
 
 from __future__ import annotations
 
@@ -117,5 +117,5 @@ def describe(picks: Picks, x: Layout, *indices: Layout) -> Described:
         places = math.prod(selected.index_shape)
     extents, kinds = [x.shape[axis] for axis in picks.axes], [each.dtype for each in indices]
     bounds = None if all(picks.trusted) else list(zip(picks.labels, extents, kinds, strict=True))
-    is_ready = all([each.itemsize == 8 for each in kinds]) or set(kinds) == {dtypes.int32}
+    is_ready = all(each.itemsize == 8 for each in kinds) or set(kinds) == {dtypes.int32}
     return Described(result, places, exact, covering, extents, bounds, is_ready)

@@ -53,7 +53,11 @@ def _lower(x: ROCArray, values: ROCArray, *given: Any) -> None:
     if storage.may_overlap(x, values):
         values = evaluation.copy(values, picks.operation)
     key, described, layout = followed.key, followed.described, values._layout
-    if key is not described.exact and len(layout.shape) == len(result.shape) and layout.shape[0] > 1:
+    if (
+        key is not described.exact
+        and len(layout.shape) == len(result.shape)
+        and layout.shape[0] > 1
+    ):
         layout = lengthened(layout, key.indices[0].shape[0])
     plans = once(x._device, _plans, key, layout)
     if plans.is_few:

@@ -22,13 +22,20 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.expr import Formula
 from rocarray.ir.kernel import Kernel, Launch, parse_params
-from rocarray.ir.layout import Layout, Shape, Strides, broadcast_strides, collapse, dense_strides, layout_of
+from rocarray.ir.layout import (
+    Shape,
+    Strides,
+    broadcast_strides,
+    collapse,
+    dense_strides,
+    layout_of,
+)
 from rocarray.ir.target import Target
 from rocarray.primitives.elementwise import OPS, Op
 from rocarray.primitives.gather import Followed, check_only
 from rocarray.primitives.gather_plan import THREADS, Selected, span
 from rocarray.primitives.histogram import HISTOGRAM
-from rocarray.primitives.picks import Picks, describe
+from rocarray.primitives.picks import describe
 from rocarray.primitives.sort import ARGSORT
 
 #: RUN_BITS in the kernel.
@@ -63,11 +70,15 @@ def _lower(x: ROCArray, values: ROCArray, *given: Any) -> None:
     is_dense = described.places >= max(_TABLE_PLACES, x.size // _TABLE_ELEMENTS)
     can_total = kind == "f" or (kind in "iu" and not any(steps))
     if op.name in _SUMS and is_dense and can_total and len(indices) == x.ndim:
-        return _add_totals(op, x, values, Followed(picks, x._device, layout_of(x.dtype, x.shape), indices))
+        return _add_totals(
+            op, x, values, Followed(picks, x._device, layout_of(x.dtype, x.shape), indices)
+        )
     followed = Followed(picks, x._device, x._layout, indices)
     offsets = followed.locate(dtypes.int32 if span(selected.axes) < 2**31 else dtypes.int64)
     values, rows = _in_rows(picks.operation, x, values, selected)
-    any_order = op.name in _EXTREMES or (kind != "f" and op.name in (*_SUMS, "bitwise_and", "bitwise_or"))
+    any_order = op.name in _EXTREMES or (
+        kind != "f" and op.name in (*_SUMS, "bitwise_and", "bitwise_or")
+    )
     if any_order and x.dtype == values.dtype and x.itemsize >= 4 and kind != "c":
         row = math.prod(rows.shape)
         given = (op, x.dtype, None, offsets.dtype, rows, covering_count(offsets.size, row))
@@ -87,7 +98,13 @@ SCATTER_AT = Primitive("at", lambda *_given: (), _lower, writes=(0,))
 def _add_totals(op: Op, x: ROCArray, values: ROCArray, followed: Followed) -> None:
     """Sum the values of each element of x as a histogram does, or count them if all are one."""
     operation, dtype, shape = followed.operation, values.dtype, followed.described.result.shape
-    places = followed.locate(next(each for each in (dtypes.uint16, dtypes.int32, dtypes.int64) if x.size - 1 in dtypes.integer_range(each)))
+    places = followed.locate(
+        next(
+            each
+            for each in (dtypes.uint16, dtypes.int32, dtypes.int64)
+            if x.size - 1 in dtypes.integer_range(each)
+        )
+    )
     steps, weights = broadcast_strides(values._layout, shape), None
     if any(steps):
         spread = evaluation.contiguous(operation, storage.view(values, shape, steps))
@@ -99,7 +116,11 @@ def _add_totals(op: Op, x: ROCArray, values: ROCArray, followed: Followed) -> No
         factors = (cast(found, dtype), storage.view(values, (), ()))
         total = Term(OPS["multiply"].formula(dtype), dtype, factors)
     new = cast(Term(op.formula(dtype), dtype, (cast(x, dtype), total)), x.dtype)
-    fault = Scalar(0, dtypes.int64) if followed.record is None else storage.view(followed.record, (), ())
+    fault = (
+        Scalar(0, dtypes.int64)
+        if followed.record is None
+        else storage.view(followed.record, (), ())
+    )
     evaluation.store(operation, x, Term(_UPDATED, x.dtype, (found, fault, new, x)))
     followed.check()
 
@@ -158,7 +179,9 @@ def _plan(
 
 
 @functools.lru_cache(maxsize=1024)
-def _kernel(op: Op, x: DType, runs: DType | None, offset: DType, walk: Walk, threads: int) -> Kernel:
+def _kernel(
+    op: Op, x: DType, runs: DType | None, offset: DType, walk: Walk, threads: int
+) -> Kernel:
     dtype = x if runs is None else runs
     update, combine = op.formula(dtype), (OPS["add"] if op.name in _SUMS else op).formula(dtype)
     wide, size = C_TYPES[dtype], f"const i64* faults, {walk.index_type} size"
@@ -166,14 +189,18 @@ def _kernel(op: Op, x: DType, runs: DType | None, offset: DType, walk: Walk, thr
     if runs is None:
         function, params = "update_each", parse_params(f"{wide}* x, {shared}, {size}, i64 step")
     else:
-        function, params = "update_runs", parse_params(
-            f"{stored_type(x)}* x, {wide}* heads, {shared}, const i64* order, {size}, "
-            "i64 count, i32 levels, i64 step, i64 row"
+        function, params = (
+            "update_runs",
+            parse_params(
+                f"{stored_type(x)}* x, {wide}* heads, {shared}, const i64* order, {size}, "
+                "i64 count, i32 levels, i64 step, i64 row"
+            ),
         )
     methods = "".join(
         f"  static RA_DEVICE T {name}(T x1, T x2) {{ return cast<T>({formula.code}); }}\n"
         for name, formula in (("combine", combine), ("update", update))
     )
+    headers = ("complex.h" if dtypes.kind(dtype) == "c" else None, update.header)
     names = ", ".join(param.name for param in params)
     return Kernel(
         name=f"{op.name}_at_{C_TYPES[x]}",
@@ -183,6 +210,7 @@ def _kernel(op: Op, x: DType, runs: DType | None, offset: DType, walk: Walk, thr
         threads=threads,
         declarations=f'static_assert(RUN_BITS == {_RUN_BITS}, "the planner counts other blocks");\n'
         f"struct Functions {{\n  using T = {wide};\n"
-        f"  static constexpr bool ADDS = {int(op.name in _SUMS)};\n{methods}}};\n{walk.declaration()}",
-        headers=(update.header,) if update.header else (),
+        f"  static constexpr bool ADDS = {int(op.name in _SUMS)};\n{methods}}};\n"
+        + walk.declaration(),
+        headers=tuple(filter(None, headers)),
     )

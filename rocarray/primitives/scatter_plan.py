@@ -13,7 +13,16 @@ from rocarray.ir.kernel import Kernel, Launch, parse_params
 from rocarray.ir.layout import Layout, broadcast_strides, collapse, dense_strides
 from rocarray.ir.target import Target
 from rocarray.primitives.gather_plan import (
-    THREADS, IndexedAxis, Selected, axis_constants, following, item_width, offset_type, span, spread_launch, unroll_for,
+    THREADS,
+    IndexedAxis,
+    Selected,
+    axis_constants,
+    following,
+    item_width,
+    offset_type,
+    span,
+    spread_launch,
+    unroll_for,
 )
 
 _FAMILY = "array/scatter.hip"

@@ -24,6 +24,17 @@ def _take(xp: Any, a: Any, indices: Any) -> Any:
     return xp.take(a, indices, axis=0)
 
 
+def _add_at(xp: Any, a: Any, indices: Any, values: Any) -> Any:
+    """Into a copy of a. PyTorch and JAX spell it their own ways."""
+    if hasattr(a, "index_add"):
+        return a.index_add(0, indices, values)
+    if hasattr(a, "at"):
+        return a.at[indices].add(values)
+    out = a.copy()
+    xp.add.at(out, indices, values)
+    return out
+
+
 def cases(size: int) -> Iterator[tuple[str, Case]]:
     """Each case, after its group."""
     rows = size // 1024
@@ -44,6 +55,9 @@ def cases(size: int) -> Iterator[tuple[str, Case]]:
     )
     yield "selection", Case("take, random elements", (vector, elements), _take)
     yield "selection", Case("take, random rows", (Data((rows, 1024)), whole_rows), _take)
+    count, places = size // 2, max(size // 1024, 1)
+    added = (Data((places,), low=0), Data((count,), dtypes.int64, 0, places), Data((count,), low=0))
+    yield "selection", Case("add.at, 512 values to a place", added, _add_at, tolerance=64)
 
     yield "joining", Case("concat of 2", (Data((size // 2,)),) * 2, _concat(0))
     yield "joining", Case("concat of 8, side by side", (Data((rows, 128)),) * 8, _concat(1))

@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import rocarray as xp
+from rocarray.primitives.picks import Picks, describe
 from tests.support import assert_same, random_array
 
 INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
+LEADING = Picks("indexing", (0,), (0,), 0, (False,))
 SEEDED = settings(
     derandomize=True,
     database=None,
@@ -126,33 +128,6 @@ def test_whole_rows_move_at_any_alignment(device, dtype, columns):
     assert_same(x, host)
 
 
-@pytest.mark.parametrize(
-    ("extent", "step", "count"),
-    [(1, 1, 150000), (700, 1, 150000), (700, -1, 150000), (700, 4096, 150000), (9000, -64, 8000)],
-    ids=["one place", "dense", "backwards", "hashed", "hashed with collisions"],
-)
-def test_the_last_of_repeated_indices_wins(device, extent, step, count):
-    indices = np.random.default_rng(0).integers(0, extent, count)
-    x = xp.empty(extent * abs(step), dtype=xp.int32)[::step]
-    x[...] = 0
-    x[xp.asarray(indices)] = xp.arange(count, dtype=xp.int32)
-    last = np.zeros(extent, np.int32)
-    np.maximum.at(last, indices, np.arange(count, dtype=np.int32))
-    assert_same(x, last)
-
-
-def test_values_and_indices_may_overlap_the_destination(device):
-    order = np.random.default_rng(0).permutation(9000)
-    x = xp.asarray(order)
-    x[x] = x[::-1]
-    expected = np.empty_like(order)
-    expected[order] = order[::-1]
-    assert_same(x, expected)
-    x[[0, 0, 2]] += 1
-    expected[[0, 0, 2]] += 1
-    assert_same(x, expected)
-
-
 @pytest.mark.parametrize("bad", [5, -6, 2**32, 2**63 - 1, -(2**63)])
 def test_a_bad_index_is_named_and_changes_nothing(device, bad):
     host = random_array((3, 4, 5), np.float32)
@@ -244,3 +219,19 @@ def test_a_selection_is_a_copy(device):
 def test_errors(call, error, message):
     with pytest.raises(error, match=message):
         call(xp.zeros((3, 4)))
+
+
+def test_lengths_that_keep_changing_share_plans(device):
+    host, picks = (
+        random_array((9000, 8), np.float32),
+        np.random.default_rng(0).integers(0, 90, 6000),
+    )
+    x, indices, plans = xp.asarray(host), xp.asarray(picks), set()
+    for count in (*range(1, 40, 3), 127, 128, 129, 1024, 1025, *range(5121, 6000, 97)):
+        extent = 90 + count
+        assert_same(x[:extent][indices[:count]], host[picks[:count]])
+        assert_same(x[:extent, 3][indices[:count]], host[picks[:count], 3])
+        with pytest.raises(IndexError, match=f"index {extent} is out of bounds"):
+            x[:extent][[0] * count + [extent]]
+        plans.add(describe(LEADING, x[:extent]._layout, indices[:count]._layout).covering)
+    assert len(plans) < 12

@@ -1,0 +1,16 @@
+"""Cases for array/join.hip."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from rocarray.ir import dtypes
+from rocarray.tools.case import Case, Data
+
+
+def cases() -> Iterator[Case]:
+    yield Case(
+        "roll of two axes", (Data((70, 68)),), lambda xp, a: xp.roll(a, (3, -5), axis=(0, 1))
+    )
+    mixed = (Data((9, 5)), Data((4, 9), dtypes.int8))
+    yield Case("concat of mixed dtypes", mixed, lambda xp, a, b: xp.concat([a, b.T], axis=1))
