@@ -1,4 +1,5 @@
 // quantile: out[level, row] from rows that are sorted, with their NaNs last, and not empty.
+//        Unless NaNs are skipped, only the ranks that it reads and the last need be in their places.
 // Work:  one thread for each result. It reads two elements, after a binary search for the first NaN
 //        if NaNs are to be skipped.
 // Ranks: in float64 whatever the data, since float32 cannot count a long row.

@@ -1,4 +1,4 @@
-"""Medians and quantiles: a sort, and one launch that reads the sorted rows. Neither waits."""
+"""Medians and quantiles: a partition or a sort, and one launch that reads the rows."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`sort` and `argsort`: stable radix sorts on the device."""
+"""Sorting and partitioning along an axis."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from rocarray.functions.arguments import as_array, as_axis, as_integers
 from rocarray.functions.ordering import arranged
 from rocarray.functions.views import pick_axes, reshape
 from rocarray.ir.order import copy_order, inverse
+from rocarray.primitives.partition import ARGPARTITION, PARTITION
 from rocarray.primitives.sort import ARGSORT, SORT
 
 __all__ = ["argpartition", "argsort", "partition", "sort"]
@@ -60,24 +61,29 @@ def _check_kind(operation: str, kind: object) -> None:
         )
 
 
-def _with_places(operation: str, given: ArrayLike, kth: Any, axis: int | None) -> ROCArray:
-    x = as_array(operation, given)
-    extent = x.size if axis is None else x.shape[as_axis(operation, axis, x.ndim)]
-    if x.size and any(not -extent <= k < extent for k in as_integers(operation, "kth", kth)):
+def _partitioned(primitive: Primitive, given: ArrayLike, kth: Any, axis: int | None) -> ROCArray:
+    operation = primitive.name
+    x, axis = _rows_of(operation, given, axis)
+    extent, places = x.shape[axis], as_integers(operation, "kth", kth)
+    if x.size and any(not -extent <= k < extent for k in places):
         raise ValueError(f"{operation}: kth {kth} is out of bounds for an axis of size {extent}")
-    return x
+    return _along_axis(primitive, x, axis, tuple(sorted({k % (extent or 1) for k in places})))
 
 
 @method
 def partition(a: ArrayLike, /, kth: int | Sequence[int], axis: int | None = -1) -> ROCArray:
-    """A copy with the k-th element in its sorted place, and no larger one before it. It sorts."""
-    return sort(_with_places("partition", a, kth, axis), axis)
+    """A copy with each k-th element in its sorted place, and no larger one before it.
+
+    Elements compare as in `sort`, with NaNs last. The order between those places is the same on
+    every run, but is not NumPy's.
+    """
+    return _partitioned(PARTITION, a, kth, axis)
 
 
 @method
 def argpartition(a: ArrayLike, /, kth: int | Sequence[int], axis: int | None = -1) -> ROCArray:
     """The indices along `axis` that put the array in the order of `partition`."""
-    return argsort(_with_places("argpartition", a, kth, axis), axis)
+    return _partitioned(ARGPARTITION, a, kth, axis)
 
 
 def _rows_of(operation: str, given: ArrayLike, axis: int | None) -> tuple[ROCArray, int]:
@@ -87,9 +93,8 @@ def _rows_of(operation: str, given: ArrayLike, axis: int | None) -> tuple[ROCArr
 
 def _along_axis(primitive: Primitive, x: ROCArray, axis: int, parameter: object) -> ROCArray:
     """Apply a primitive that works along the last axis."""
-    found: ROCArray
     if axis == x.ndim - 1 and x._layout.contiguous:
-        found = bind(primitive, (x,), parameter)
+        found: ROCArray = bind(primitive, (x,), parameter)
         return found
     # As in NumPy, values lie as a copy of x would, and indices are row-major.
     order = range(x.ndim) if primitive.name.startswith("arg") else copy_order(x._layout)

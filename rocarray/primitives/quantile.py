@@ -12,11 +12,12 @@ from rocarray.compiler.source import stored_type
 from rocarray.core import evaluation
 from rocarray.core.array import ROCArray
 from rocarray.core.launch import launch, planned
-from rocarray.core.primitive import Primitive
+from rocarray.core.primitive import Primitive, bind
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.kernel import Kernel, Launch, parse_params
 from rocarray.ir.layout import Layout, layout_of
 from rocarray.ir.target import Target
+from rocarray.primitives.partition import PARTITION
 from rocarray.primitives.sort import sorted_rows
 
 
@@ -41,6 +42,13 @@ class Method(NamedTuple):
     beta: float = 1
 
 
+#: The methods that take their rank from (count - 1) * level.
+_EVENLY_SPACED = frozenset(
+    Method(Rounding[name])
+    for name in ("LINEAR", "LOWER", "HIGHER", "MIDPOINT", "NEAREST", "MEDIAN")
+)
+
+
 def _result(
     rows: Layout, levels: Layout | None, level: float, method: Method, skips_nan: bool, dtype: DType
 ) -> Layout:
@@ -58,7 +66,13 @@ def _lower(
 ) -> None:
     if not out.size:
         return
-    ordered = sorted_rows("quantile", rows)
+    if levels is None and not skips_nan and method in _EVENLY_SPACED:
+        # The kernel reads two neighbours, and the last element to see whether it is NaN.
+        last = rows.shape[-1] - 1
+        below = int(last * level)
+        ordered = bind(PARTITION, (rows,), tuple(sorted({below, min(below + 1, last), last})))
+    else:
+        ordered = sorted_rows("quantile", rows)
     levels = None if levels is None else evaluation.contiguous("quantile", levels)
     plan = planned(out._device, _plan, rows.dtype, dtype, out.shape[1], rows.shape[-1], len(out))
     launch(plan, (ordered, levels), (out,), level, *method, skips_nan)

@@ -31,6 +31,23 @@ def test_quantiles_by_every_method(device):
     """)
 
 
+def test_one_level_of_long_rows_is_found_without_a_sort(device):
+    rows = random_array((3, 2500), np.float32)
+    rows[1] = rows[1].round()
+    rows[2, 7] = np.nan
+    lines = [
+        f"xp.quantile(rows, {level}, 1, method={method!r})"
+        for method in METHODS
+        for level in (0.0, 0.3001, 0.9999, 1.0)
+    ]
+    lines.append("xp.median(rows, 1), xp.median(rows[:, 1:], 1), xp.nanmedian(rows, 1)")
+    assert_like_numpy("\n".join(lines), rows=rows)
+    x = xp.asarray(rows)
+    with xp.profile() as profile:
+        xp.evaluate(xp.median(x, 1))
+    assert [each.name for each in profile.launches] == ["partition_b32", "quantile_f32"]
+
+
 @pytest.mark.slow
 def test_quantiles_of_other_dtypes_and_axes():
     check("""
