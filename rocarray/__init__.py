@@ -12,6 +12,7 @@ from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING
 
+from rocarray import _pickles  # lets the first release's pickles open
 from rocarray import fusion as fusion
 from rocarray import memory as memory
 from rocarray._basics import *

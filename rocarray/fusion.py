@@ -45,3 +45,7 @@ def mode(mode: Mode) -> Iterator[None]:
 def wait() -> bool:
     """Wait for the kernels that are compiling in the background. Returns whether there were any."""
     return background.wait()
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -39,3 +39,7 @@ def release(device: DeviceLike = None) -> int:
 def reset_peak(device: DeviceLike = None) -> None:
     """Start `stats().peak` again from what is in use. Call `release` first for an exact figure."""
     Device(device).pool.reset_peak()
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -16,7 +16,7 @@ from rocarray.ir.fft import Transform
 from rocarray.linalg import own_kernels
 from rocarray.linalg.matrices import Matrices
 from rocarray.nn.convolution import conv2d_without_miopen
-from rocarray.nn.quantized.unpacking import from_ggml
+from rocarray.nn.quantized.unpack import from_ggml
 from rocarray.primitives.fft import plan_hermitian
 from rocarray.tools import attention_reference
 from rocarray.tools.bench import layers

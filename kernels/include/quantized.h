@@ -1,5 +1,5 @@
 // Weights: reading and decoding a quantized weight. rocarray/nn/quantized/formats.py has the layout
-// and the formula, and rocarray/nn/plans/quantized.py writes the struct that describes one coding.
+// and the formula, and rocarray/nn/quantized/coding.py writes the struct that describes one coding.
 //
 // Loading is apart from decoding, so that a kernel can keep loads in flight. Any row of a band and
 // any column of a chunk may be read: padding is finite.

@@ -111,6 +111,9 @@ def asnumpy(x: Any, /) -> npt.NDArray[Any]:
     return x.get() if isinstance(x, ROCArray) else np.asarray(x)
 
 
+asarray.__module__ = "rocarray"  # for pickles
+
+
 @method
 def pickled(x: ROCArray) -> Any:
     """What pickle stores: a NumPy array, which loads onto the default device of that process."""

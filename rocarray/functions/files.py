@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import io
-import math
 import os
-import traceback
 from collections.abc import Iterator, Mapping
 from typing import IO, Any, Self, TypeAlias, cast
 
@@ -25,12 +22,6 @@ from rocarray.runtime.device import Device, DeviceLike
 __all__ = ["load", "save", "savez", "savez_compressed"]
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
-
-_NPY, _ZIPS = b"\x93NUMPY", (b"PK\x03\x04", b"PK\x05\x06")
-#: NumPy refuses headers of more than 10,000 characters.
-_MAX_HEADER_BYTES = 1 << 14
-#: The modules that make sense of a file's bytes.
-_PARSERS = ("rocarray", "numpy", "zipfile", "ast", "tokenize", "re", "encodings")
 
 
 def _for_file(operation: str, array: ArrayLike) -> npt.NDArray[Any]:
@@ -89,63 +80,30 @@ def savez_compressed(
 
 
 @contextlib.contextmanager
-def _naming_damage(source: str) -> Iterator[None]:
+def _naming(source: str, *, is_path: bool) -> Iterator[None]:
+    """Adds the file to NumPy's error. That of an open file may be the program's, so it is kept."""
     try:
         yield
     except Exception as error:
         interrupts.pass_on(error)
-        if not _is_damage(error):
-            raise
-        if "allow_pickle" in str(error) and "max_header_size" not in str(error):
+        if isinstance(error, ValueError) and "allow_pickle" in str(error):
             raise ValueError(
-                f"load: {source} holds pickled Python objects, which can run code and are never "
-                "loaded; if you trust the file, read it with numpy.load and convert its numbers"
+                f"load: {source} is not an array of numbers in NumPy's format; pickled objects can "
+                "run code and are never loaded, and rocarray.nn.load reads safetensors and GGUF"
             ) from None
-        raise ValueError(f"load: {source} is damaged or cut short: {error!s:.300}") from None
-
-
-def _is_damage(error: Exception) -> bool:
-    """Whether a file's contents caused it, and not the machine or a signal's handler.
-
-    For damage, the parsers raise a dozen common classes, so only the place can tell.
-    """
-    if isinstance(error, (MemoryError, Warning)):
-        return False
-    if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # a wild offset
-        return False
-    *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
-    return innermost.f_globals.get("__name__", "").partition(".")[0] in _PARSERS
-
-
-def _check_size(stream: IO[bytes], nbytes: int) -> None:
-    """NumPy allocates all that a header claims before it reads any of it."""
-    formats, start = np.lib.format, io.BytesIO(stream.read(_MAX_HEADER_BYTES))
-    is_first = formats.read_magic(start) == (1, 0)
-    read_header = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
-    shape, _, dtype = read_header(start)
-    if not all(0 <= extent < 2**63 for extent in shape):
-        raise ValueError(f"its header gives the shape {shape}")
-    needed, left = math.prod(shape) * dtype.itemsize, nbytes - start.tell()
-    if needed > left and not dtype.hasobject:
-        raise ValueError(f"{dtype} of shape {shape} needs {needed:,} bytes, and {left:,} are there")
-
-
-def _read_npy(file: File) -> Any:
-    with contextlib.ExitStack() as stack:
-        is_path = isinstance(file, (str, bytes, os.PathLike))
-        stream = stack.enter_context(open(cast(Any, file), "rb")) if is_path else cast(Any, file)
-        start, end = stream.tell(), stream.seek(0, os.SEEK_END)
-        stream.seek(start)
-        _check_size(stream, end - start)
-        stream.seek(start)
-        return np.load(stream, allow_pickle=False)
+        if not is_path or isinstance(error, Warning):
+            error.add_note(f"while rocarray.load read {source}")
+            raise
+        kind = MemoryError if isinstance(error, MemoryError) else ValueError
+        raise kind(f"load: cannot read {source}: {error!s:.300}") from None
 
 
 class NpzFile(Mapping[str, ROCArray]):
     """The arrays of a .npz file, each read when it is asked for. Close it, or use `with`."""
 
-    def __init__(self, archive: Any, source: str, device: Device) -> None:
+    def __init__(self, archive: Any, source: str, device: Device, *, is_path: bool) -> None:
         self._archive, self._source, self._device = archive, source, device
+        self._is_path = is_path
         self.files: list[str] = archive.files
 
     def __getitem__(self, name: str) -> ROCArray:
@@ -154,12 +112,7 @@ class NpzFile(Mapping[str, ROCArray]):
             raise KeyError(f"load: there is no {source}, which holds {self.files}")
         if self._archive.zip is None:
             raise ValueError(f"load: {self._source} is closed; read {name!r} inside the with block")
-        with _naming_damage(source):
-            members = self._archive.zip
-            member = members.getinfo(name if name in members.NameToInfo else f"{name}.npy")
-            with members.open(member) as stream:
-                if stream.peek(len(_NPY)).startswith(_NPY):
-                    _check_size(stream, member.file_size)
+        with _naming(source, is_path=self._is_path):
             host = self._archive[name]
         if not isinstance(host, np.ndarray):
             raise ValueError(f"load: {source} is not an array in NumPy's format")
@@ -187,17 +140,6 @@ class NpzFile(Mapping[str, ROCArray]):
         self.close()
 
 
-def _first_bytes(file: File) -> bytes:
-    if isinstance(file, (str, bytes, os.PathLike)):
-        with open(file, "rb") as opened:
-            return opened.read(len(_NPY))
-    start = file.read(len(_NPY))
-    if not isinstance(start, bytes):
-        raise TypeError('load: the file is open as text; open it with "rb"')
-    file.seek(-len(start), os.SEEK_CUR)
-    return start
-
-
 def load(
     file: File,
     mmap_mode: str | None = None,
@@ -214,17 +156,18 @@ def load(
             f"load: mmap_mode={mmap_mode!r} would write to the file, but the array is a copy; "
             "change it and call save"
         )
-    place, start = Device(device), _first_bytes(file)
-    is_path = isinstance(file, (str, bytes, os.PathLike))
+    if isinstance(file, io.TextIOBase):
+        raise TypeError('load: the file is open as text; open it with "rb"')
+    place, is_path = Device(device), isinstance(file, (str, bytes, os.PathLike))
     source = repr(str(file if is_path else getattr(file, "name", "the file")))
-    if not start.startswith((_NPY, *_ZIPS)):
-        found = f"starts with {start!r}" if start else "is empty"
-        raise ValueError(
-            f"load: {source} {found}, so it is not a .npy or .npz file; pickles are never loaded, "
-            "and rocarray.nn.load reads safetensors and GGUF"
-        )
-    with _naming_damage(source):
-        if start != _NPY:
-            return NpzFile(np.lib.npyio.NpzFile(cast(Any, file), allow_pickle=False), source, place)
-        host = _read_npy(file)
-    return upload(f"load of {source}", host, place)
+    with contextlib.ExitStack() as stack:
+        # NumPy would leave a damaged .npz file open.
+        stream = stack.enter_context(open(cast(Any, file), "rb")) if is_path else file
+        with _naming(source, is_path=is_path):
+            found = np.load(stream, allow_pickle=False)
+        if isinstance(found, np.ndarray):
+            return upload(f"load of {source}", found, place)
+        if is_path:
+            found.fid = stream  # which it closes
+            stack.pop_all()
+        return NpzFile(found, source, place, is_path=is_path)

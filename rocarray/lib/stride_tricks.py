@@ -43,3 +43,7 @@ def sliding_window_view(
             "in no fixed order; write to slices of x"
         )
     return windows
+
+
+def __dir__() -> list[str]:
+    return __all__

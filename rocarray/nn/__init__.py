@@ -3,12 +3,64 @@
 Where a docstring is silent, a function behaves as its namesake in `torch.nn.functional`.
 """
 
+from rocarray.nn import activations as _activations
 from rocarray.nn.activations import *
-from rocarray.nn.attention_fused import *
-from rocarray.nn.convolution import *
-from rocarray.nn.files import *
-from rocarray.nn.layers import *
-from rocarray.nn.norms import *
-from rocarray.nn.paged import *
-from rocarray.nn.pooling import *
-from rocarray.nn.quantized import *
+from rocarray.nn.attention.fused import attention, attention_backward
+from rocarray.nn.attention.paged import append_to_pages, paged_attention
+from rocarray.nn.convolution import conv2d
+from rocarray.nn.files.weights import load, load_metadata, save
+from rocarray.nn.layers import gelu, linear, rope
+from rocarray.nn.norms import (
+    add_rms_norm,
+    group_norm,
+    layer_norm,
+    layer_norm_backward,
+    log_softmax,
+    rms_norm,
+    rms_norm_backward,
+    softmax,
+)
+from rocarray.nn.pooling import avg_pool2d, max_pool2d
+from rocarray.nn.quantized.adam import adam_moments, adam_step
+from rocarray.nn.quantized.array import QuantizedArray
+from rocarray.nn.quantized.blockwise import BlockwiseArray, quantize_blockwise
+from rocarray.nn.quantized.embedding import embedding
+from rocarray.nn.quantized.joining import join_weights
+from rocarray.nn.quantized.quantize import quantize
+
+__all__ = [
+    "BlockwiseArray",
+    "QuantizedArray",
+    "adam_moments",
+    "adam_step",
+    "add_rms_norm",
+    "append_to_pages",
+    "attention",
+    "attention_backward",
+    "avg_pool2d",
+    "conv2d",
+    "embedding",
+    "gelu",
+    "group_norm",
+    "join_weights",
+    "layer_norm",
+    "layer_norm_backward",
+    "linear",
+    "load",
+    "load_metadata",
+    "log_softmax",
+    "max_pool2d",
+    "paged_attention",
+    "quantize",
+    "quantize_blockwise",
+    "rms_norm",
+    "rms_norm_backward",
+    "rope",
+    "save",
+    "softmax",
+]
+__all__ += _activations.__all__
+
+
+def __dir__() -> list[str]:
+    return __all__

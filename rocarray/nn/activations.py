@@ -6,9 +6,9 @@
 from __future__ import annotations
 
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.functions import dispatch
-from rocarray.nn.floats import real_number
-from rocarray.primitives.elementwise import OPS
+from rocarray.functions import dispatch as _dispatch
+from rocarray.nn.floats import real_number as _real_number
+from rocarray.primitives.elementwise import OPS as _OPS
 
 __all__ = [
     "elu",
@@ -19,12 +19,12 @@ __all__ = [
     "swiglu",
 ]
 
-_relu = dispatch.unary(OPS["relu"])
-_leaky_relu = dispatch.binary(OPS["leaky_relu"])
-_elu = dispatch.binary(OPS["elu"])
-_sigmoid = dispatch.unary(OPS["sigmoid"])
-_silu = dispatch.unary(OPS["silu"])
-_swiglu = dispatch.binary(OPS["swiglu"])
+_relu = _dispatch.unary(_OPS["relu"])
+_leaky_relu = _dispatch.binary(_OPS["leaky_relu"])
+_elu = _dispatch.binary(_OPS["elu"])
+_sigmoid = _dispatch.unary(_OPS["sigmoid"])
+_silu = _dispatch.unary(_OPS["silu"])
+_swiglu = _dispatch.binary(_OPS["swiglu"])
 
 
 def relu(x: ArrayLike) -> ROCArray:
@@ -34,12 +34,12 @@ def relu(x: ArrayLike) -> ROCArray:
 
 def leaky_relu(x: ArrayLike, negative_slope: float = 0.01) -> ROCArray:
     """x where it is positive, else x * negative_slope."""
-    return _leaky_relu(x, real_number("leaky_relu", "negative_slope", negative_slope))
+    return _leaky_relu(x, _real_number("leaky_relu", "negative_slope", negative_slope))
 
 
 def elu(x: ArrayLike, alpha: float = 1.0) -> ROCArray:
     """x where it is positive, else alpha * (exp(x) - 1)."""
-    return _elu(x, real_number("elu", "alpha", alpha))
+    return _elu(x, _real_number("elu", "alpha", alpha))
 
 
 def sigmoid(x: ArrayLike) -> ROCArray:

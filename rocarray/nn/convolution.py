@@ -21,13 +21,11 @@ from rocarray.ir.convolution import Convolution, Pair, Window
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape, layout_of
 from rocarray.nn import windows
+from rocarray.nn.convolution_plan import padded_channels, plan_add_splits, plan_tiled, suits_tiles
 from rocarray.nn.memory_order import arranged, has_channels_last, images_layout, in_order
-from rocarray.nn.plans.convolution import padded_channels, plan_add_splits, plan_tiled, suits_tiles
-from rocarray.nn.plans.sliding import plan_direct
 from rocarray.nn.windows import CHANNELS_LAST, PairLike, as_pair
+from rocarray.nn.windows_plan import plan_direct
 from rocarray.runtime.device import Device
-
-__all__ = ["conv2d"]
 
 Padding: TypeAlias = PairLike | Literal["same", "valid"]
 

@@ -14,10 +14,8 @@ from rocarray.ir import dtypes
 from rocarray.ir.layout import broadcasts_to
 from rocarray.nn.floats import float_arrays, require_float, require_one_dtype
 from rocarray.nn.quantized.array import QuantizedArray
-from rocarray.nn.quantized.product import quantized_linear
+from rocarray.nn.quantized.linear import quantized_linear
 from rocarray.primitives.elementwise import OPS
-
-__all__ = ["gelu", "linear", "rope"]
 
 _GELUS = {"none": dispatch.unary(OPS["gelu"]), "tanh": dispatch.unary(OPS["gelu_by_tanh"])}
 

@@ -24,19 +24,8 @@ from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, layout_of
 from rocarray.nn.floats import float_arrays, real_number, require_float, require_one_dtype
 from rocarray.nn.memory_order import arranged, has_channels_last, images_layout
-from rocarray.nn.plans.rows import Rows, plan_rows
+from rocarray.nn.norms_plan import Rows, plan_norms
 from rocarray.runtime.device import Device
-
-__all__ = [
-    "add_rms_norm",
-    "group_norm",
-    "layer_norm",
-    "layer_norm_backward",
-    "log_softmax",
-    "rms_norm",
-    "rms_norm_backward",
-    "softmax",
-]
 
 #: x, the other array of its shape, the weight and the bias.
 _Arrays: TypeAlias = tuple[ROCArray, ROCArray | None, ROCArray | None, ROCArray | None]
@@ -252,7 +241,7 @@ def _plan(
     rows = Rows(
         operation, x.dtype, weight, x.size // length, length, aligned, groups or 1, channels
     )
-    launched, phases, nbytes = plan_rows(device.target, rows)
+    launched, phases, nbytes = plan_norms(device.target, rows)
     start, packed = device.prepare(launched), scalar_packer(dtypes.widened(x.dtype))
 
     def plan(*arguments: float) -> None:

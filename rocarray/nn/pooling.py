@@ -14,10 +14,8 @@ from rocarray.ir.convolution import Window
 from rocarray.ir.layout import Layout
 from rocarray.nn import windows
 from rocarray.nn.memory_order import has_channels_last, images_layout
-from rocarray.nn.plans.sliding import Pooling, plan_pooling
 from rocarray.nn.windows import PairLike, as_pair
-
-__all__ = ["avg_pool2d", "max_pool2d"]
+from rocarray.nn.windows_plan import Pooling, plan_pooling
 
 
 def max_pool2d(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -36,6 +36,8 @@ class Generator:
     point.
     """
 
+    __module__ = "rocarray.random"  # for pickles
+
     def __init__(self, seed: Seed = None, *, device: DeviceLike = None) -> None:
         try:
             given = isinstance(seed, np.random.SeedSequence)
@@ -48,6 +50,23 @@ class Generator:
             ) from None
         self._source = Source(int(sequence.generate_state(1, np.uint64)[0]))
         self._device = None if device is None else Device(device)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {**vars(self), "key": self._source.key, "counter": self._source.counter}
+        del state["_source"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        own = vars(self)
+        own.update(state)
+        if "_source" not in own:  # the first release stored it whole
+            self._source = Source(own.pop("key"), own.pop("counter"))
+
+    def __copy__(self) -> Self:
+        """As in NumPy, it shares the stream."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def __repr__(self) -> str:
         return f"Generator(Philox4x32-10{f', {self._device}' if self._device else ''})"

@@ -25,9 +25,6 @@ class Source:
         self.counter = counter
         self._lock = threading.Lock()
 
-    def __reduce__(self) -> tuple[type[Source], tuple[int, int]]:
-        return Source, (self.key, self.counter)
-
     def fill(self, operation: str, out: ROCArray, sampler: Sampler, *arguments: float) -> ROCArray:
         """Draw into `out`, which is row-major and aligned, from counters of this call's own."""
         bind(DRAW.named(operation), (out,), self, sampler, arguments)

@@ -8,7 +8,7 @@ import math
 import operator
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -24,10 +24,8 @@ from rocarray.ir.target import MAX_BLOCK_THREADS, MAX_GRID, MAX_THREADS_PER_AXIS
 from rocarray.raw.loading import Function
 from rocarray.raw.primitive import Call
 from rocarray.raw.signature import Parameter
+from rocarray.runtime.device import Device
 from rocarray.runtime.streams import Stream
-
-if TYPE_CHECKING:
-    from rocarray.raw.kernels import RawKernel
 
 #: From an argument that is no array to what `Function.start` takes for it.
 Converter: TypeAlias = Callable[[Any], int | bytes]
@@ -248,15 +246,22 @@ def _checked(function: Function, given: Sequence[Any]) -> tuple[Call, dict[int, 
     return call, {number: each for number, each in converters.items() if number not in arrays}
 
 
-def launch(kernel: RawKernel, grid: Any, block: Any, args: Sequence[Any], shared_mem: Any) -> None:
+def launch(
+    name: str,
+    function_on: Callable[[Device], Function],
+    grid: Any,
+    block: Any,
+    args: Sequence[Any],
+    shared_mem: Any,
+) -> None:
     """Check a call and queue it on the current stream. What repeats is checked once."""
     try:
-        blocks, threads = _known_shape(kernel.name, grid, block)
+        blocks, threads = _known_shape(name, grid, block)
     except TypeError as error:  # a list has no hash
         interrupts.pass_on(error)
-        blocks, threads = _launch_shape(kernel.name, grid, block)
+        blocks, threads = _launch_shape(name, grid, block)
     given = adopted(args)
-    function = kernel._on(common_device(kernel.name, *given))
+    function = function_on(common_device(name, *given))
     key = tuple([(x._layout.dtype,) if type(x) is ROCArray else type(x) for x in given])
     found = function.calls.get(key)
     if found is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -54,6 +54,17 @@ class Declared(NamedTuple):
     type: str | DType
     is_raw: bool
     is_output: bool
+
+
+class Kernel(Protocol):
+    """What both kinds of kernel have."""
+
+    name: str
+    params: tuple[Declared, ...]
+    preamble: str
+    options: tuple[str, ...]
+
+    def __hash__(self) -> int: ...
 
 
 def parse(kernel: str, in_params: str, out_params: str) -> tuple[Declared, ...]:

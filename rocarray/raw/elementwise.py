@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import math
 import re
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
 from rocarray.core.launch import once
-from rocarray.functions.arguments import as_integer
+from rocarray.functions.arguments import as_integer, common_device
 from rocarray.ir.layout import Shape, broadcast_shapes, broadcast_strides, collapse, layout_of
 from rocarray.ir.target import GRID_CAP, MAX_BLOCK_THREADS
 from rocarray.raw import declared, dialect, loading
+from rocarray.raw.arguments import adopted
 from rocarray.raw.declared import Binding, Fact, section
 from rocarray.raw.program import program_of
 from rocarray.runtime.device import Device
-
-if TYPE_CHECKING:
-    from rocarray.raw.kernels import ElementwiseKernel
 
 _THREADS = 256
 #: Code that looks at its block may rely on this size.
@@ -34,11 +33,20 @@ _SEES_THREADS = re.compile(r"\b(threadIdx|blockIdx|blockDim|gridDim|__shared__)\
 _ADDRESS = re.compile(r"(?:[^\w\s&)\]]|\*\s*\)|\breturn|#\s*define\s+\w+(?:\([^)]*\))?)\s*&(?!&)")
 
 
+class Kernel(declared.Kernel, Protocol):
+    """What the plan reads of an ElementwiseKernel."""
+
+    operation: str
+    loop_prep: str
+    after_loop: str
+    reduce_dims: bool
+
+
 class Plan:
     """One kernel for the layouts of one call."""
 
     def __init__(
-        self, device: Device, kernel: ElementwiseKernel, size: Any, threads: Any, *given: Fact
+        self, device: Device, kernel: Kernel, size: Any, threads: Any, *given: Fact
     ) -> None:
         name = kernel.name
         self.binding = binding = Binding(name, kernel.params, given)
@@ -123,7 +131,7 @@ def _loop_shape(binding: Binding, size: Any) -> Shape:
 
 
 def _source(
-    kernel: ElementwiseKernel,
+    kernel: Kernel,
     binding: Binding,
     strided: list[int],
     shape: Shape,
@@ -185,14 +193,14 @@ def _source(
     )
 
 
-def run(
-    kernel: ElementwiseKernel, device: Device, given: list[Any], size: Any, threads: Any
-) -> list[ROCArray]:
+def run(kernel: Kernel, args: Sequence[Any], size: Any, threads: Any) -> list[ROCArray]:
     """Launch it, and give the outputs."""
+    given = adopted(args)
+    device = common_device(kernel.name, *given)
     plan = once(device, Plan, kernel, size, threads, *declared.facts_of(given))
     binding = plan.binding
     if not plan.new and (copies := binding.unshared(given, elementwise=True)):
-        return run(kernel, device, copies, size, threads)
+        return run(kernel, copies, size, threads)
     arguments = given + [storage.allocate(kernel.name, device, each) for each in plan.new if each]
     if plan.function:
         plan.call(plan.start, binding.values(arguments), plan.function)

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import re
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TextIO
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from rocarray.backends.base import ATTRIBUTES
 from rocarray.backends.errors import CompileError
 from rocarray.core.array import ROCArray
-from rocarray.functions.arguments import common_device
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.runtime.device import Device, DeviceLike
 from rocarray.runtime.streams import Stream
@@ -19,10 +17,37 @@ from rocarray.runtime.streams import Stream
 if TYPE_CHECKING:
     from rocarray.raw.loading import Function, Loaded
 
+_T = TypeVar("_T")
+
 
 @functools.cache
-def _module(name: str) -> Any:
-    return importlib.import_module(f"rocarray.raw.{name}")
+def _raw_launch() -> Callable[..., None]:
+    from rocarray.raw.arguments import launch
+
+    return launch
+
+
+@functools.cache
+def _elementwise_run() -> Callable[..., list[ROCArray]]:
+    from rocarray.raw.elementwise import run
+
+    return run
+
+
+@functools.cache
+def _reduction_run() -> Callable[..., list[ROCArray]]:
+    from rocarray.raw.reduction import run
+
+    return run
+
+
+def _on_stream(
+    name: str, stream: Stream, args: Sequence[Any], run: Callable[..., _T], *given: Any
+) -> _T:
+    from rocarray.raw.arguments import on_stream
+
+    with on_stream(name, stream, args):
+        return run(*given)
 
 
 def _text(kind: str, what: str, value: Any) -> str:
@@ -49,6 +74,8 @@ class RawModule:
     `get_function` finds the kernels that are `extern "C"` or in `name_expressions`. `backend`,
     `translate_cucomplex` and `jitify` are taken for CuPy's sake, and change nothing.
     """
+
+    __module__ = "rocarray"  # for pickles
 
     def __init__(
         self,
@@ -85,12 +112,15 @@ class RawModule:
 
     def _on(self, device: Device) -> Loaded:
         if device not in self._loaded:
-            program = _module("program").program_of(
+            from rocarray.raw import loading
+            from rocarray.raw.program import program_of
+
+            program = program_of(
                 self._only or "RawModule", self.code, self.options, self.name_expressions
             )
             if not self._only:
-                program = _module("loading").with_c_kernels(device.backend.compiler, program)
-            self._loaded.setdefault(device, _module("loading").load(device, program))
+                program = loading.with_c_kernels(device.backend.compiler, program)
+            self._loaded.setdefault(device, loading.load(device, program))
         return self._loaded[device]
 
     def _function(self, name: str, device: Device) -> Function:
@@ -101,8 +131,9 @@ class RawModule:
                 f"get_function: the module has {', '.join(names) or 'no kernel'}, not {name!r}. "
                 'Declare a kernel extern "C", or list it in name_expressions.'
             )
-        function: Function = _module("loading").Function(loaded, names.index(name), name)
-        return function
+        from rocarray.raw.loading import Function
+
+        return Function(loaded, names.index(name), name)
 
     def compile(self, log_stream: TextIO | None = None, *, device: DeviceLike = None) -> None:
         """Compile now instead of at first use. Any errors also go to `log_stream`."""
@@ -124,8 +155,9 @@ class RawModule:
         self, name: str, dtype: DTypeLike = "uint8", *, device: DeviceLike = None
     ) -> ROCArray:
         """A one-axis array over a `__device__` or `__constant__` variable."""
-        variable: ROCArray = _module("variables").array_over(self._on(Device(device)), name, dtype)
-        return variable
+        from rocarray.raw.variables import array_over
+
+        return array_over(self._on(Device(device)), name, dtype)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_loaded": {}}
@@ -141,6 +173,8 @@ class RawKernel:
     >>> x.tolist()
     [0.0, 2.0, 4.0, 6.0]
     """
+
+    __module__ = "rocarray"  # for pickles
 
     def __init__(
         self,
@@ -187,16 +221,17 @@ class RawKernel:
         An array is passed as the address of its first element. A Python number takes its
         parameter's type.
         """
-        checks, name = _module("arguments"), self.name
+        name = self.name
         if not isinstance(args, (tuple, list)):
             raise TypeError(
                 f"{name}: args must be a tuple, such as (x,), not {type(args).__name__}"
             )
         if stream is None:
-            checks.launch(self, grid, block, args, shared_mem)
+            _raw_launch()(name, self._on, grid, block, args, shared_mem)
         else:
-            with checks.on_stream(name, stream, args):
-                checks.launch(self, grid, block, args, shared_mem)
+            _on_stream(
+                name, stream, args, _raw_launch(), name, self._on, grid, block, args, shared_mem
+            )
 
     def compile(self, log_stream: TextIO | None = None, *, device: DeviceLike = None) -> None:
         """Compile now instead of at the first call. Any errors also go to `log_stream`."""
@@ -226,24 +261,33 @@ class _DeclaredKernel:
     def __init__(
         self, in_params: str, out_params: str, name: str, preamble: str, options: Iterable[str]
     ) -> None:
+        from rocarray.raw.declared import parse
+
         kind = type(self).__name__
         self.name = self.__name__ = _identifier(kind, name)
         self.preamble = _text(kind, "preamble", preamble)
         self.options = _texts(kind, "options", options)
-        self.params = _module("declared").parse(
+        self.params = parse(
             name, _text(kind, "in_params", in_params), _text(kind, "out_params", out_params)
         )
         self.nout = sum(each.is_output for each in self.params)
         self.nargs = len(self.params)
         self.nin = self.nargs - self.nout
 
-    def _run(self, module: str, args: Sequence[Any], stream: Stream | None, *options: Any) -> Any:
-        checks = _module("arguments")
-        if stream is not None:
-            with checks.on_stream(self.name, stream, args):
-                return self._run(module, args, None, *options)
-        given = checks.adopted(args)
-        return _module(module).run(self, common_device(self.name, *given), given, *options)
+    def _run(
+        self, run: Callable[..., _T], args: Sequence[Any], stream: Stream | None, *options: Any
+    ) -> _T:
+        if stream is None:
+            return run(self, args, *options)
+        return _on_stream(self.name, stream, args, run, self, args, *options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "params": [*map(tuple, self.params)]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from rocarray.raw.declared import Declared
+
+        vars(self).update(state, params=tuple(map(Declared._make, state["params"])))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
@@ -257,6 +301,8 @@ class ElementwiseKernel(_DeclaredKernel):
     >>> squared_error(xp.arange(4.0), 1).tolist()
     [1.0, 0.0, 1.0, 4.0]
     """
+
+    __module__ = "rocarray"  # for pickles
 
     def __init__(
         self,
@@ -292,7 +338,7 @@ class ElementwiseKernel(_DeclaredKernel):
 
         `size` is the length of the loop where every array is raw.
         """
-        outputs = self._run("elementwise", args, stream, size, block_size)
+        outputs = self._run(_elementwise_run(), args, stream, size, block_size)
         if self.no_return:
             return None
         return outputs[0] if self.nout == 1 and not self.return_tuple else tuple(outputs)
@@ -306,6 +352,8 @@ class ReductionKernel(_DeclaredKernel):
     >>> length(xp.asarray([[3.0, 4.0], [5.0, 12.0]]), axis=1).tolist()
     [5.0, 13.0]
     """
+
+    __module__ = "rocarray"  # for pickles
 
     def __init__(
         self,
@@ -346,5 +394,5 @@ class ReductionKernel(_DeclaredKernel):
                 f"{self.name}: out= is for one output, after {self.nin} inputs and nothing else"
             )
         given = args if out is None else (*args, out)
-        outputs = self._run("reduction", given, stream, axis, keepdims)
+        outputs = self._run(_reduction_run(), given, stream, axis, keepdims)
         return outputs[0] if self.nout == 1 else tuple(outputs)

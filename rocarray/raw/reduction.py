@@ -8,23 +8,22 @@ The cut depends on the shapes alone, so results repeat bit for bit.
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
 
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
 from rocarray.core.launch import once
-from rocarray.functions.arguments import as_axes
+from rocarray.functions.arguments import as_axes, common_device
 from rocarray.ir import dtypes
 from rocarray.ir.kernel import Grid
 from rocarray.ir.layout import Shape, broadcast_shapes, broadcast_strides, collapse, layout_of
 from rocarray.ir.target import GRID_CAP
 from rocarray.raw import declared, loading
+from rocarray.raw.arguments import adopted
 from rocarray.raw.declared import Binding, Fact, indexer, indexer_type, integers, section
 from rocarray.raw.program import program_of
 from rocarray.runtime.device import Device
-
-if TYPE_CHECKING:
-    from rocarray.raw.kernels import ReductionKernel
 
 _THREADS = 256
 #: Reductions are split until there are this many blocks, or a thread has this few elements.
@@ -33,6 +32,16 @@ _FEWEST_PER_THREAD = 16
 #: On the plain cpu a block is one thread. More elements in one float32 sum would lose digits.
 _SERIAL_SPLIT = 4096
 _MAX_SPLITS = 65535
+
+
+class Kernel(declared.Kernel, Protocol):
+    """What the plan reads of a ReductionKernel."""
+
+    map_expr: str
+    reduce_expr: str
+    post_map_expr: str
+    identity: str | None
+    reduce_type: str | None
 
 
 class _Cut(NamedTuple):
@@ -67,7 +76,7 @@ class Plan:
     """One kernel for the layouts and axes of one call."""
 
     def __init__(
-        self, device: Device, kernel: ReductionKernel, axis: Any, keepdims: bool, *given: Fact
+        self, device: Device, kernel: Kernel, axis: Any, keepdims: bool, *given: Fact
     ) -> None:
         name = kernel.name
         self.binding = binding = Binding(name, kernel.params, given)
@@ -141,7 +150,7 @@ class Plan:
 
 
 def _source(
-    kernel: ReductionKernel,
+    kernel: Kernel,
     binding: Binding,
     looped: list[int],
     outer: Shape,
@@ -201,15 +210,15 @@ def _source(
     )
 
 
-def run(
-    kernel: ReductionKernel, device: Device, given: list[Any], axis: Any, keepdims: bool
-) -> list[ROCArray]:
+def run(kernel: Kernel, args: Sequence[Any], axis: Any, keepdims: bool) -> list[ROCArray]:
     """Launch it, and give the outputs."""
+    given = adopted(args)
+    device = common_device(kernel.name, *given)
     axis = tuple(axis) if isinstance(axis, list) else axis
     plan = once(device, Plan, kernel, axis, keepdims, *declared.facts_of(given))
     binding = plan.binding
     if not plan.new and (copies := binding.unshared(given, elementwise=False)):
-        return run(kernel, device, copies, axis, keepdims)
+        return run(kernel, copies, axis, keepdims)
     arguments = given + [storage.allocate(kernel.name, device, each) for each in plan.new if each]
     if plan.functions:
         shape = (plan.scratch_bytes,)

@@ -47,6 +47,8 @@ class Device:
     arrays of that thread.
     """
 
+    __module__ = "rocarray"  # for pickles
+
     name: str
     #: "hip", "cuda" or "cpu".
     kind: str

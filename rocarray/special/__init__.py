@@ -11,3 +11,7 @@ psi = _digamma
 
 __all__ = ["psi"]
 __all__ += _functions.__all__
+
+
+def __dir__() -> list[str]:
+    return __all__

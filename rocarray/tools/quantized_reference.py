@@ -12,10 +12,10 @@ import numpy as np
 from rocarray.compiler.indexing import ceil_div
 from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
-from rocarray.nn.plans.quantized import SUPERGROUP
 from rocarray.nn.quantized.array import QuantizedArray
+from rocarray.nn.quantized.coding import SUPERGROUP
 from rocarray.nn.quantized.formats import FORMATS, NESTED_GROUP, Format
-from rocarray.nn.quantized.packing import pack
+from rocarray.nn.quantized.pack import pack
 from rocarray.tools.case import Data, Host
 
 _OUTLIER = 6

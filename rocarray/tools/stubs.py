@@ -35,6 +35,7 @@ class _Ufunc(Methods, Generic[_P]):
 def _ufunc(function: Callable[_P, ROCArray]) -> _Ufunc[_P]: ...
 """
 _OPTIONS = "out: _Out = None, where: ArrayLike = True, dtype: _DType = None"
+# Editors show whatever a `*` imports, so what is not public has an underscore.
 _MODULE = '''\
 """{doc}"""
 
@@ -43,12 +44,12 @@ _MODULE = '''\
 
 from __future__ import annotations
 
-import functools
+import functools as _functools
 
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.functions import dispatch
+from rocarray.functions import dispatch as _dispatch
 {imports}
-from rocarray.primitives.elementwise import OPS
+from rocarray.primitives.elementwise import OPS as _OPS
 
 __all__ = [
 {names}]
@@ -69,14 +70,14 @@ def _stub() -> str:
 
 
 def _caller(op: Op) -> str:
-    maker = {1: "dispatch.unary(", 2: "dispatch.binary("}.get(op.arity)
-    return f'_{op.name} = {maker or "functools.partial(dispatch.call, "}OPS["{op.name}"])\n'
+    maker = {1: "_dispatch.unary(", 2: "_dispatch.binary("}.get(op.arity)
+    return f'_{op.name} = {maker or "_functools.partial(_dispatch.call, "}_OPS["{op.name}"])\n'
 
 
 def _special(op: Op) -> tuple[str, str]:
     """Its parameters, and the expression that it returns."""
     parameters = "".join(f"{name}: ArrayLike, " for name in op.arguments)
-    result = f'into("{op.name}", out, _{op.name}({", ".join(op.arguments)}))'
+    result = f'_into("{op.name}", out, _{op.name}({", ".join(op.arguments)}))'
     return f"{parameters}/, out: ROCArray | None = None", result
 
 
@@ -84,7 +85,7 @@ def _activation(op: Op) -> tuple[str, str]:
     parameters, passed = [], []
     for name, _, default in (each.partition("=") for each in op.arguments):
         parameters.append(f"{name}: float = {default}" if default else f"{name}: ArrayLike")
-        passed.append(f'real_number("{op.name}", "{name}", {name})' if default else name)
+        passed.append(f'_real_number("{op.name}", "{name}", {name})' if default else name)
     return ", ".join(parameters), f"_{op.name}({', '.join(passed)})"
 
 
@@ -103,7 +104,7 @@ def _module(
         callers="".join(map(_caller, ops)),
         functions="\n".join(functions),
     )
-    return text if "functools." in text else text.replace("import functools\n\n", "")
+    return text if "functools." in text else text.replace("import functools as _functools\n\n", "")
 
 
 def texts() -> dict[Path, str]:
@@ -111,13 +112,13 @@ def texts() -> dict[Path, str]:
         _PACKAGE / "functions" / "elementwise.pyi": _stub(),
         _PACKAGE / "special" / "functions.py": _module(
             "The special functions.",
-            "from rocarray.functions.outputs import into",
+            "from rocarray.functions.outputs import into as _into",
             rows_of("special").values(),
             _special,
         ),
         _PACKAGE / "nn" / "activations.py": _module(
             "The activations. Each is one elementwise operation, so it fuses with those around it.",
-            "from rocarray.nn.floats import real_number",
+            "from rocarray.nn.floats import real_number as _real_number",
             rows_of("nn").values(),
             _activation,
         ),

@@ -78,7 +78,7 @@ def test_a_file_that_is_cut_short_is_named(tmp_path, save, name, kept):
     path = tmp_path / name
     save(path, HOST)
     path.write_bytes(path.read_bytes()[:kept])
-    with pytest.raises(ValueError, match=f"{name}' is (empty|damaged or cut short)"):
+    with pytest.raises(ValueError, match=f"load: cannot read '.*{name}': ."):
         xp.load(path)
 
 
@@ -93,7 +93,7 @@ def test_an_exception_of_the_programs_is_not_taken_for_damage(save, fault):
 
     save(file := Interrupted(), np.ones(10_000))
     file.seek(0)
-    with pytest.raises(fault, match=r"^from a handler$"):
+    with pytest.raises(fault, match=r"^from a handler\nwhile rocarray.load read"):
         xp.load(file)["arr_0"]
 
 

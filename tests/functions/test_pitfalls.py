@@ -12,7 +12,7 @@ import pytest
 
 import rocarray as xp
 from rocarray import nn
-from rocarray.nn.quantized.packing import pack
+from rocarray.nn.quantized.pack import pack
 from tests import standins
 from tests.support import assert_close, assert_same, compile_together
 

@@ -12,7 +12,7 @@ import numpy as np
 
 import rocarray as xp
 from rocarray import nn
-from rocarray.nn.readers.gguf_header import read_header
+from rocarray.nn.files.gguf_header import read_header
 from tests.fuzz.mutations import NUMBERS, VALUES, damaged_bytes, damaged_json, damaged_text
 from tests.support import ROOT
 
@@ -183,4 +183,4 @@ def numpy_file(rng):
     data = damaged_bytes(rng, data) if rng.random() < 0.5 else data
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "array")).write_bytes(data)
-        return _is_usable(_load_numpy, file, (ValueError, TypeError))
+        return _is_usable(_load_numpy, file, (ValueError, TypeError, MemoryError))

@@ -20,7 +20,7 @@ from tests.support import ROOT
 
 #: Special methods that are means, and not a part of the interface.
 _MEANS = {"__del__", "__getstate__", "__init__", "__new__", "__post_init__", "__reduce__"}
-_MEANS |= {"__delattr__", "__setattr__"}
+_MEANS |= {"__delattr__", "__setattr__", "__setstate__"}
 #: Of a class's declared attributes and its properties, those that only the package's layers use.
 _INTERNAL = {
     xp.Device: {"backend", "backlog", "checks", "has_streams", "kernels", "plans", "plans_only"}

@@ -1,4 +1,4 @@
-"""conv2d and the poolings against PyTorch in float64."""
+"""conv2d against PyTorch in float64."""
 
 import warnings
 
@@ -10,11 +10,11 @@ import torch.nn.functional as F
 import rocarray as xp
 from rocarray import nn
 from rocarray.ir.convolution import Convolution, Window
+from rocarray.nn import convolution_plan as planner
+from rocarray.nn import windows_plan
 from rocarray.nn.convolution import conv2d_without_miopen
-from rocarray.nn.plans import convolution as planner
-from rocarray.nn.plans import sliding
 from rocarray.tools.catalogue.recording import RecordingDevice
-from tests.support import assert_close, assert_same, compile_together, eps, exact, random_array
+from tests.support import assert_same, compile_together, eps, exact, random_array
 
 #: The shapes of x and of the weights, and the options.
 LAYERS = {
@@ -106,7 +106,7 @@ def test_large_blocks(name, monkeypatch):
 
 @pytest.mark.slow
 def test_64_bit_indices(device, monkeypatch):
-    monkeypatch.setattr(sliding, "index_type", lambda *_: "i64")
+    monkeypatch.setattr(windows_plan, "index_type", lambda *_: "i64")
     monkeypatch.setattr(device, "plans", {})
     check_layers(device, conv2d_without_miopen, [LAYERS["uneven"], LAYERS["narrow"]], xp.float32)
 
@@ -184,44 +184,6 @@ def test_a_graph_sees_new_inputs(device):
         assert_same(pooled, in_torch("max_pool2d", out.get(), kernel_size=2).astype(np.float32))
 
 
-POOLINGS = [
-    ((2, 3, 9, 8), {"kernel_size": 3, "stride": 2, "padding": 1}),
-    ((1, 5, 7, 11), {"kernel_size": (2, 5), "stride": (1, 3), "padding": (1, 2)}),
-    ((3, 5, 7), {"kernel_size": 2}),
-    ((2, 70, 7, 7), {"kernel_size": 7}),
-]
-
-
-def check_poolings(largest, mean, dtype):
-    for shape, options in POOLINGS:
-        # Mostly negative, so that padding taken for a zero would win.
-        host = (random_array(shape, np.float32) - 2).astype(dtype)
-        host[..., 0, 2, 2], host[..., 1, :3, :3] = np.nan, -np.inf
-        assert_same(largest(host, **options), in_torch("max_pool2d", host, **options).astype(dtype))
-        for counted in (True, False):
-            options = {**options, "count_include_pad": counted}
-            expected = in_torch("avg_pool2d", host, **options)
-            assert_close(mean(host, **options), expected, dtype, 4 if dtype.itemsize > 2 else 1, 1)
-
-
-@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
-def test_pooling(device, dtype):
-    check_poolings(nn.max_pool2d, nn.avg_pool2d, getattr(xp, dtype))
-
-
-def test_pooling_on_gfx1201():
-    with xp.Device("cpu:gfx1201"):
-        check_poolings(nn.max_pool2d, nn.avg_pool2d, xp.float16)
-
-
-def test_pooling_integers_and_halves_whose_sum_overflows():
-    host = random_array((2, 5, 5), np.int8)
-    expected = in_torch("max_pool2d", host.astype(float), kernel_size=2, padding=1)
-    assert_same(nn.max_pool2d(host, 2, padding=1), expected.astype(np.int8))
-    large = np.full((1, 2, 2), 60000, np.float16)
-    assert_same(nn.avg_pool2d(large, 2), large[:, :1, :1])
-
-
 def zeros(*shape, dtype=np.float32):
     return np.zeros(shape, dtype)
 
@@ -259,17 +221,3 @@ X, WEIGHT = zeros(1, 4, 5, 5), zeros(6, 4, 3, 3)
 def test_bad_convolutions(changes, error, message):
     with pytest.raises(error, match=f"conv2d: .*{message}"):
         nn.conv2d(**{"x": X, "weight": WEIGHT, **changes})
-
-
-@pytest.mark.parametrize("name", ["max_pool2d", "avg_pool2d"])
-def test_bad_poolings(name):
-    for arguments, error, message in [
-        ((X[0, 0], 2), ValueError, "its axes must be"),
-        ((X, 6), ValueError, "does not fit"),
-        ((X, 0), ValueError, "kernel_size must be"),
-        ((X, 2, 0), ValueError, "stride must be"),
-        ((X, 3, 1, 2), ValueError, "at most half"),
-        ((X.astype(np.complex64), 2), TypeError, "floats, not complex64"),
-    ]:
-        with pytest.raises(error, match=f"{name}: .*{message}"):
-            getattr(nn, name)(*arguments)

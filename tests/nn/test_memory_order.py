@@ -7,7 +7,16 @@ import torch.nn.functional as F
 
 import rocarray as xp
 from rocarray import nn
-from tests.nn.test_attention import CAUSAL, F16, F32, Call, compare, fused, reference, upload
+from tests.nn.attention.test_attention import (
+    CAUSAL,
+    F16,
+    F32,
+    Call,
+    compare,
+    fused,
+    reference,
+    upload,
+)
 from tests.support import assert_close, assert_same, random_array
 
 ROW_MAJOR, CHANNELS_LAST, HEADS_INSIDE = (0, 1, 2, 3), (0, 2, 3, 1), (0, 2, 1, 3)

@@ -1,5 +1,6 @@
 """The examples in the docs run, links lead somewhere, and the pages of reference are current."""
 
+import ast
 import doctest
 import importlib
 import re
@@ -39,8 +40,13 @@ def test_a_pages_examples_run_and_its_links_exist(page):
 @pytest.mark.parametrize("path", WITH_EXAMPLES, ids=lambda path: path.stem)
 def test_docstring_examples(path):
     name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
-    failed, attempted = doctest.testmod(importlib.import_module(name))
-    assert (failed, attempted > 0) == (0, True)
+    names, runner = vars(importlib.import_module(name)), doctest.DocTestRunner()
+    # From the source, since doctest's finder skips a class that pickles under its public path.
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, (ast.Module, ast.ClassDef, ast.FunctionDef)):
+            text, line = ast.get_docstring(node) or "", getattr(node, "lineno", 0)
+            runner.run(doctest.DocTestParser().get_doctest(text, names, name, str(path), line))
+    assert (runner.failures, runner.tries > 0) == (0, True)
 
 
 def test_the_api_reference_is_current():

@@ -1,12 +1,13 @@
 """Editors read the source without running it, and must find there every name that users have."""
 
+import importlib
 import subprocess
 import sys
 
 import pytest
 
 import rocarray as xp
-from tests.support import ROOT
+from tests.support import ROOT, run_python
 
 
 def public_names():
@@ -27,6 +28,39 @@ def test_completion_offers_no_private_name():
     x = xp.empty(1)
     assert {"shape", "sum", "__dlpack__"} <= set(dir(x))
     assert [name for name in (*dir(xp), *dir(x)) if name[0] == "_" and name[-2:] != "__"] == []
+
+
+PUBLIC_MODULES = [
+    *("fft", "fusion", "lib", "lib.stride_tricks", "linalg", "memory", "nn", "random", "special")
+]
+
+
+@pytest.mark.parametrize("path", PUBLIC_MODULES)
+def test_a_module_lists_only_its_public_names(path):
+    module = importlib.import_module(f"rocarray.{path}")
+    assert dir(module) == sorted(module.__all__)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", PUBLIC_MODULES)
+def test_a_notebook_completes_only_public_names(path):
+    import jedi
+
+    module = importlib.import_module(f"rocarray.{path}")
+    offered = {each.name for each in jedi.Interpreter(f"xp.{path}.", [{"xp": xp}]).complete()}
+    assert {name for name in offered if not name.startswith("_")} == set(module.__all__)
+
+
+def test_attention_is_the_function_whatever_is_imported_first():
+    code = """
+        import rocarray.nn.attention.paged
+        import rocarray.nn.attention
+        from rocarray.nn import attention
+        from rocarray.nn.attention import plan
+        print(type(attention).__name__, attention is rocarray.nn.attention)
+    """
+    done = run_python(code)
+    assert done.stdout == "function True\n", done.stderr
 
 
 @pytest.mark.slow

@@ -16,9 +16,9 @@ from rocarray.functions.arguments import as_integer, common_device
 from rocarray.functions.creation import full, zeros
 from rocarray.ir import dtypes
 from rocarray.nn.floats import float_arrays, real_number
-from rocarray.nn.plans.blockwise import ADAM_BLOCK, plan_adam
 from rocarray.nn.quantized.blockwise import BlockwiseArray
-from rocarray.nn.quantized.launching import dense_and_aligned
+from rocarray.nn.quantized.blockwise_plan import ADAM_BLOCK, plan_adam
+from rocarray.nn.quantized.checks import dense_and_aligned
 
 # The kernel's `ZERO_CODE`, signed and unsigned.
 _ZERO_CODES = {True: 127, False: 0}

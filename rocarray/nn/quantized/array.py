@@ -13,13 +13,11 @@ from rocarray.functions.arguments import as_integer, as_shape, common_device
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType, DTypeLike
 from rocarray.ir.layout import Shape
-from rocarray.nn.plans.quantized import CHUNK, Coded, Coding
+from rocarray.nn.quantized.checks import dense_and_aligned
+from rocarray.nn.quantized.coding import CHUNK, Coded, Coding
 from rocarray.nn.quantized.dequantize import DEQUANTIZE
 from rocarray.nn.quantized.formats import Format, format_named
-from rocarray.nn.quantized.launching import dense_and_aligned
 from rocarray.runtime.device import Device, DeviceLike
-
-__all__ = ["QuantizedArray"]
 
 _MAX_EXTENT, _MAX_SIZE = 1 << 28, 1 << 35
 
@@ -30,6 +28,8 @@ class QuantizedArray:
     `parts` are the arrays that hold it, laid out as `rocarray.nn.quantized.formats` describes.
     `dtype` is what `dequantize` gives.
     """
+
+    __module__ = "rocarray.nn"  # for pickles
 
     __slots__ = ("__weakref__", "_coded", "_dtype", "_fits_float16", "_format", "_nbytes", "_parts")
 

@@ -14,8 +14,8 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape, layout_of
 from rocarray.nn.floats import float_arrays
-from rocarray.nn.plans.blockwise import plan_dequantize, plan_quantize
-from rocarray.nn.quantized.launching import all_finite, dense_and_aligned, refuse_values
+from rocarray.nn.quantized.blockwise_plan import plan_dequantize, plan_quantize
+from rocarray.nn.quantized.checks import all_finite, dense_and_aligned, refuse_values
 from rocarray.runtime.device import Device, DeviceLike
 
 _BLOCK_SIZES = tuple(1 << shift for shift in range(5, 13))
@@ -24,6 +24,8 @@ _BLOCK_SIZES = tuple(1 << shift for shift in range(5, 13))
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class BlockwiseArray:
     """An array as `quantize_blockwise` leaves it. Blocks are runs of its row-major elements."""
+
+    __module__ = "rocarray.nn"  # for pickles
 
     #: uint8, with the array's shape. They rise with the values that they stand for.
     codes: ROCArray

@@ -13,7 +13,7 @@ from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.kernel import Kernel, Launch, Param, parse_params
 from rocarray.ir.layout import Layout, layout_of
 from rocarray.ir.target import Target
-from rocarray.nn.plans.quantized import BAND, SIZES, Coded, Coding
+from rocarray.nn.quantized.coding import BAND, SIZES, Coded, Coding
 from rocarray.primitives import index_faults
 
 _THREADS = 256
@@ -70,7 +70,7 @@ def _dequantize_kernel(coding: Coding, item: str, threads: int) -> Kernel:
     own = parse_params(f"{item}* out, i64* faults, const i64* picks")
     return Kernel(
         name=f"dequantize_{coding.name}_{item}",
-        family="nn/dequantize.hip",
+        family="nn/quantized/dequantize.hip",
         params=(*own, *coding.pointers, *SIZES, Param("i64", "count")),
         body=f"{coding.prologue}dequantize<{threads}>(weights, out, picks, faults, count);",
         threads=threads,

@@ -42,7 +42,7 @@ from typing import NamedTuple
 
 from rocarray.compiler.indexing import ceil_div
 from rocarray.ir.layout import Shape
-from rocarray.nn.plans.quantized import BAND, CHUNK, SUPERGROUP, Number
+from rocarray.nn.quantized.coding import BAND, CHUNK, SUPERGROUP, Number
 
 #: How many scales share one nested scale.
 NESTED_GROUP = 256

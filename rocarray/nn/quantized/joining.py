@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from rocarray.core.array import ROCArray
 from rocarray.functions import reductions
 from rocarray.functions.joining import concat
-from rocarray.nn.plans.quantized import BAND
 from rocarray.nn.quantized.array import QuantizedArray
+from rocarray.nn.quantized.coding import BAND
 
 _SHARED = ("table", "order")
 

@@ -15,7 +15,7 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.nn.layers import linear
 from rocarray.nn.quantized.array import QuantizedArray
-from rocarray.nn.quantized.quantizing import quantize
+from rocarray.nn.quantized.quantize import quantize
 from rocarray.runtime.profiling import format_table
 from rocarray.tools.bench import measure
 from rocarray.tools.bench.libraries import Library

@@ -1,4 +1,4 @@
-"""Cases for nn/attention*.hip beyond the benchmark's: masks, slices, float32 and split keys."""
+"""Cases for nn/attention/ beyond the benchmark's: masks, slices, float32, split keys and pages."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.tools import attention_reference
+from rocarray.tools.bench.layers import paged_case
 from rocarray.tools.case import Case, Data, Host
 
 
@@ -39,6 +40,18 @@ def _case(
     )
 
 
+def _append(xp: Any, k: Any, k_cache: Any, v_cache: Any) -> Any:
+    table, lengths = xp.asarray([[2, 0]]), xp.asarray([3])
+    xp.nn.append_to_pages(k, k, k_cache, v_cache, table, lengths)
+    return k_cache, v_cache
+
+
+def _append_reference(_np: Any, k: Any, *caches: Any) -> Any:
+    for cache in caches:
+        cache[[2, 0], [3, 0]] = k[0].swapaxes(0, 1)
+    return caches
+
+
 def cases() -> Iterator[Case]:
     half, single = dtypes.float16, dtypes.float32
     yield _case("a boolean mask", single, 35, 70, 40, dtypes.bool_, backward=True)
@@ -48,3 +61,7 @@ def cases() -> Iterator[Case]:
     mask = coarse.inputs[-1]._replace(low=-41, high=-40)
     yield dataclasses.replace(coarse, inputs=(*coarse.inputs[:-1], mask), tolerance=32)
     yield _case("split keys", half, 1, 520, 128, dtypes.bool_, backward=False)
+    yield paged_case("paged attention, odd head size", dtypes.float16, (1, 2, 41), 1, 128)
+    cache = Data((3, 4, 2, 5))
+    inputs = (Data((1, 2, 2, 5)), cache, cache)
+    yield Case("append to pages", inputs, _append, _append_reference, tolerance=0)

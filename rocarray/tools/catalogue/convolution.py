@@ -1,15 +1,12 @@
-"""Cases for nn/sliding.hip, and for the variants of nn/convolution.hip that have no benchmark."""
+"""Cases for the variants of nn/convolution*.hip that have no benchmark."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from rocarray import nn
 from rocarray.ir import dtypes
 from rocarray.nn.convolution import conv2d_without_miopen
-from rocarray.tools.bench.convolution import host_conv2d, host_windows
+from rocarray.tools.bench.convolution import host_conv2d
 from rocarray.tools.case import Case, Data
 
 
@@ -31,16 +28,4 @@ def cases() -> Iterator[Case]:
         (Data((64, 64, 1024, 1024), dtypes.float16), Data((128, 64, 3, 3), dtypes.float16)),
         lambda xp, x, weight: conv2d_without_miopen(x, weight),
         compile_only=True,
-    )
-    yield Case(
-        "max_pool2d",
-        (Data((2, 5, 9, 8), dtypes.bfloat16),),
-        lambda xp, x: nn.max_pool2d(x, 3, 2, 1),
-        lambda _, x: host_windows(x, 3, 2, 1, -np.inf).max(axis=(4, 5)),
-    )
-    yield Case(
-        "avg_pool2d",
-        (Data((2, 5, 9, 8)),),
-        lambda xp, x: nn.avg_pool2d(x, 3, 2, 1),
-        lambda _, x: host_windows(x, 3, 2, 1).mean(axis=(4, 5)),
     )

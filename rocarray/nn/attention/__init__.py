@@ -1,0 +1,1 @@
+"""Attention, dense and paged. Import from its modules: `nn.attention` itself is the function."""

@@ -1,0 +1,83 @@
+"""Attention and its gradients as array operations: what the kernels compute, spelled out.
+
+These store the whole score matrix. They serve float64, for which there is no kernel.
+"""
+
+from __future__ import annotations
+
+import math
+
+from rocarray.core.array import ROCArray
+from rocarray.functions import elementwise, reductions
+from rocarray.functions.creation import arange
+from rocarray.functions.data_types import astype
+from rocarray.functions.selection import where
+from rocarray.functions.views import reshape
+from rocarray.ir import dtypes
+from rocarray.nn.attention.arguments import Arguments
+
+
+def forward(given: Arguments) -> tuple[ROCArray, ROCArray]:
+    """out and lse."""
+    scores = _scores(given)
+    most = reductions.max(scores, axis=-1, keepdims=True)
+    weights = _exp_below(scores, most)
+    total = reductions.sum(weights, axis=-1, keepdims=True)
+    weights = weights / where(total == 0, 1, total)
+    out = _grouped(given, weights) @ _wide(given.v)
+    return _like(out, given.out_shape, given), (most + elementwise.log(total))[..., 0]
+
+
+def backward(
+    given: Arguments, grad_out: ROCArray, out: ROCArray, lse: ROCArray
+) -> tuple[ROCArray, ROCArray, ROCArray]:
+    """grad_q, grad_k and grad_v."""
+    q, k, v = given[:3]
+    weights = _grouped(given, _weights(_scores(given), lse[..., None]))
+    grads = _grouped(given, grad_out)
+    delta = reductions.sum(grads * _grouped(given, out), axis=-1, keepdims=True)
+    slopes = weights * (grads @ _wide(v).mT - delta) * given.scale
+    return (
+        _like(slopes @ _wide(k), q.shape, given),
+        _like(slopes.mT @ _grouped(given, q), k.shape, given),
+        _like(weights.mT @ grads, v.shape, given),
+    )
+
+
+def _scores(given: Arguments) -> ROCArray:
+    """(batch, heads, queries, keys), with -inf where a query does not see a key."""
+    q, k, _, mask, scale, lower, upper = given
+    queries, keys = q.shape[2], k.shape[2]
+    scores = reshape(_grouped(given, q) @ _wide(k).mT, (*q.shape[:3], keys)) * scale
+    if mask is not None and mask.dtype == dtypes.bool_:
+        scores = where(mask, scores, -math.inf)
+    elif mask is not None:
+        scores = scores + astype(mask, scores.dtype, copy=False)
+    ahead = arange(keys, device=q.device) - arange(queries, device=q.device)[:, None]
+    return where((ahead >= lower) & (ahead <= upper), scores, -math.inf)
+
+
+def _weights(scores: ROCArray, lse: ROCArray) -> ROCArray:
+    """exp(scores - lse), with what rounding took from a huge lse put back."""
+    weights = _exp_below(scores, lse)
+    total = reductions.sum(weights, axis=-1, keepdims=True)
+    rounding = abs(lse) * (2 * float(dtypes.float_info(lse.dtype).eps))
+    return weights / where(abs(elementwise.log(total)) < rounding, total, 1)
+
+
+def _exp_below(scores: ROCArray, base: ROCArray) -> ROCArray:
+    """exp(scores - base), and zeros in a row that sees no key."""
+    return elementwise.exp(scores - where(base == -math.inf, 0, base))
+
+
+def _wide(x: ROCArray) -> ROCArray:
+    return astype(x, dtypes.widened(x.dtype), copy=False)
+
+
+def _grouped(given: Arguments, x: ROCArray) -> ROCArray:
+    """The heads that share their keys, stacked as one tall matrix."""
+    return reshape(_wide(x), (*given.k.shape[:2], -1, x.shape[3]))
+
+
+def _like(x: ROCArray, shape: tuple[int, ...], given: Arguments) -> ROCArray:
+    return astype(reshape(x, shape), given.q.dtype, copy=False)

@@ -1,1 +1,0 @@
-"""The planners of the kernels under `kernels/nn/`."""
