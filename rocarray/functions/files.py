@@ -83,7 +83,8 @@ def savez_compressed(
 def _naming(source: str, *, is_path: bool) -> Iterator[None]:
     """Adds the file to NumPy's error. That of an open file may be the program's, so it is kept."""
     try:
-        yield
+        with np.errstate(invalid="ignore"):  # NumPy multiplies a wild shape before refusing it
+            yield
     except Exception as error:
         interrupts.pass_on(error)
         if isinstance(error, ValueError) and "allow_pickle" in str(error):

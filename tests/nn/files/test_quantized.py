@@ -196,7 +196,7 @@ def test_a_file_cut_anywhere_is_refused(tmp_path, source):
     for size in [*range(0, 500, 7), len(data) - 40]:
         (tmp_path / source).write_bytes(data[:size])
         assert_refused_before_any_copy(tmp_path / source, "truncated")
-    assert_refused_before_any_copy(tmp_path / source, "('Q6_K' in .* ends at|' is cut off)")
+    assert_refused_before_any_copy(tmp_path / source, "('Q6_K' in .* ends at|not fully covered)")
 
 
 def test_a_scale_that_is_not_finite_is_named(tmp_path):
