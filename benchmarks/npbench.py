@@ -201,7 +201,9 @@ def too_slow(*_arguments: object) -> NoReturn:
 
 def work(program: Program, peers: list[str], timeout: int, parent: Connection) -> None:
     """Warm up, say so, wait for a turn, and send the row."""
-    row, runners, answers = Row(program.preset), {}, {}
+    row = Row(program.preset)
+    runners: dict[str, Runner] = {}
+    answers: dict[str, list[Any]] = {}
 
     def attempt(name: str, step: Callable[[str], object]) -> None:
         signal.alarm(timeout)

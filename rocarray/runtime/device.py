@@ -169,7 +169,8 @@ class Device:
         """Enter a plan in `plans`, dropping the oldest ones if there are too many."""
         if self._lost:
             raise DeviceError(self._lost)
-        return caches.remember(self.plans, key, plan, MAX_PLANS)
+        caches.remember(self.plans, key, plan, MAX_PLANS)
+        return plan
 
     def prepare(self, launch: Launch) -> Callable[..., None]:
         """What starts `launch`, given the arguments that are not among its constants."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rocarray as xp
-from rocarray.core import storage
+from rocarray.core.launch import launch
 from rocarray.ir.kernel import Kernel, Launch, parse_params
 from tests.support import assert_same, run_python
 
@@ -18,7 +18,7 @@ def run(arch, body, cooperative=True, grid=(2, 1, 1)):
     params = parse_params("i32* out")
     kernel = Kernel("probe", "array/reduce.hip", params, text, THREADS, cooperative=cooperative)
     out = xp.zeros((2, THREADS), dtype=xp.int32, device=device)
-    device.prepare(Launch(kernel, grid, {}, 0))(storage.write("probe", out))
+    launch(device.prepare(Launch(kernel, grid, {}, 0)), [], [out])
     return out
 
 

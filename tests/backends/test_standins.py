@@ -78,7 +78,7 @@ def test_a_kernel_that_runs_off_its_allocation_crashes():
         kernel = Kernel("poke", "array/elementwise.hip", params, "x[i] = 1;", threads=64)
         start, x = xp.Device().prepare(Launch(kernel, (1, 1, 1), {}, 0)), xp.empty(64)
         for index in (63, 64):
-            start(x._address, index)
+            start(x.data_ptr(), index)
             xp.synchronize()
             print(index, flush=True)
     """

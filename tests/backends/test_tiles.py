@@ -7,7 +7,7 @@ import pytest
 
 import rocarray as xp
 from rocarray.backends.hip.compiler import HipCompiler
-from rocarray.core import storage
+from rocarray.core.launch import launch
 from rocarray.ir import dtypes
 from rocarray.ir.kernel import Kernel, Launch, parse_params
 from rocarray.runtime.kernel_cache import compile_kernels
@@ -128,7 +128,7 @@ def run(device, body, host, shape):
     given = xp.asarray(host, device=device)
     out = xp.asarray(np.full(shape, -1, sum_type(host.dtype)), device=device)
     start = device.prepare(Launch(kernel(device.target, host.dtype, body), (1, 1, 1), {}, 0))
-    start(storage.write("tiles", out), storage.read(given))
+    launch(start, [given], [out])
     return out
 
 

@@ -8,13 +8,14 @@ import pytest
 import rocarray as xp
 from rocarray.backends import disk_cache
 from rocarray.backends.cpu.compiler import HostCompiler
-from rocarray.ir.kernel import Kernel, parse_params
+from rocarray.core.launch import launch, planned
+from rocarray.ir.kernel import Kernel, Launch, parse_params
 from rocarray.runtime import device as device_module
 from rocarray.runtime import kernel_cache
 from rocarray.runtime.device import Device
 from tests.support import run_python
 
-PROGRAM = "import rocarray as xp; print(int(xp.sum(xp.arange(100))))"
+PROGRAM = "import rocarray as xp; print(int(xp.sum(xp.asarray(range(100)))))"
 
 
 def plain_kernel(body):
@@ -170,13 +171,19 @@ def test_pruning_keeps_the_newest_and_other_peoples_files(tmp_path):
 
 
 def test_plans_and_loaded_kernels_are_bounded(device, monkeypatch):
-    monkeypatch.setattr(device_module, "MAX_PLANS", 8)
-    monkeypatch.setattr(kernel_cache, "MAX_LOADED", 4)
+    monkeypatch.setattr(device_module, "MAX_PLANS", 4)
+    monkeypatch.setattr(kernel_cache, "MAX_LOADED", 2)
+
+    def storing(_target, value):
+        return Launch(plain_kernel(f"*out = {value % 3};"), (1, 1, 1), {}, 0)
+
     with Device.over(device.name, device.backend) as own:
-        for size, dtype in enumerate(["i1", "i2", "i4", "i8", "f4", "f8"] * 2, 1):
-            assert (xp.ones(size, dtype=dtype) + 1).tolist() == [2] * size
-    assert len(own.plans) <= 8
-    assert len(own.kernels._modules) <= 4
+        out = xp.empty(1, dtype=xp.int32)
+        for value in [*range(6)] * 2:
+            launch(planned(own, storing, value), [], [out])
+            assert out.tolist() == [value % 3]
+            assert 0 < len(own.plans) <= 4
+            assert 0 < len(own.kernels._modules) <= 2
 
 
 def test_a_kernel_that_does_not_compile_shows_target_log_and_source(device):

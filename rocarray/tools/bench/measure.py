@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 from rocarray import fusion
 from rocarray.core import storage
+from rocarray.core.launch import launch
+from rocarray.ir import dtypes
 from rocarray.runtime.device import Device
 from rocarray.tools.bench.libraries import Library, ours
 from rocarray.tools.bench.workloads import Workload
@@ -70,12 +72,13 @@ def _medians(timers: dict[str, Timer]) -> dict[str, float]:
 def copy_rate(device: Device, nbytes: int, pattern: Host) -> float:
     """Bytes read plus bytes written each second, in the driver's own copy within the device."""
     source = ours(device).load(pattern)
-    target = storage.scratch("bench", device, nbytes)
+    target = storage.new_array("bench", device, dtypes.uint8, (nbytes,))
 
-    def copy() -> None:
-        device.backend.copy(target.address, storage.read(source), nbytes, device.stream)
+    def copy(to: int, address: int) -> None:
+        device.backend.copy(to, address, nbytes, device.stream)
 
-    return 2 * nbytes / _medians({"copy": Timer(copy, lambda _: device.synchronize())})["copy"]
+    timer = Timer(lambda: launch(copy, [source], [target]), lambda _: device.synchronize())
+    return 2 * nbytes / _medians({"copy": timer})["copy"]
 
 
 class Checked(NamedTuple):

@@ -88,12 +88,13 @@ def run(chosen: Sequence[Product], contenders: Sequence[Library]) -> list[dict[s
     def copies(format: str) -> list[QuantizedArray]:
         return [_weight(format, dense[0]) for _ in range(4)]
 
+    computed = contenders[0].bind(lambda _xp, x, weight: linear(x, weight))
     reports = []
     for product in chosen:
         x, weights = _uniform((product.batch, shape[1]), dtypes.float16), copies(product.format)
         timers = {
-            "quantized": measure.Timer(_taking_turns(linear, x, weights), wait),
-            "float16": measure.Timer(_taking_turns(linear, x, dense), wait),
+            "quantized": measure.Timer(_taking_turns(computed, x, weights), wait),
+            "float16": measure.Timer(_taking_turns(computed, x, dense), wait),
         }
         if torch:
             function = torch.bind(lambda xp, a, b: xp.nn.functional.linear(a, b))
