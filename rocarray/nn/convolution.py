@@ -18,7 +18,6 @@ from rocarray.functions.trees import term
 from rocarray.functions.views import pick_axes, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.convolution import Convolution, Pair, Window
-from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape, layout_of
 from rocarray.nn import windows
 from rocarray.nn.convolution_plan import padded_channels, plan_add_splits, plan_tiled, suits_tiles
@@ -80,33 +79,23 @@ def _conv2d(
 ) -> ROCArray:
     arrays = as_arrays("conv2d", x, weight, *([] if bias is None else [bias]))
     given, filters, *offsets = arrays
-    if dtypes.kind(given.dtype) != "f" or any(each.dtype != given.dtype for each in arrays):
-        named = zip(("x", "weight", "bias"), arrays, strict=False)
-        found = ", ".join(f"{name} is {each.dtype}" for name, each in named)
-        raise TypeError(f"conv2d: {found}; they must share one float dtype, so use astype")
-    images = windows.batched("conv2d", given)
-    channels_last = has_channels_last(given._layout) or has_channels_last(filters._layout)
+    images = given if len(given._layout.shape) == 4 else windows.batched("conv2d", given)
     call, layout = _checked_call(
-        given.dtype,
-        images.shape,
-        filters.shape,
+        images._layout,
+        filters._layout,
+        offsets[0]._layout if offsets else None,
         as_pair("conv2d", "stride", stride),
         padding if isinstance(padding, str) else as_pair("conv2d", "padding", padding, least=0),
         as_pair("conv2d", "dilation", dilation),
         as_integer("conv2d", "groups", groups),
-        channels_last,
+        has_channels_last(given._layout) or has_channels_last(filters._layout),
     )
-    if offsets and offsets[0].shape != filters.shape[:1]:
-        raise ValueError(
-            f"conv2d: bias has shape {offsets[0].shape}; it must be {filters.shape[:1]}, "
-            "one value for each output channel"
-        )
-    if images.size and filters.size:
+    if images._layout.size and filters._layout.size:
         vendor = once(given._device, _Vendor, call) if may_use_vendor else None
         out: ROCArray = bind(CONV2D, (images, filters), call, vendor)
     else:
         out = zeros(layout.shape, dtype=given.dtype, device=given.device)
-    if given.ndim == 3:
+    if images is not given:
         out, layout = out[0], layout_of(layout.dtype, layout.shape[1:], layout.strides[1:])
     if not offsets:
         return arranged("conv2d", out, layout)
@@ -119,9 +108,9 @@ def _conv2d(
 
 @functools.lru_cache(maxsize=1024)
 def _checked_call(
-    dtype: DType,
-    x: Shape,
-    weight: Shape,
+    images: Layout,
+    filters: Layout,
+    bias: Layout | None,
     steps: Pair,
     padding: Pair | str,
     gaps: Pair,
@@ -129,7 +118,17 @@ def _checked_call(
     channels_last: bool,
 ) -> tuple[Convolution, Layout]:
     """With its result's layout. These checks take longer than a layer's kernel does."""
+    dtype, x, weight = images.dtype, images.shape, filters.shape
+    named = {"x": images, "weight": filters} | ({"bias": bias} if bias else {})
+    if dtypes.kind(dtype) != "f" or any(each.dtype != dtype for each in named.values()):
+        found = ", ".join(f"{name} is {each.dtype}" for name, each in named.items())
+        raise TypeError(f"conv2d: {found}; they must share one float dtype, so use astype")
     _check_channels(x, weight, groups)
+    if bias and bias.shape != weight[:1]:
+        raise ValueError(
+            f"conv2d: bias has shape {bias.shape}; it must be {weight[:1]}, "
+            "one value for each output channel"
+        )
     window = _window(weight, steps, padding, gaps)
     windows.check_fit("conv2d", x, window)
     call = Convolution(dtype, x, weight[0], groups, window)
@@ -265,7 +264,7 @@ def _plan_tiles(device: Device, call: Convolution) -> tuple[Plan, int, int]:
 
 def _channels_last(x: ROCArray, groups: int, channels: int) -> ROCArray:
     """x's memory as the tiled kernel reads it, with each group filled up to `channels`."""
-    present = x.shape[1] // groups
+    present = x._layout.shape[1] // groups
     if present == channels and _is_dense_with_channels_last(x._layout):
         return x
     moved = pick_axes(x, CHANNELS_LAST)

@@ -37,6 +37,7 @@ def images_layout(dtype: DType, shape: Shape, channels_last: bool) -> Layout:
     return layout_of(dtype, shape, dense_strides(shape, order))
 
 
+@functools.lru_cache(maxsize=1024)
 def in_order(x: Layout, wanted: Layout) -> bool:
     """Whether two layouts of one shape place their elements alike."""
     return x is wanted or broadcast_strides(x, x.shape) == broadcast_strides(wanted, x.shape)

@@ -22,7 +22,7 @@ from rocarray.functions.views import moveaxis
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, layout_of
-from rocarray.nn.floats import float_arrays, real_number, require_float, require_one_dtype
+from rocarray.nn.floats import real_number, require_float, require_one_dtype
 from rocarray.nn.memory_order import arranged, has_channels_last, images_layout
 from rocarray.nn.norms_plan import Rows, plan_norms
 from rocarray.runtime.device import Device
@@ -119,8 +119,10 @@ def rms_norm_backward(
 
 
 def _along(operation: str, given: ArrayLike, axis: int) -> ROCArray:
-    (x,) = float_arrays(operation, x=given)
-    last = as_axis(operation, axis, x.ndim) == x.ndim - 1
+    x = as_array(operation, given)
+    require_float(operation, "x", x._layout.dtype)
+    ndim = len(x._layout.shape)
+    last = as_axis(operation, axis, ndim) == ndim - 1
     moved = x if last else moveaxis(x, axis, -1)
     rows: ROCArray = bind(NORMS[operation], (moved, None, None, None), operation, 0.0, 0)
     if last:

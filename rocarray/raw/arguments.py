@@ -20,6 +20,7 @@ from rocarray.interop.addresses import Address, shared_from_gpu
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.kernel import Grid
+from rocarray.ir.layout import Layout
 from rocarray.ir.target import MAX_BLOCK_THREADS, MAX_GRID, MAX_THREADS_PER_AXIS
 from rocarray.raw.loading import Function
 from rocarray.raw.primitive import Call
@@ -27,6 +28,8 @@ from rocarray.raw.signature import Parameter
 from rocarray.runtime.device import Device
 from rocarray.runtime.streams import Stream
 
+#: All that a plan depends on of an argument: its layout, a NumPy array's dtype and ndim, or a type.
+Fact: TypeAlias = Layout | tuple[DType, int] | type
 #: From an argument that is no array to what `Function.start` takes for it.
 Converter: TypeAlias = Callable[[Any], int | bytes]
 
@@ -46,6 +49,24 @@ _STRUCT_CODES = {
 def adopted(given: Sequence[Any]) -> list[Any]:
     """The arguments, with other libraries' GPU arrays as ours over the same memory."""
     return [x if type(x) in _PLAIN else _adopted(x) for x in given]
+
+
+def described(name: str, args: Sequence[Any]) -> tuple[list[Any], Device, list[Fact]]:
+    """The `adopted` arguments, their device, and the fact about each."""
+    given, device = [*args], None
+    facts: list[Fact] = []
+    for x in args:
+        kind = type(x)
+        if kind not in _PLAIN:
+            given[len(facts)] = x = _adopted(x)
+            kind = type(x)
+        if kind is not ROCArray:
+            facts.append((x.dtype, x.ndim) if kind is np.ndarray else kind)
+            continue
+        facts.append(x._layout)
+        if x._device is not device:
+            device = x._device if device is None else common_device(name, *given)
+    return given, device or common_device(name), facts
 
 
 def _adopted(x: Any) -> Any:
@@ -242,7 +263,8 @@ def _checked(function: Function, given: Sequence[Any]) -> tuple[Call, dict[int, 
     converters = {number: _converter(function, number, each) for number, each in enumerate(given)}
     arrays = [number for number, each in enumerate(given) if type(each) is ROCArray]
     written = [number for number in arrays if parameters[number].is_written]
-    call = Call(function.name, [n for n in arrays if n not in written], written, bounded=False)
+    read = [number for number in arrays if number not in written]
+    call = Call(function.name, function.start, read, written, bounded=False)
     return call, {number: each for number, each in converters.items() if number not in arrays}
 
 
@@ -260,9 +282,15 @@ def launch(
     except TypeError as error:  # a list has no hash
         interrupts.pass_on(error)
         blocks, threads = _launch_shape(name, grid, block)
-    given = adopted(args)
-    function = function_on(common_device(name, *given))
-    key = tuple([(x._layout.dtype,) if type(x) is ROCArray else type(x) for x in given])
+    given, device, facts = described(name, args)
+    function, nbytes = function_on(device), 0
+    for number, fact in enumerate(facts):
+        if type(fact) is Layout:
+            facts[number] = (fact.dtype, -1)
+            nbytes += fact.nbytes
+            if fact.order_is_implicit:
+                _refuse_implicit_orders(name, args)
+    key = tuple(facts)
     found = function.calls.get(key)
     if found is None:
         found = _checked(function, given)
@@ -270,19 +298,13 @@ def launch(
             function.calls.clear()
         function.calls[key] = found
     call, converters = found
-    nbytes = 0
-    for x in given:
-        if type(x) is ROCArray:
-            nbytes += x._layout.nbytes
-            if x._layout.order_is_implicit:
-                _refuse_implicit_orders(function.name, args)
     shared = _shared_bytes(function, shared_mem) if shared_mem else 0
     for number, convert in converters.items():
         given[number] = convert(given[number])
     if 0 in blocks:
         return
     try:
-        call(function.start, given, blocks, threads, shared, nbytes)
+        call(device, given, blocks, threads, shared, nbytes)
     except ValueError as error:
         interrupts.pass_on(error)
         try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape, same_elements
-from rocarray.raw.arguments import number_bytes, refuse_host_array
-from rocarray.raw.primitive import Call
+from rocarray.raw.arguments import Fact, number_bytes, refuse_host_array
+from rocarray.raw.primitive import Call, Start
+from rocarray.runtime.device import Device
 
 _C_TYPES = {
     "bool": "bool",
@@ -40,10 +41,6 @@ _GENERATED = re.compile(
     r"_(raw|held|steps|outer|inner)_\w+"
     r"|_(i|j|J|s|ind|in_ind|out_ind|within|states|cut|first|turn|chunk|end|type_reduce)"
 )
-
-
-#: All that a plan depends on of an argument: its layout, a NumPy array's dtype and ndim, or a type.
-Fact: TypeAlias = Layout | tuple[DType, int] | type
 
 
 class Declared(NamedTuple):
@@ -99,19 +96,6 @@ def _type(kernel: str, word: str) -> str | DType:
     return dtypes.as_dtype(kernel, word)
 
 
-def facts_of(arguments: Sequence[Any]) -> tuple[Fact, ...]:
-    return tuple(
-        [
-            x._layout
-            if type(x) is ROCArray
-            else (x.dtype, x.ndim)
-            if type(x) is np.ndarray
-            else type(x)
-            for x in arguments
-        ]
-    )
-
-
 class Binding:
     """Parameters with the dtypes that one call's arguments give them."""
 
@@ -126,6 +110,8 @@ class Binding:
         #: None for a number, and for an output that is still to be made.
         self.layouts: list[Layout | None] = [x if isinstance(x, Layout) else None for x in given]
         self.layouts += [None] * (len(declared) - len(given))
+        self._given = len(given)
+        self._numbers = [number for number, x in enumerate(given) if not isinstance(x, Layout)]
         self.letters: dict[str, DType] = {}
         self._fields: dict[int, bytes] = {}
         pairs = list(zip(declared, given, strict=False))
@@ -207,19 +193,32 @@ class Binding:
                 f"not {layout.shape}"
             )
 
-    def call(self, *scratch: int) -> Call:
-        """Once `layouts` has the outputs. `scratch` are the places of further arrays to write."""
+    def call(self, start: Start, *scratch: Layout) -> Call:
+        """Once `layouts` has the outputs. The arrays of `scratch` follow them."""
         self._fields = {
             number: _raw_fields(layout)
             for number, layout in enumerate(self.layouts)
             if layout and self.declared[number].is_raw
         }
         read = [number for number in range(self.inputs) if self.layouts[number]]
-        return Call(self.kernel, read, [*range(self.inputs, len(self.declared)), *scratch])
+        return Call(
+            self.kernel, start, read, range(self.inputs, self._given), [*self.new, *scratch]
+        )
 
-    def values(self, arguments: list[Any]) -> list[Any]:
-        """The arguments, with each number as its bytes."""
-        return [x if type(x) is ROCArray else self._number(n, x) for n, x in enumerate(arguments)]
+    @property
+    def new(self) -> list[Layout]:
+        """Of the outputs that are to be made."""
+        return [layout for layout in self.layouts[self._given :] if layout]
+
+    def run(self, call: Call | None, device: Device, given: list[Any]) -> Sequence[ROCArray]:
+        """The outputs. With no call, they have no elements to compute."""
+        if call is None:
+            made = [storage.allocate(self.kernel, device, layout) for layout in self.new]
+            return given[self.inputs :] or made
+        for number in self._numbers:
+            given[number] = self._number(number, given[number])
+        results = call(device, given)
+        return given[self.inputs :] or results[: len(self.declared) - self.inputs]
 
     def with_fields(self, values: list[Any]) -> list[int | bytes]:
         """The value for each `parameter`, once the arrays among `values` are addresses."""
@@ -239,12 +238,10 @@ class Binding:
     def unshared(self, arguments: list[Any], *, elementwise: bool) -> list[Any] | None:
         """The arguments with a copy of each input that an output overlaps; None if none does."""
         copies = {}
+        evaluation.evaluate(*[x for x in arguments if type(x) is ROCArray])
         for number, x in enumerate(arguments[: self.inputs]):
             for place, out in enumerate(arguments[self.inputs :], self.inputs):
-                if type(x) is not ROCArray:
-                    continue
-                evaluation.evaluate(x, out)
-                if not storage.may_overlap(x, out):
+                if type(x) is not ROCArray or not storage.may_overlap(x, out):
                     continue
                 in_place = (
                     elementwise

@@ -7,15 +7,15 @@ import re
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from rocarray.core import storage
 from rocarray.core.array import ROCArray
 from rocarray.core.launch import once
-from rocarray.functions.arguments import as_integer, common_device
+from rocarray.functions.arguments import as_integer
 from rocarray.ir.layout import Shape, broadcast_shapes, broadcast_strides, collapse, layout_of
 from rocarray.ir.target import GRID_CAP, MAX_BLOCK_THREADS
 from rocarray.raw import declared, dialect, loading
-from rocarray.raw.arguments import adopted
-from rocarray.raw.declared import Binding, Fact, section
+from rocarray.raw.arguments import Fact, described
+from rocarray.raw.declared import Binding, section
+from rocarray.raw.primitive import Call
 from rocarray.raw.program import program_of
 from rocarray.runtime.device import Device
 
@@ -59,10 +59,9 @@ class Plan:
             binding.layouts[number] = binding.layouts[number] or layout_of(
                 binding.dtypes[number], shape
             )
-        self.new = binding.layouts[len(given) :]
+        self.call: Call | None = None
         self.nbytes = sum(layout.nbytes for layout in binding.layouts if layout)
         count = math.prod(shape)
-        self.function = None
         if not count:
             return
 
@@ -96,11 +95,11 @@ class Plan:
         source = _source(kernel, binding, list(strided), shape, loop, sees_threads)
         program = program_of(name, source, kernel.options, [f"{name}_elementwise"])
         self.function = loading.Function(loading.load(device, program), 0, name)
-        self.call = binding.call()
+        self.call = binding.call(self.start)
 
-    def start(self, values: list[Any], function: loading.Function) -> None:
+    def start(self, values: list[Any]) -> None:
         arguments = self.binding.with_fields(values) + self.constants
-        function.start(arguments, self.grid, self.block, 0, self.nbytes)
+        self.function.start(arguments, self.grid, self.block, 0, self.nbytes)
 
 
 def _sees_threads(code: str) -> bool:
@@ -193,15 +192,11 @@ def _source(
     )
 
 
-def run(kernel: Kernel, args: Sequence[Any], size: Any, threads: Any) -> list[ROCArray]:
+def run(kernel: Kernel, args: Sequence[Any], size: Any, threads: Any) -> Sequence[ROCArray]:
     """Launch it, and give the outputs."""
-    given = adopted(args)
-    device = common_device(kernel.name, *given)
-    plan = once(device, Plan, kernel, size, threads, *declared.facts_of(given))
+    given, device, facts = described(kernel.name, args)
+    plan = once(device, Plan, kernel, size, threads, *facts)
     binding = plan.binding
-    if not plan.new and (copies := binding.unshared(given, elementwise=True)):
+    if len(given) > binding.inputs and (copies := binding.unshared(given, elementwise=True)):
         return run(kernel, copies, size, threads)
-    arguments = given + [storage.allocate(kernel.name, device, each) for each in plan.new if each]
-    if plan.function:
-        plan.call(plan.start, binding.values(arguments), plan.function)
-    return arguments[binding.inputs :]
+    return binding.run(plan.call, device, given)

@@ -28,14 +28,14 @@ def _raw_launch() -> Callable[..., None]:
 
 
 @functools.cache
-def _elementwise_run() -> Callable[..., list[ROCArray]]:
+def _elementwise_run() -> Callable[..., Sequence[ROCArray]]:
     from rocarray.raw.elementwise import run
 
     return run
 
 
 @functools.cache
-def _reduction_run() -> Callable[..., list[ROCArray]]:
+def _reduction_run() -> Callable[..., Sequence[ROCArray]]:
     from rocarray.raw.reduction import run
 
     return run

@@ -9,6 +9,8 @@ from rocarray.core import storage
 from rocarray.core.array import ROCArray
 from rocarray.core.launch import launch
 from rocarray.core.primitive import Primitive, bind
+from rocarray.ir.layout import Layout
+from rocarray.runtime.device import Device
 
 #: Queues a kernel, given its arguments with an address in the place of each array, and the rest.
 Start: TypeAlias = Callable[..., object]
@@ -18,33 +20,44 @@ class Call:
     """Takes a kernel through `bind`, for arguments that have arrays in these places."""
 
     def __init__(
-        self, name: str, read: Sequence[int], written: Sequence[int], *, bounded: bool = True
+        self,
+        name: str,
+        start: Start,
+        read: Sequence[int],
+        written: Sequence[int],
+        new: Sequence[Layout] = (),
+        *,
+        bounded: bool = True,
     ) -> None:
-        """A kernel that is not `bounded` has only pointers, and may reach past its arrays."""
-        self.written, self._places, self._bounded = written, (*written, *read), bounded
-        self._primitive = Primitive(name, _no_result, self._lower, tuple(range(len(written))))
+        """Arrays of the layouts `new` are made, and follow the arguments.
 
-    def __call__(self, start: Start, values: list[Any], *rest: Any) -> None:
+        A kernel that is not `bounded` has only pointers, and may reach past its arrays.
+        """
+        self.written, self._places, self._new = written, (*written, *read), tuple(new)
+        self._start, self._outputs = start, len(new) + len(written)
+        lower = self._lower if bounded else self._lower_unbounded
+        self._primitive = Primitive(name, lambda *_: self._new, lower, tuple(range(len(written))))
+
+    def __call__(self, device: Device, values: list[Any], *rest: Any) -> Sequence[ROCArray]:
+        """Returns the new arrays."""
         if self._places:
-            bind(self._primitive, [values[place] for place in self._places], start, values, rest)
-        else:
-            launch(start, (), (), values, *rest)
+            arrays = [values[place] for place in self._places]
+            results: Sequence[ROCArray] = bind(self._primitive, arrays, values, rest)
+        else:  # `bind` takes the device from an array
+            results = [storage.allocate(self._primitive.name, device, each) for each in self._new]
+            self._lower(*results, values, rest)
+        return results
 
     def _lower(self, *given: Any) -> None:
-        arrays: Sequence[ROCArray] = given[:-3]
-        if self._bounded:
-            reads, writes = arrays[len(self.written) :], arrays[: len(self.written)]
-        else:  # C++ also lets it cast const away
-            reads, writes = arrays, [*map(storage.whole_memory, arrays)]
-        launch(self._plan, reads, writes, *given[-3:])
+        launch(self._plan, given[self._outputs : -2], given[: self._outputs], given[-2], given[-1])
+
+    def _lower_unbounded(self, *given: Any) -> None:
+        arrays = given[:-2]  # C++ lets a kernel cast const away
+        launch(self._plan, arrays, [*map(storage.whole_memory, arrays)], given[-2], given[-1])
 
     def _plan(self, *given: Any) -> None:
-        start, values, rest = given[-3:]
-        values, addresses = values.copy(), given[-3 - len(self._places) :]
-        for place, address in zip(self._places, addresses, strict=False):
-            values[place] = address
-        start(values, *rest)
-
-
-def _no_result(*_: Any) -> tuple[()]:
-    return ()
+        values, at = [*given[-2], *given[: len(self._new)]], -2 - len(self._places)
+        for place in self._places:
+            values[place] = given[at]
+            at += 1
+        self._start(values, *given[-1])

@@ -11,17 +11,17 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from rocarray.core import storage
 from rocarray.core.array import ROCArray
 from rocarray.core.launch import once
-from rocarray.functions.arguments import as_axes, common_device
+from rocarray.functions.arguments import as_axes
 from rocarray.ir import dtypes
 from rocarray.ir.kernel import Grid
 from rocarray.ir.layout import Shape, broadcast_shapes, broadcast_strides, collapse, layout_of
 from rocarray.ir.target import GRID_CAP
 from rocarray.raw import declared, loading
-from rocarray.raw.arguments import adopted
-from rocarray.raw.declared import Binding, Fact, indexer, indexer_type, integers, section
+from rocarray.raw.arguments import Fact, described
+from rocarray.raw.declared import Binding, indexer, indexer_type, integers, section
+from rocarray.raw.primitive import Call
 from rocarray.raw.program import program_of
 from rocarray.runtime.device import Device
 
@@ -101,10 +101,9 @@ class Plan:
                     zip(range(len(shape)) if keepdims else kept, layout.strides, strict=True)
                 )
                 strides[number] = tuple(own.get(each, 0) for each in range(len(shape)))
-        self.new = binding.layouts[len(given) :]
+        self.call: Call | None = None
         self.nbytes = sum(layout.nbytes for layout in binding.layouts if layout)
         results, length = math.prod(ones), math.prod(shape[each] for each in reduced)
-        self.functions: list[loading.Function] = []
         if not results:
             return
         if not length and kernel.identity is None:
@@ -137,16 +136,18 @@ class Plan:
         self.functions = [loading.Function(loaded, number, name) for number in range(2)]
         state_bytes = self.functions[0].parameters[-2].itemsize
         self.scratch_bytes = results * splits * state_bytes if self.second else 0
-        self.call = binding.call(len(binding.declared)) if self.second else binding.call()
+        scratch = [layout_of(dtypes.uint8, (self.scratch_bytes,))] if self.second else []
+        self.call = binding.call(self.start, *scratch)
 
     def start(self, values: list[Any]) -> None:
-        """The last value is the address of the splits' states."""
-        *own, states = self.binding.with_fields(values)
-        stages = ((self.first, self.nbytes), (self.second, self.scratch_bytes))
-        for function, (cut, nbytes) in zip(self.functions, stages, strict=True):
-            if cut:
-                arguments = [*own, *self.constants, states, cut.fields]
-                function.start(arguments, cut.grid, self.block, 0, nbytes)
+        """With a second stage, the last value is the address of the splits' states."""
+        states = values.pop() if self.second else 0
+        arguments = [*self.binding.with_fields(values), *self.constants, states]
+        first, second, block = self.first, self.second, self.block
+        self.functions[0].start([*arguments, first.fields], first.grid, block, 0, self.nbytes)
+        if second:
+            arguments.append(second.fields)
+            self.functions[1].start(arguments, second.grid, block, 0, self.scratch_bytes)
 
 
 def _source(
@@ -210,18 +211,12 @@ def _source(
     )
 
 
-def run(kernel: Kernel, args: Sequence[Any], axis: Any, keepdims: bool) -> list[ROCArray]:
+def run(kernel: Kernel, args: Sequence[Any], axis: Any, keepdims: bool) -> Sequence[ROCArray]:
     """Launch it, and give the outputs."""
-    given = adopted(args)
-    device = common_device(kernel.name, *given)
+    given, device, facts = described(kernel.name, args)
     axis = tuple(axis) if isinstance(axis, list) else axis
-    plan = once(device, Plan, kernel, axis, keepdims, *declared.facts_of(given))
+    plan = once(device, Plan, kernel, axis, keepdims, *facts)
     binding = plan.binding
-    if not plan.new and (copies := binding.unshared(given, elementwise=False)):
+    if len(given) > binding.inputs and (copies := binding.unshared(given, elementwise=False)):
         return run(kernel, copies, axis, keepdims)
-    arguments = given + [storage.allocate(kernel.name, device, each) for each in plan.new if each]
-    if plan.functions:
-        shape = (plan.scratch_bytes,)
-        states = storage.new_array(kernel.name, device, dtypes.uint8, shape) if plan.second else 0
-        plan.call(plan.start, [*binding.values(arguments), states])
-    return arguments[binding.inputs :]
+    return binding.run(plan.call, device, given)

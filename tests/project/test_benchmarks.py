@@ -41,8 +41,12 @@ def test_npbench_tells_right_from_wrong_and_failed_programs(tmp_path):
     (tmp_path / "bench_info").mkdir()
     for name, body in bodies.items():
         info = {
-            "relative_path": ".", "module_name": name, "func_name": "kernel",
-            "parameters": {"S": {"n": 8}}, "input_args": ["x"], "array_args": ["x"],
+            "relative_path": ".",
+            "module_name": name,
+            "func_name": "kernel",
+            "parameters": {"S": {"n": 8}},
+            "input_args": ["x"],
+            "array_args": ["x"],
             "init": {"func_name": "make", "input_args": ["n"], "output_args": ["x"]},
             "output_args": [],
         }

@@ -164,6 +164,15 @@ def test_a_kernel_counts_as_writing_all_the_memory_of_its_arguments(device):
         assert (before.tolist(), y.tolist()) == ([4, 5], [20, 40, 60, 80])
 
 
+def test_a_kernel_that_casts_const_away_spoils_no_earlier_value(device):
+    clear = xp.RawKernel("__global__ void k(const float* x) { const_cast<float*>(x)[1] = 0; }", "k")
+    with xp.fusion.mode("always"):
+        y = xp.asarray(np.float32([1, 2]))
+        before = y[1:] + 1
+        clear(1, 1, (y[:1],))
+        assert (before.tolist(), y.tolist()) == ([3], [1, 0])
+
+
 def test_read_only_memory_needs_a_const_pointer():
     host = np.float32([1, 2])
     host.flags.writeable = False

@@ -5,6 +5,7 @@ Token t of sequence b lies at `cache[block_table[b, t // page_size], t % page_si
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -56,27 +57,13 @@ def paged_attention(
     q, k_cache, v_cache, table, lengths = as_arrays(
         operation, q, k_cache, v_cache, block_table, lengths
     )
-    require_float(operation, "q", q.dtype)
-    require_one_dtype(operation, q=q, k_cache=k_cache, v_cache=v_cache)
-    if q.ndim != 3:
-        raise ValueError(
-            f"{operation}: q has shape {q.shape}; its axes must be (batch, heads, dim)"
-        )
-    batch, heads, dim = q.shape
-    table, lengths, pages = _checked_pages(operation, batch, k_cache, v_cache, table, lengths)
-    if dim != k_cache.shape[3] or heads % k_cache.shape[2]:
-        raise ValueError(
-            f"{operation}: q has shape {q.shape} and the caches {k_cache.shape}; dim must be the "
-            "same, and heads a multiple of kv_heads. Axes are (batch, heads, dim) and "
-            f"{_CACHE_AXES}: check their order."
-        )
-    if dim > MAX_DIM or batch * heads > MAX_HEADS:
-        raise ValueError(
-            f"{operation}: q has shape {q.shape}; dim may be at most {MAX_DIM}, and batch * heads "
-            f"at most {MAX_HEADS}"
-        )
+    pages = _check_attention(
+        q._layout, k_cache._layout, v_cache._layout, table._layout, lengths._layout
+    )
+    dim = q._layout.shape[2]
     factor = 1 / math.sqrt(dim) if scale is None else real_number(operation, "scale", scale)
-    arrays = evaluation.contiguous(operation, q), k_cache, v_cache, table, lengths
+    q, table, lengths = [evaluation.contiguous(operation, x) for x in (q, table, lengths)]
+    arrays = q, k_cache, v_cache, table, lengths
     out: ROCArray = bind(PAGED_ATTENTION, arrays, pages, factor)
     return out
 
@@ -102,21 +89,13 @@ def append_to_pages(
             f"{type(k_cache).__name__} and {type(v_cache).__name__}"
         )
     k, v, table, lengths, _, _ = as_arrays(operation, k, v, block_table, lengths, k_cache, v_cache)
-    require_float(operation, "k", k.dtype)
-    require_one_dtype(operation, k=k, v=v, k_cache=k_cache, v_cache=v_cache)
-    if (
-        k.shape != v.shape
-        or k.ndim not in (3, 4)
-        or (k.shape[1], k.shape[-1]) != k_cache.shape[-2:]
-    ):
-        raise ValueError(
-            f"{operation}: k has shape {k.shape}, v {v.shape} and k_cache {k_cache.shape}; their "
-            f"axes must be (batch, kv_heads, new tokens, dim) for k and v, and {_CACHE_AXES}"
-        )
-    table, lengths, pages = _checked_pages(operation, k.shape[0], k_cache, v_cache, table, lengths)
+    pages = _check_appending(
+        k._layout, v._layout, k_cache._layout, v_cache._layout, table._layout, lengths._layout
+    )
     if not k.size:
         return
     new = [_token_major(operation, each, k_cache, v_cache) for each in (k, v)]
+    table, lengths = [evaluation.contiguous(operation, x) for x in (table, lengths)]
     bind(APPEND_TO_PAGES, (k_cache, v_cache, *new, table, lengths), pages)
 
 
@@ -182,16 +161,62 @@ def _token_major(operation: str, x: ROCArray, *caches: ROCArray) -> ROCArray:
     return evaluation.copy(x, operation)
 
 
+@functools.lru_cache(maxsize=1024)
+def _check_attention(
+    q: Layout, k_cache: Layout, v_cache: Layout, table: Layout, lengths: Layout
+) -> Pages:
+    operation = "paged_attention"
+    require_float(operation, "q", q.dtype)
+    require_one_dtype(operation, q=q, k_cache=k_cache, v_cache=v_cache)
+    if len(q.shape) != 3:
+        raise ValueError(
+            f"{operation}: q has shape {q.shape}; its axes must be (batch, heads, dim)"
+        )
+    batch, heads, dim = q.shape
+    pages = _checked_pages(operation, batch, k_cache, v_cache, table, lengths)
+    if dim != k_cache.shape[3] or heads % k_cache.shape[2]:
+        raise ValueError(
+            f"{operation}: q has shape {q.shape} and the caches {k_cache.shape}; dim must be the "
+            "same, and heads a multiple of kv_heads. Axes are (batch, heads, dim) and "
+            f"{_CACHE_AXES}: check their order."
+        )
+    if dim > MAX_DIM or batch * heads > MAX_HEADS:
+        raise ValueError(
+            f"{operation}: q has shape {q.shape}; dim may be at most {MAX_DIM}, and batch * heads "
+            f"at most {MAX_HEADS}"
+        )
+    return pages
+
+
+@functools.lru_cache(maxsize=1024)
+def _check_appending(
+    k: Layout, v: Layout, k_cache: Layout, v_cache: Layout, table: Layout, lengths: Layout
+) -> Pages:
+    operation = "append_to_pages"
+    require_float(operation, "k", k.dtype)
+    require_one_dtype(operation, k=k, v=v, k_cache=k_cache, v_cache=v_cache)
+    if (
+        k.shape != v.shape
+        or len(k.shape) not in (3, 4)
+        or (k.shape[1], k.shape[-1]) != k_cache.shape[-2:]
+    ):
+        raise ValueError(
+            f"{operation}: k has shape {k.shape}, v {v.shape} and k_cache {k_cache.shape}; their "
+            f"axes must be (batch, kv_heads, new tokens, dim) for k and v, and {_CACHE_AXES}"
+        )
+    return _checked_pages(operation, k.shape[0], k_cache, v_cache, table, lengths)
+
+
 def _checked_pages(
     operation: str,
     batch: int,
-    k_cache: ROCArray,
-    v_cache: ROCArray,
-    table: ROCArray,
-    lengths: ROCArray,
-) -> tuple[ROCArray, ROCArray, Pages]:
-    """The table and the lengths, dense, and all four layouts."""
-    if k_cache.ndim != 4 or k_cache.shape != v_cache.shape or not all(k_cache.shape[1:]):
+    k_cache: Layout,
+    v_cache: Layout,
+    table: Layout,
+    lengths: Layout,
+) -> Pages:
+    """With the table and the lengths as they are once dense."""
+    if len(k_cache.shape) != 4 or k_cache.shape != v_cache.shape or not all(k_cache.shape[1:]):
         raise ValueError(
             f"{operation}: k_cache has shape {k_cache.shape} and v_cache {v_cache.shape}; both "
             f"must be {_CACHE_AXES}, where only pages may be 0"
@@ -202,7 +227,7 @@ def _checked_pages(
                 f"{operation}: {name} is {array.dtype}, and must be int32 or int64; convert it "
                 "with astype"
             )
-    if table.ndim != 2 or table.shape[0] != batch or lengths.shape != (batch,):
+    if len(table.shape) != 2 or table.shape[0] != batch or lengths.shape != (batch,):
         raise ValueError(
             f"{operation}: block_table has shape {table.shape} and lengths {lengths.shape}; for a "
             f"batch of {batch} they must be ({batch}, pages a sequence) and ({batch},)"
@@ -212,8 +237,7 @@ def _checked_pages(
             f"{operation}: {table.shape[1]} pages of {k_cache.shape[1]} tokens are more than the "
             f"{MAX_TOKENS} that a sequence may have; pass fewer columns of block_table"
         )
-    table, lengths = [evaluation.contiguous(operation, each) for each in (table, lengths)]
-    return table, lengths, Pages(k_cache._layout, v_cache._layout, table._layout, lengths._layout)
+    return Pages(k_cache, v_cache, *(layout_of(x.dtype, x.shape) for x in (table, lengths)))
 
 
 def _raise_if_faulted(operation: str, record: ROCArray, pages: Pages) -> None:

@@ -12,10 +12,10 @@ from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.launch import launch, planned
 from rocarray.core.primitive import Primitive, bind
 from rocarray.core.terms import cast, scalar_packer
-from rocarray.functions.arguments import as_integer, common_device
+from rocarray.functions.arguments import as_arrays, as_integer, common_device
 from rocarray.functions.creation import full, zeros
 from rocarray.ir import dtypes
-from rocarray.nn.floats import float_arrays, real_number
+from rocarray.nn.floats import real_number
 from rocarray.nn.quantized.blockwise import BlockwiseArray
 from rocarray.nn.quantized.blockwise_plan import ADAM_BLOCK, plan_adam
 from rocarray.nn.quantized.checks import dense_and_aligned
@@ -62,7 +62,7 @@ def adam_step(
     """
     operation = "adam_step"
     _check_weight(operation, weight)
-    _, grad = float_arrays(operation, weight=weight, grad=grad)
+    _, grad = as_arrays(operation, weight, grad)
     _check_weight(operation, grad, "grad")
     if grad.shape != weight.shape:
         raise ValueError(
