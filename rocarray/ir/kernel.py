@@ -122,6 +122,8 @@ class Launch(NamedTuple):
     packed: tuple[struct.Struct, bytes] | None = None
     #: The array operations, for profiles, where the kernel alone does not tell them.
     operations: tuple[str, ...] = ()
+    #: Kernels that are likely to follow. If this one must be compiled, they share its compile.
+    companions: tuple[Kernel, ...] = ()
 
     def check(self) -> None:
         """Refuse a launch that any supported GPU would refuse, whichever device is in use."""

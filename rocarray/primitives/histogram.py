@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-from typing import Literal, TypeAlias
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
 
 from rocarray.compiler.indexing import ceil_div, grid_size
 from rocarray.compiler.source import stored_type
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.launch import launch, planned
+from rocarray.core.launch import Plan, launch, once, planned
 from rocarray.core.primitive import Primitive
 from rocarray.core.terms import Scalar
 from rocarray.ir import dtypes
@@ -17,6 +18,7 @@ from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.kernel import Kernel, Launch, parse_params
 from rocarray.ir.layout import Layout, layout_of
 from rocarray.ir.target import Target
+from rocarray.runtime.device import Device
 
 Pass: TypeAlias = Literal["count", "find_unit", "add_digits"]
 
@@ -68,9 +70,19 @@ def _lower(
         return
     # The largest base in which all the digits, each up to twice the base, fit in 63 bits.
     base = float(1 << (62 - count.bit_length()))
-    launch(planned(device, _plan_tally, "find_unit", *given), reads, (table,))
-    launch(planned(device, _plan_tally, "add_digits", *given), reads, (table,), base)
-    launch(planned(device, _plan_totals, out.dtype, bins), (table,), (out,), base)
+    find_unit, add_digits, totals = once(device, _weighted_passes, out.dtype, *given)
+    launch(find_unit, reads, (table,))
+    launch(add_digits, reads, (table,), base)
+    launch(totals, (table,), (out,), base)
+
+
+def _weighted_passes(device: Device, result: DType, *given: Any) -> Sequence[Plan]:
+    """`given` is as for `_plan_tally`, and so ends with the number of bins."""
+    return device.prepare_all(
+        _plan_tally(device.target, "find_unit", *given),
+        _plan_tally(device.target, "add_digits", *given),
+        _plan_totals(device.target, result, given[-1]),
+    )
 
 
 #: `bind(HISTOGRAM, [items, edges, weights], bins)`. Without edges an integer is its own bin.

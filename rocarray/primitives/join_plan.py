@@ -113,8 +113,16 @@ def _batch(target: Target, source: DType, result: DType, pieces: list[_Piece]) -
     )
     grid = (indexing.grid_size(target, blocks), len(pieces), 1)
     nbytes = sum(counts) * (source.itemsize + result.itemsize)
-    launch = Launch(_kernel(*types, capacity, threads), grid, constants, nbytes)
+    others = _usual_kernels(capacity, threads) if source == result else ()
+    launch = Launch(_kernel(*types, capacity, threads), grid, constants, nbytes, companions=others)
     return Batch(launch, tuple(piece.place for piece in filled))
+
+
+@functools.lru_cache(maxsize=16)
+def _usual_kernels(capacity: int, threads: int) -> tuple[Kernel, ...]:
+    """The size of an item changes with the arrays' lengths, so most programs meet several."""
+    items = map(item_type, (4, 8, 16) if capacity == _CAPACITIES[0] else ())
+    return tuple(_kernel(item, item, capacity, threads) for item in items)
 
 
 def _word_names(slot: int) -> list[str]:

@@ -112,7 +112,16 @@ def _plan_count(target: Target, size: int, tiles: int) -> Launch:
     index = index_type_of(((tiles * _TILE,), (1,)))
     arrays = f"i64* counts, const u8* mask, {index} size, {index} tiles"
     kernel = _kernel("count_mask_tiles", arrays, None, threads)
-    return Launch(kernel, (indexing.grid_size(target, blocks), 1, 1), {"tiles": tiles}, size)
+    grid = (indexing.grid_size(target, blocks), 1, 1)
+    return Launch(kernel, grid, {"tiles": tiles}, size, companions=_readers(target))
+
+
+@functools.lru_cache(maxsize=16)
+def _readers(target: Target) -> tuple[Kernel, ...]:
+    """What most often follows a count: the places in a vector, or its elements."""
+    vectors = [layout_of(dtype, (_TILE,)) for dtype in (dtypes.float32, dtypes.float64)]
+    launches = [_plan_masked(target, "select_masked", x) for x in vectors]
+    return _plan_coordinates(target, (_TILE,)).kernel, *[each.kernel for each in launches]
 
 
 def _plan_coordinates(target: Target, shape: Shape) -> Launch:
@@ -129,7 +138,8 @@ def _plan_masked(
 ) -> Launch:
     """Per call: where the elements go, where they come from, the mask, `ends`, the size."""
     index = index_type_of((x.shape, x.strides))
-    walk, constants = plan_walk(index, x.shape, {"x": x.strides}, small=x.size < indexing.SMALL)
+    small = x.size < indexing.SMALL and len(x.shape) > 1
+    walk, constants = plan_walk(index, x.shape, {"x": x.strides}, small=small)
     item = item_type(x.dtype.itemsize)
     arrays = f"{item}* to, const {item}* from, const u8* mask, const i64* ends"
     return _over_tiles(target, function, arrays, walk, constants, x.size, x.size + x.nbytes)

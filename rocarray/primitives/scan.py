@@ -108,13 +108,14 @@ def _levels(device: Device, running: Running, x: Layout, out: Layout, axis: int)
     operands = [Operand(each.strides, each.dtype.itemsize, each.aligned) for each in (out, x)]
     wide = dtypes.widened(out.dtype)
     state_bytes = wide.itemsize * (1 if types.state == C_TYPES[wide] else 2)
-    levels: list[_Level] = []
+    levels, totals_bytes = [], []
     while True:
         level = _plan_level(device.target, types, shape, axis, operands)
         splits, rows = int(level.constants["splits"]), int(level.constants["rows"])
+        levels.append(level)
         if splits == 1:
-            return [*levels, _Level(device.prepare(level), 0)]
-        levels.append(_Level(device.prepare(level), splits * rows * state_bytes))
+            return list(map(_Level, device.prepare_all(*levels), [*totals_bytes, 0]))
+        totals_bytes.append(splits * rows * state_bytes)
         shape, axis, operands = (splits, rows), 0, [Operand((rows, 1), state_bytes)] * 2
         types = _types(running, wide, wide)._replace(source=types.state, result=types.state)
 

@@ -33,14 +33,14 @@ def _plans(device: Device, indexing: Indexing, values: Layout) -> _Plans:
     _, shape, _, axes, first, last = selected
     if math.prod(shape) <= scatter_plan.FEW:
         return _Plans(device.prepare(scatter_plan.plan_few(target, selected, values)), is_few=True)
-    write = device.prepare(scatter_plan.plan_scatter(target, selected, values))
+    writing = scatter_plan.plan_scatter(target, selected, values)
     # Coordinates from a mask never repeat, and equal values may land in any order.
     places = math.prod(selected.index_shape)
     pairs = zip(indexing.picks.trusted, indexing.indices, strict=True)
     distinct = any(trusted and each.size == places for trusted, each in pairs)
     if distinct or not any(broadcast_strides(values, shape)[first:last]):
-        return _Plans(write)
-    drop = device.prepare(scatter_plan.plan_drop(target, places, axes))
+        return _Plans(device.prepare(writing))
+    write, drop = device.prepare_all(writing, scatter_plan.plan_drop(target, places, axes))
     return _Plans(write, False, drop, scatter_plan.drop_table_bytes(places, axes))
 
 

@@ -253,14 +253,14 @@ def _passes(device: Device, x: Layout, descending: bool, indices: bool) -> _Pass
             kernel = _records_kernel(variant._replace(item=item_type(x.dtype)), space, later)
             make_records.append(Launch(kernel, grid, constants, x.nbytes + (1 + later) * nbytes))
     total = _plan_total(target, index, rows, per_row, counts_bytes) if per_row > 1 else None
-    return _Passes(
-        device.prepare(Launch(_count_kernel(variant), grid, constants, nbytes)),
-        None if total is None else device.prepare(total),
-        device.prepare(Launch(_scatter_kernel(variant), grid, constants, 2 * nbytes)),
-        tuple(map(device.prepare, make_records)),
-        index_bits,
-        counts_bytes,
+    count_digits, scatter, *others = device.prepare_all(
+        Launch(_count_kernel(variant), grid, constants, nbytes),
+        Launch(_scatter_kernel(variant), grid, constants, 2 * nbytes),
+        *make_records,
+        *([total] if total else []),
     )
+    summing = others.pop() if total else None
+    return _Passes(count_digits, summing, scatter, tuple(others), index_bits, counts_bytes)
 
 
 def _plan_total(target: Target, index: str, rows: int, per_row: int, counts_bytes: int) -> Launch:

@@ -77,8 +77,9 @@ RUNS = Primitive("unique", _runs_layouts, _describe)
 
 def _plan_count(target: Target, dtype: DType, length: int) -> Launch:
     """It is given the counts, one for each _SPAN, and the sorted elements."""
-    kernel = _count_kernel(item_type(dtype), target.block_threads(_THREADS))
-    return _launch(target, kernel, dtype, length)
+    item, threads = item_type(dtype), target.block_threads(_THREADS)
+    writers = _write_kernel(item, threads, False), _write_kernel(item, threads, True)
+    return _launch(target, _count_kernel(item, threads), dtype, length)._replace(companions=writers)
 
 
 def _plan_write(target: Target, dtype: DType, length: int, detailed: bool) -> Launch:

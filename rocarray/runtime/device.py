@@ -176,11 +176,11 @@ class Device:
         """What starts `launch`, given the arguments that are not among its constants."""
         launch.check()
         try:
-            launcher = self.kernels.module(launch.kernel).launcher(launch)
+            launcher = self.kernels.module(launch.kernel, launch.companions).launcher(launch)
         except MemoryError as error:  # code takes memory too, and the pool may hold the last of it
             interrupts.pass_on(error)
             self.pool.release()
-            launcher = self.kernels.module(launch.kernel).launcher(launch)
+            launcher = self.kernels.module(launch.kernel, launch.companions).launcher(launch)
         kernel, nbytes = launch.kernel, launch.nbytes
         operations = launch.operations or kernel.operations
         observers, current = blocks.observers, self.pool.current
@@ -197,6 +197,11 @@ class Device:
 
         start.__dict__["launcher"] = launcher  # for callers that know no profile or graph is on
         return start
+
+    def prepare_all(self, *launches: Launch) -> list[Callable[..., None]]:
+        """`prepare` for launches that are due together, with one compile at most."""
+        kernels = tuple(launch.kernel for launch in launches)
+        return [self.prepare(launch._replace(companions=kernels)) for launch in launches]
 
     def submit(
         self,

@@ -61,13 +61,14 @@ class KernelCache:
         #: The loaded binaries that hold several kernels, by file name.
         self._shared: dict[str, Module] = {}
 
-    def module(self, kernel: Kernel) -> Module:
-        return self._modules.get(kernel.symbol) or self._find(kernel) or self._compile([kernel])
+    def module(self, kernel: Kernel, companions: Iterable[Kernel] = ()) -> Module:
+        """If it must be compiled, so are the `companions`: most of a compile's time is fixed."""
+        found = self._modules.get(kernel.symbol) or self._find(kernel)
+        return found or self._compile(self._missing([kernel, *companions]) or [kernel])
 
     def load_together(self, kernels: Iterable[Kernel]) -> None:
         """Compile the kernels that are still missing as one binary, which is much faster."""
-        distinct = {kernel.symbol: kernel for kernel in kernels}.values()
-        if missing := [kernel for kernel in distinct if not self.load_if_built(kernel)]:
+        if missing := self._missing(kernels):
             self._compile(missing)
 
     def load_if_built(self, kernel: Kernel, binary: bytes | None = None) -> bool:
@@ -77,6 +78,10 @@ class KernelCache:
         if binary:
             self._keep([kernel], self._backend.load(binary))
         return bool(binary or self._find(kernel))
+
+    def _missing(self, kernels: Iterable[Kernel]) -> list[Kernel]:
+        distinct = {kernel.symbol: kernel for kernel in kernels}.values()
+        return [kernel for kernel in distinct if not self.load_if_built(kernel)]
 
     def _find(self, kernel: Kernel) -> Module | None:
         """From the disk, where it has a binary of its own or shares one."""

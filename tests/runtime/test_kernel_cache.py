@@ -86,6 +86,13 @@ def test_kernels_compiled_together_are_each_found_later(cache, monkeypatch):
     assert not kernel_cache.KernelCache(backend).load_if_built(one)
 
 
+def test_companions_are_compiled_only_beside_a_kernel_that_is_missing(cache):
+    one, two, three = (plain_kernel(f"*out = {number};") for number in range(3))
+    kernels = kernel_cache.KernelCache(Device("cpu").backend)
+    assert kernels.module(one, [one, two]) is kernels.module(two, [three])
+    assert not kernels.load_if_built(three)
+
+
 NAME, OTHER = (disk_cache.file_name("kernel", key, ".so") for key in "ab")
 
 

@@ -154,10 +154,10 @@ def _forward(out: ROCArray, lse: ROCArray, *arguments: Any) -> None:
 def _plan_forward(device: Device, problem: planner.Problem) -> tuple[Plan, Layout, Layout | None]:
     """With the layouts of the result and of the scratch memory."""
     attending, splits, joining, made = planner.plan_forward(device.target, problem)
-    attend = device.prepare(attending)
     if joining is None:
+        attend = device.prepare(attending)
         return lambda out, lse, _, *inputs: attend(out, lse, *inputs), made, None
-    join, references = device.prepare(joining), 4 * splits * made.size
+    (attend, join), references = device.prepare_all(attending, joining), 4 * splits * made.size
 
     def in_spans(out: int, lse: int, spans: int, *inputs: float) -> None:
         attend(spans, spans + references, *inputs)
@@ -192,7 +192,7 @@ def _backward(*arguments: Any) -> None:
 def _plan_backward(
     device: Device, problem: planner.Problem, grad_out: Layout
 ) -> tuple[Plan, tuple[Layout, ...]]:
-    queries, keys = map(device.prepare, planner.plan_backward(device.target, problem, grad_out))
+    queries, keys = device.prepare_all(*planner.plan_backward(device.target, problem, grad_out))
 
     def both(grad_q: int, grad_k: int, grad_v: int, *others: float) -> None:
         queries(grad_q, *others)

@@ -116,7 +116,7 @@ def _plan_attention(device: Device, q: Layout, pages: Pages) -> tuple[Plan, Plan
     """What checks the pages, what attends, and the layout of its scratch memory."""
     plan, packed = plan_attend(device.target, q, pages), scalar_packer(dtypes.widened(q.dtype))
     launches = plan_check(device.target, pages), plan.attend, plan.merge
-    check, attend, merge = map(device.prepare, launches)
+    check, attend, merge = device.prepare_all(*launches)
 
     def checking(faults: int, table: int, lengths: int) -> None:
         check(0, 0, table, lengths, faults)
