@@ -12,12 +12,14 @@ from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING
 
-from rocarray import _pickles  # lets the first release's pickles open
+from rocarray import (
+    _methods,
+    _pickles,  # lets the first release's pickles open
+)
 from rocarray import fusion as fusion
 from rocarray import memory as memory
 from rocarray._basics import *
 from rocarray._version import __version__ as __version__
-from rocarray.core import printing as _printing  # gives ROCArray its repr
 from rocarray.core.array import API_VERSIONS as _API_VERSIONS
 from rocarray.functions import instruction_sets as _instruction_sets  # fills the interpreter
 from rocarray.functions.aliases import *
@@ -57,13 +59,13 @@ from rocarray.functions.signals import *
 from rocarray.functions.sorting import *
 from rocarray.functions.statistics import *
 from rocarray.functions.views import *
-from rocarray.interop import addresses as _addresses  # gives ROCArray its pointers
 from rocarray.interop import dask as _dask  # registers with Dask, if that is ever imported
 from rocarray.interop import einops as _einops  # registers with einops, if that is ever imported
-from rocarray.interop import numpy_protocols as _numpy_protocols  # answers `numpy.sum(x)`
 from rocarray.interop import xarray as _xarray  # adapts xarray, if that is ever imported
 from rocarray.ir import dtypes as _dtypes
 from rocarray.raw import *
+
+_methods.install()
 
 __array_api_version__ = _API_VERSIONS[-1]
 

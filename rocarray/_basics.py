@@ -9,7 +9,6 @@ from rocarray.backends.errors import CompileError, DeviceError, DeviceUnavailabl
 from rocarray.core.array import ROCArray
 from rocarray.core.evaluation import evaluate
 from rocarray.interop.cluster import local_cluster
-from rocarray.interop.dlpack import from_dlpack
 from rocarray.ir.dtypes import bool_ as bool
 from rocarray.ir.dtypes import (
     complex64,
@@ -29,6 +28,7 @@ from rocarray.ir.dtypes import (
 from rocarray.runtime.device import Device, device_count, is_available, profile, synchronize
 from rocarray.runtime.graph import Graph
 from rocarray.runtime.streams import Event, Stream, get_current_stream, get_elapsed_time
+from rocarray.sharing.dlpack import from_dlpack
 
 # fmt: off
 __all__ = [

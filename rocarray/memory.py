@@ -6,14 +6,21 @@ import operator
 from typing import SupportsIndex
 
 from rocarray.runtime.device import Device, DeviceLike
-from rocarray.runtime.pool import MemoryStats
+from rocarray.runtime.pool import MemoryStats, Pool
 
 __all__ = ["MemoryStats", "release", "reset_peak", "set_limit", "stats"]
 
 
+def _relieved(device: DeviceLike) -> Pool:
+    pool = Device(device).pool
+    if not pool.capturing:
+        pool.relieve(None)  # deferred values may hold arrays that the program has deleted
+    return pool
+
+
 def stats(device: DeviceLike = None) -> MemoryStats:
     """The bytes that arrays hold, and those kept for reuse."""
-    return Device(device).pool.stats()
+    return _relieved(device).stats()
 
 
 def set_limit(nbytes: int | None, device: DeviceLike = None) -> None:
@@ -30,10 +37,7 @@ def set_limit(nbytes: int | None, device: DeviceLike = None) -> None:
 
 def release(device: DeviceLike = None) -> int:
     """Give the unused memory back, for other libraries or processes. Returns its bytes."""
-    pool = Device(device).pool
-    if not pool.capturing:
-        pool.relieve(True)  # deferred values may hold arrays that the program has deleted
-    return pool.release()
+    return _relieved(device).release()
 
 
 def reset_peak(device: DeviceLike = None) -> None:

@@ -12,6 +12,7 @@ import ml_dtypes
 import numpy as np
 
 import rocarray as xp
+from rocarray.core.launch import launch
 from rocarray.ir import dtypes
 from rocarray.ir.target import amd_target
 from rocarray.tools import catalogue
@@ -64,11 +65,18 @@ def assert_close(result, expected, dtype, ulps, scale=0.0):
     np.testing.assert_allclose(exact(result.get()), expected, rtol=bound, atol=bound * scale)
 
 
+def address_of(x):
+    """Where x's first element lies, without telling x that anyone knows."""
+    found = []
+    launch(found.append, [x], [])
+    return found[0]
+
+
 def compile_together(device, work):
     """Compile all that `work()` will launch as one binary. `work` must not look at values."""
     with RecordingDevice.for_target(device.target) as recording:
         work()
-    device.kernels.load_together(launch.kernel for launch in recording.launches)
+    device.kernels.load_together(each.kernel for each in recording.launches)
 
 
 def run_python(code, timeout=300, **environment):

@@ -1,4 +1,4 @@
-// elementwise: out = expression(inputs), over any strides.
+// elementwise: results = expression(inputs), over any strides.
 // Work:  a thread handles one pack at a time, in one of three arrangements.
 // Limit: memory bandwidth, so each arrangement keeps a wave's accesses adjacent.
 // `Source` is generated (compiler/source.py): it addresses the operands and holds the expression.
@@ -28,12 +28,13 @@ RA_DEVICE void map_packs(const Source& source, Index packs) {
 }
 
 // A pack's elements lie a block apart, so that scalar accesses are adjacent across the wave.
-// This takes any layout: short rows, odd alignment, strided results.
-template <int THREADS, class Source, class Index>
+// This takes any layout: short rows, odd alignment, strided results. Unless the grid is FITTED to
+// the size, any grid will do.
+template <int THREADS, bool FITTED, class Source, class Index>
 RA_DEVICE void map_spread(const Source& source, Index size) {
   constexpr int WIDTH = Source::WIDTH, SPAN = THREADS * WIDTH;
   const Index thread = THREADS == 1 ? 0 : threadIdx.x;
-  for_own_block_item((size + (SPAN - 1)) / SPAN, [&](Index group) {
+  const auto map_group = [&](Index group) {
     const Index first = group * SPAN + thread;
     if (first >= size) return;
     typename Source::Inputs inputs;
@@ -41,8 +42,10 @@ RA_DEVICE void map_spread(const Source& source, Index size) {
       source.load_element(inputs, e, lesser(first + e * THREADS, size - 1));
     const auto result = source.compute(inputs);
     RA_UNROLL for (int e = 0; e < WIDTH; ++e)
-      if (first + e * THREADS < size) source.store_element(first + e * THREADS, result[e]);
-  });
+      if (first + e * THREADS < size) source.store_element(result, e, first + e * THREADS);
+  };
+  if constexpr (FITTED) for_own_block_item((size + (SPAN - 1)) / SPAN, map_group);
+  else for_each_block_item((size + (SPAN - 1)) / SPAN, map_group);
 }
 
 // For inputs whose fastest axis (y) is not the result's (x). A thread takes a square of

@@ -1,4 +1,4 @@
-"""Planning `out = expression(inputs)`: which arrangement of array/elementwise.hip, and its grid."""
+"""Planning `results = expression(inputs)`: the arrangement of array/elementwise.hip, and a grid."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from rocarray.compiler import indexing
+from rocarray.compiler import indexing, registers
 from rocarray.compiler.indexing import Operand, Space, ceil_div
 from rocarray.compiler.source import (
     Access,
@@ -18,9 +18,9 @@ from rocarray.compiler.source import (
     operand_names,
     pack_offset,
     read_pack,
+    result_names,
 )
-from rocarray.ir.dtypes import C_TYPES, bool_, uint8
-from rocarray.ir.expr import LOAD, POSITION, Expr, Node, operations
+from rocarray.ir.expr import POSITION, Expr, operations
 from rocarray.ir.kernel import Kernel, Launch, Param
 from rocarray.ir.layout import VECTOR_BYTES, Shape, Strides, axis_order, collapse
 from rocarray.ir.target import Target
@@ -37,10 +37,11 @@ _FLAT = -1
 
 
 class _Work(NamedTuple):
-    """One elementwise job over its fewest axes. The result is the first operand."""
+    """One elementwise job over its fewest axes. The results are the first operands."""
 
     target: Target
     expr: Expr
+    results: tuple[int, ...]
     index_type: str
     shape: Shape
     operands: list[Operand]
@@ -51,10 +52,17 @@ class _Work(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        return ["out", *operand_names(self.expr)]
+        return [*result_names(len(self.results)), *operand_names(self.expr)]
+
+    def width(self, serial: int, itemsize: int) -> int:
+        """The elements of a pack: 16 bytes of them, if the registers hold that many."""
+        if self.target.serial:
+            return serial
+        return min(VECTOR_BYTES // itemsize, registers.widest_pack(self.expr, self.results))
 
     def variant(self, width: int) -> _Variant:
-        return _Variant(self.expr, self.index_type, width, self.threads, self.target.vector_math)
+        vector_math = self.target.vector_math
+        return _Variant(self.expr, self.results, self.index_type, width, self.threads, vector_math)
 
     def launch(
         self, kernel: Kernel, blocks: int, constants: dict[str, float], *, strides: bool = False
@@ -69,13 +77,14 @@ class _Variant(NamedTuple):
     """What every arrangement's source depends on."""
 
     expr: Expr
+    results: tuple[int, ...]
     index_type: str
     width: int
     threads: int
     vector_math: frozenset[str]
 
     def start(self) -> SourceBuilder:
-        return SourceBuilder(self.expr, self.index_type, self.width, self.vector_math, stores=True)
+        return SourceBuilder(self.expr, self.index_type, self.width, self.vector_math, self.results)
 
     def finish(self, builder: SourceBuilder, call: str, *sizes: str, wide: bool = False) -> Kernel:
         return Kernel(
@@ -91,45 +100,47 @@ class _Variant(NamedTuple):
         )
 
     @property
-    def result(self) -> str:
-        return C_TYPES[self.expr[-1].dtype]
+    def outs(self) -> list[str]:
+        return result_names(len(self.results))
 
 
 def plan_elementwise(
-    target: Target, expr: Expr, shape: Shape, out: Operand, inputs: Sequence[Operand]
+    target: Target, expr: Expr, results: tuple[int, ...], shape: Shape, given: Sequence[Operand]
 ) -> Launch:
-    """The launch for a shape that is not empty. Per call: the result, the arrays, the scalars."""
-    if expr == (Node(LOAD, bool_),):
-        expr = (Node(LOAD, uint8),)  # a copy keeps the bytes, as NumPy's does
-    given = [out, *inputs]
-    shape, strides = collapse(shape, [each.strides for each in given], axis_order(out.strides))
-    if shape == (1,):
-        strides = [(1,)] * len(given)  # one element can share the contiguous kernel
+    """The launch for a shape that is not empty. `given` is the results, then the inputs.
+
+    Per call it takes their addresses, then the scalars.
+    """
+    shape, strides = collapse(shape, [each.strides for each in given], axis_order(given[0].strides))
     operands = [each._replace(strides=new) for each, new in zip(given, strides, strict=True)]
-    work = _Work(target, expr, indexing.index_type(shape, operands), shape, operands)
-    small = math.prod(shape) < indexing.SMALL
-    return (
-        (None if small else _plan_squares(work))
-        or _plan_packs(work, small)
-        or _plan_spread(work, small)
-    )
+    work = _Work(target, expr, results, indexing.index_type(shape, operands), shape, operands)
+    return _plan_squares(work) or _plan_packs(work) or _plan_spread(work)
+
+
+def general_kernel(
+    target: Target, expr: Expr, results: tuple[int, ...], index_type: str, ndim: int
+) -> Kernel:
+    """The one kernel for all shapes and strides of that many axes. general.py plans for it."""
+    width = 8 if any(node.formula.libm in target.vector_math for node in expr) else 1
+    threads = target.block_threads(_THREADS)
+    variant = _Variant(expr, results, index_type, width, threads, target.vector_math)
+    twins = tuple(range(len(results) + len(operand_names(expr))))
+    return _spread_kernel(variant, Space("p", ndim), twins, fitted=False)
 
 
 def _widest(operands: Sequence[Operand]) -> int:
     return max(each.itemsize for each in operands)
 
 
-def _plan_packs(work: _Work, small: bool) -> Launch | None:
+def _plan_packs(work: _Work) -> Launch | None:
     target, shape, operands = work.target, work.shape, work.operands
     moving = [each for each in operands if each.strides[-1]]
-    width = _SERIAL_WIDTH if target.serial else VECTOR_BYTES // _widest(moving)
+    width, outs = work.width(_SERIAL_WIDTH, _widest(moving or operands)), len(work.results)
     accesses = tuple(
         access_of(target, each, each.strides[-1], each.strides[:-1], width) for each in operands
     )
     row = shape[-1]
-    if accesses[0] != "vector" or (len(shape) > 1 and row % width and row < 4 * width):
-        return None
-    if small and (len(shape) > 1 or "strided" in accesses):
+    if set(accesses[:outs]) != {"vector"} or (len(shape) > 1 and row % width and row < 4 * width):
         return None
     space = Space("p", len(shape))
     extents = (*shape[:-1], ceil_div(row, width))
@@ -138,7 +149,7 @@ def _plan_packs(work: _Work, small: bool) -> Launch | None:
     constants = space.constants(extents, strides) | {"row_length": row, "packs": packs}
     wide = any(
         access == "vector" and each.itemsize * width >= VECTOR_BYTES
-        for access, each in zip(accesses[1:], operands[1:], strict=True)
+        for access, each in zip(accesses[outs:], operands[outs:], strict=True)
     )
     kernel = _packs_kernel(work.variant(width), space, accesses, wide)
     return work.launch(kernel, ceil_div(packs, work.threads), constants)
@@ -149,31 +160,29 @@ def _packs_kernel(
     variant: _Variant, space: Space, accesses: tuple[Access, ...], wide: bool
 ) -> Kernel:
     builder = variant.start()
-    add_pack_loads(builder, space, _NOTHING, accesses[1:])
-    offset, _ = pack_offset(builder, "out", "vector", space, _NOTHING)
+    add_pack_loads(builder, space, _NOTHING, accesses[len(variant.results) :])
+    offsets = {out: pack_offset(builder, out, "vector", space, _NOTHING)[0] for out in variant.outs}
     builder.method(
-        f"void store(Index pack, int count, const Pack<{variant.result}, WIDTH>& values)",
+        "void store(Index pack, int count, const Outputs& values)",
         [
             *space.unravel(variant.index_type, "pack"),
-            f"store_run<FULL>(out + ({offset}), count, values);",
+            *(
+                f"store_run<FULL>({out} + ({at}), count, values.{out});"
+                for out, at in offsets.items()
+            ),
         ],
         template="bool FULL",
     )
     return variant.finish(builder, f"map_packs<{variant.threads}>", "packs", wide=wide)
 
 
-def _plan_spread(work: _Work, small: bool) -> Launch:
+def _plan_spread(work: _Work) -> Launch:
     shape, strides = work.shape, [each.strides for each in work.operands]
-    size = math.prod(shape)
-    if small:
-        shape, strides = indexing.padded(shape, strides, least=4)
-        width, twins = 1, tuple(range(len(strides)))
-    else:
-        width = 8 if work.target.serial else min(4, VECTOR_BYTES // _widest(work.operands))
-        twins = tuple(_FLAT if _is_flat(shape, each) else strides.index(each) for each in strides)
+    size, width = math.prod(shape), work.width(8, max(4, _widest(work.operands)))
+    twins = tuple(_FLAT if _is_flat(shape, each) else strides.index(each) for each in strides)
     space = Space("p", len(shape))
     constants = space.constants(shape, dict(zip(work.names, strides, strict=True))) | {"size": size}
-    kernel = _spread_kernel(work.variant(width), space, twins)
+    kernel = _spread_kernel(work.variant(width), space, twins, fitted=True)
     return work.launch(kernel, ceil_div(size, work.threads * width), constants)
 
 
@@ -183,27 +192,30 @@ def _is_flat(shape: Shape, strides: Strides) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
-def _spread_kernel(variant: _Variant, space: Space, twins: tuple[int, ...]) -> Kernel:
+def _spread_kernel(
+    variant: _Variant, space: Space, twins: tuple[int, ...], *, fitted: bool
+) -> Kernel:
     """`twins` names the first operand with each one's strides, so a stencil needs one offset."""
     builder = variant.start()
     builder.need_space(space)
     coordinates = space.unravel(variant.index_type, "item")
-    names = ["out", *operand_names(variant.expr)]
+    names = [*variant.outs, *operand_names(variant.expr)]
 
     def offset(twin: int) -> str:
         builder.need([] if twin == _FLAT else space.stride_names(names[twin]))
         return "item" if twin == _FLAT else " + ".join(space.terms(names[twin]))
 
-    loads = []
-    for (name, node), twin in zip(builder.inputs(), twins[1:], strict=True):
-        at = offset(twin)
-        loads.append(f"in.{name}[e] = {at if node.formula == POSITION else f'{name}[{at}]'};")
+    at = dict(zip(names, map(offset, twins), strict=True))
+    loads = [
+        f"in.{name}[e] = {at[name] if node.formula == POSITION else f'{name}[{at[name]}]'};"
+        for name, node in builder.inputs()
+    ]
+    stores = [f"{out}[{at[out]}] = values.{out}[e];" for out in variant.outs]
     builder.method("void load_element(Inputs& in, int e, Index item)", [*coordinates, *loads])
     builder.method(
-        f"void store_element(Index item, {variant.result} value)",
-        [*coordinates, f"out[{offset(twins[0])}] = value;"],
+        "void store_element(const Outputs& values, int e, Index item)", [*coordinates, *stores]
     )
-    return variant.finish(builder, f"map_spread<{variant.threads}>", "size")
+    return variant.finish(builder, f"map_spread<{variant.threads}, {str(fitted).lower()}>", "size")
 
 
 #: The axis that an operand is read along in a square, and how.
@@ -213,19 +225,20 @@ _SquareAccess = tuple[Literal["x", "y"], Access]
 def _plan_squares(work: _Work) -> Launch | None:
     """The plan for when some input is adjacent along another axis than the result."""
     target, shape, operands = work.target, work.shape, work.operands
-    x = len(shape) - 1
+    x, outs = len(shape) - 1, len(work.results)
     crosswise = [
         each.strides.index(1)
-        for each in operands[1:]
+        for each in operands[outs:]
         if each.itemsize and abs(each.strides[x]) > 1 and 1 in each.strides
     ]
     y = crosswise[0] if crosswise else x
-    if y == x or operands[0].strides[x] != 1 or min(shape[x], shape[y]) < _MIN_TRANSPOSED:
+    by_rows = all(each.strides[x] == 1 for each in operands[:outs])
+    if y == x or not by_rows or min(shape[x], shape[y]) < _MIN_TRANSPOSED:
         return None
 
     # A square of every input must fit in registers together: 256 bytes a thread.
-    width = 8 if target.serial else min(8, VECTOR_BYTES // _widest(operands))
-    held = sum(max(each.itemsize, 1) for each in operands[1:])
+    width = work.width(8, max(2, _widest(operands)))
+    held = sum(max(each.itemsize, 1) for each in operands[outs:])
     while width > 1 and not target.serial and held * width * width > 256:
         width //= 2
 
@@ -257,7 +270,7 @@ def _squares_kernel(
 ) -> Kernel:
     builder = variant.start()
     builder.need_space(space)
-    names = ["out", *operand_names(variant.expr)]
+    names, outs = [*variant.outs, *operand_names(variant.expr)], len(variant.results)
     for name in names:
         builder.need(space.stride_names(name))
     builder.methods.append(f"  struct Corner {{ Index x, y, {', '.join(names)}; }};\n")
@@ -272,7 +285,7 @@ def _squares_kernel(
         return f"corner.{name} + ({x}) * {x_stride} + ({y}) * {y_stride}"
 
     lines = ["RA_UNROLL for (int i = 0; i < WIDTH; ++i) {"]
-    for (name, node), (along, access) in zip(builder.inputs(), accesses[1:], strict=True):
+    for (name, node), (along, access) in zip(builder.inputs(), accesses[outs:], strict=True):
         y_stride, x_stride = space.stride_names(name)[-2:]
         if along == "x":
             offset = place(name, "x", "y + lesser(i, rows - 1)")
@@ -292,11 +305,13 @@ def _squares_kernel(
         [*lines, "}"],
         template="bool FULL",
     )
-    vectors = "FULL" if accesses[0][1] == "vector" else "false"
     builder.method(
-        "void store_row(Corner corner, Index x, Index y, int columns, "
-        f"const Pack<{variant.result}, WIDTH>& values)",
-        [f"store_run<{vectors}>(out + ({place('out', 'x', 'y')}), columns, values);"],
+        "void store_row(Corner corner, Index x, Index y, int columns, const Outputs& values)",
+        [
+            f"store_run<{'FULL' if access == 'vector' else 'false'}>"
+            f"({out} + ({place(out, 'x', 'y')}), columns, values.{out});"
+            for out, (_, access) in zip(variant.outs, accesses, strict=False)
+        ],
         template="bool FULL",
     )
     call = f"map_squares<{variant.threads}, {str(full).lower()}>"

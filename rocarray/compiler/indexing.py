@@ -14,7 +14,7 @@ from rocarray.ir.target import GRID_CAP, Target
 #: Such arrays share one general kernel, whatever their layout.
 SMALL = 2048
 # Loops overshoot their bounds by less than the margin.
-_MAX_32_BIT = 2**31 - 2**24
+MAX_32_BIT = 2**31 - 2**24
 # The plain cpu splits work into about this many chunks.
 _SERIAL_GRID = 256
 
@@ -92,7 +92,7 @@ def index_type(shape: Shape, operands: Sequence[Operand]) -> str:
         sum(abs(stride) * extent for stride, extent in zip(each.strides, shape, strict=True))
         for each in operands
     )
-    return "i32" if max(math.prod(shape), *reaches) < _MAX_32_BIT else "i64"
+    return "i32" if max(math.prod(shape), *reaches) < MAX_32_BIT else "i64"
 
 
 def padded(extents: Shape, strides: list[Strides], least: int) -> tuple[Shape, list[Strides]]:

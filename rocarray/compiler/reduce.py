@@ -59,9 +59,9 @@ class Reducer(NamedTuple):
 
 
 class ReducePlan(NamedTuple):
-    """Per call, `first` takes the result, the partial states, the divisor, arrays and scalars.
+    """Per call, `first` takes the result, arrays and scalars, the partial states and the divisor.
 
-    If `merge` exists it follows, with the first three; otherwise the partial states are null.
+    If `merge` exists it follows, without arrays and scalars; otherwise the states are null.
     """
 
     first: Launch
@@ -88,25 +88,21 @@ def plan_reduction(
     inputs: Sequence[Operand],
     out: Strides,
 ) -> ReducePlan:
-    """The launches for a dense result that is not empty.
+    """The launches for a dense result, and a shape that is not small. general.py has the others.
 
     `guide` is the strides that the expression's value has, or would have if it were stored. `out`
     is the result's, with 0 along `axes`.
     """
     kept = [axis for axis in range(len(shape)) if axis not in axes]
     if reducer.finds_place:
-        # The place is one more input, a counter; the value stays the last node.
-        expr = (Node(POSITION, dtypes.int64), *(_shifted(node) for node in expr))
         inputs = [Operand(row_major_over(shape, axes), 0), *inputs]
     operands = [*inputs, Operand(out, reducer.result.itemsize)]
     index = indexing.index_type(shape, operands)
-    if reducer.finds_place and index == "i32":
-        expr = (Node(POSITION, dtypes.int32), *expr[1:])
+    expr = _with_place(expr, index) if reducer.finds_place else expr
 
     order = [axis for axis in axis_order(guide) if shape[axis] != 1]
     fastest = next((axis for axis in reversed(order) if guide[axis]), None)
-    small = math.prod(shape) < indexing.SMALL
-    by_columns = not small and fastest is not None and fastest not in axes
+    by_columns = fastest is not None and fastest not in axes
     reduced_axes = [axis for axis in order if axis in axes]
     kept_axes = [axis for axis in order if axis not in axes]
     packed_axes, other_axes = (kept_axes, reduced_axes) if by_columns else (reduced_axes, kept_axes)
@@ -114,12 +110,9 @@ def plan_reduction(
     # Rows are what they would be for the stored value, however its inputs lie.
     fixed = [guide, strides[-1], *strides[: reducer.finds_place]]
     rows = collapse(shape, fixed, packed_axes)[0]
-    width = 1 if small else _width(target, expr[-1].dtype, rows[-1], by_columns)
+    width = _width(target, expr[-1].dtype, rows[-1], by_columns)
     packed_shape, packed = collapse(shape, [*strides, guide], packed_axes)
     other_shape, other = collapse(shape, [*strides, guide], other_axes)
-    if small:
-        packed_shape, packed = indexing.padded(packed_shape, packed, 2)
-        other_shape, other = indexing.padded(other_shape, other, 2)
 
     element_shape: Shape = ()
     element_strides, scattered = packed, [False] * len(operands)
@@ -130,8 +123,8 @@ def plan_reduction(
         element_shape, packed_shape, packed = packed_shape, rows, [own[0] for _, own in alone]
 
     def access(place: int) -> Access:
-        if small or scattered[place]:
-            return "strided" if small else "scattered"
+        if scattered[place]:
+            return "scattered"
         *outer, inner = packed[place]
         return access_of(target, inputs[place], inner, (*outer, *other[place]), width)
 
@@ -165,7 +158,7 @@ def plan_reduction(
     is_all = reducer.struct == "Min" and reducer.accumulator == dtypes.bool_
     crowded = target.wave == 64 and (len(expr) > 16 or (is_all and width > 8))
     variant = _Variant(
-        reducer, expr, index, width, threads, small, crowded, by_columns, spaces, accesses
+        reducer, expr, index, width, threads, not crowded, by_columns, spaces, accesses
     )
     first = Launch(
         _first_kernel(variant, target.vector_math),
@@ -175,12 +168,31 @@ def plan_reduction(
     )
     if split.splits == 1:
         return ReducePlan(first, None, 0)
-    merge = _plan_merge(target, reducer, index, results, split.splits)
+    merge = plan_merge(target, reducer, index, results, split.splits)
     return ReducePlan(first, merge, merge.nbytes)
 
 
-def _shifted(node: Node) -> Node:
-    return node._replace(args=tuple(arg + 1 for arg in node.args))
+def _with_place(expr: Expr, index: str) -> Expr:
+    """The place is one more input, a counter; the value stays the last node."""
+    shifted = (node._replace(args=tuple(arg + 1 for arg in node.args)) for node in expr)
+    return (Node(POSITION, dtypes.int32 if index == "i32" else dtypes.int64), *shifted)
+
+
+def general_kernel(
+    target: Target, reducer: Reducer, expr: Expr, index: str, reduced: int, kept: int
+) -> Kernel:
+    """The one kernel for all shapes and strides with those numbers of axes."""
+    expr = _with_place(expr, index) if reducer.finds_place else expr
+    spaces = Space("p", reduced), Space("q", kept), Space("s", 0)
+    accesses = tuple[Access, ...]("strided" for _ in operand_names(expr))
+    threads = target.block_threads(_THREADS)
+    variant = _Variant(reducer, expr, index, 1, threads, False, False, spaces, accesses)
+    return _first_kernel(variant, target.vector_math)
+
+
+@functools.lru_cache(maxsize=4096)
+def general_split(threads: int, results: int, count: int) -> _Split:
+    return _split_rows(threads, results, count, 1)
 
 
 def row_major_over(shape: Shape, axes: Sequence[int]) -> Strides:
@@ -237,9 +249,8 @@ class _Variant(NamedTuple):
     index_type: str
     width: int
     threads: int
-    small: bool
-    #: Whether the expression leaves no registers for unrolling.
-    crowded: bool
+    #: False if it would not pay, or if the expression leaves no registers for it.
+    may_unroll: bool
     by_columns: bool
     spaces: tuple[Space, Space, Space]
     accesses: tuple[Access, ...]
@@ -262,9 +273,9 @@ def _sink_params(reducer: Reducer) -> tuple[Param, ...]:
 
 @functools.lru_cache(maxsize=4096)
 def _first_kernel(variant: _Variant, vector_math: frozenset[str]) -> Kernel:
-    reducer, expr, index, width, threads, small, crowded, by_columns, spaces, accesses = variant
+    reducer, expr, index, width, threads, may_unroll, by_columns, spaces, accesses = variant
     packed, other, elements = spaces
-    builder = SourceBuilder(expr, index, width, vector_math, stores=False)
+    builder = SourceBuilder(expr, index, width, vector_math)
     add_pack_loads(builder, packed, other, accesses, elements)
     places = "in.in0" if reducer.finds_place else "splat<WIDTH>(0)"
     builder.method("auto places(const Inputs& in)", [f"return {places};"])
@@ -286,7 +297,7 @@ def _first_kernel(variant: _Variant, vector_math: frozenset[str]) -> Kernel:
         if node.formula != POSITION and access != "splat"
     )
     unroll = 4 if width <= 4 and loaded <= 16 and len(expr) <= 8 else 2 if loaded <= 32 else 1
-    unroll = 1 if threads == 1 or small or crowded else unroll
+    unroll = unroll if may_unroll and threads > 1 else 1
     if by_columns:
         call = f"reduce_columns<Reducer, {threads}, {unroll}>"
         call = f"sweep_columns<Reducer, {_SWEPT_PACKS}>" if threads == 1 else call
@@ -296,7 +307,8 @@ def _first_kernel(variant: _Variant, vector_math: frozenset[str]) -> Kernel:
         call = f"reduce_rows<Reducer, {threads}, {unroll}, {states}>"
         sizes = "results groups steps span"
     counts = (*(Param(index, name) for name in sizes.split()), Param("i32", "lane_bits"))
-    out, _, divisor = sink = _sink_params(reducer)
+    out, partials, divisor = _sink_params(reducer)
+    per_call = builder.per_call()
     sink_value = f"Sink<Reducer, {out.ctype[:-1]}, {divisor.ctype}>{{out, partials, divisor}}"
     wide = any(
         access == "vector" and node.dtype.itemsize * width >= VECTOR_BYTES
@@ -305,7 +317,7 @@ def _first_kernel(variant: _Variant, vector_math: frozenset[str]) -> Kernel:
     return Kernel(
         name=kernel_name(expr, reducer.name),
         family="array/reduce.hip",
-        params=(*sink, *builder.params(), *counts),
+        params=(out, *per_call, partials, divisor, *builder.params()[len(per_call) :], *counts),
         body=f"{call}({builder.instance()}, {sink_value}, {', '.join(p.name for p in counts)});",
         threads=threads,
         declarations=_reducer_alias(reducer, index) + builder.text(),
@@ -316,7 +328,7 @@ def _first_kernel(variant: _Variant, vector_math: frozenset[str]) -> Kernel:
     )
 
 
-def _plan_merge(target: Target, reducer: Reducer, index: str, results: int, splits: int) -> Launch:
+def plan_merge(target: Target, reducer: Reducer, index: str, results: int, splits: int) -> Launch:
     threads = target.block_threads(_THREADS)
     lanes = min(threads, next_power_of_two(ceil_div(splits, 8)))
     groups = ceil_div(results, threads // lanes)

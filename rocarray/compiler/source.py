@@ -43,6 +43,10 @@ def operand_names(expr: Expr) -> list[str]:
     return [f"in{place}" for place in range(len(operand_nodes(expr)))]
 
 
+def result_names(count: int) -> list[str]:
+    return [f"out{place or ''}" for place in range(count)]
+
+
 def kernel_name(expr: Expr, *last: str) -> str:
     """Such as `subtract_square_sum_f32`: the operations, then the first input's type."""
     names = list(dict.fromkeys([*operations(expr)[:_MAX_NAMED_OPERATIONS], *last]))
@@ -64,23 +68,28 @@ def scalar_parts(dtype: DType) -> list[str]:
 class SourceBuilder:
     """Collects the members of one `Source` struct.
 
-    Its parameters are the result's address if it stores, the inputs' addresses, the scalars, and
-    then the constants.
+    Its parameters are the results' addresses, the inputs' addresses, the scalars, and then the
+    constants.
     """
 
     expr: Expr
     index: str
     width: int
     vector_math: frozenset[str]
-    stores: bool
+    #: The nodes that it stores. With none, `compute` gives the last node's pack.
+    results: tuple[int, ...] = ()
     constants: list[Param] = dataclasses.field(default_factory=list)
     methods: list[str] = dataclasses.field(default_factory=list)
 
     def inputs(self) -> list[tuple[str, Node]]:
         return list(zip(operand_names(self.expr), operand_nodes(self.expr), strict=True))
 
+    def outputs(self) -> list[tuple[str, Node]]:
+        nodes = [self.expr[place] for place in self.results]
+        return list(zip(result_names(len(nodes)), nodes, strict=True))
+
     def per_call(self) -> list[Param]:
-        found = [Param(f"{C_TYPES[self.expr[-1].dtype]}*", "out")] if self.stores else []
+        found = [Param(f"{C_TYPES[node.dtype]}*", name) for name, node in self.outputs()]
         for name, node in self.inputs():
             if node.formula == LOAD:
                 found.append(Param(f"const {stored_type(node.dtype)}*", name))
@@ -119,7 +128,9 @@ class SourceBuilder:
 
     def text(self) -> str:
         """The struct's definition, and the declarations that it needs."""
-        self.method(f"{_pack(self.expr[-1].dtype)} compute(const Inputs& in)", self._compute())
+        given = "Outputs" if self.results else _pack(self.expr[-1].dtype)
+        self.method(f"{given} compute(const Inputs& in)", self._compute())
+        outputs = "".join(f" {_pack(node.dtype)} {name};" for name, node in self.outputs())
         fields = "".join(f"  {param.ctype} {param.name};\n" for param in self.params())
         inputs = "".join(
             f" Pack<{stored_type(node.dtype)}, WIDTH> {name};" for name, node in self.inputs()
@@ -128,7 +139,8 @@ class SourceBuilder:
             f"{''.join(dict.fromkeys(map(self._vector_declaration, self.expr)))}"
             f"struct Source {{\n  using Index = {self.index};\n"
             f"  static constexpr int WIDTH = {self.width};\n{fields}"
-            f"  struct Inputs {{{inputs} }};\n{''.join(self.methods)}}};\n"
+            f"  struct Inputs {{{inputs} }};\n  struct Outputs {{{outputs} }};\n"
+            f"{''.join(self.methods)}}};\n"
         )
 
     def _compute(self) -> list[str]:
@@ -150,7 +162,8 @@ class SourceBuilder:
                 lines.append(f"const auto t{place} = host::map_vectors({function}, {packs});")
             else:
                 lines += _node_loop(place, node)
-        return [*lines, f"return t{len(self.expr) - 1};"]
+        stored = ", ".join(f"t{place}" for place in self.results)
+        return [*lines, f"return {{{stored}}};" if stored else f"return t{len(self.expr) - 1};"]
 
     def _vector_function(self, node: Node) -> str | None:
         """glibc's name for the vector form of the node's function, if it is to be used."""

@@ -1,21 +1,20 @@
-"""`ROCArray`: a layout over a block of one device's memory."""
+"""`ROCArray`: a layout over a buffer on one device."""
 
 from __future__ import annotations
 
 import contextlib
 import dis
-import numbers
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from types import ModuleType
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from rocarray import interrupts
-from rocarray.core.late import operations
 from rocarray.core.methods import Methods
+from rocarray.core.table import Table
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape
@@ -29,55 +28,8 @@ PythonScalar: TypeAlias = bool | int | float | complex
 #: What operations accept. Host data is copied to the device of the other operands.
 ArrayLike: TypeAlias = "ROCArray | PythonScalar | np.generic | npt.NDArray[Any]"
 
+_Unary: TypeAlias = "Callable[[ROCArray], ROCArray]"
 _Binary: TypeAlias = "Callable[[ROCArray, ArrayLike], ROCArray]"
-
-
-def _operators(name: str) -> tuple[_Binary, _Binary, _Binary]:
-    """`x op y`, `y op x` and `x op= y`. Operands of other libraries get their own turn."""
-
-    def takes_sequence(self: ROCArray, other: object) -> bool:
-        """As NumPy's do, an integer scalar leaves `[0] * n` to the list."""
-        counts = name == "multiply" and self._layout.is_scalar and self.dtype.kind in "iu"
-        return isinstance(other, range if counts else _SEQUENCES)
-
-    def forward(self: ROCArray, other: ArrayLike) -> Any:
-        if type(other) is ROCArray or isinstance(other, _TYPED) or takes_sequence(self, other):
-            return operations[name](self, other)
-        return NotImplemented
-
-    def reflected(self: ROCArray, other: ArrayLike) -> Any:
-        if isinstance(other, _TYPED) or takes_sequence(self, other):
-            return operations[name](other, self)
-        return NotImplemented
-
-    def in_place(self: ROCArray, other: Any) -> Any:
-        if isinstance(other, _TYPED) or takes_sequence(self, other):
-            return operations["update"](name, self, other)
-        return other * int(self) if isinstance(other, (list, tuple)) else NotImplemented
-
-    return forward, reflected, in_place
-
-
-def _equality(name: str) -> _Binary:
-    """No element equals None or a string. Python's own answer, one bool, would pass for a mask."""
-
-    def compare(self: ROCArray, other: ArrayLike) -> Any:
-        if type(other) is ROCArray or isinstance(other, _OPERANDS):
-            return operations[name](self, other)
-        if other is None or isinstance(other, (str, bytes)):
-            return operations["full_like"](self, name == "not_equal", dtypes.bool_)
-        if isinstance(other, (Sequence, numbers.Number)):
-            return operations[name](self, other)  # which says how to convert it
-        return NotImplemented
-
-    return compare
-
-
-def _unary(name: str) -> Callable[[ROCArray], ROCArray]:
-    def apply(self: ROCArray) -> Any:
-        return operations[name](self)
-
-    return apply
 
 
 def _is_asked_by_bytearray() -> bool:
@@ -113,20 +65,12 @@ class ROCArray(Methods):
     scalar, as for `x[0]` or a sum, this is a 0-d array that behaves as a value.
     """
 
-    __slots__ = (
-        "__weakref__",
-        "_address",
-        "_buffer",
-        "_device",
-        "_last_row",
-        "_layout",
-        "_pending",
-    )
+    __slots__ = ("__weakref__", "_buffer", "_device", "_last_row", "_layout", "_offset")
 
-    #: The deferred operation that it stands for, a `Pending`. While there is one, it has no memory.
-    _pending: Any
-    _address: int
+    _table: Table[ROCArray]
     _buffer: Buffer
+    #: The bytes from the buffer's start to the first element.
+    _offset: int
     _device: Device
     _layout: Layout
     #: The last integer that it was indexed by, if any.
@@ -146,8 +90,7 @@ class ROCArray(Methods):
         """As `numpy.ndarray(shape, dtype)` does, it gives what `empty` gives."""
         if cls is not ROCArray:
             raise TypeError(f"{cls.__name__}: ROCArray has no subclasses; hold one in an attribute")
-        made: ROCArray = operations["empty"](shape, dtype, order, device=device)
-        return made
+        return cls._table.empty(shape, dtype, order, device=device)
 
     @property
     def dtype(self) -> DType:
@@ -156,6 +99,10 @@ class ROCArray(Methods):
     @property
     def shape(self) -> Shape:
         return self._layout.shape
+
+    @shape.setter
+    def shape(self, shape: int | Sequence[int]) -> None:
+        self._table.set_shape(self, shape)
 
     @property
     def ndim(self) -> int:
@@ -185,24 +132,23 @@ class ROCArray(Methods):
     @property
     def T(self) -> ROCArray:
         """A view with the axes reversed."""
-        return self._apply("permute_dims", tuple(reversed(range(self.ndim))))
+        return self._table.reversed_axes(self)
 
     @property
     def mT(self) -> ROCArray:
         """A view with the last two axes swapped."""
-        return self._apply("matrix_transpose")
+        return self._table.matrix_transpose(self)
 
     def to_device(self, device: DeviceLike, /, *, stream: Stream | None = None) -> ROCArray:
         """This array if it is on `device`, else a copy there, made on `stream` if one is given."""
         if stream is not None and not isinstance(stream, Stream):
             raise ValueError(f"to_device: stream must be a Stream or None, not {stream!r}")
         with stream or contextlib.nullcontext():
-            return self._apply("to_device", Device(device))
+            return self._table.to_device(self, Device(device))
 
     def get(self) -> npt.NDArray[Any]:
         """A writable NumPy copy, in the same memory order. It waits for the work that makes it."""
-        host: npt.NDArray[Any] = operations["download"](self)
-        return host
+        return self._table.download(self)
 
     #: What xarray and matplotlib call to fetch an array.
     to_numpy = get
@@ -212,10 +158,9 @@ class ROCArray(Methods):
         if index:
             (key,) = index if len(index) == 1 else (index,)
             return (self[key] if isinstance(key, tuple) else self.flat[key]).item()
-        if self.size != 1:
+        if self._layout.size != 1:
             raise ValueError(f"item: the array must have one element, not shape {self.shape}")
-        value: PythonScalar = self.get().item()
-        return value
+        return self._table.item(self)
 
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
@@ -223,7 +168,7 @@ class ROCArray(Methods):
 
     def tobytes(self, order: Literal["C", "F", "A"] = "C") -> bytes:
         """The bytes of the elements, on the host."""
-        operations["require_own_bytes"]("tobytes", self)
+        self._table.require_own_bytes("tobytes", self)
         return self.ravel(order).get().tobytes()
 
     def __bytes__(self) -> bytes:
@@ -236,7 +181,7 @@ class ROCArray(Methods):
     )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return operations["array_ufunc"](ufunc, method, inputs, options)
+        return self._table.array_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(
         self,
@@ -245,11 +190,10 @@ class ROCArray(Methods):
         arguments: tuple[Any, ...],
         options: dict[str, Any],
     ) -> Any:
-        return operations["array_function"](self, function, types, arguments, options)
+        return self._table.array_function(self, function, types, arguments, options)
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> npt.NDArray[Any]:
-        host: npt.NDArray[Any] = operations["host_copy"](self, dtype, copy)
-        return host
+        return self._table.host_copy(self, dtype, copy)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version is not None and api_version not in API_VERSIONS:
@@ -268,17 +212,15 @@ class ROCArray(Methods):
         copy: bool | None = None,
     ) -> Any:
         """A DLPack capsule that shares this array's memory, ready for work on `stream`."""
-        return operations["to_dlpack"](self, stream, max_version, dl_device, copy)
+        return self._table.to_dlpack(self, stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self, /) -> tuple[int, int]:
-        place: tuple[int, int] = operations["dlpack_device"](self._device)
-        return place
+        return self._table.dlpack_device(self._device)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         """Describes a GPU array to libraries that lack DLPack. It waits for the current stream."""
-        interface: dict[str, Any] = operations["cuda_array_interface"](self)
-        return interface
+        return self._table.cuda_array_interface(self)
 
     @property
     def data(self) -> Memory:
@@ -290,23 +232,22 @@ class ROCArray(Methods):
 
         Operations on this memory are no longer deferred, since anything may now write it.
         """
-        address: int = operations["address_of"](self)
-        return address
+        return self._table.address_of(self)
 
     def _number(self, conversion: str, kinds: str) -> Any:
-        if self.ndim or dtypes.kind(self.dtype) not in kinds:
+        if self._layout.shape or dtypes.kind(self._layout.dtype) not in kinds:
             raise TypeError(
                 f"{conversion}: a {self.dtype} array of shape {self.shape} does not convert; "
                 "it takes a 0-dimensional array of that kind or a narrower one"
             )
-        return self.item()
+        return self._table.item(self)
 
     def __bool__(self) -> bool:
-        if self.size != 1:
+        if self._layout.size != 1:
             raise ValueError(
                 f"the truth value of an array of shape {self.shape} is ambiguous; use any or all"
             )
-        return bool(self.item())
+        return bool(self._table.item(self))
 
     def __index__(self) -> int:
         if self.ndim and self.dtype != dtypes.uint8 and _is_asked_by_bytearray():
@@ -338,14 +279,7 @@ class ROCArray(Methods):
         return map(self.__getitem__, range(len(self)))
 
     def __contains__(self, value: ArrayLike) -> bool:
-        return bool(operations["any"](self == value))
-
-    def __getitem__(self, key: Any, /) -> ROCArray:
-        result: ROCArray = operations["getitem"](self, key)
-        return result
-
-    def __setitem__(self, key: Any, value: ArrayLike, /) -> None:
-        operations["setitem"](self, key, value)
+        return bool(self._table.any(self == value))
 
     def __copy__(self) -> ROCArray:
         return self.copy("K")
@@ -354,7 +288,7 @@ class ROCArray(Methods):
         return self.copy("K")
 
     def __reduce__(self) -> Any:
-        return operations["pickled"](self)
+        return self._table.pickled(self)
 
     def __sizeof__(self) -> int:
         return object.__sizeof__(self) + self.nbytes
@@ -364,56 +298,85 @@ class ROCArray(Methods):
         return [name for name in dir(type(self)) if name[0] != "_" or name.endswith("__")]
 
     def __repr__(self) -> str:
-        return str(operations["array_repr"](self))
+        return self._table.array_repr(self)
 
     def __str__(self) -> str:
-        return str(operations["array_str"](self))
+        return self._table.array_str(self)
 
     def _repr_html_(self) -> str:
-        return str(operations["array_html"](self))
+        return self._table.array_html(self)
 
     def __format__(self, spec: str) -> str:
         return (
             format(self.item(), spec) if spec and not self.ndim else object.__format__(self, spec)
         )
 
-    __add__, __radd__, __iadd__ = _operators("add")
-    __sub__, __rsub__, __isub__ = _operators("subtract")
-    __mul__, __rmul__, __imul__ = _operators("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
-    __mod__, __rmod__, __imod__ = _operators("remainder")
-    __pow__, __rpow__, __ipow__ = _operators("pow")
-    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
-    __and__, __rand__, __iand__ = _operators("bitwise_and")
-    __or__, __ror__, __ior__ = _operators("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
-    __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
-    __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
-    __eq__ = _equality("equal")  # type: ignore[assignment]
-    __ne__ = _equality("not_equal")  # type: ignore[assignment]
-    __lt__ = _operators("less")[0]
-    __le__ = _operators("less_equal")[0]
-    __gt__ = _operators("greater")[0]
-    __ge__ = _operators("greater_equal")[0]
-    __neg__ = _unary("negative")
-    __pos__ = _unary("positive")
-    __abs__ = _unary("abs")
-    __invert__ = _unary("bitwise_invert")
+    # The table sets these itself, which saves each a call.
+    __getitem__: ClassVar[Callable[[ROCArray, Any], ROCArray]]
+    __setitem__: ClassVar[Callable[[ROCArray, Any, ArrayLike], None]]
+    __add__: ClassVar[_Binary]
+    __radd__: ClassVar[_Binary]
+    __iadd__: ClassVar[_Binary]
+    __sub__: ClassVar[_Binary]
+    __rsub__: ClassVar[_Binary]
+    __isub__: ClassVar[_Binary]
+    __mul__: ClassVar[_Binary]
+    __rmul__: ClassVar[_Binary]
+    __imul__: ClassVar[_Binary]
+    __truediv__: ClassVar[_Binary]
+    __rtruediv__: ClassVar[_Binary]
+    __itruediv__: ClassVar[_Binary]
+    __floordiv__: ClassVar[_Binary]
+    __rfloordiv__: ClassVar[_Binary]
+    __ifloordiv__: ClassVar[_Binary]
+    __mod__: ClassVar[_Binary]
+    __rmod__: ClassVar[_Binary]
+    __imod__: ClassVar[_Binary]
+    __pow__: ClassVar[_Binary]
+    __rpow__: ClassVar[_Binary]
+    __ipow__: ClassVar[_Binary]
+    __matmul__: ClassVar[_Binary]
+    __rmatmul__: ClassVar[_Binary]
+    __imatmul__: ClassVar[_Binary]
+    __and__: ClassVar[_Binary]
+    __rand__: ClassVar[_Binary]
+    __iand__: ClassVar[_Binary]
+    __or__: ClassVar[_Binary]
+    __ror__: ClassVar[_Binary]
+    __ior__: ClassVar[_Binary]
+    __xor__: ClassVar[_Binary]
+    __rxor__: ClassVar[_Binary]
+    __ixor__: ClassVar[_Binary]
+    __lshift__: ClassVar[_Binary]
+    __rlshift__: ClassVar[_Binary]
+    __ilshift__: ClassVar[_Binary]
+    __rshift__: ClassVar[_Binary]
+    __rrshift__: ClassVar[_Binary]
+    __irshift__: ClassVar[_Binary]
+    __eq__: ClassVar[_Binary]  # type: ignore[assignment]
+    __ne__: ClassVar[_Binary]  # type: ignore[assignment]
+    __lt__: ClassVar[_Binary]
+    __le__: ClassVar[_Binary]
+    __gt__: ClassVar[_Binary]
+    __ge__: ClassVar[_Binary]
+    __neg__: ClassVar[_Unary]
+    __pos__: ClassVar[_Unary]
+    __abs__: ClassVar[_Unary]
+    __invert__: ClassVar[_Unary]
 
     def __hash__(self) -> int:
-        return int(operations["scalar_hash"](self))
+        return self._table.scalar_hash(self)
 
     def __divmod__(self, other: ArrayLike) -> tuple[ROCArray, ROCArray]:
-        return (self // other, self % other) if isinstance(other, _OPERANDS) else NotImplemented
+        return (self // other, self % other) if isinstance(other, OPERANDS) else NotImplemented
 
     def __rdivmod__(self, other: ArrayLike) -> tuple[ROCArray, ROCArray]:
-        if not isinstance(other, _OPERANDS):
+        if not isinstance(other, OPERANDS):
             return NotImplemented
         return self.__rfloordiv__(other), self.__rmod__(other)
 
 
 ROCArray.__module__ = "rocarray"
-_TYPED = (ROCArray, float, int, complex, np.generic, np.ndarray)
-_SEQUENCES = (list, tuple, range)
-_OPERANDS = (*_TYPED, *_SEQUENCES)
+#: What operators take. They leave anything else to its own class.
+TYPED = (ROCArray, float, int, complex, np.generic, np.ndarray)
+OPERANDS = (*TYPED, list, tuple, range)

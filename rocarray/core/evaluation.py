@@ -1,56 +1,19 @@
-"""Running a tree of terms: into a new array, into an existing one, or into a reduction."""
+"""Applying a tree of terms: to give a new array, to fill an existing one, or to reduce it."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 from rocarray.compiler.reduce import Reducer
-from rocarray.core import deferred, policy, storage
+from rocarray.core import hazards, schedule, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.jobs import Job, Reduce, Store
-from rocarray.core.late import method
-from rocarray.core.terms import Lowered, Value, cast, lower
-from rocarray.ir.expr import LOAD
-from rocarray.ir.layout import (
-    Layout,
-    Shape,
-    broadcast_strides,
-    layout_of,
-    overlap,
-    same_elements,
-)
+from rocarray.core.jobs import Assign, Form, Map, Reduce, copy_job, job_of
+from rocarray.core.primitive import bind
+from rocarray.core.terms import Value, cast, lower
+from rocarray.ir.layout import Layout, Shape, broadcast_strides, layout_of, scalar_layout
 from rocarray.ir.order import broadcast_order, computed_layout, result_layout, without
 from rocarray.runtime import blocks
 from rocarray.runtime.device import Device
-
-
-def store_job(operation: str, device: Device, tree: Lowered, result: Layout) -> Store:
-    key = (operation, tree.expr, tree.layouts, result)
-    job: Store | None = device.plans.get(key)
-    return job or device.remember(key, Store(operation, device, tree.expr, tree.layouts, result))
-
-
-def _run(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float], address: int) -> None:
-    for x in arrays:
-        if x._pending:
-            return deferred.run(job, arrays, numbers, address)
-    return job.runner()(address, *map(storage.read, arrays), *numbers)
-
-
-def start(job: Store, arrays: Sequence[ROCArray], numbers: Sequence[float]) -> ROCArray:
-    """A new array for the job's result, deferred if that may pay."""
-    if policy.defers(job):
-        return deferred.defer(job, arrays, numbers)
-    buffer = job.device.pool.take(job.block_size, job.name)
-    if job.size:
-        _run(job, arrays, numbers, buffer.address)
-    return storage.wrap(job.device, job.result, buffer, buffer.address)
-
-
-def natural_layout(tree: Lowered, shape: Shape) -> Layout:
-    """The layout that the tree's value gets when nothing else is asked for."""
-    return result_layout(tree.expr[-1].dtype, shape, *[array._layout for array in tree.arrays])
 
 
 def compute(
@@ -60,90 +23,51 @@ def compute(
 
     With no axes it is a scalar.
     """
-    tree = lower(operation, value)
-    layout = computed_layout(value.dtype, shape, None) if row_major else natural_layout(tree, shape)
-    return start(store_job(operation, device, tree, layout), tree.arrays, tree.numbers)
+    form, arrays, numbers = lower(operation, value, shape)
+    layouts = () if row_major else [x._layout for x in arrays]
+    job = job_of(Map, operation, device, form, result_layout(value.dtype, shape, *layouts))
+    out: ROCArray = bind(job, arrays, *numbers)
+    return out
 
 
 def compute_as(operation: str, device: Device, value: Value, layout: Layout) -> ROCArray:
     """`compute`, into a given dense layout."""
-    tree = lower(operation, value)
-    return start(store_job(operation, device, tree, layout), tree.arrays, tree.numbers)
+    form, arrays, numbers = lower(operation, value, layout.shape)
+    out: ROCArray = bind(job_of(Map, operation, device, form, layout), arrays, *numbers)
+    return out
 
 
 def store(operation: str, out: ROCArray, value: Value) -> None:
     """Write `value`, cast to out's dtype, as if all its arrays were read before any writing."""
-    tree = lower(operation, cast(value, out.dtype))
-    job = store_job(operation, out._device, tree, out._layout)
-    _write(job, tree.arrays, tree.numbers, out)
+    layout = out._layout
+    form, arrays, numbers = lower(operation, cast(value, layout.dtype), layout.shape)
+    bind(job_of(Assign, operation, out._device, form, layout), (out, *arrays), *numbers)
 
 
-def store_array(operation: str, out: ROCArray, x: ROCArray) -> None:
-    """`store` for an array of out's shape and dtype. Loops over elements spend their time here."""
-    device, layout = out._device, out._layout
-    key = (store_array, operation, x._layout, layout)
-    job: Store = device.plans.get(key) or device.remember(
-        key, store_job(operation, device, lower(operation, x), layout)
-    )
-    if x._pending or out._pending or overlap(x._address, x._layout, out._address, layout):
-        _write(job, (x,), (), out)
-        return
-    address = storage.write(operation, out)
-    if job.size:
-        job.runner()(address, storage.read(x))
-
-
-def update(job: Store, arrays: Sequence[ROCArray], numbers: Sequence[float], out: ROCArray) -> None:
-    """An in-place operator. If nothing can tell, `out` comes to stand for the deferred result."""
-    if policy.defers(job):
+def update(job: Assign, arrays: Sequence[ROCArray], numbers: Sequence[float]) -> None:
+    """An in-place operator on the first array. If nothing can tell, that stays deferred."""
+    out = arrays[0]
+    if job.is_large or out._buffer.job is not None:
         with blocks.lock:
-            if deferred.can_replace(out, job, arrays):
-                deferred.defer(job, arrays, numbers, out)
+            if hazards.can_replace(job, arrays):
+                result = bind(
+                    job_of(Map, job.name, job.device, job.form, job.result), arrays, *numbers
+                )
+                hazards.replace(out, result)
                 return
-    _write(job, arrays, numbers, out)
+    bind(job, (out, *arrays), *numbers)
 
 
-def _write(job: Store, arrays: Sequence[ROCArray], numbers: Sequence[float], out: ROCArray) -> None:
-    operation, device, layout = job.name, job.device, job.result
-    address = storage.writable(operation, out)
-    if not job.size:
-        return
-    if job.expr[-1].formula == LOAD:
-        (source,) = arrays
-        if not source._pending:
-            if same_elements(source._address, source._layout, address, layout):
-                return  # the second half of `x[i] += y`
-        elif source.shape == job.shape:
-            back = store_job(operation, device, lower(operation, out), source._layout)
-            if deferred.store_over_input(out, source, job, back):
-                return
-    deferred.prepare_write(out)
-    for x in arrays:
-        if x._pending or not overlap(x._address, x._layout, address, layout):
-            continue
-        if not same_elements(x._address, x._layout, address, layout):
-            whole = storage.new_array(operation, device, out.dtype, job.shape)
-            staged = Lowered(job.expr, job.layouts, [], [])
-            _run(
-                store_job(operation, device, staged, whole._layout), arrays, numbers, whole._address
-            )
-            store(operation, out, whole)
-            return
-    _run(job, arrays, numbers, address)
-
-
-@method
 def copy(x: ROCArray, operation: str = "copy") -> ROCArray:
     """A new row-major array with x's elements."""
-    return copy_as(operation, x, layout_of(x.dtype, x.shape))
+    return copy_as(operation, x, layout_of(x._layout.dtype, x._layout.shape))
 
 
 def copy_as(operation: str, x: ROCArray, layout: Layout) -> ROCArray:
     """A copy in a given dense layout. That of big-endian data counts as such data too."""
-    out = compute_as(operation, x._device, x, layout)
-    if not x._pending and type(block := x._buffer.home) is blocks.Block and block.was_big_endian:
-        storage.read(out)
-        blocks.block_of(out._buffer).was_big_endian = bool(out.size)
+    out: ROCArray = bind(copy_job(operation, x._device, layout), (x,))
+    if storage.was_big_endian(x):
+        storage.notes(out).was_big_endian = bool(out.size)
     return out
 
 
@@ -167,55 +91,63 @@ def reduce(
 
     The result is row-major, or with `keep_order` lies as the value's arrays do, like NumPy's.
     """
-    if type(value) is ROCArray:
-        known: Hashable = value._layout
-        arrays: Sequence[ROCArray] = (value,)
-        numbers: Sequence[float] = ()
-    else:
-        tree = lower(reducer.name, value)
-        known, arrays, numbers = tree[:2], tree.arrays, tree.numbers
-    key = (reducer, known, shape, axes, keepdims, divisor, keep_order)
-    job: Reduce | None = device.plans.get(key)
-    if job is None:
-        job = _reduce_job(device, reducer, value, shape, axes, keepdims, keep_order)
-        job.divisor = divisor
-        device.remember(key, job)
-    out = storage.allocate(job.name, device, job.result)
-    if job.result.size:
-        _run(job, arrays, numbers, out._address)
+    form, arrays, numbers = lower(reducer.name, value, shape)
+    given = (
+        reducer,
+        form,
+        tuple([x._layout for x in arrays]),
+        shape,
+        axes,
+        keepdims,
+        divisor,
+        keep_order,
+    )
+    job = device.plans.get(given) or device.remember(given, reduce_job(device, *given))
+    out: ROCArray = bind(job, arrays, *numbers)
     return out
 
 
-def _reduce_job(
+def reduce_job(
     device: Device,
     reducer: Reducer,
-    value: Value,
+    form: Form,
+    layouts: Sequence[Layout],
     shape: Shape,
     axes: tuple[int, ...],
-    keepdims: bool,
-    keep_order: bool,
+    keepdims: bool = False,
+    divisor: float = 1.0,
+    keep_order: bool = False,
 ) -> Reduce:
+    """What `reduce` binds, for callers that keep it."""
+    if len(shape) == 1 == len(axes) and not keepdims:
+        guide = broadcast_strides(layouts[0], shape) if form.is_copy else (int(shape != (1,)),)
+        result = scalar_layout(reducer.result)
+        return Reduce(device, form, result, reducer, shape, axes, guide, (0,), divisor)
     kept = tuple(
         1 if axis in axes else extent
         for axis, extent in enumerate(shape)
         if keepdims or axis not in axes
     )
-    tree = lower(reducer.name, value)
-    job = Reduce(reducer.name, device, tree.expr, tree.layouts, shape, math.prod(shape))
-    guide = value._layout if isinstance(value, ROCArray) else natural_layout(tree, shape)
-    order = broadcast_order(shape, *[x._layout for x in tree.arrays if keep_order])
-    job.reducer, job.axes = reducer, axes
-    job.result = computed_layout(reducer.result, kept, order if keepdims else without(order, axes))
-    steps = iter(step for n, step in enumerate(job.result.strides) if not keepdims or n not in axes)
-    job.out = tuple(0 if axis in axes else next(steps) for axis in range(len(shape)))
-    job.guide = broadcast_strides(guide, shape)
-    return job
+    stored = layouts[0] if form.is_copy else result_layout(form.expr[-1].dtype, shape, *layouts)
+    order = broadcast_order(shape, *layouts if keep_order else ())
+    result = computed_layout(reducer.result, kept, order if keepdims else without(order, axes))
+    steps = iter(step for n, step in enumerate(result.strides) if not keepdims or n not in axes)
+    out = tuple(0 if axis in axes else next(steps) for axis in range(len(shape)))
+    guide = broadcast_strides(stored, shape)
+    return Reduce(device, form, result, reducer, shape, axes, guide, out, divisor)
 
 
 def evaluate(*arrays: ROCArray) -> None:
-    """Queue the deferred work that computes `arrays`, in the order given. It does not wait."""
+    """Queue the deferred work that computes `arrays`. Those that share inputs share kernels.
+
+    It does not wait.
+    """
+    roots = []
     for array in arrays:
-        if not isinstance(array, ROCArray):
+        if type(array) is not ROCArray:
             raise TypeError(f"evaluate: takes ROCArrays, not {type(array).__name__}")
-        if array._pending:
-            deferred.force(array)
+        if array._buffer.job is not None:
+            roots.append(array._buffer)
+    if roots:
+        with blocks.lock:
+            schedule.store_all(roots)

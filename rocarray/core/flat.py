@@ -3,59 +3,61 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from rocarray.core.late import operations
+from rocarray.core.table import Table
 
-if TYPE_CHECKING:
-    from rocarray.core.array import ROCArray
+#: ROCArray, which is built on this.
+_A = TypeVar("_A", bound=Any)
 
 
-def _comparison(name: str) -> Callable[[Flat, Any], Any]:
-    def compare(self: Flat, other: Any) -> Any:
+def _comparison(name: str) -> Callable[[Flat[Any], Any], Any]:
+    def compare(self: Flat[Any], other: Any) -> Any:
         return getattr(self.base.ravel(), name)(other.copy() if type(other) is Flat else other)
 
     return compare
 
 
-class Flat:
+class Flat(Generic[_A]):
     """An array's elements in row-major order, to index, assign to, compare and iterate over."""
 
-    def __init__(self, base: ROCArray) -> None:
-        self.base = base
+    def __init__(self, base: _A, table: Table[_A]) -> None:
+        self.base, self._table = base, table
         #: The place of the next element.
         self.index = 0
 
     def __len__(self) -> int:
-        return self.base.size
+        return int(self.base.size)
 
-    def __iter__(self) -> Flat:
+    def __iter__(self) -> Flat[_A]:
         return self
 
-    def __next__(self) -> ROCArray:
+    def __next__(self) -> _A:
         if self.index >= len(self):
             raise StopIteration
         self.index += 1
         return self._element(self.index - 1)
 
-    def _element(self, place: int) -> ROCArray:
-        return self.base[tuple(map(int, np.unravel_index(place, self.base.shape)))]
+    def _element(self, place: int) -> _A:
+        return self._table.getitem(
+            self.base, tuple(map(int, np.unravel_index(place, self.base.shape)))
+        )
 
-    def __getitem__(self, key: Any) -> ROCArray:
+    def __getitem__(self, key: Any) -> _A:
         self.index = 0
         if type(key) is int and -len(self) <= key < len(self):
             return self._element(key % len(self))
-        return self.base.ravel()[key].copy()
+        return self._table.copied(self.base.ravel()[key], "C")
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self.index = 0
-        operations["assign_flat"](self.base, key, value.copy() if type(value) is Flat else value)
+        self._table.assign_flat(self.base, key, value.copy() if type(value) is Flat else value)
 
-    def copy(self) -> ROCArray:
+    def copy(self) -> _A:
         """The elements as a new vector."""
-        return self.base.flatten()
+        return self._table.flattened(self.base, "C", copy=True)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return self.base.ravel().__array__(dtype, copy)

@@ -8,19 +8,17 @@ from __future__ import annotations
 
 import mmap
 import sys
-import weakref
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 from numpy.lib.stride_tricks import as_strided
 
-from rocarray.core import storage, transfer
+from rocarray.core import hazards, transfer
 from rocarray.core.array import ROCArray
-from rocarray.core.late import method
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import overlap
-from rocarray.runtime.blocks import arena_of
+from rocarray.runtime.blocks import identity_of
 
 #: The gaps between the elements are fetched too while they at most double the copy.
 _MOST_SPREAD = 2
@@ -32,26 +30,26 @@ class _Origin:
 
     def __init__(self, x: ROCArray, memory: npt.NDArray[np.uint8]) -> None:
         self.memory = memory
-        self.buffer, self.address, self.layout = weakref.ref(x._buffer), x._address, x._layout
+        self.identity, self.offset, self.layout = identity_of(x._buffer), x._offset, x._layout
         interface = memory.__array_interface__
         self.__array_interface__ = {**interface, "data": (interface["data"][0], True)}
 
 
 def _arranged(x: ROCArray, memory: npt.NDArray[np.uint8]) -> npt.NDArray[Any]:
-    return np.ndarray(x.shape, x.dtype, memory, -x._layout.byte_span()[0], x.strides)
+    return np.ndarray(x.shape, x.dtype, memory, -x._layout.low, x.strides)
 
 
 def _span(x: ROCArray, *, with_base: bool) -> npt.NDArray[np.uint8]:
     """The bytes from x's lowest element to its highest, within all of its buffer if asked."""
-    low, high = x._layout.byte_span()
-    address = storage.read(x)
-    if with_base and arena_of(x._buffer) is not None:
-        memory = np.empty(x._buffer.home.size, np.uint8)
-        transfer.fetch(x._device, x._buffer.address, memory)
-        return memory[address + low - x._buffer.address :][: high - low]
+    low, high = x._layout.low, x._layout.high
+    hazards.force(x._buffer)
+    if with_base and (free_list := x._buffer.free_list) is not None:
+        memory = np.empty(free_list.size, np.uint8)
+        transfer.fetch(x, memory, -x._offset)
+        return memory[x._offset + low :][: high - low]
     if high - low <= _MOST_SPREAD * x.nbytes:
         memory = np.empty(high - low, np.uint8)
-        transfer.fetch(x._device, address + low, memory)
+        transfer.fetch(x, memory, low)
         return memory
     # Only the pages that hold an element take memory.
     pages = mmap.mmap(-1, high - low, mmap.MAP_PRIVATE | _MAP_NORESERVE)
@@ -60,7 +58,6 @@ def _span(x: ROCArray, *, with_base: bool) -> npt.NDArray[np.uint8]:
     return memory
 
 
-@method
 def host_copy(x: ROCArray, dtype: DType | None, copy: bool | None) -> npt.NDArray[Any]:
     """`x.__array__`. It is writable wherever NumPy would have made a copy too."""
     if copy is False:
@@ -78,6 +75,6 @@ def stands_for(host: Any, x: ROCArray) -> bool:
     """Whether `host` is, or is a view of, a host copy of memory that meets x's."""
     while isinstance(host, np.ndarray):
         host = host.base
-    if not isinstance(host, _Origin) or x._pending or host.buffer() is not x._buffer:
+    if not isinstance(host, _Origin) or host.identity is not x._buffer.identity:
         return False
-    return overlap(host.address, host.layout, x._address, x._layout)
+    return overlap(host.offset, host.layout, x._offset, x._layout)

@@ -1,113 +1,121 @@
-"""A job is one operation on given layouts: all that is known before its arrays are."""
+"""The primitives that fuse: maps, reductions and assignments, each on given layouts."""
 
 from __future__ import annotations
 
-import abc
+import functools
+import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeVar
 
-from rocarray.backends.base import Launcher
-from rocarray.compiler.elementwise import plan_elementwise
-from rocarray.compiler.reduce import Reducer, plan_reduction
-from rocarray.core.terms import Layouts, operand_of, operands_of
-from rocarray.ir.expr import Expr
-from rocarray.ir.kernel import Kernel
+from rocarray.compiler.reduce import Reducer
+from rocarray.core import policy
+from rocarray.ir.dtypes import DType, bool_
+from rocarray.ir.expr import LOAD, Expr, Node
 from rocarray.ir.layout import Layout, Shape, Strides
-from rocarray.runtime.blocks import FreeList
 from rocarray.runtime.device import Device
 
-#: `runner(result_address, *array_addresses, *numbers)` queues a job's launches. A Store's also
-#: takes a launcher's `then`.
-Runner: TypeAlias = Callable[..., None]
-#: The kernel that holds a job's expression, and what compiles it and gives the runner.
-Draft: TypeAlias = tuple[Kernel, Callable[[], Runner]]
+
+class Form:
+    """An expression, whatever arrays and numbers it is given. Made by `form_of`."""
+
+    __slots__ = ("expr", "is_copy", "is_plain", "loads", "positions")
+
+    def __init__(self, expr: Expr, positions: tuple[Strides, ...]) -> None:
+        self.expr = expr
+        #: The strides of its counters.
+        self.positions = positions
+        self.loads = sum(node.formula == LOAD for node in expr)
+        self.is_copy = expr[-1].formula == LOAD
+        #: False for a copy of bools, which keeps their bytes only in a kernel of its own.
+        self.is_plain = not (self.is_copy and expr[-1].dtype == bool_)
 
 
-class Job(abc.ABC):
-    """Hashes by identity. A larger expression can take the place of its own: that is fusion."""
+#: Forms hash by identity, which makes a statement's signature a cheap key.
+form_of = functools.lru_cache(maxsize=8192)(Form)
 
-    __slots__ = ("_runner", "device", "expr", "layouts", "name", "operations", "shape", "size")
 
-    def __init__(
-        self, name: str, device: Device, expr: Expr, layouts: Layouts, shape: Shape, size: int
-    ) -> None:
+@functools.cache
+def copy_form(dtype: DType) -> Form:
+    return form_of((Node(LOAD, dtype),), ())
+
+
+class Job:
+    """One operation with a known result. `bind` is given its arrays, and its numbers as packed."""
+
+    __slots__ = (
+        *("block_size", "credit", "depth", "device", "form", "is_large", "map_shape", "name"),
+        *("pack", "ready", "result", "shape", "streak"),
+    )
+
+    #: Turns a Python number into kernel arguments. The functions that keep a job set it.
+    pack: Callable[[Any], tuple[float, ...]]
+    #: What runs it alone, while it has credit.
+    ready: Any
+
+    def __init__(self, name: str, device: Device, form: Form, result: Layout) -> None:
         self.name = name
         self.device = device
-        self.expr = expr
-        self.layouts = layouts
-        #: The shape that the expression is evaluated over, and its number of elements.
-        self.shape = shape
-        self.size = size
-        self.operations = max(1, sum(bool(node.args) for node in expr))
-        self._runner: Runner | None = None
-
-    @abc.abstractmethod
-    def draft(self, expr: Expr, layouts: Layouts) -> Draft:
-        """Plan this job for an expression. It compiles nothing."""
-
-    def runner(self) -> Runner:
-        """For its own expression; compiled on first use."""
-        if self._runner is None:
-            self._runner = self.draft(self.expr, self.layouts)[1]()
-        return self._runner
-
-
-class Store(Job):
-    """Stores its expression in an array of layout `result`."""
-
-    __slots__ = ("block_size", "free_blocks", "launcher", "pack", "result")
-
-    def __init__(
-        self, name: str, device: Device, expr: Expr, layouts: Layouts, result: Layout
-    ) -> None:
-        super().__init__(name, device, expr, layouts, result.shape, result.size)
+        self.form = form
         self.result = result
+        #: The shape that the expression is evaluated over.
+        self.shape = result.shape
+        #: The same, if a kernel over that shape can compute it on the way to something else.
+        self.map_shape: Shape | None = result.shape
         self.block_size = device.pool.size_class(result.nbytes)
-        # The rest is for the shortcuts of functions/dispatch.py.
-        #: The default stream's free list for the result, once `launcher` is known.
-        self.free_blocks = FreeList(device.pool.default_queue.own_arena, self.block_size)
-        self.launcher: Launcher
-        #: Turns a call's Python number into kernel arguments.
-        self.pack: Callable[[Any], tuple[float, ...]] = lambda _number: ()
+        self.is_large = result.size >= policy.LARGE[device.target.serial]
+        #: What it adds to a chain. An empty result is not deferred.
+        self.depth = 1 if result.size else policy.AT_ONCE
+        #: How often in a row it has run alone, and how many calls may therefore skip deferral.
+        self.streak = self.credit = 0
 
-    def draft(self, expr: Expr, layouts: Layouts) -> Draft:
-        device, shape = self.device, self.shape
-        out, inputs = operand_of(self.result, shape), operands_of(layouts, shape)
-        launch = plan_elementwise(device.target, expr, shape, out, inputs)
-        return launch.kernel, lambda: device.prepare(launch)
+
+class Map(Job):
+    """Gives a new array of its expression's values."""
+
+    __slots__ = ()
+
+
+class Assign(Job):
+    """Stores its expression in the first of its arrays, as if the others were read beforehand."""
+
+    __slots__ = ()
 
 
 class Reduce(Job):
     """Reduces its expression over `axes`, in the order that suits the strides `guide`."""
 
-    __slots__ = ("axes", "divisor", "guide", "out", "reducer", "result")
+    __slots__ = ("axes", "divisor", "guide", "out", "reducer", "size")
 
-    reducer: Reducer
-    axes: tuple[int, ...]
-    guide: Strides
-    divisor: float
-    result: Layout
-    #: The result's strides along the axes of `shape`.
-    out: Strides
+    def __init__(
+        self,
+        device: Device,
+        form: Form,
+        result: Layout,
+        reducer: Reducer,
+        shape: Shape,
+        axes: tuple[int, ...],
+        guide: Strides,
+        out: Strides,
+        divisor: float,
+    ) -> None:
+        Job.__init__(self, reducer.name, device, form, result)
+        self.shape, self.map_shape, self.size = shape, None, math.prod(shape)
+        self.is_large = self.size >= policy.LARGE[device.target.serial]
+        self.depth = self.depth if self.size else policy.AT_ONCE
+        self.reducer, self.axes, self.guide, self.divisor = reducer, axes, guide, divisor
+        #: The result's strides along the axes of `shape`.
+        self.out = out
 
-    def draft(self, expr: Expr, layouts: Layouts) -> Draft:
-        device, shape, divisor = self.device, self.shape, self.divisor
-        inputs = operands_of(layouts, shape)
-        plan = plan_reduction(
-            device.target, self.reducer, expr, shape, self.axes, self.guide, inputs, self.out
-        )
 
-        def link() -> Runner:
-            first = device.prepare(plan.first)
-            if plan.merge is None:
-                return lambda out, *arguments: first(out, 0, divisor, *arguments)
-            merge, size = device.prepare(plan.merge), device.pool.size_class(plan.scratch_bytes)
+_J = TypeVar("_J", Map, Assign)
 
-            def run(out: int, *arguments: float) -> None:
-                partials = device.pool.take(size, self.name)
-                first(out, partials.address, divisor, *arguments)
-                merge(out, partials.address, divisor)
 
-            return run
+def job_of(kind: type[_J], name: str, device: Device, form: Form, result: Layout) -> _J:
+    """The one such job among the device's plans."""
+    key: Any = (kind, name, form, result)
+    found: _J | None = device.plans.get(key)
+    return found or device.remember(key, kind(name, device, form, result))
 
-        return plan.first.kernel, link
+
+def copy_job(name: str, device: Device, result: Layout) -> Map:
+    return job_of(Map, name, device, copy_form(result.dtype), result)

@@ -1,17 +1,18 @@
-"""The one place where arrays become addresses."""
+"""`launch`, by which arrays reach kernels and libraries as addresses."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
-from rocarray.core import deferred, storage
+from rocarray.core import addresses, hazards, schedule
+from rocarray.core.addresses import Plan
 from rocarray.core.array import ROCArray
 from rocarray.ir.kernel import Launch
+from rocarray.runtime import blocks
 from rocarray.runtime.device import Device
 
-#: Queues work, given the addresses that it writes, then those that it reads, then its numbers.
-Plan: TypeAlias = Callable[..., object]
+__all__ = ["Plan", "launch", "once", "planned"]
 
 _T = TypeVar("_T")
 
@@ -23,12 +24,25 @@ def launch(
 
     An array that is both read and written is listed among `writes` alone.
     """
+    token = None
+    deferred = []
+    for x in reads:
+        if x is not None and x._buffer.job is not None:
+            deferred.append(x._buffer)
+    if deferred:
+        with blocks.lock:
+            schedule.store_all(deferred)
     for x in writes:
         if x is not None:
-            storage.address(x)
-            deferred.prepare_write(x)
-    sources = [0 if x is None else storage.read(x) for x in reads]
-    plan(*[0 if x is None else storage.address(x) for x in writes], *sources, *numbers)
+            buffer, token = x._buffer, token or x._device.pool.current.queue.token
+            if buffer.job is not None or buffer.token is not token:
+                hazards.admit(x._device, buffer, reads=False)
+            if buffer.readers:
+                hazards.release(buffer, x._offset, x._layout)
+    for x in reads:
+        if x is not None and x._buffer.token is not token:
+            hazards.admit(x._device, x._buffer)
+    addresses.call(plan, (*writes, *reads), numbers)
 
 
 def once(device: Device, make: Callable[..., _T], *given: Hashable) -> _T:

@@ -6,18 +6,16 @@ Each is the function of the same name in the namespace, whose docstring gives th
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from rocarray.core.flat import Flat
-from rocarray.core.late import operations
+from rocarray.core.table import Table
+from rocarray.ir.dtypes import DTypeLike
 
-if TYPE_CHECKING:
-    from rocarray.core.array import ArrayLike, ROCArray
-    from rocarray.ir.dtypes import DTypeLike
-
-    Axes = int | Sequence[int] | None
-    Order = Literal["C", "F", "A", "K"] | None
-    Out = ROCArray | None
+Axes: TypeAlias = int | Sequence[int] | None
+Order: TypeAlias = Literal["C", "F", "A", "K"] | None
+#: An array, a number, or host data.
+ArrayLike: TypeAlias = Any
 
 
 class Flags(NamedTuple):
@@ -42,35 +40,33 @@ def _one_or_many(given: tuple[Any, ...]) -> Any:
 class Methods:
     __slots__ = ()
 
-    def _apply(self, name: str, /, *arguments: object, **options: object) -> ROCArray:
-        result: ROCArray = operations[name](self, *arguments, **options)
-        return result
+    _table: Table[Self]
 
     @property
-    def real(self) -> ROCArray:
+    def real(self) -> Self:
         """A view of the real parts."""
-        return self._apply("part", 0)
+        return self._table.part(self, 0)
 
     @real.setter
     def real(self, value: ArrayLike) -> None:
-        self._apply("part", 0, to_write=True)[...] = value
+        self._table.part(self, 0, to_write=True).fill(value)
 
     @property
-    def imag(self) -> ROCArray:
+    def imag(self) -> Self:
         """A view of the imaginary parts. For a real array, zeros."""
-        return self._apply("part", 1)
+        return self._table.part(self, 1)
 
     @imag.setter
     def imag(self, value: ArrayLike) -> None:
-        self._apply("part", 1, to_write=True)[...] = value
+        self._table.part(self, 1, to_write=True).fill(value)
 
     @property
-    def flags(self) -> Flags:
-        return Flags(*operations["flags"](self))
+    def flags(self: Self) -> Flags:
+        return Flags(*self._table.flags(self))
 
     @property
-    def flat(self) -> Flat:
-        return Flat(self)  # type: ignore[arg-type]
+    def flat(self) -> Flat[Self]:
+        return Flat(self, self._table)
 
     @flat.setter
     def flat(self, value: ArrayLike) -> None:
@@ -83,175 +79,176 @@ class Methods:
         casting: Literal["no", "equiv", "safe", "same_kind", "unsafe"] = "unsafe",
         subok: bool = True,
         copy: bool = True,
-    ) -> ROCArray:
+    ) -> Self:
         """The elements as `dtype`. With `copy=False`, this array if nothing is to change."""
-        return self._apply("astype", dtype, copy=copy, order=order, casting=casting)
+        return self._table.astype(self, dtype, copy=copy, order=order, casting=casting)
 
-    def copy(self, order: Order = "C") -> ROCArray:
+    def copy(self, order: Order = "C") -> Self:
         """A new array with the same elements."""
-        return self._apply("copied", order)
+        return self._table.copied(self, order)
 
-    def view(self, dtype: DTypeLike | None = None) -> ROCArray:
+    def view(self, dtype: DTypeLike | None = None) -> Self:
         """The same bytes as `dtype`. If its size differs, the last axis must be contiguous."""
-        return self._apply("reinterpreted", dtype)
+        return self._table.reinterpreted(self, dtype)
 
     def reshape(
         self, *shape: int | Sequence[int], order: Order = "C", copy: bool | None = None
-    ) -> ROCArray:
+    ) -> Self:
         """The same elements in another shape: a view if that is possible."""
-        return self._apply("reshape", _one_or_many(shape), order, copy=copy)
+        return self._table.reshape(self, _one_or_many(shape), order, copy=copy)
 
-    def ravel(self, order: Order = "C") -> ROCArray:
+    def ravel(self, order: Order = "C") -> Self:
         """The elements as a contiguous vector: a view if that is possible."""
-        return self._apply("ravel", order)
+        return self._table.ravel(self, order)
 
-    def flatten(self, order: Order = "C") -> ROCArray:
+    def flatten(self, order: Order = "C") -> Self:
         """The elements as a new vector."""
-        return self._apply("flattened", order, copy=True)
+        return self._table.flattened(self, order, copy=True)
 
-    def transpose(self, *axes: int | Sequence[int] | None) -> ROCArray:
+    def transpose(self, *axes: int | Sequence[int] | None) -> Self:
         """A view with the axes in this order, or reversed."""
-        return self._apply("transpose", _one_or_many(axes) if axes else None)
+        return self._table.transpose(self, _one_or_many(axes) if axes else None)
 
-    def swapaxes(self, axis1: int, axis2: int) -> ROCArray:
+    def swapaxes(self, axis1: int, axis2: int) -> Self:
         """A view with two axes exchanged."""
-        return self._apply("swapaxes", axis1, axis2)
+        return self._table.swapaxes(self, axis1, axis2)
 
-    def squeeze(self, axis: Axes = None) -> ROCArray:
+    def squeeze(self, axis: Axes = None) -> Self:
         """A view without the given axes of size 1, or without all of them."""
-        return self._apply("squeeze", axis)
+        return self._table.squeeze(self, axis)
 
-    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> ROCArray:
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Self:
         """A view of a diagonal."""
-        return self._apply("diagonal", offset, axis1, axis2)
+        return self._table.diagonal(self, offset, axis1, axis2)
 
-    def fill(self, value: ArrayLike) -> None:
+    def fill(self: Self, value: ArrayLike) -> None:
         """Set every element to `value`."""
-        operations["setitem"](self, ..., value)
+        self._table.setitem(self, ..., value)
 
-    def take(self, indices: ArrayLike, axis: int | None = None, **options: Any) -> ROCArray:
+    def take(self, indices: ArrayLike, axis: int | None = None, **options: Any) -> Self:
         """The slices at `indices` along `axis`."""
-        return self._apply("take", indices, axis, **options)
+        return self._table.take(self, indices, axis, **options)
 
     def put(self, indices: ArrayLike, values: ArrayLike, **options: Any) -> None:
         """Store `values` at these places of the flattened array."""
-        operations["put"](self, indices, values, **options)
+        self._table.put(self, indices, values, **options)
 
-    def compress(self, condition: ArrayLike, axis: int | None = None, out: Out = None) -> ROCArray:
+    def compress(
+        self, condition: ArrayLike, axis: int | None = None, out: Self | None = None
+    ) -> Self:
         """The slices along `axis` where `condition` is true."""
-        result: ROCArray = operations["compress"](condition, self, axis, out)
-        return result
+        return self._table.compress(condition, self, axis, out)
 
-    def repeat(self, repeats: ArrayLike, axis: int | None = None) -> ROCArray:
+    def repeat(self, repeats: ArrayLike, axis: int | None = None) -> Self:
         """Each slice along `axis`, or each element, `repeats` times."""
-        return self._apply("repeat", repeats, axis)
+        return self._table.repeat(self, repeats, axis)
 
-    def nonzero(self) -> tuple[ROCArray, ...]:
+    def nonzero(self) -> tuple[Self, ...]:
         """The coordinates of the elements that are not zero."""
-        return tuple(operations["nonzero"](self))
+        return tuple(self._table.nonzero(self))
 
     def sort(self, axis: int = -1, kind: str | None = None, **options: Any) -> None:
         """Sort in place along `axis`."""
-        self.fill(self._apply("sort", axis, kind, **options))
+        self.fill(self._table.sort(self, axis, kind, **options))
 
-    def argsort(self, axis: int | None = -1, kind: str | None = None, **options: Any) -> ROCArray:
+    def argsort(self, axis: int | None = -1, kind: str | None = None, **options: Any) -> Self:
         """The indices that sort along `axis`."""
-        return self._apply("argsort", axis, kind, **options)
+        return self._table.argsort(self, axis, kind, **options)
 
     def partition(self, kth: int | Sequence[int], axis: int = -1) -> None:
         """Put the k-th element in its sorted place, with no larger one before it, in place."""
-        self.fill(self._apply("partition", kth, axis))
+        self.fill(self._table.partition(self, kth, axis))
 
-    def argpartition(self, kth: int | Sequence[int], axis: int | None = -1) -> ROCArray:
+    def argpartition(self, kth: int | Sequence[int], axis: int | None = -1) -> Self:
         """The indices that partition along `axis`."""
-        return self._apply("argpartition", kth, axis)
+        return self._table.argpartition(self, kth, axis)
 
     def searchsorted(
         self, v: ArrayLike, side: Literal["left", "right"] = "left", sorter: ArrayLike | None = None
-    ) -> ROCArray:
+    ) -> Self:
         """Where each element of v belongs in this ascending vector."""
-        return self._apply("searchsorted", v, side, sorter)
+        return self._table.searchsorted(self, v, side, sorter)
 
     def clip(
-        self, min: ArrayLike | None = None, max: ArrayLike | None = None, out: Out = None
-    ) -> ROCArray:
+        self, min: ArrayLike | None = None, max: ArrayLike | None = None, out: Self | None = None
+    ) -> Self:
         """Each element raised to `min` and then lowered to `max`."""
-        return self._apply("clip", min, max, out)
+        return self._table.clip(self, min, max, out)
 
-    def round(self, decimals: int = 0, out: Out = None) -> ROCArray:
+    def round(self, decimals: int = 0, out: Self | None = None) -> Self:
         """Rounded to `decimals` places; halves go to the even digit."""
-        return self._apply("around", decimals, out)
+        return self._table.around(self, decimals, out)
 
-    def conj(self) -> ROCArray:
+    def conj(self) -> Self:
         """The complex conjugate; this array itself if it is not complex."""
-        return self._apply("conjugated")
+        return self._table.conjugated(self)
 
     conjugate = conj
 
-    def dot(self, other: ArrayLike, /, out: Out = None) -> ROCArray:
+    def dot(self, other: ArrayLike, /, out: Self | None = None) -> Self:
         """The sum of products over the last axis, and the last but one of `other`."""
-        return self._apply("dot", other, out)
+        return self._table.dot(self, other, out)
 
-    def trace(self, offset: int = 0, *arguments: Any, **options: Any) -> ROCArray:
+    def trace(self, offset: int = 0, *arguments: Any, **options: Any) -> Self:
         """The sum of a diagonal."""
-        return self._apply("trace", offset, *arguments, **options)
+        return self._table.trace(self, offset, *arguments, **options)
 
-    def sum(self, axis: Axes = None, *arguments: Any, **options: Any) -> ROCArray:
+    def sum(self, axis: Axes = None, *arguments: Any, **options: Any) -> Self:
         """The sum. It also takes `dtype`, `out`, `keepdims`, `initial` and `where`."""
-        return self._apply("sum", axis, *arguments, **options)
+        return self._table.sum(self, axis, *arguments, **options)
 
-    def prod(self, axis: Axes = None, *arguments: Any, **options: Any) -> ROCArray:
+    def prod(self, axis: Axes = None, *arguments: Any, **options: Any) -> Self:
         """The product. It also takes `dtype`, `out`, `keepdims`, `initial` and `where`."""
-        return self._apply("prod", axis, *arguments, **options)
+        return self._table.prod(self, axis, *arguments, **options)
 
-    def mean(self, axis: Axes = None, *arguments: Any, **options: Any) -> ROCArray:
+    def mean(self, axis: Axes = None, *arguments: Any, **options: Any) -> Self:
         """The arithmetic mean. It also takes `dtype`, `out`, `keepdims` and `where`."""
-        return self._apply("mean", axis, *arguments, **options)
+        return self._table.mean(self, axis, *arguments, **options)
 
-    def var(self, axis: Axes = None, *arguments: Any, **options: Any) -> ROCArray:
+    def var(self, axis: Axes = None, *arguments: Any, **options: Any) -> Self:
         """The variance. It also takes `dtype`, `out`, `ddof` and `keepdims`."""
-        return self._apply("var", axis, *arguments, **options)
+        return self._table.var(self, axis, *arguments, **options)
 
-    def std(self, axis: Axes = None, *arguments: Any, **options: Any) -> ROCArray:
+    def std(self, axis: Axes = None, *arguments: Any, **options: Any) -> Self:
         """The standard deviation. It also takes `dtype`, `out`, `ddof` and `keepdims`."""
-        return self._apply("std", axis, *arguments, **options)
+        return self._table.std(self, axis, *arguments, **options)
 
-    def max(self, axis: Axes = None, *arguments: Any, **options: Any) -> ROCArray:
+    def max(self, axis: Axes = None, *arguments: Any, **options: Any) -> Self:
         """The largest element. It also takes `out`, `keepdims`, `initial` and `where`."""
-        return self._apply("max", axis, *arguments, **options)
+        return self._table.max(self, axis, *arguments, **options)
 
-    def min(self, axis: Axes = None, *arguments: Any, **options: Any) -> ROCArray:
+    def min(self, axis: Axes = None, *arguments: Any, **options: Any) -> Self:
         """The smallest element. It also takes `out`, `keepdims`, `initial` and `where`."""
-        return self._apply("min", axis, *arguments, **options)
+        return self._table.min(self, axis, *arguments, **options)
 
-    def any(self, axis: Axes = None, *arguments: Any, **options: Any) -> ROCArray:
+    def any(self, axis: Axes = None, *arguments: Any, **options: Any) -> Self:
         """Whether some element is not zero. It also takes `out`, `keepdims` and `where`."""
-        return self._apply("any", axis, *arguments, **options)
+        return self._table.any(self, axis, *arguments, **options)
 
-    def all(self, axis: Axes = None, *arguments: Any, **options: Any) -> ROCArray:
+    def all(self, axis: Axes = None, *arguments: Any, **options: Any) -> Self:
         """Whether no element is zero. It also takes `out`, `keepdims` and `where`."""
-        return self._apply("all", axis, *arguments, **options)
+        return self._table.all(self, axis, *arguments, **options)
 
     def argmax(
-        self, axis: int | None = None, out: Out = None, *, keepdims: bool = False
-    ) -> ROCArray:
+        self, axis: int | None = None, out: Self | None = None, *, keepdims: bool = False
+    ) -> Self:
         """The index of the first largest element."""
-        return self._apply("argmax", axis, out, keepdims=keepdims)
+        return self._table.argmax(self, axis, out, keepdims=keepdims)
 
     def argmin(
-        self, axis: int | None = None, out: Out = None, *, keepdims: bool = False
-    ) -> ROCArray:
+        self, axis: int | None = None, out: Self | None = None, *, keepdims: bool = False
+    ) -> Self:
         """The index of the first smallest element."""
-        return self._apply("argmin", axis, out, keepdims=keepdims)
+        return self._table.argmin(self, axis, out, keepdims=keepdims)
 
     def cumsum(
-        self, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None
-    ) -> ROCArray:
+        self, axis: int | None = None, dtype: DTypeLike | None = None, out: Self | None = None
+    ) -> Self:
         """The running sum along `axis`, or through all the elements."""
-        return self._apply("cumsum", axis, dtype, out)
+        return self._table.cumsum(self, axis, dtype, out)
 
     def cumprod(
-        self, axis: int | None = None, dtype: DTypeLike | None = None, out: Out = None
-    ) -> ROCArray:
+        self, axis: int | None = None, dtype: DTypeLike | None = None, out: Self | None = None
+    ) -> Self:
         """The running product along `axis`, or through all the elements."""
-        return self._apply("cumprod", axis, dtype, out)
+        return self._table.cumprod(self, axis, dtype, out)

@@ -1,174 +1,105 @@
-"""Deferred operations, the trees that they form, and joining a tree into one expression."""
+"""Questions about the graph of deferred operations. A node is a Buffer that has a job.
+
+A node refers to its inputs, and they refer back to it weakly. So a buffer's reference count, less
+the inputs that name it, says whether an array still stands for it. A stray reference can only make
+it seem so, which costs a store and changes no result. Callers hold `blocks.lock`.
+"""
 
 from __future__ import annotations
 
+import operator
 import weakref
-from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable
+from sys import getrefcount
+from typing import TypeAlias
 
-from rocarray.core.array import ROCArray
-from rocarray.core.jobs import Job
-from rocarray.core.terms import Layouts, Position
-from rocarray.ir.expr import LOAD, POSITION, Expr, Node
-from rocarray.ir.layout import Layout
-from rocarray.runtime import weak_list
-from rocarray.runtime.blocks import Block, Queue
-from rocarray.runtime.weak_list import WeakList
+from rocarray.ir.layout import Layout, may_share
+from rocarray.runtime.blocks import Buffer
 
-_NOTHING: frozenset[int] = frozenset()
-_reference = weakref.ref
-#: Counts all deferred operations. No tree holds more than were made since its oldest.
-_clock = 0
+Reference: TypeAlias = "weakref.ref[Buffer]"
+
+#: Before a write, more readers than this are all stored, so that the next write finds none.
+_MAX_SPARED_READERS = 32
 
 
-class Leaf(NamedTuple):
-    """Stored elements that a deferred operation will read. It holds their memory, not an array."""
-
-    block: Block
-    address: int
-    layout: Layout
-
-
-class Pending:
-    """One operation that has not run. All the nodes of a tree have one shape and one stream."""
-
-    __slots__ = (
-        *("__weakref__", "consumers", "first", "inputs", "job", "numbers", "reads"),
-        *("operations", "overdue", "owner", "queue", "repeats"),
-    )
-
-    #: None once the value is stored.
-    job: Job | None
-    inputs: list[Leaf | Pending]
-    numbers: Sequence[float]
-    queue: Queue
-    #: The array that stands for its value. A temporary's is soon gone.
-    owner: weakref.ref[ROCArray] | None
-    consumers: WeakList[Pending]
-    #: How many kernels have computed it on the way to something else.
-    repeats: int
-    #: Whether a synchronization has passed over it, which other streams may rely on.
-    overdue: bool
-    #: No fewer than the operations in its tree: a shared node may count more than once.
-    operations: int
-    #: The clock when the oldest node of its tree was made.
-    first: int
-    #: The hash of each leaf that its tree had when it was last sized up. It keeps no memory alive.
-    reads: frozenset[int]
-
-    def define(self, job: Job, inputs: list[Leaf | Pending], numbers: Sequence[float]) -> None:
-        """Give it its work, tell the inputs of it, and size up its tree without walking that."""
-        global _clock
-        self.job, self.inputs, self.numbers = job, inputs, numbers
-        reference, operations, reads, first = _reference(self), job.operations, _NOTHING, _clock
-        _clock = now = first + operations
-        for source in inputs:
-            if type(source) is Pending:
-                users = source.consumers
-                operations += source.operations
-                if source.first < first:
-                    first = source.first
-                reads = reads | source.reads if reads else source.reads
-            else:
-                users = source[0].readers  # type: ignore[index]
-                if (read := hash(source)) not in reads:
-                    reads = reads | {read}
-            users.append(reference)
-            if len(users) >= weak_list.LONG:
-                weak_list.prune(users)
-        self.operations = operations if operations < now - first else now - first
-        self.first, self.reads = first, reads
-
-    def measure(self, tree: Tree) -> None:
-        """Make the estimates of its tree's size exact."""
-        self.operations, self.reads = tree.operations, frozenset(map(hash, tree.leaves))
-
-    def array(self) -> ROCArray | None:
-        return self.owner() if self.owner else None
-
-    def waiting_consumers(self) -> list[Pending]:
-        return [each for each in weak_list.alive(self.consumers) if self in each.inputs]
-
-    def leaves_in(self, block: Block) -> Iterator[Leaf]:
-        return (each for each in self.inputs if isinstance(each, Leaf) and each.block is block)
+def readers_of(buffer: Buffer) -> tuple[list[Buffer], int]:
+    """The nodes that read a buffer, and the number of their inputs that name it."""
+    references, found, edges = buffer.readers, [], 0
+    count = len(references)
+    for node in dict.fromkeys(map(operator.call, references[:count])):
+        if node is not None and node.job is not None:
+            before = edges
+            for source in node.inputs:
+                edges += source[0] is buffer
+            if edges > before:
+                found.append(node)
+    if count > 2 * edges:
+        # Another thread may be recording a node, which has no job yet and no address.
+        references[:count] = [each for each in references[:count] if _may_read(each(), buffer)]
+    return found, edges
 
 
-def _visit(
-    node: Pending, nodes: dict[Pending, int], leaves: dict[Leaf, int], signature: list[Hashable]
-) -> None:
-    signature.append(node.job)
-    for source in node.inputs:
-        if not isinstance(source, Pending):
-            signature.append(leaves.setdefault(source, ~len(leaves)))
-        elif source in nodes:
-            signature.append(nodes[source])
+def _may_read(node: Buffer | None, buffer: Buffer) -> bool:
+    if node is None or node.job is None:
+        return node is not None and not node.address
+    return any(source[0] is buffer for source in node.inputs)
+
+
+def is_named(reference: Reference) -> bool:
+    """Whether an array stands for the buffer, or for a view of it."""
+    buffer = reference()
+    if buffer is None:
+        return False
+    readers, edges = readers_of(buffer)
+    del buffer
+    return getrefcount(reference()) - 1 > edges or not readers
+
+
+def named_above(references: Iterable[Reference]) -> list[Buffer]:
+    """The nearest named nodes among these and their readers. Storing them frees the others."""
+    unseen = list(references)
+    seen, found = set(map(id, unseen)), []
+    while unseen:
+        reference = unseen.pop()
+        named = is_named(reference)
+        if (node := reference()) is None or node.job is None:
+            continue
+        if named:
+            found.append(node)
         else:
-            _visit(source, nodes, leaves, signature)
-    nodes[node] = len(nodes)
+            above = [each for each in map(weakref.ref, readers_of(node)[0]) if id(each) not in seen]
+            seen.update(map(id, above))
+            unseen += above
+        del node
+    return found
 
 
-class Tree:
-    """A node with all that it depends on. A value or an array that is used twice appears once."""
+def dependents(buffer: Buffer, offset: int = 0, layout: Layout | None = None) -> list[Buffer]:
+    """What must be stored before these elements, or with no layout any, are written."""
+    return named_above(_overlapping(buffer, offset, layout))
 
-    __slots__ = ("leaves", "nodes", "signature")
 
-    def __init__(self, root: Pending) -> None:
-        #: The place of each node, in an order of evaluation. The root is last.
-        self.nodes: dict[Pending, int] = {}
-        #: The place of each leaf, as -1, -2, ...
-        self.leaves: dict[Leaf, int] = {}
-        #: The key of the fused kernel: each job, then its inputs, by place if they were met before.
-        self.signature: list[Hashable] = []
-        _visit(root, self.nodes, self.leaves, self.signature)
-
-    @property
-    def operations(self) -> int:
-        return sum([node.job.operations for node in self.nodes if node.job])
-
-    def is_shared(self, node: Pending) -> bool:
-        """Whether anything outside this tree can still ask for the node's value."""
-        if node.owner and node.owner() is not None:
-            return True
-        return len(node.consumers) > 1 and any(
-            consumer not in self.nodes for consumer in node.waiting_consumers()
+def _overlapping(buffer: Buffer, offset: int, layout: Layout | None) -> list[Reference]:
+    readers = readers_of(buffer)[0]
+    if layout is None or len(readers) > _MAX_SPARED_READERS:
+        return list(map(weakref.ref, readers))
+    return [
+        weakref.ref(node)
+        for node in readers
+        if any(
+            source is buffer and may_share(start, its_layout, offset, layout)
+            for source, start, its_layout in node.inputs
         )
+    ]
 
-    def input_bytes(self) -> int:
-        """What one evaluation reads. Views of one block, such as a stencil's, share the cache."""
-        largest: dict[Block, int] = {}
-        for block, _, layout in self.leaves:
-            read = layout.nbytes if layout.nbytes < block.size else block.size
-            if read > largest.get(block, 0):
-                largest[block] = read
-        return sum(largest.values())
 
-    def orphan_bytes(self) -> int:
-        """The memory that it keeps alive although no array refers to that any more."""
-        return sum(block.size for block in {leaf.block for leaf in self.leaves} if block.orphaned)
-
-    def arguments(self) -> list[float]:
-        """What follows the result's address in a launch of `join`'s expression."""
-        arguments: list[float] = [leaf[1] for leaf in self.leaves]
-        for node in self.nodes:
-            arguments += node.numbers
-        return arguments
-
-    def join(self) -> tuple[Expr, Layouts]:
-        """The nodes' expressions as one, and its operands."""
-        joined = [Node(LOAD, leaf.layout.dtype) for leaf in self.leaves]
-        layouts: list[Layout | Position] = [leaf.layout for leaf in self.leaves]
-        results: dict[Leaf | Pending, int] = {leaf: ~place for leaf, place in self.leaves.items()}
-        for pending in self.nodes:
-            assert pending.job is not None
-            sources, operands = iter(pending.inputs), iter(pending.job.layouts)
-            places: list[int] = []
-            for node in pending.job.expr:
-                operand = next(operands) if node.formula in (LOAD, POSITION) else None
-                if node.formula == LOAD:
-                    places.append(results[next(sources)])
-                    continue
-                layouts += [operand] if operand else []
-                joined.append(node._replace(args=tuple(places[arg] for arg in node.args)))
-                places.append(len(joined) - 1)
-            results[pending] = places[-1]
-        return tuple(joined), tuple(layouts)
+def buffers_below(root: Buffer) -> set[Buffer]:
+    """The nodes and the stored buffers that a node depends on."""
+    found, unseen = set(), [root]
+    while unseen:
+        for buffer, _, _ in unseen.pop().inputs:
+            if buffer not in found:
+                found.add(buffer)
+                if buffer.job is not None:
+                    unseen.append(buffer)
+    return found

@@ -4,17 +4,26 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rocarray.core import storage
+from rocarray.core import addresses, backlog, hazards
 from rocarray.core.array import ROCArray
+from rocarray.core.backlog import LONG
+from rocarray.core.jobs import Assign, Job, Map, Reduce
+from rocarray.core.policy import AT_ONCE, settings
 from rocarray.ir.layout import Layout
+from rocarray.runtime import open_captures
+from rocarray.runtime.blocks import Buffer, observers
+from rocarray.runtime.device import Device
+
+_new, _reference = object.__new__, weakref.ref
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Primitive:
-    """An operation that kernels carry out, above the choice of kernel. An absent array is None."""
+    """An operation that does not fuse, above the choice of kernel. An absent array is None."""
 
     #: What errors call it.
     name: str
@@ -35,15 +44,89 @@ def _renamed(primitive: Primitive, operation: str) -> Primitive:
     return dataclasses.replace(primitive, name=operation)
 
 
-def bind(primitive: Primitive, arrays: Sequence[ROCArray | None], *parameters: Any) -> Any:
-    """Apply a primitive to arrays of one device, the first of which is not None."""
-    name, first = primitive.name, arrays[0]
-    assert first is not None
+class View:
+    """Another arrangement of an array's elements, stored or not: a layout, and bytes to skip."""
+
+
+VIEW = View()
+
+
+def allocate(operation: str, device: Device, layout: Layout) -> ROCArray:
+    """An uninitialized array with a dense layout."""
+    pool, out = device.pool, _new(ROCArray)
+    out._buffer = pool.take(pool.size_class(layout.nbytes), operation)
+    out._device, out._layout, out._offset = device, layout, 0
+    return out
+
+
+def bind(primitive: Job | View | Primitive, arrays: Sequence[Any], *parameters: Any) -> Any:
+    """Apply a primitive to arrays of one device. Maps and reductions are only recorded.
+
+    This is the most travelled code of all, so its commonest cases are written out.
+    """
+    if primitive is VIEW:
+        x, out = arrays[0], _new(ROCArray)
+        out._layout, nbytes = parameters
+        out._device, out._buffer, out._offset = x._device, x._buffer, x._offset + nbytes
+        return out
+    job: Any = primitive
+    if type(job) is not Map and type(job) is not Reduce:
+        if type(job) is Assign:
+            return hazards.assign(job, arrays, parameters)
+        return _lower(job, arrays, parameters)
+
+    device = job.device
+    queue = device.pool.current.queue
+    if observers:
+        open_captures.refuse_outside_work(job.name, device.pool)
+    elif job.credit and settings.mode != "always":
+        job.credit -= 1
+        if (alone := addresses.run_alone(job, queue, arrays, parameters)) is not None:
+            return alone
+        job.credit = 0
+    node = Buffer()
+    node.job = node.notes = node.identity = None
+    node.address = node.runs = depth = 0
+    node.readers, node.numbers = [], parameters
+    node.token = token = queue.token
+    reference, inputs = _reference(node), []
+    for x in arrays:
+        buffer = x._buffer
+        if buffer.token is not token and hazards.admit(device, buffer):
+            depth = AT_ONCE
+        if buffer.depth > depth:
+            depth = buffer.depth
+        inputs.append((buffer, x._offset, x._layout))
+        readers = buffer.readers
+        readers.append(reference)
+        if len(readers) >= LONG:
+            backlog.tidy(readers)
+    node.depth = depth = depth + job.depth
+    node.inputs, node.queue, node.job = inputs, queue, job
+    out = _new(ROCArray)
+    out._device, out._layout, out._buffer, out._offset = device, job.result, node, 0
+    if depth > settings.max_depth:
+        hazards.force(node)
+    else:
+        if device.backlog is None:
+            backlog.open_backlog(device)
+        deferred = queue.deferred
+        deferred.append(reference)
+        if len(deferred) >= LONG:
+            backlog.tidy(deferred)
+    return out
+
+
+def _lower(primitive: Primitive, arrays: Sequence[Any], parameters: tuple[Any, ...]) -> Any:
+    name, device = primitive.name, arrays[0]._device
     for place in primitive.writes:
         if (x := arrays[place]) is not None:
-            storage.require_writable(name, x)
+            hazards.require_writable(name, x)
     found = primitive.result(*[None if x is None else x._layout for x in arrays], *parameters)
-    layouts = found if isinstance(found, tuple) else (found,)
-    results = tuple([storage.allocate(name, first._device, layout) for layout in layouts])
+    if not isinstance(found, tuple):
+        out = allocate(name, device, found)
+        primitive.lower(out, *arrays, *parameters)
+        return out
+    results = tuple([allocate(name, device, layout) for layout in found])
     primitive.lower(*results, *arrays, *parameters)
-    return results if layouts is found else results[0]
+    return results

@@ -11,7 +11,6 @@ import numpy.typing as npt
 
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
-from rocarray.core.late import method
 from rocarray.ir import dtypes
 from rocarray.runtime import display
 from rocarray.runtime.pool import format_bytes
@@ -50,12 +49,10 @@ def _text(x: ROCArray, **style: Any) -> tuple[str, bool]:
     return np.array2string(host, threshold=0 if summarized else sys.maxsize, **style), summarized
 
 
-@method
 def array_str(x: ROCArray) -> str:
     return _text(x)[0] if x.ndim else str(x.get())
 
 
-@method
 def array_repr(x: ROCArray) -> str:
     options: Any = np.get_printoptions()
     if override := options.get("override_repr"):
@@ -96,7 +93,6 @@ def _grid(x: ROCArray) -> str:
     return display.table(rows, display.cells(["", *columns], "th"))
 
 
-@method
 def array_html(x: ROCArray) -> str:
     details = [f"shape {x.shape}", str(x.dtype), format_bytes(x.nbytes), f"on {x.device}"]
     body = _grid(x) if x.size and x.ndim in (1, 2) else f"<pre>{html.escape(array_str(x))}</pre>"

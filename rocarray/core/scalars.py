@@ -1,49 +1,44 @@
 """Scalars: the 0-d results that are values, as NumPy's scalars are.
 
-A scalar's memory is its own, so no write to another array changes it. Elementwise operations and
+A scalar's buffer is its own, so no write to another array changes it. Elementwise operations and
 reductions give one by their result's layout; `element` and `finished` make the others.
 """
 
 from __future__ import annotations
 
-import weakref
-
-from rocarray.core import evaluation, storage
+from rocarray.core import hazards, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.jobs import Store
-from rocarray.core.late import method
-from rocarray.core.terms import lower
+from rocarray.core.jobs import Map, copy_job
+from rocarray.core.primitive import VIEW, bind
 from rocarray.ir.layout import layout_of, scalar_layout
-from rocarray.runtime.blocks import arena_of
+from rocarray.runtime.blocks import arena_of, identity_of
 
 
 def element(x: ROCArray, nbytes: int = 0) -> ROCArray:
-    """A copy of the element that lies `nbytes` past x's first. It is never deferred."""
-    device, dtype = x._device, x._layout.dtype
-    address, key = storage.read(x) + nbytes, (element, dtype)
-    job: Store | None = device.plans.get(key)
-    if job is None:
-        anywhere = storage.wrap(device, layout_of(dtype, (), (), False), x._buffer, address)
-        tree = lower("indexing", anywhere)
-        job = device.remember(
-            key, evaluation.store_job("indexing", device, tree, scalar_layout(dtype))
-        )
-    buffer = device.pool.take(job.block_size, "indexing")
-    job.runner()(buffer.address, address)
-    if not x._layout.is_scalar:
-        buffer.source = weakref.ref(x._buffer)
-    return storage.wrap(device, job.result, buffer, buffer.address)
+    """A copy of the element that lies `nbytes` past x's first."""
+    device, layout = x._device, x._layout
+    key = (element, layout.dtype)
+    known: tuple[Map, object] | None = device.plans.get(key)
+    if known is None:
+        job = copy_job("indexing", device, scalar_layout(layout.dtype))
+        known = device.remember(key, (job, layout_of(layout.dtype, (), (), False)))
+    scalar: ROCArray = bind(known[0], (bind(VIEW, (x,), known[1], nbytes),))
+    if not layout.is_scalar:
+        scalar._buffer.element_of = x._buffer.identity or identity_of(x._buffer)
+    return scalar
 
 
 def finished(result: ROCArray) -> ROCArray:
     """A function's new result, as a scalar if it has no axes. Nothing else may refer to it."""
-    if result._layout.shape or result._layout.is_scalar:
+    layout, buffer = result._layout, result._buffer
+    if layout.shape or layout.is_scalar:
         return result
-    device, address = result._device, storage.read(result)
-    if result._buffer.home.size == device.pool.size_class(result.nbytes) and result._layout.aligned:
-        return storage.wrap(device, scalar_layout(result.dtype), result._buffer, address)
-    scalar = element(result)  # it would keep a larger array alive
-    del scalar._buffer.source
+    job, free_list = buffer.job, getattr(buffer, "free_list", None)
+    size = job.block_size if job else free_list.size if free_list is not None else 0
+    if size == result._device.pool.size_class(layout.nbytes) and layout.aligned:
+        scalar: ROCArray = bind(VIEW, (result,), scalar_layout(layout.dtype), 0)
+    else:  # it would keep a larger array alive
+        scalar = bind(copy_job("indexing", result._device, scalar_layout(layout.dtype)), (result,))
     return scalar
 
 
@@ -54,22 +49,21 @@ def mutable(result: ROCArray) -> ROCArray:
 
 def check_update(operation: str, scalar: ROCArray) -> None:
     """`s += y` only makes a new scalar, which would not carry a total from launch to launch."""
-    queue = scalar._device.pool.current.queue
-    if queue.capture is None or (scalar._pending and scalar._pending.queue is queue):
+    queue, buffer = scalar._device.pool.current.queue, scalar._buffer
+    if queue.capture is None or (buffer.job is not None and buffer.queue is queue):
         return
-    if scalar._pending or arena_of(scalar._buffer) is not queue.arena:
+    if buffer.job is not None or arena_of(buffer) is not queue.arena:
         raise RuntimeError(
             f"{operation}: a scalar is a value, so a graph cannot update one that was made before "
             "the capture. Update an array instead: the view x[0, ...], or xp.array(s)."
         )
 
 
-@method
 def scalar_hash(x: ROCArray) -> int:
     """That of the Python number, which the scalar equals."""
     if not x._layout.is_scalar:
         raise TypeError("unhashable type: 'ROCArray'; only a scalar such as x[0] has a hash")
-    storage.address(x)
+    hazards.force(x._buffer)
     if (arena := arena_of(x._buffer)) is not None and arena.of_graph:
         raise TypeError(
             "unhashable: a scalar that was made in a capture changes at each launch; use s.item()"

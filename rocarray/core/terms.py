@@ -9,12 +9,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from rocarray import interrupts
-from rocarray.compiler.indexing import Operand
 from rocarray.core.array import PythonScalar, ROCArray
+from rocarray.core.jobs import Form, copy_form, form_of
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.ir.expr import LOAD, POSITION, SCALAR, Expr, Formula, Node
-from rocarray.ir.layout import Layout, Shape, Strides, broadcast_strides
+from rocarray.ir.expr import LOAD, POSITION, SCALAR, Formula, Node
+from rocarray.ir.layout import Shape, Strides
 
 CAST = Formula("cast", "x1")
 # From here up, a float64 rounds to float32's infinity.
@@ -44,50 +44,41 @@ class Term(NamedTuple):
 
 
 Value: TypeAlias = ROCArray | Scalar | Position | Term
-#: The layout of each array of an expression, or the Position itself, in the order of their nodes.
-Layouts: TypeAlias = tuple[Layout | Position, ...]
 
 
 def cast(value: Value, dtype: DType) -> Value:
     return value if value.dtype == dtype else Term(CAST, dtype, (value,))
 
 
-class Lowered(NamedTuple):
-    """A tree, split into what shapes its kernel and what is passed to it."""
-
-    expr: Expr
-    layouts: Layouts
-    arrays: list[ROCArray]
-    #: The scalars, as kernel arguments.
-    numbers: list[float]
-
-
-def operands_of(layouts: Layouts, shape: Shape) -> list[Operand]:
-    return [
-        operand_of(each, shape) if isinstance(each, Layout) else Operand(each.strides, 0)
-        for each in layouts
+def lower(
+    operation: str, root: Value, shape: Shape
+) -> tuple[Form, list[ROCArray], tuple[float, ...]]:
+    """A tree's form, arrays and kernel arguments. A Term that occurs twice is computed once."""
+    if type(root) is ROCArray:
+        return copy_form(root._layout.dtype), [root], ()
+    found = _Found([], [], [], [], {})
+    _visit(operation, root, found)
+    # With no step along an axis of size 1, a counter broadcasts as an array does.
+    positions = [
+        tuple([step * (n > 1) for step, n in zip(each, shape, strict=True)])
+        for each in found.positions
     ]
+    return form_of(tuple(found.nodes), tuple(positions)), found.arrays, tuple(found.numbers)
 
 
-def operand_of(layout: Layout, shape: Shape) -> Operand:
-    return Operand(broadcast_strides(layout, shape), layout.dtype.itemsize, layout.aligned)
+class _Found(NamedTuple):
+    nodes: list[Node]
+    positions: list[Strides]
+    arrays: list[ROCArray]
+    numbers: list[float]
+    #: The place of each Term, by its id.
+    places: dict[int, int]
 
 
-def lower(operation: str, root: Value) -> Lowered:
-    """Flatten a tree. A Term object that occurs twice is computed once."""
-    nodes: list[Node] = []
-    layouts: list[Layout | Position] = []
-    arrays: list[ROCArray] = []
-    numbers: list[float] = []
-    _visit(operation, root, Lowered(nodes, layouts, arrays, numbers), {})  # type: ignore[arg-type]
-    return Lowered(tuple(nodes), tuple(layouts), arrays, numbers)
-
-
-def _visit(operation: str, value: Value, found: Any, places: dict[int, int]) -> int:
+def _visit(operation: str, value: Value, found: _Found) -> int:
     if isinstance(value, ROCArray):
         found.arrays.append(value)
-        found.layouts.append(value._layout)
-        node = Node(LOAD, value.dtype)
+        node = Node(LOAD, value._layout.dtype)
     elif isinstance(value, Scalar):
         try:
             found.numbers.extend(scalar_packer(value.dtype)(value.value))
@@ -96,16 +87,16 @@ def _visit(operation: str, value: Value, found: Any, places: dict[int, int]) -> 
             raise OverflowError(f"{operation}: {error}") from None
         node = Node(SCALAR, value.dtype)
     elif isinstance(value, Position):
-        found.layouts.append(value)
+        found.positions.append(value.strides)
         node = Node(POSITION, value.dtype)
-    elif id(value) in places:
-        return places[id(value)]
+    elif id(value) in found.places:
+        return found.places[id(value)]
     else:
-        args = tuple(_visit(operation, arg, found, places) for arg in value.args)
+        args = tuple([_visit(operation, arg, found) for arg in value.args])
         node = Node(value.formula, value.dtype, args)
-        places[id(value)] = len(found.expr)
-    found.expr.append(node)
-    return len(found.expr) - 1
+        found.places[id(value)] = len(found.nodes)
+    found.nodes.append(node)
+    return len(found.nodes) - 1
 
 
 @functools.cache

@@ -2,48 +2,93 @@
 
 from __future__ import annotations
 
+import struct
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from rocarray.core import deferred, storage
+from rocarray.core import storage
 from rocarray.core.array import ROCArray
 from rocarray.core.evaluation import compute_as
-from rocarray.core.late import method
+from rocarray.core.launch import launch
+from rocarray.core.primitive import VIEW, bind
 from rocarray.ir import dtypes
 from rocarray.ir.order import copy_order, lies_in, ordered_layout, result_layout, walk_order
-from rocarray.runtime import blocks
+from rocarray.runtime.blocks import observers
 from rocarray.runtime.device import Device, refuse_in_capture
+
+#: What turns the bytes of one element into a Python number.
+_UNPACKERS = {np.dtype(code): struct.Struct(code).unpack for code in "?bhiqBHIQefd"}
 
 
 def upload(operation: str, host: npt.NDArray[Any], device: Device) -> ROCArray:
     """A copy of a NumPy array on `device`, in the same memory order."""
     dtype = dtypes.of_data(operation, host.dtype)
-    order = None
+    order, dense = None, host
     if not host.flags.c_contiguous:
         steps = tuple(step * (n > 1) for step, n in zip(host.strides, host.shape, strict=True))
         order = walk_order(host.ndim, [steps])
     out = storage.allocate(operation, device, ordered_layout(dtype, host.shape, order))
-    if out.size:
-        dense = np.asarray(host if order is None else host.transpose(order), dtype=dtype, order="C")
-        arguments = (out._address, dense.ctypes.data, out.nbytes, device.stream)
-        device.submit(
-            "host to device", out.nbytes, lambda: device.backend.upload(*arguments), transfer=True
-        )
+    if out._layout.size:
+        if order is not None or host.dtype is not dtype:
+            dense = np.asarray(host if order is None else host.transpose(order), dtype, order="C")
+        launch(_send, (), (out,), device, dense)
         if not host.dtype.isnative:
-            blocks.block_of(out._buffer).was_big_endian = True
+            storage.notes(out).was_big_endian = True
     return out
 
 
-def fetch(device: Device, address: int, host: npt.NDArray[Any]) -> None:
-    """Fill a dense NumPy array with the bytes at `address`."""
-    arguments = (host.ctypes.data, address, host.nbytes, device.stream)
+def _send(address: int, device: Device, host: npt.NDArray[Any]) -> None:
+    arguments = (address, host.ctypes.data, host.nbytes, device.stream)
+    if observers:
+        device.submit(
+            "host to device", host.nbytes, lambda: device.backend.upload(*arguments), transfer=True
+        )
+    else:
+        device.backend.upload(*arguments)
+
+
+def fetch(x: ROCArray, host: npt.NDArray[Any], start: int = 0) -> None:
+    """Fill a dense NumPy array with the bytes from `start` past x's first element."""
+    launch(_receive, (x,), (), x._device, host, start)
+
+
+def _receive(address: int, device: Device, host: npt.NDArray[Any], start: int) -> None:
+    arguments = (host.ctypes.data, address + start, host.nbytes, device.stream)
     device.submit(
         "device to host", host.nbytes, lambda: device.backend.download(*arguments), transfer=True
     )
-    deferred.note_wait(device)
-    device.report_faults()
+    _note_wait(device)
+
+
+def _note_wait(device: Device) -> None:
+    """The host has waited for the current stream."""
+    if device.has_streams:
+        device.pool.note_wait(device.pool.current.queue)
+    if device.checks:
+        device.report_faults()
+
+
+def item(x: ROCArray) -> Any:
+    """The only element, as a Python number. That of `y[i]` is read straight from y."""
+    device, buffer = x._device, x._buffer
+    found: list[bytes] = []
+    if (job := buffer.job) is not None and job.form.is_copy and job.map_shape == ():
+        is_current = buffer.token is device.pool.current.queue.token
+        for source, offset, layout in buffer.inputs if is_current else ():
+            if source.job is None and layout.dtype is x._layout.dtype:
+                x = bind(VIEW, (x,), layout, 0)
+                x._buffer, x._offset = source, offset
+    if observers or (unpack := _UNPACKERS.get(x._layout.dtype)) is None:
+        return download(x).item()
+    launch(_read, (x,), (), device, x._layout.nbytes, found)
+    return unpack(found[0])[0]
+
+
+def _read(address: int, device: Device, nbytes: int, found: list[bytes]) -> None:
+    found.append(device.backend.read(address, nbytes, device.stream))
+    _note_wait(device)
 
 
 def _packed(operation: str, x: ROCArray) -> ROCArray:
@@ -53,18 +98,16 @@ def _packed(operation: str, x: ROCArray) -> ROCArray:
     return compute_as(operation, x._device, x, result_layout(x.dtype, x.shape, x._layout))
 
 
-@method
 def download(x: ROCArray) -> npt.NDArray[Any]:
     """A NumPy copy, in the same memory order."""
     dense = _packed("asnumpy", x)
     strides = None if dense._layout.contiguous else dense.strides
     host: npt.NDArray[Any] = np.ndarray(x.shape, x.dtype, strides=strides)
     if x.size:
-        fetch(x._device, storage.read(dense), host)
+        fetch(dense, host)
     return host
 
 
-@method
 def to_device(x: ROCArray, device: Device) -> ROCArray:
     """x itself if it is on `device`, else a copy there, in the same memory order."""
     source = x.device
@@ -73,7 +116,15 @@ def to_device(x: ROCArray, device: Device) -> ROCArray:
     dense = _packed("to_device", x)
     layout = ordered_layout(x.dtype, x.shape, copy_order(dense._layout))
     out = storage.allocate("to_device", device, x._layout if x._layout.is_scalar else layout)
-    to, address, nbytes, stream = out._address, storage.read(dense), x.nbytes, device.stream
+    if source.pool.current.queue.capture is not None:
+        refuse_in_capture("to_device")
+    if x.size:
+        launch(_move, (dense,), (out,), source, device, x.nbytes)
+    return out
+
+
+def _move(to: int, address: int, source: Device, device: Device, nbytes: int) -> None:
+    stream = device.stream
 
     def move() -> None:
         if source.kind == "cpu":
@@ -85,9 +136,6 @@ def to_device(x: ROCArray, device: Device) -> ROCArray:
             source.backend.download(staging.ctypes.data, address, nbytes, source.stream)
             device.backend.upload(to, staging.ctypes.data, nbytes, stream)
 
-    if source.pool.current.queue.capture is not None:
-        refuse_in_capture("to_device")
-    if nbytes:
-        device.submit(f"{source} to {device}", nbytes, move, transfer=True)
-        deferred.note_wait(source)
-    return out
+    device.submit(f"{source} to {device}", nbytes, move, transfer=True)
+    if source.has_streams:
+        source.pool.note_wait(source.pool.current.queue)

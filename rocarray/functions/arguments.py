@@ -13,16 +13,16 @@ import numpy as np
 import numpy.typing as npt
 
 from rocarray import interrupts
-from rocarray.core import scalars
+from rocarray.core import scalars, storage
 from rocarray.core.array import PythonScalar, ROCArray
 from rocarray.core.evaluation import contiguous
-from rocarray.core.late import operations
+from rocarray.core.primitive import bind
 from rocarray.core.terms import Scalar, Value, cast
 from rocarray.core.transfer import upload
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import MAX_SIZE, Shape, broadcast_shapes
-from rocarray.runtime.blocks import block_of
+from rocarray.primitives.join import JOIN, Joint
 from rocarray.runtime.device import Device, default_device
 
 Axes: TypeAlias = int | Sequence[int] | None
@@ -67,9 +67,8 @@ def as_array(operation: str, x: Any, device: Device | None = None) -> ROCArray:
     if isinstance(x, ROCArray):
         return x
     if inner := nested_arrays(x):  # NumPy would fetch them to the host
-        home = common_device(operation, *inner)
-        stacked: ROCArray = operations["stack"]([as_array(operation, each, home) for each in x])
-        return contiguous(operation, stacked).to_device(device or home)
+        own = common_device(operation, *inner)
+        return _stacked([as_array(operation, each, own) for each in x]).to_device(device or own)
     if not isinstance(x, _HOST_DATA):
         kind = f"{type(x).__module__}.{type(x).__qualname__}".removeprefix("builtins.")
         raise TypeError(
@@ -94,7 +93,7 @@ def as_viewed(operation: str, x: Any, device: Device | None = None) -> ROCArray:
     array = as_array(operation, x, device)
     if isinstance(x, np.ndarray) and array.size:
         owner = x.base if isinstance(x.base, np.ndarray) else x
-        block_of(array._buffer).stands_for = weakref.ref(owner)
+        storage.notes(array).stands_for = weakref.ref(owner)
     return array
 
 
@@ -112,8 +111,18 @@ def in_dtype(operation: str, x: Any, dtype: DType, device: Device) -> Any:
         return x
     if not nested_arrays(x):
         return upload(operation, host_array(operation, x, dtype), device)
-    parts = [operations["asarray"](each, dtype, device=device) for each in x]
-    return contiguous(operation, operations["stack"](parts))
+    parts = []
+    for each in x:
+        part = in_dtype(operation, each, dtype, device)
+        if not isinstance(part, ROCArray):
+            part = upload(operation, host_array(operation, part, dtype), device)
+        parts.append(part.to_device(device).astype(dtype, copy=False))
+    return _stacked(parts)
+
+
+def _stacked(parts: Sequence[ROCArray]) -> ROCArray:
+    joint = Joint("stack", common_dtype(list({x.dtype for x in parts})), 0, stacks=True)
+    return contiguous("stack", bind(JOIN.named("stack"), parts, joint))
 
 
 def common_device(operation: str, *given: object) -> Device:
@@ -193,6 +202,15 @@ def as_integers(operation: str, name: str, values: Any) -> tuple[int, ...]:
 
 
 def as_shape(operation: str, shape: ShapeLike) -> Shape:
+    if type(shape) is int and 0 <= shape <= MAX_SIZE:
+        return (shape,)
+    if (
+        type(shape) is tuple
+        and set(map(type, shape)) == {int}
+        and min(shape) > 0
+        and math.prod(shape) <= MAX_SIZE
+    ):
+        return shape
     extents = as_integers(operation, "each size in a shape", shape)
     if any(extent < 0 for extent in extents):
         raise ValueError(f"{operation}: shape {extents} has a negative size")

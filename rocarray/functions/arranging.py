@@ -10,7 +10,6 @@ import numpy as np
 
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.late import method
 from rocarray.functions.arguments import (
     as_array,
     as_axes,
@@ -51,7 +50,6 @@ def along_axis(vector: ROCArray, axis: int, ndim: int) -> ROCArray:
     return vector[(slice(None), *[None] * (ndim - axis - 1))]
 
 
-@method
 def flattened(x: ROCArray, order: Order, *, copy: bool) -> ROCArray:
     if order == "K":
         x = permute_dims(x, broadcast_order(x.shape, x._layout))
@@ -60,21 +58,18 @@ def flattened(x: ROCArray, order: Order, *, copy: bool) -> ROCArray:
     return reshape((evaluation.copy(x, "ravel") if copy or not x._layout.contiguous else x), -1)
 
 
-@method
 def ravel(a: ArrayLike, /, order: Order = "C") -> ROCArray:
     """The elements as a contiguous vector: a view if they already lie so, else a copy."""
     has_gaps = isinstance(a, np.ndarray) and not (a.flags.c_contiguous or a.flags.f_contiguous)
     return flattened((as_array if has_gaps else as_viewed)("ravel", a), order, copy=False)
 
 
-@method
 def transpose(a: ArrayLike, /, axes: Sequence[int] | None = None) -> ROCArray:
     """A view with the axes in the given order, or reversed."""
     x = as_viewed("transpose", a)
     return x.T if axes is None else permute_dims(x, axes)
 
 
-@method
 def swapaxes(a: ArrayLike, /, axis1: int, axis2: int) -> ROCArray:
     """A view with two axes exchanged."""
     x = as_viewed("swapaxes", a)

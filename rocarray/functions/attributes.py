@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from rocarray.core import evaluation, host_copy, scalars, storage
+from rocarray.core import evaluation, hazards, host_copy, scalars, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.late import method
 from rocarray.core.terms import Scalar
+from rocarray.functions import dispatch
 from rocarray.functions.arguments import Axes, as_axes
 from rocarray.functions.outputs import like_layout
+from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import Shape, layout_of
-from rocarray.runtime.blocks import Block
+from rocarray.primitives.elementwise import OPS
 
 __all__ = ["iscomplexobj", "isrealobj", "isscalar", "may_share_memory", "ndim", "shape", "size"]
 
 
-@method
 def part(x: ROCArray, which: int, *, to_write: bool = False) -> ROCArray:
     """The real parts for 0, and the imaginary ones for 1."""
     if to_write and x._layout.is_scalar:
@@ -36,23 +36,25 @@ def part(x: ROCArray, which: int, *, to_write: bool = False) -> ROCArray:
     return evaluation.compute_as("imag", x.device, Scalar(0, x.dtype), like_layout("imag", x, "A"))
 
 
-@method
+def conjugated(x: ROCArray) -> ROCArray:
+    """`x.conj()`, which as in NumPy is x itself unless that is complex."""
+    return dispatch.call(OPS["conj"], x) if dtypes.kind(x.dtype) == "c" else x
+
+
 def flags(x: ROCArray) -> tuple[bool, bool, bool]:
     layout = x._layout
     mirrored = layout_of(x.dtype, layout.shape[::-1], layout.strides[::-1])
-    return layout.contiguous, mirrored.contiguous, not storage.why_read_only(x)
+    return layout.contiguous, mirrored.contiguous, not hazards.why_read_only(x)
 
 
-@method
 def require_own_bytes(operation: str, x: ROCArray) -> None:
-    if not x._pending and isinstance(block := x._buffer.home, Block) and block.was_big_endian:
+    if storage.was_big_endian(x):
         raise TypeError(
             f"{operation}: this array was made from big-endian data and holds it little-endian, so "
             f"its bytes are not NumPy's; ask for these with x.astype('{x.dtype}')"
         )
 
 
-@method
 def reinterpreted(x: ROCArray, given: DTypeLike | None) -> ROCArray:
     dtype = x.dtype if given is None else dtypes.as_dtype("view", given)
     if dtype != x.dtype:
@@ -65,11 +67,24 @@ def reinterpreted(x: ROCArray, given: DTypeLike | None) -> ROCArray:
                 f"multiple of {new} bytes, but the shape is {extents} and the strides {x.strides}"
             )
         moving = (step for step, n in zip(x.strides[:-1], extents, strict=False) if n > 1)
-        if x.size and any(place % new for place in (storage.address(x), *moving)):
+        if x.size and (not storage.is_aligned(x, new) or any(step % new for step in moving)):
             raise ValueError(f"view: the rows are not aligned for {dtype}; view a copy instead")
         extents = (*extents[:-1], extents[-1] * old // new)
         steps = (*(step * old // new for step in steps[:-1]), 1)
     return storage.view(x, extents, steps, 0, dtype)
+
+
+def set_shape(x: ROCArray, shape: Any) -> None:
+    """`x.shape = shape`, which as in NumPy must need no copy."""
+    if x._layout.is_scalar:
+        raise AttributeError("shape: a scalar's cannot be set; use reshape")
+    seen = reshape(x, shape)
+    if seen._buffer is not x._buffer:
+        raise AttributeError(
+            f"shape: {x.shape} with strides {x.strides} cannot become {seen.shape} in place; use "
+            "reshape, which copies"
+        )
+    x._layout = seen._layout
 
 
 def shape(a: Any, /) -> Shape:

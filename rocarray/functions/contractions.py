@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from rocarray.compiler.reduce import Reducer
 from rocarray.core import evaluation, scalars
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.late import method
 from rocarray.core.terms import cast
 from rocarray.functions.arguments import as_arrays, as_axes, as_axis, as_integer
 from rocarray.functions.matmul import matmul
@@ -104,7 +103,6 @@ def _over_axis(operation: str, a: ROCArray, b: ROCArray, axis: int) -> ROCArray:
     return tensordot(a, b, ([-1], [axis]))
 
 
-@method
 def dot(a: ArrayLike, b: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The sum of products over a's last axis and b's last but one: for matrices, `a @ b`."""
     left, right = as_arrays("dot", a, b)

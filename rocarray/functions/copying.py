@@ -6,7 +6,6 @@ from typing import Any
 
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.late import method
 from rocarray.functions.arguments import as_integer
 from rocarray.functions.creation import asarray
 from rocarray.functions.outputs import Order, like_layout
@@ -18,7 +17,6 @@ __all__ = ["array", "asanyarray", "ascontiguousarray", "asfortranarray", "copy"]
 asanyarray = asarray
 
 
-@method
 def array(
     object: Any,
     dtype: DTypeLike | None = None,
@@ -34,7 +32,6 @@ def array(
     return x[(None,) * missing] if missing > 0 else x
 
 
-@method
 def copied(x: ROCArray, order: Order) -> ROCArray:
     """`x.copy(order)`. That of a scalar is a scalar."""
     return evaluation.copy_as("copy", x, like_layout("copy", x, order))

@@ -11,7 +11,6 @@ import numpy.typing as npt
 
 from rocarray.core import evaluation, storage, transfer
 from rocarray.core.array import ArrayLike, PythonScalar, ROCArray
-from rocarray.core.late import method, operations
 from rocarray.core.terms import Position, Scalar, Value, cast
 from rocarray.functions.arguments import (
     ShapeLike,
@@ -34,6 +33,7 @@ from rocarray.ir.dtypes import DType, DTypeLike
 from rocarray.ir.layout import Shape, layout_of
 from rocarray.ir.order import broadcast_order
 from rocarray.runtime.device import Device, DeviceLike
+from rocarray.sharing import addresses
 
 __all__ = [
     "arange",
@@ -59,7 +59,6 @@ def _chosen(operation: str, dtype: DTypeLike | None, default: DType) -> DType:
     return default if dtype is None else dtypes.as_dtype(operation, dtype)
 
 
-@method
 def asarray(
     obj: Any,
     /,
@@ -75,6 +74,14 @@ def asarray(
     Another library's array on a GPU is shared in the same way. Host data is always copied, and
     keeps its memory order. A scalar gives a new 0-d array.
     """
+    if (
+        dtype is None
+        and order is None
+        and copy is None
+        and type(obj) is np.ndarray
+        and obj.dtype.kind != "O"
+    ):
+        return transfer.upload("asarray", obj, Device(device))
     wanted = None if dtype is None else dtypes.as_dtype("asarray", dtype)
     if order not in ("K", "A", None):
         x = asarray(obj, wanted, device=device, copy=copy)
@@ -94,14 +101,14 @@ def asarray(
             obj, copy = evaluation.copy(obj, "asarray"), None
         return astype(obj, wanted, copy=bool(copy), device=place)
     is_host_data = isinstance(obj, (np.ndarray, list, tuple, int, float))
-    if not is_host_data and (shared := operations["shared_from_gpu"](obj)) is not None:
+    if not is_host_data and (shared := addresses.shared_from_gpu(obj)) is not None:
         return asarray(shared, wanted, device=device, copy=copy)
     if copy is False:
         raise ValueError(f"asarray: a {type(obj).__name__} must be copied, but copy=False")
-    obj = obj if is_host_data else operations["host_view"](obj)
+    obj = obj if is_host_data else addresses.host_view(obj)
     if inner := nested_arrays(obj):
-        home = common_device("asarray", *inner)
-        given = obj if wanted is None else in_dtype("asarray", obj, wanted, home)
+        own = common_device("asarray", *inner)
+        given = obj if wanted is None else in_dtype("asarray", obj, wanted, own)
         return asarray(as_array("asarray", given), device=device)
     return transfer.upload("asarray", host_array("asarray", obj, wanted), Device(device))
 
@@ -114,7 +121,6 @@ def asnumpy(x: Any, /) -> npt.NDArray[Any]:
 asarray.__module__ = "rocarray"  # for pickles
 
 
-@method
 def pickled(x: ROCArray) -> Any:
     """What pickle stores: a NumPy array, which loads onto the default device of that process."""
     if x._layout.is_scalar:
@@ -126,7 +132,11 @@ def _new(
     operation: str, shape: ShapeLike, dtype: DTypeLike | None, order: Order, device: DeviceLike
 ) -> ROCArray:
     extents, chosen = as_shape(operation, shape), _chosen(operation, dtype, dtypes.float64)
-    layout = dense_layout(chosen, extents, by_columns(operation, order))
+    layout = (
+        layout_of(chosen, extents)
+        if order == "C"
+        else dense_layout(chosen, extents, by_columns(operation, order))
+    )
     return storage.allocate(operation, Device(device), layout)
 
 
@@ -149,7 +159,6 @@ def _filled(operation: str, out: ROCArray, value: ArrayLike) -> ROCArray:
     return out
 
 
-@method
 def empty(
     shape: ShapeLike,
     dtype: DTypeLike | None = None,
@@ -241,7 +250,6 @@ def ones_like(
     return _filled("ones_like", _new_like("ones_like", x, dtype, order, shape, device), 1)
 
 
-@method
 def full_like(
     x: ArrayLike,
     /,

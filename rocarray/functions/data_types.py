@@ -11,7 +11,6 @@ import numpy as np
 
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, PythonScalar, ROCArray
-from rocarray.core.late import method
 from rocarray.core.terms import cast
 from rocarray.functions.arguments import as_array, common_dtype
 from rocarray.functions.outputs import Casting, Order, by_columns, casts, check_cast, like_layout
@@ -52,7 +51,6 @@ def warn_if_imaginary_is_lost(operation: str, source: DType, dtype: DType) -> No
         warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
 
 
-@method
 def astype(
     x: ArrayLike,
     dtype: DTypeLike,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.late import method
 from rocarray.functions import reductions
 from rocarray.functions.arguments import as_array, as_axes, as_integer
 from rocarray.functions.creation import eye, ones, tril, zeros
@@ -26,13 +25,11 @@ def diagonal_view(operation: str, x: ROCArray, offset: int, axes: tuple[int, int
     return storage.view(corner, (*x.shape[:-2], min(corner.shape[-2:])), (*strides, down + across))
 
 
-@method
 def diagonal(a: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> ROCArray:
     """A view of the diagonal of two axes, `offset` above the main one, as the last axis."""
     return diagonal_view("diagonal", as_array("diagonal", a), offset, (axis1, axis2))
 
 
-@method
 def trace(
     a: ArrayLike,
     /,

@@ -1,21 +1,23 @@
 """Calling an elementwise operation.
 
-The first call with some layouts takes the general route and leaves its job in the device's plans.
-Later calls on small arrays are one lookup, one block from the pool and one launch.
+The first call with some dtypes promotes them and leaves a template. The first with some layouts
+leaves a job. After that, a call is one lookup and `bind`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from rocarray import interrupts
+import numpy as np
+
+from rocarray import caches, interrupts
 from rocarray.core import evaluation, scalars
-from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.jobs import Store
-from rocarray.core.late import method, operations
-from rocarray.core.policy import settings
-from rocarray.core.terms import Scalar, Value, cast, lower, scalar_packer
+from rocarray.core.array import OPERANDS, TYPED, ArrayLike, ROCArray
+from rocarray.core.jobs import Assign, Form, Job, Map, job_of
+from rocarray.core.primitive import bind
+from rocarray.core.terms import Scalar, Term, Value, cast, lower, scalar_packer
 from rocarray.functions import trees
 from rocarray.functions.arguments import (
     Input,
@@ -25,63 +27,152 @@ from rocarray.functions.arguments import (
     common_dtype,
     common_shape,
 )
-from rocarray.functions.outputs import as_mask, as_out, casts, check_cast
+from rocarray.functions.outputs import as_mask, as_out, casts, check_cast, like_layout
 from rocarray.ir import dtypes
-from rocarray.ir.dtypes import DTypeLike
+from rocarray.ir.dtypes import DType, DTypeLike
 from rocarray.ir.expr import SCALAR
-from rocarray.ir.layout import Shape, broadcasts_to
+from rocarray.ir.layout import Layout, Shape, broadcast_shapes, broadcasts_to
+from rocarray.ir.order import result_layout
 from rocarray.primitives.elementwise import OPS, Op
-from rocarray.runtime.blocks import Buffer, observers
 
-_new = object.__new__
-_NUMBERS = frozenset(dtypes.DEFAULTS)
+Operator: TypeAlias = Callable[[ROCArray, Any], Any]
+
 _POW = OPS["pow"]
+_MAX_TEMPLATES = 8192
+_NUMBERS = frozenset([*dtypes.DEFAULTS, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")])
 
 
-def _number_key(op: Op, number: Any) -> object:
-    """What the kernel may depend on: the type, and for an exponent the value too."""
-    return (type(number), number) if op is _POW else type(number)
+class Recipe(Protocol):
+    """An elementwise function that is no row of the table. Its term may depend on dtypes alone."""
+
+    @property
+    def title(self) -> str: ...
+    def term(self, inputs: Sequence[Input]) -> Term: ...
 
 
-def _leave_shortcut(key: Hashable, given: tuple[Any, ...], job: Store, op: Op) -> None:
-    """Remember the job, if it takes just the given arrays and at most the given number."""
-    numbers = [node.dtype for node in job.expr if node.formula == SCALAR]
+class _Template(NamedTuple):
+    """An operation on given dtypes, which takes just its arrays and at most its numbers."""
+
+    form: Form
+    dtype: DType
+    #: Turns the numbers into kernel arguments.
+    pack: Callable[..., tuple[float, ...]]
+
+
+_templates: dict[tuple[object, ...], _Template] = {}
+
+
+def _term(op: Op | Recipe, inputs: Sequence[Input]) -> Term:
+    return trees.build(op, inputs) if isinstance(op, Op) else op.term(inputs)
+
+
+def _exponent_kind(number: Any) -> object:
+    """What the kernel of a power may depend on."""
+    if type(number) not in _NUMBERS:
+        return type(number)
+    return type(number), number if number in trees.EXPONENTS else bool(number.real < 0)
+
+
+def _packer(found: Sequence[DType]) -> Callable[..., tuple[float, ...]]:
+    packers = [scalar_packer(dtype) for dtype in found]
+    if len(packers) == 1:
+        return packers[0]
+    return lambda *given: sum([pack(x) for pack, x in zip(packers, given, strict=False)], ())
+
+
+def _learn(op: Op | Recipe, given: Sequence[Any], form: Form, key: tuple[object, ...]) -> None:
+    found = [node.dtype for node in form.expr if node.formula == SCALAR]
     arrays = sum(type(each) is ROCArray for each in given)
-    plain = len(numbers) == len(given) - arrays or (op is _POW and not numbers)
-    if key is not None and job.size and plain and len(job.layouts) == arrays:
-        if numbers:
-            job.pack = scalar_packer(numbers[0])
-        job.device.remember(key, job)
+    is_plain = len(found) == len(given) - arrays or (op is _POW and not found)
+    if is_plain and form.loads == arrays and all(type(x) in _NUMBERS | {ROCArray} for x in given):
+        template = _Template(form, form.expr[-1].dtype, _packer(found))
+        caches.remember(_templates, key, template, _MAX_TEMPLATES)
 
 
-def apply(op: Op, given: tuple[Any, ...], key: Hashable = None) -> ROCArray:
-    """The general route."""
-    device = common_device(op.name, *given)
-    inputs = [as_input(op.name, each, device) for each in given]
-    shape = common_shape(op.name, inputs)
-    tree = lower(op.name, trees.build(op, inputs))
-    job = evaluation.store_job(op.name, device, tree, evaluation.natural_layout(tree, shape))
-    _leave_shortcut(key, given, job, op)
-    return evaluation.start(job, tree.arrays, tree.numbers)
-
-
-def call(op: Op, *arguments: Any) -> ROCArray:
+def call(op: Op | Recipe, *given: Any) -> ROCArray:
     """`op`, of any arity."""
-    return apply(op, arguments)
+    result: ROCArray = _call(op, given, None)
+    return result
+
+
+def _call(op: Op | Recipe, given: Sequence[Any], out: ROCArray | None) -> Any:
+    """A new array; or with `out`, the job that stores the result there and its arguments."""
+    arrays, numbers = [], []
+    exact: list[object] = [op]
+    general: list[object] = [op]
+    for each in given:
+        if type(each) is ROCArray:
+            arrays.append(each)
+            exact.append(each._layout)
+            general.append(each._layout.dtype)
+        else:
+            numbers.append(each)
+            exact.append(kind := _exponent_kind(each) if op is _POW else type(each))
+            general.append((kind,))  # a dtype equals its type
+    if out is not None:
+        exact += (Assign, out._layout)
+        general += (Assign, out._layout.dtype)
+    device = (
+        arrays[0]._device if arrays and out is None else out._device if out is not None else None
+    )
+    if device is not None and not [x for x in arrays if x._device is not device]:
+        job: Job | None = device.plans.get(tuple(exact))
+        if job is None and (template := _templates.get(tuple(general))):
+            layout = _layout(op.title, template.dtype, [x._layout for x in arrays], out)
+            job = (Map if out is None else Assign)(op.title, device, template.form, layout)
+            job.pack = template.pack
+            device.remember(tuple(exact), job)
+        if job is not None:
+            try:
+                packed = job.pack(*numbers) if numbers else ()
+            except OverflowError as error:  # the general route words it, or knows better
+                interrupts.pass_on(error)
+            else:
+                return bind(job, arrays, *packed) if out is None else (job, arrays, packed)
+
+    name, device = op.title, common_device(op.title, *given, out)
+    inputs = [as_input(name, each, device) for each in given]
+    shape = common_shape(name, inputs)
+    value: Value = _term(op, inputs)
+    if out is not None:
+        _check_fit(name, out, value.dtype, shape, broadcasts_to(shape, out.shape))
+        value = cast(value, out.dtype)
+    form, arrays, packed = lower(name, value, shape)
+    _learn(op, given, form, tuple(general))
+    if out is not None:
+        return job_of(Assign, name, device, form, out._layout), arrays, packed
+    layout = result_layout(value.dtype, shape, *[x._layout for x in arrays])
+    return bind(job_of(Map, name, device, form, layout), arrays, *packed)
+
+
+def _layout(name: str, dtype: DType, layouts: Sequence[Layout], out: ROCArray | None) -> Layout:
+    shape = layouts[0].shape if layouts else ()
+    for each in layouts:
+        if each.shape and each.shape != shape:
+            shape = broadcast_shapes(name, *[x.shape for x in layouts]) if shape else each.shape
+    if out is None:
+        return result_layout(dtype, shape, *layouts)
+    if shape != out._layout.shape:
+        _check_fit(name, out, dtype, shape, broadcasts_to(shape, out.shape))
+    return out._layout
 
 
 def apply_with(
     op: Op, given: tuple[Any, ...], out: Any, where: ArrayLike, dtype: DTypeLike | None
 ) -> ROCArray:
     """`op(*given)` with NumPy's options. `out` follows the rules of the in-place operators."""
-    name = op.name
+    name = op.title
     target = None if out is None else as_out(name, out)
+    if target is not None and where is True and dtype is None:
+        job, arrays, packed = _call(op, given, target)
+        bind(job, (target, *arrays), *packed)
+        return target
     device = common_device(name, *given, target, where)
     inputs = [as_input(name, each, device) for each in given]
     shape = common_shape(name, inputs)
     value: Value = trees.build(op, inputs) if dtype is None else _in_dtype(op, inputs, dtype)
     if target is not None:
-        _check_fit(name, target, value, shape, broadcasts_to(shape, target.shape))
+        _check_fit(name, target, value.dtype, shape, broadcasts_to(shape, target.shape))
     if where is not True:
         rest = Scalar(0, value.dtype) if target is None else target
         mask = as_mask(name, where, device, shape if target is None else target.shape)
@@ -108,62 +199,75 @@ def _in_dtype(op: Op, inputs: Sequence[Input], asked: DTypeLike) -> Value:
     return cast(value, dtype)
 
 
-def _start(job: Store, x: ROCArray, numbers: Sequence[float]) -> ROCArray:
-    """`evaluation.start` for one array, with its commonest case written out."""
-    device = job.device
-    if job.size >= settings.least or x._pending or device.has_streams or observers:
-        return evaluation.start(job, (x,), numbers)
-    buffer = Buffer()
-    try:
-        address, buffer.__del__ = job.free_blocks.popped
-    except IndexError:
-        return _start_and_learn(job, (x,), numbers)
-    buffer.address, buffer.home = address, job.free_blocks
-    out = _new(ROCArray)
-    out._buffer, out._address = buffer, address
-    out._device, out._layout, out._pending = device, job.result, None
-    job.launcher(0, address, x._address, *numbers)
-    return out
-
-
-def _start_and_learn(job: Store, arrays: Sequence[ROCArray], numbers: Sequence[float]) -> ROCArray:
-    """Take the general route, and note what lets later calls on the default stream skip it."""
-    out = evaluation.start(job, arrays, numbers)
-    if launcher := getattr(job.runner(), "launcher", None):
-        job.launcher = launcher
-        job.free_blocks = job.device.pool.default_free_list(job.block_size)
-    return out
+def _check_fit(name: str, x: ROCArray, dtype: DType, shape: Shape, fits: bool) -> None:
+    if not fits:
+        raise ValueError(
+            f"{name}: the result, of shape {shape}, does not fit in place in an array of shape "
+            f"{x.shape}; assign it to a new name instead"
+        )
+    if not casts(name, dtype, x.dtype, "same_kind"):
+        raise TypeError(
+            f"{name}: the {dtype} result cannot be stored in place in a {x.dtype} array; "
+            "assign it to a new name, or convert the array with astype first"
+        )
 
 
 def unary(op: Op) -> Callable[..., ROCArray]:
     def function(
         x: ArrayLike, /, out: ROCArray | None = None, where: Any = True, dtype: Any = None
-    ) -> ROCArray:
+    ) -> Any:
         if out is not None or where is not True or dtype is not None:
             return apply_with(op, (x,), out, where, dtype)
-        if type(x) is not ROCArray:
-            return apply(op, (x,))
-        key = (op, x._layout)
-        job = x._device.plans.get(key)
-        return apply(op, (x,), key) if job is None else _start(job, x, ())
+        if type(x) is ROCArray and (job := x._device.plans.get((op, x._layout))) is not None:
+            return bind(job, (x,))
+        return _call(op, (x,), None)
 
     return function
 
 
-def _with_number(op: Op, array: ROCArray, number: Any, given: tuple[Any, Any]) -> ROCArray:
-    key = (op, array._layout, _number_key(op, number), given[0] is array)
-    job = array._device.plans.get(key)
-    if job is None:
-        return apply(op, given, key)
-    try:
-        numbers = job.pack(number)
-    except OverflowError as error:
-        interrupts.pass_on(error)
-        return apply(op, given)
-    return _start(job, array, numbers)
+def _forward(op: Op, otherwise: Callable[[ROCArray, Any], Any]) -> Operator:
+    """`op(x, other)` for an array x, where the job is known. `otherwise` takes the other calls."""
+    kind_of = _exponent_kind if op is _POW else type
+
+    def forward(x: ROCArray, other: Any, /) -> Any:
+        device = x._device
+        if type(other) is ROCArray:
+            job = device.plans.get((op, x._layout, other._layout))
+            if job is not None and other._device is device:
+                return bind(job, (x, other))
+        elif (job := device.plans.get((op, x._layout, kind_of(other)))) is not None:
+            try:
+                packed = job.pack(other)
+            except OverflowError as error:
+                interrupts.pass_on(error)
+            else:
+                return bind(job, (x,), *packed)
+        return otherwise(x, other)
+
+    return forward
+
+
+def _reflected(op: Op, otherwise: Callable[[ROCArray, Any], Any]) -> Operator:
+    """`_forward`, for `op(other, x)`."""
+    kind_of = _exponent_kind if op is _POW else type
+
+    def reflected(x: ROCArray, other: Any, /) -> Any:
+        if (job := x._device.plans.get((op, kind_of(other), x._layout))) is not None:
+            try:
+                packed = job.pack(other)
+            except OverflowError as error:
+                interrupts.pass_on(error)
+            else:
+                return bind(job, (x,), *packed)
+        return otherwise(x, other)
+
+    return reflected
 
 
 def binary(op: Op) -> Callable[..., ROCArray]:
+    forward = _forward(op, lambda x, other: _call(op, (x, other), None))
+    reflected = _reflected(op, lambda x, other: _call(op, (other, x), None))
+
     def function(
         x1: ArrayLike,
         x2: ArrayLike,
@@ -171,97 +275,96 @@ def binary(op: Op) -> Callable[..., ROCArray]:
         out: ROCArray | None = None,
         where: Any = True,
         dtype: Any = None,
-    ) -> ROCArray:
+    ) -> Any:
         if out is not None or where is not True or dtype is not None:
             return apply_with(op, (x1, x2), out, where, dtype)
-        if type(x1) is not ROCArray:
-            if type(x2) is ROCArray and type(x1) in _NUMBERS:
-                return _with_number(op, x2, x1, (x1, x2))
-            return apply(op, (x1, x2))
-        if type(x2) is not ROCArray:
-            if type(x2) in _NUMBERS:
-                return _with_number(op, x1, x2, (x1, x2))
-            return apply(op, (x1, x2))
-        device, key = x1._device, (op, x1._layout, x2._layout)
-        job = device.plans.get(key)
-        if job is None or x2._device is not device:
-            return apply(op, (x1, x2), key)
-        if (
-            job.size >= settings.least
-            or x1._pending
-            or x2._pending
-            or device.has_streams
-            or observers
-        ):
-            return evaluation.start(job, (x1, x2), ())
-        # As in `_start`: this is the most travelled path of all.
-        buffer = Buffer()
-        try:
-            address, buffer.__del__ = job.free_blocks.popped
-        except IndexError:
-            return _start_and_learn(job, (x1, x2), ())
-        buffer.address, buffer.home = address, job.free_blocks
-        out = _new(ROCArray)
-        out._buffer, out._address = buffer, address
-        out._device, out._layout, out._pending = device, job.result, None
-        job.launcher(0, address, x1._address, x2._address)
-        return out
+        if type(x1) is ROCArray:
+            return forward(x1, x2)
+        return reflected(x2, x1) if type(x2) is ROCArray else _call(op, (x1, x2), None)
 
     return function
 
 
-@method
-def update(name: str, x: ROCArray, other: ArrayLike) -> ROCArray:
-    """`x op= other`. The result must fit x's shape and be of its kind or a narrower one.
+def _takes(name: str, x: ROCArray, other: object) -> bool:
+    """Other libraries' operands get their turn. As in NumPy, so does the list of `[0] * n`."""
+    counts = name == "multiply" and x._layout.is_scalar and x.dtype.kind in "iu"
+    return isinstance(other, (*TYPED, range) if counts else OPERANDS)
 
-    A scalar is not changed, but replaced by `x op other`.
+
+def operators(name: str) -> tuple[Operator, Operator, Operator]:
+    """`x op y`, `y op x` and `x op= y`.
+
+    The last one's result must fit x's shape and be of its kind or a narrower one. A scalar is not
+    changed, but replaced by `x op y`.
     """
-    if x._layout.is_scalar:
-        scalars.check_update(name, x)
-        replacement: ROCArray = operations[name](x, other)
-        return replacement
-    if name == "matmul":
-        product = operations[name](x, other)
-        _check_fit(name, x, product, product.shape, product.shape == x.shape)
-        evaluation.store(name, x, product)
+    op = OPS[name]
+
+    def first(x: ROCArray, other: Any) -> Any:
+        return _call(op, (x, other), None) if _takes(name, x, other) else NotImplemented
+
+    def second(x: ROCArray, other: Any) -> Any:
+        return _call(op, (other, x), None) if _takes(name, x, other) else NotImplemented
+
+    forward = _forward(op, first)
+
+    def in_place(x: ROCArray, other: Any, /) -> Any:
+        layout, device, is_array = x._layout, x._device, type(other) is ROCArray
+        if not (is_array or type(other) in _NUMBERS or _takes(name, x, other)):
+            return other * int(x) if isinstance(other, (list, tuple)) else NotImplemented
+        if layout.is_scalar:
+            scalars.check_update(name, x)
+            return forward(x, other)
+        if is_array and other._device is device:
+            job = device.plans.get((op, layout, other._layout, Assign, layout))
+            if job is not None:
+                evaluation.update(job, (x, other), ())
+                return x
+        evaluation.update(*_call(op, (x, other), x))
         return x
 
-    op, device = OPS[name], x._device
-    key: Hashable = None
-    if type(other) is ROCArray and other._device is device:
-        key = (update, op, x._layout, other._layout)
-        if job := device.plans.get(key):
-            evaluation.update(job, (x, other), (), x)
-            return x
-    elif type(other) in _NUMBERS:
-        key = (update, op, x._layout, _number_key(op, other))
-        if job := device.plans.get(key):
-            try:
-                numbers = job.pack(other)
-            except OverflowError as error:  # the general route words it
-                interrupts.pass_on(error)
-            else:
-                evaluation.update(job, (x,), numbers, x)
-                return x
-
-    inputs = [x, as_input(name, other, common_device(name, x, other))]
-    value, shape = trees.build(op, inputs), common_shape(name, inputs)
-    _check_fit(name, x, value, shape, broadcasts_to(shape, x.shape))
-    tree = lower(name, cast(value, x.dtype))
-    job = evaluation.store_job(name, device, tree, x._layout)
-    _leave_shortcut(key, (x, other), job, op)
-    evaluation.update(job, tree.arrays, tree.numbers, x)
-    return x
+    return forward, _reflected(op, second), in_place
 
 
-def _check_fit(name: str, x: ROCArray, value: Value, shape: Shape, fits: bool) -> None:
-    if not fits:
-        raise ValueError(
-            f"{name}: the result, of shape {shape}, does not fit in place in an array of shape "
-            f"{x.shape}; assign it to a new name instead"
-        )
-    if not casts(name, value.dtype, x.dtype, "same_kind"):
-        raise TypeError(
-            f"{name}: the {value.dtype} result cannot be stored in place in a {x.dtype} array; "
-            "assign it to a new name, or convert the array with astype first"
-        )
+def prefix(name: str) -> Callable[[ROCArray], ROCArray]:
+    """`op x`."""
+    op = OPS[name]
+
+    def apply(x: ROCArray, /) -> Any:
+        job = x._device.plans.get((op, x._layout))
+        return _call(op, (x,), None) if job is None else bind(job, (x,))
+
+    return apply
+
+
+def equality(name: str) -> Operator:
+    """No element equals None or a string. Python's own answer, one bool, would pass for a mask."""
+    op = OPS[name]
+
+    def compare(x: ROCArray, other: Any) -> Any:
+        if other is None or isinstance(other, (str, bytes)):
+            value = Scalar(name == "not_equal", dtypes.bool_)
+            return evaluation.compute_as(
+                name, x._device, value, like_layout(name, x, "K", value.dtype, x.shape)
+            )
+        if isinstance(other, (*OPERANDS, Sequence, numbers.Number)):
+            return _call(op, (x, other), None)  # which says how to convert what it cannot take
+        return NotImplemented
+
+    return _forward(op, compare)
+
+
+def matmul_operators(matmul: Callable[[Any, Any], ROCArray]) -> tuple[Operator, Operator, Operator]:
+    def forward(x: ROCArray, other: Any, /) -> Any:
+        return matmul(x, other) if isinstance(other, OPERANDS) else NotImplemented
+
+    def reflected(x: ROCArray, other: Any, /) -> Any:
+        return matmul(other, x) if isinstance(other, OPERANDS) else NotImplemented
+
+    def in_place(x: ROCArray, other: Any, /) -> Any:
+        if (product := forward(x, other)) is NotImplemented:
+            return product
+        _check_fit("matmul", x, product.dtype, product.shape, product.shape == x.shape)
+        evaluation.store("matmul", x, product)
+        return x
+
+    return forward, reflected, in_place

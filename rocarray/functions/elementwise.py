@@ -7,11 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.late import method, operations
 from rocarray.functions import dispatch
 from rocarray.functions.arguments import as_viewed
 from rocarray.functions.ufuncs import with_methods
-from rocarray.ir import dtypes
 from rocarray.primitives.elementwise import rows_of
 
 __all__ = sorted(rows_of("rocarray"))
@@ -37,11 +35,4 @@ for _op in rows_of("rocarray").values():
     _function.__name__ = _function.__qualname__ = _op.name
     _function.__module__ = "rocarray"
     _function.__doc__ = _op.doc
-    globals()[_op.name] = method(_function)
-
-
-@method
-def conjugated(x: ROCArray) -> ROCArray:
-    """`x.conj()`, which as in NumPy is x itself unless that is complex."""
-    result: ROCArray = operations["conj"](x) if dtypes.kind(x.dtype) == "c" else x
-    return result
+    globals()[_op.name] = _function

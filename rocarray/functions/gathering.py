@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from rocarray.compiler.reduce import Reducer
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.late import method
 from rocarray.core.primitive import bind
 from rocarray.core.terms import cast
 from rocarray.functions.arguments import as_array, as_axis, as_integer, common_device
@@ -85,7 +84,6 @@ def bounded(operation: str, indices: ROCArray, extent: int, mode: Mode) -> ROCAr
     return wide % extent if mode == "wrap" else wide.clip(0, extent - 1)
 
 
-@method
 def take(
     x: ArrayLike,
     /,
@@ -133,7 +131,6 @@ def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: int | None = -1) 
     return gather(operation, Selection(x, (indices,), picks))
 
 
-@method
 def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> ROCArray:
     """Each slice along `axis`, or each element in row-major order for None, `repeats` times.
 

@@ -15,8 +15,10 @@ from typing import Any
 from rocarray import interrupts
 from rocarray.core import evaluation, scalars, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.late import method
-from rocarray.core.terms import Scalar, Value, cast
+from rocarray.core.jobs import Assign, copy_form, job_of
+from rocarray.core.launch import once
+from rocarray.core.primitive import VIEW, bind
+from rocarray.core.terms import Scalar, Value, cast, lower, scalar_packer
 from rocarray.functions import gathering, index_keys, masks
 from rocarray.functions.arguments import as_input, common_device, in_dtype
 from rocarray.functions.data_types import warn_if_imaginary_is_lost
@@ -27,21 +29,17 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import VECTOR_BYTES, Layout, Shape, broadcasts_to, layout_of
 from rocarray.primitives.index_faults import out_of_bounds
-from rocarray.runtime import blocks
 from rocarray.runtime.device import Device
 
-_BOUNDS = frozenset([int, type(None)])
-_MAX_VIEWS = 4096
+_NUMBERS = (float, int, bool)
 _STATEMENT = dis.opmap["STORE_SUBSCR"]
 _CAPTURED_ROW = (
     "was selected by a scalar in a capture, which gives a read-only copy and not a view; assign "
     "to x[i] instead, as in x[i] = x[i] + y"
 )
 
-#: A view's layout, its distance in bytes, and whether the key names a single element.
-_Place = tuple[Layout, int, bool]
-#: By layout and key.
-_places: dict[tuple[object, ...], _Place] = {}
+#: A view's layout, or None if the key names a single element; and its distance in bytes.
+_Place = tuple[Layout | None, int]
 
 
 def _position(entry: Any, axis: int, extent: int) -> int:
@@ -58,30 +56,6 @@ def _position(entry: Any, axis: int, extent: int) -> int:
     return index % extent
 
 
-def _span(entry: slice, extent: int) -> range:
-    try:
-        return range(*entry.indices(extent))
-    except (TypeError, ValueError) as error:
-        interrupts.pass_on(error)
-        raise type(error)(f"indexing with {entry}: {error}") from None
-
-
-def _plain(entries: tuple[Any, ...]) -> list[object] | None:
-    """The entries as hashable values, unless one might equal another that means something else."""
-    parts: list[object] = []
-    for entry in entries:
-        if type(entry) is slice:
-            start, stop, step = bounds = entry.start, entry.stop, entry.step
-            if not (type(start) in _BOUNDS and type(stop) in _BOUNDS and type(step) in _BOUNDS):
-                return None
-            parts.append(bounds)
-        elif type(entry) in _BOUNDS or entry is Ellipsis:
-            parts.append(entry)
-        else:
-            return None
-    return parts
-
-
 def _is_count(entry: Any) -> bool:
     return type(entry) is ROCArray and entry._layout.is_scalar and entry.dtype.kind in "iu"
 
@@ -91,75 +65,73 @@ def _has_arrays(entries: tuple[Any, ...]) -> bool:
     return any(isinstance(entry, ARRAY_ENTRIES) and not _is_count(entry) for entry in entries)
 
 
+def _needs_device(x: ROCArray, entries: tuple[Any, ...]) -> bool:
+    is_capturing = x._device.pool.current.queue.capture is not None
+    return _has_arrays(entries) or (is_capturing and any(map(_is_count, entries)))
+
+
 def _place(x: ROCArray, entries: tuple[Any, ...]) -> _Place | None:
-    """Where the entries lead; None if only the device can tell."""
-    parts = _plain(entries)
-    if parts is None:
-        if _has_arrays(entries):
-            return None
-        is_capturing = x._device.pool.current.queue.capture is not None
-        return None if is_capturing and any(map(_is_count, entries)) else _new_place(x, entries)
-    if not x._layout.aligned:  # its layout does not say whether a view of it is
-        return _new_place(x, entries)
-    key = (x._layout, *parts)
-    if not (place := _places.get(key)):
-        if len(_places) >= _MAX_VIEWS:
-            _places.clear()
-        place = _places[key] = _new_place(x, entries)
-    return place
-
-
-def _new_place(x: ROCArray, entries: tuple[Any, ...]) -> _Place:
-    extents, steps = x._layout.shape, x._layout.strides
-    ellipses = used = 0
-    for entry in entries:
-        if entry is Ellipsis:
-            ellipses += 1
-        elif entry is not None:
-            used += 1
-    if ellipses > 1 or used > len(extents):
-        index_keys.check_counts(ellipses, used, extents)
-
-    shape: list[int] = []
-    strides: list[int] = []
+    """Where the entries lead; None if only the device can tell. Every slice passes through here."""
+    layout = x._layout
+    extents, steps = layout.shape, layout.strides
+    shape: Shape = ()
+    strides: Shape = ()
     offset = axis = 0
+    ndim, is_checked, has_ellipsis = len(extents), False, False
     for entry in entries:
-        if type(entry) is slice:
-            span, step = _span(entry, extents[axis]), steps[axis]
-            length = len(span)
-            shape.append(length)
-            strides.append(step * span.step if length > 1 else step)
-            offset += step * span.start if length else 0
-            axis += 1
+        kind = type(entry)
+        if kind is slice and axis < ndim:
+            try:
+                start, stop, step = entry.indices(extents[axis])
+            except (TypeError, ValueError) as error:
+                interrupts.pass_on(error)
+                raise type(error)(f"indexing with {entry}: {error}") from None
+            stride = steps[axis]
+            length = stop - start if step == 1 else len(range(start, stop, step))
+            if length > 0:
+                offset += start * stride
+            shape += (length if length > 0 else 0,)
+            strides += (stride * step if length > 1 else stride,)
+        elif kind is int and axis < ndim and -extents[axis] <= entry < extents[axis]:
+            offset += entry % extents[axis] * steps[axis]
         elif entry is None:
-            shape.append(1)
-            strides.append(0)
-        elif entry is Ellipsis:
-            end = axis + len(extents) - used
-            shape += extents[axis:end]
-            strides += steps[axis:end]
-            axis = end
+            shape += (1,)
+            strides += (0,)
+            continue
         else:
-            offset += steps[axis] * _position(entry, axis, extents[axis])
-            axis += 1
-    nbytes = offset * x.itemsize if x._layout.size else 0
-    aligned = ((0 if x._layout.aligned else x._address) + nbytes) % VECTOR_BYTES == 0
-    layout = layout_of(x.dtype, (*shape, *extents[axis:]), (*strides, *steps[axis:]), aligned)
-    return layout, nbytes, not (ellipses or layout.shape)
+            if not is_checked:
+                if _needs_device(x, entries):
+                    return None
+                ellipses = sum([each is Ellipsis for each in entries])
+                used = len([each for each in entries if each is not None]) - ellipses
+                index_keys.check_counts(ellipses, used, extents)
+                is_checked = True
+            if entry is Ellipsis:
+                end, has_ellipsis = axis + ndim - used, True
+                shape, strides, axis = shape + extents[axis:end], strides + steps[axis:end], end
+                continue
+            offset += _position(entry, axis, extents[axis]) * steps[axis]
+        axis += 1
+    dtype = layout.dtype
+    nbytes = offset * dtype.itemsize if layout.size else 0
+    if axis < ndim:
+        shape, strides = shape + extents[axis:], strides + steps[axis:]
+    elif not (shape or has_ellipsis):
+        return None, nbytes
+    return layout_of(dtype, shape, strides, not (x._offset + nbytes) % VECTOR_BYTES), nbytes
 
 
-@method
-def getitem(x: ROCArray, key: Any) -> ROCArray:
+def getitem(x: ROCArray, key: Any, /) -> Any:
     entries = key if isinstance(key, tuple) else (key,)
     if place := _place(x, entries):
-        layout, nbytes, is_element = place
-        if is_element:
+        layout, nbytes = place
+        if layout is None:
             return scalars.element(x, nbytes)
         if x._layout.is_scalar:
             x = evaluation.copy(x, "indexing")
         elif type(key) is int:
             x._last_row = key
-        return storage.shifted(x, layout, nbytes)
+        return bind(VIEW, (x,), layout, nbytes)
     parsed = index_keys.parse(x, entries)
     mask = parsed.only_mask()
     if mask and mask.array.ndim == parsed.view.ndim:
@@ -168,13 +140,11 @@ def getitem(x: ROCArray, key: Any) -> ROCArray:
     if not result.ndim and not any(entry is Ellipsis for entry in entries):
         return scalars.finished(result)
     if result.size and not _has_arrays(entries):
-        storage.read(result)
-        blocks.block_of(result._buffer).read_only = _CAPTURED_ROW
+        storage.notes(result).read_only = _CAPTURED_ROW
     return result
 
 
-@method
-def setitem(x: ROCArray, key: Any, value: Any) -> None:
+def setitem(x: ROCArray, key: Any, value: Any, /) -> None:
     """Store `value` as if it and the key were read before any writing.
 
     Where indices repeat, the last in row-major order wins, as in NumPy, on every device and run.
@@ -185,8 +155,9 @@ def setitem(x: ROCArray, key: Any, value: Any) -> None:
     if x._layout.is_scalar:
         x = storage.as_array("assignment", x)
     if place := _place(x, entries):
-        view = storage.shifted(x, place[0], place[1])
-        if type(key) is int and view.ndim and getattr(x, "_last_row", None) == key:
+        layout, nbytes = place
+        view = bind(VIEW, (x,), layout or layout_of(x._layout.dtype, (), (), False), nbytes)
+        if type(key) is int and layout and getattr(x, "_last_row", None) == key:
             _refuse_compiled_swap(view, value)
         assign("assignment", view, value)
     else:
@@ -197,12 +168,12 @@ def setitem(x: ROCArray, key: Any, value: Any) -> None:
 
 def _refuse_compiled_swap(row: ROCArray, value: Any) -> None:
     """`x[i], x[j] = x[j], x[i]` loses a row, in NumPy too. But its shuffles do that only to us."""
-    if type(value) is not ROCArray or value._pending or value._buffer is not row._buffer:
+    if type(value) is not ROCArray or value._buffer is not row._buffer:
         return
-    caller = sys._getframe(3)
+    caller = sys._getframe(2)
     code = caller.f_code
     is_spelled_out = code.co_code[caller.f_lasti] == _STATEMENT or "__setitem__" in code.co_names
-    if not is_spelled_out and value._address != row._address and value.strides == row.strides:
+    if not is_spelled_out and value._offset != row._offset and value.strides == row.strides:
         raise TypeError(
             "assignment: compiled code such as numpy.random.shuffle is swapping two rows through "
             "their views, which would lose one; use rocarray.random.shuffle"
@@ -248,13 +219,30 @@ def _assigned_array(operation: str, given: Any, x: ROCArray, shape: Shape) -> RO
 
 def assign(operation: str, out: ROCArray, given: Any) -> None:
     """Broadcast `given` over `out`, casting as NumPy's assignment does."""
-    if type(given) is ROCArray and given._device is out._device:
-        have, want = given._layout, out._layout
-        if have.shape == want.shape and have.dtype is want.dtype:
-            return evaluation.store_array(operation, out, given)
+    device, want, kind = out._device, out._layout, type(given)
+    if kind is ROCArray:
+        have = given._layout
+        if given._device is device and have.dtype is want.dtype and have.shape in (want.shape, ()):
+            bind(job_of(Assign, operation, device, copy_form(want.dtype), want), (out, given))
+            return None
+    elif kind in _NUMBERS and given == given:
+        job = once(device, _filling, operation, want)
+        try:
+            numbers = job.pack(given)
+        except OverflowError as error:  # the general route words it
+            interrupts.pass_on(error)
+        else:
+            bind(job, (out,), *numbers)
+            return None
     device = common_device(operation, out, given)
     value = assigned_value(operation, given, out.dtype, out.shape, device)
     return evaluation.store(operation, out, value)
+
+
+def _filling(device: Device, operation: str, layout: Layout) -> Assign:
+    job = Assign(operation, device, lower(operation, Scalar(0, layout.dtype), ())[0], layout)
+    job.pack = scalar_packer(layout.dtype)
+    return job
 
 
 def assigned_value(operation: str, given: Any, dtype: DType, shape: Shape, device: Device) -> Value:
@@ -273,5 +261,5 @@ def assigned_value(operation: str, given: Any, dtype: DType, shape: Shape, devic
             raise ValueError(
                 f"{operation}: a value of shape {value.shape} does not broadcast to shape {shape}"
             )
-        return getitem(value, (*(0,) * extra, ...)) if extra else value
+        return value[(*(0,) * extra, ...)] if extra else value
     return value

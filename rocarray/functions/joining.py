@@ -9,7 +9,6 @@ from typing import Any
 
 from rocarray.core import evaluation, scalars, storage
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.late import method
 from rocarray.core.primitive import bind
 from rocarray.functions.arguments import (
     Axes,
@@ -81,7 +80,6 @@ def concat(
     return into("concat", out, joined("concat", pieces, axis))
 
 
-@method
 def stack(
     arrays: Sequence[ArrayLike],
     /,

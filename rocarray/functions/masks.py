@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.late import method
 from rocarray.core.primitive import bind
 from rocarray.core.terms import cast
 from rocarray.functions.arguments import as_array
@@ -44,7 +43,6 @@ def coordinates(operation: str, x: ROCArray) -> tuple[ROCArray, ...]:
     return tuple(storage.view(rows, (total,), (1,), axis * rows.shape[1]) for axis in range(x.ndim))
 
 
-@method
 def nonzero(x: ArrayLike, /) -> tuple[ROCArray, ...]:
     """The coordinates of the elements that are not zero, in row-major order: int64, by axis.
 

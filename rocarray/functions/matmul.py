@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.late import method
 from rocarray.functions.arguments import as_arrays
 from rocarray.functions.outputs import into
 from rocarray.primitives.matmul import multiply
@@ -11,7 +10,6 @@ from rocarray.primitives.matmul import multiply
 __all__ = ["matmul"]
 
 
-@method
 def matmul(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The matrix product over the last two axes; the others broadcast.
 

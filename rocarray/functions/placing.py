@@ -8,7 +8,6 @@ from typing import Any
 
 from rocarray.core import evaluation, scalars, storage
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.late import method
 from rocarray.core.terms import Scalar, cast
 from rocarray.functions.arguments import (
     ShapeLike,
@@ -64,7 +63,6 @@ def cycled(operation: str, values: ArrayLike, count: int, x: ROCArray) -> ArrayL
     return (tile(vector, -(-count // vector.size)) if vector.size < count else vector)[:count]
 
 
-@method
 def assign_flat(x: ROCArray, key: Any, value: Any) -> None:
     """`x.flat[key] = value`. As in NumPy, the values repeat if there are too few."""
     x = storage.as_array("flat", x) if x._layout.is_scalar else x
@@ -94,7 +92,6 @@ def copyto(
     evaluation.store("copyto", dst, value)
 
 
-@method
 def put(a: ROCArray, /, ind: ArrayLike, v: ArrayLike, mode: Mode = "raise") -> None:
     """`a.flat[ind] = v`. The values repeat if there are too few. `mode` is as in `take`."""
     a = as_destination("put", a)
@@ -183,7 +180,6 @@ def argwhere(a: ArrayLike, /) -> ROCArray:
     return stack(nonzero(x)).T
 
 
-@method
 def compress(
     condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: ROCArray | None = None
 ) -> ROCArray:

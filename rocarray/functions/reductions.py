@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import builtins
 import math
+from typing import Any
 
 from rocarray import interrupts
 from rocarray.compiler.reduce import Reducer, row_major_over
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, PythonScalar, ROCArray
-from rocarray.core.late import method
+from rocarray.core.jobs import Reduce, copy_form
+from rocarray.core.launch import once
+from rocarray.core.primitive import bind
 from rocarray.core.terms import Position, Scalar, Value, cast
 from rocarray.functions.arguments import Axes, as_array, as_axes, as_axis, common_device
 from rocarray.functions.data_types import warn_if_imaginary_is_lost
@@ -18,6 +21,7 @@ from rocarray.functions.outputs import as_mask, as_out, casts, into, widened_by
 from rocarray.functions.trees import select, term
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
+from rocarray.ir.layout import Shape
 
 __all__ = [
     "all",
@@ -36,6 +40,20 @@ __all__ = [
 ]
 
 
+def _axes_and_divisor(
+    reducer: Reducer, shape: Shape, axis: Axes, correction: float, needs_elements: bool
+) -> tuple[tuple[int, ...], float]:
+    axes = tuple(sorted(as_axes(reducer.name, axis, len(shape))))
+    count = math.prod([shape[each] for each in axes])
+    if needs_elements and not count:
+        raise ValueError(
+            f"{reducer.name}: axes {axes} of shape {shape} hold no elements to choose from"
+            + ("" if reducer.finds_place else "; pass initial")
+        )
+    # The standard asks for NaN where the correction leaves no degrees of freedom.
+    return axes, count - correction if count > builtins.max(correction, 0) else math.nan
+
+
 def reduce_axes(
     reducer: Reducer,
     x: ROCArray,
@@ -45,27 +63,56 @@ def reduce_axes(
     value: Value | None = None,
     correction: float = 0,
     needs_elements: bool = False,
+    is_default: bool = False,
 ) -> ROCArray:
-    axes = tuple(sorted(as_axes(reducer.name, axis, x.ndim)))
-    count = math.prod(x.shape[each] for each in axes)
-    if needs_elements and not count:
-        raise ValueError(
-            f"{reducer.name}: axes {axes} of shape {x.shape} hold no elements to choose from"
-            + ("" if reducer.finds_place else "; pass initial")
+    """`is_default` says that the function of the reducer's name was given no other option."""
+    device, layout, keep_order = x._device, x._layout, not reducer.finds_place
+    axes, divisor = _axes_and_divisor(reducer, layout.shape, axis, correction, needs_elements)
+    if value is not None and value is not x:
+        return evaluation.reduce(
+            device,
+            reducer,
+            value,
+            x.shape,
+            axes,
+            keepdims=bool(keepdims),
+            divisor=divisor,
+            keep_order=keep_order,
         )
-    # The standard asks for NaN where the correction leaves no degrees of freedom.
-    divisor = count - correction if count > builtins.max(correction, 0) else math.nan
-    value = x if value is None else value
-    return evaluation.reduce(
-        x.device,
+    given = (
         reducer,
-        value,
-        x.shape,
+        copy_form(layout.dtype),
+        (layout,),
+        layout.shape,
         axes,
-        keepdims=bool(keepdims),
-        divisor=divisor,
-        keep_order=not reducer.finds_place,
+        bool(keepdims),
+        divisor,
+        keep_order,
     )
+    job = once(device, evaluation.reduce_job, *given)
+    if is_default and _is_simple(axis):
+        device.remember((reducer.name, layout, axis, bool(keepdims)), job)
+    result: ROCArray = bind(job, (x,))
+    return result
+
+
+def _is_simple(axis: Axes) -> bool:
+    """Whether it equals no axis that means something else."""
+    return (
+        axis is None or type(axis) is int or (type(axis) is tuple and set(map(type, axis)) == {int})
+    )
+
+
+def _repeated(name: str, x: Any, axis: Axes, keepdims: bool) -> ROCArray | None:
+    """The result of a call with no other option, if one like it was made before."""
+    if (
+        type(x) is not ROCArray
+        or type(keepdims) is not bool
+        or not (axis is None or _is_simple(axis))
+    ):
+        return None
+    job: Reduce | None = x._device.plans.get((name, x._layout, axis, keepdims))
+    return None if job is None else bind(job, (x,))
 
 
 def masked(name: str, x: ROCArray, value: Value, where: ArrayLike, neutral: PythonScalar) -> Value:
@@ -132,6 +179,11 @@ def total(
     value: Value | None = None,
 ) -> ROCArray:
     """A sum or a product, as `name` ends. `value`, if given, stands for the array's elements."""
+    is_default = (
+        dtype is None and out is None and initial is None and value is None and where is True
+    )
+    if is_default and (found := _repeated(name, given, axis, keepdims)) is not None:
+        return found
     x = as_array(name, given)
     result, value = total_dtype(name, x, dtype, out), x if value is None else value
     # The kernel converts to the accumulator; only half precision must be rounded to on the way.
@@ -143,11 +195,10 @@ def total(
         value, initial = _starting_from(name, x, axis, value, initial, result)
     wide = dtypes.widened(result)
     reducer = Reducer(name, struct, wide, result if initial is None else wide)
-    found = reduce_axes(reducer, x, axis, keepdims, value=value)
+    found = reduce_axes(reducer, x, axis, keepdims, value=value, is_default=is_default)
     return into(name, out, _with_initial(name, combine, found, initial, result))
 
 
-@method
 def sum(
     x: ArrayLike,
     /,
@@ -162,7 +213,6 @@ def sum(
     return total("sum", x, axis, dtype, out, keepdims, initial, where)
 
 
-@method
 def prod(
     x: ArrayLike,
     /,
@@ -196,6 +246,9 @@ def extreme(
     value: Value | None = None,
 ) -> ROCArray:
     """A max or a min, as `name` ends. `value`, if given, stands for the array's elements."""
+    is_default = out is initial is value is None and where is True
+    if is_default and (found := _repeated(name, given, axis, keepdims)) is not None:
+        return found
     x = as_array(name, given)
     value = x if value is None else value
     if initial is None and where is not True:
@@ -204,12 +257,19 @@ def extreme(
     if initial is not None:
         value = masked(name, x, cast(value, dtype), where, _number(initial))
     reducer = Reducer(name, name[-3:].title(), dtypes.widened(dtype), dtype)
-    found = reduce_axes(reducer, x, axis, keepdims, value=value, needs_elements=initial is None)
+    found = reduce_axes(
+        reducer,
+        x,
+        axis,
+        keepdims,
+        value=value,
+        needs_elements=initial is None,
+        is_default=is_default,
+    )
     combine = "maximum" if name.endswith("max") else "minimum"
     return into(name, out, _with_initial(name, combine, found, initial, dtype))
 
 
-@method
 def max(
     x: ArrayLike,
     /,
@@ -223,7 +283,6 @@ def max(
     return extreme("max", x, axis, out, keepdims, initial, where)
 
 
-@method
 def min(
     x: ArrayLike,
     /,
@@ -256,13 +315,17 @@ def place(
     keepdims: bool,
     value: Value | None = None,
 ) -> ROCArray:
+    is_default = value is None and (axis is None or type(axis) is int)
+    if is_default and (found := _repeated(name, given, axis, keepdims)) is not None:
+        return found
     x = as_array(name, given)
     reducer = Reducer(name, struct, dtypes.widened(x.dtype), dtypes.int64, finds_place=True)
     along = None if axis is None else as_axis(name, axis, x.ndim)
-    return reduce_axes(reducer, x, along, keepdims, value=value, needs_elements=True)
+    return reduce_axes(
+        reducer, x, along, keepdims, value=value, needs_elements=True, is_default=is_default
+    )
 
 
-@method
 def argmax(
     x: ArrayLike, /, axis: int | None = None, out: ROCArray | None = None, *, keepdims: bool = False
 ) -> ROCArray:
@@ -270,7 +333,6 @@ def argmax(
     return into("argmax", out, place("argmax", "ArgMax", x, axis, keepdims))
 
 
-@method
 def argmin(
     x: ArrayLike, /, axis: int | None = None, out: ROCArray | None = None, *, keepdims: bool = False
 ) -> ROCArray:
@@ -288,7 +350,6 @@ def averaged_dtype(name: str, x: ROCArray, dtype: DTypeLike | None, out: ROCArra
     return chosen
 
 
-@method
 def mean(
     x: ArrayLike,
     /,
@@ -300,14 +361,16 @@ def mean(
     where: ArrayLike = True,
 ) -> ROCArray:
     """The arithmetic mean; float64 for integers, and NaN for no elements."""
+    is_default = dtype is None and out is None and where is True
+    if is_default and (found := _repeated("mean", x, axis, keepdims)) is not None:
+        return found
     x = as_array("mean", x)
     result = averaged_dtype("mean", x, dtype, out)
     warn_if_imaginary_is_lost("mean", x.dtype, result)
     wide = dtypes.widened(result)
     if where is True:
-        return into(
-            "mean", out, reduce_axes(Reducer("mean", "Mean", wide, result), x, axis, keepdims)
-        )
+        reducer = Reducer("mean", "Mean", wide, result)
+        return into("mean", out, reduce_axes(reducer, x, axis, keepdims, is_default=is_default))
     ones = masked("mean", x, Scalar(1, dtypes.int64), where, 0)
     count = reduce_axes(
         Reducer("mean", "Sum", ones.dtype, ones.dtype), x, axis, keepdims, value=ones
@@ -351,7 +414,6 @@ def _spread(
     return into(name, out, reduce_axes(reducer, x, axis, keepdims, correction=lost))
 
 
-@method
 def var(
     x: ArrayLike,
     /,
@@ -370,7 +432,6 @@ def var(
     return _spread("var", x, axis, dtype, out, keepdims, ddof, correction)
 
 
-@method
 def std(
     x: ArrayLike,
     /,
@@ -387,12 +448,20 @@ def std(
 
 
 def _truth(name: str, given: ArrayLike, axis: Axes, keepdims: bool, where: ArrayLike) -> ROCArray:
+    if where is True and (found := _repeated(name, given, axis, keepdims)) is not None:
+        return found
     x = as_array(name, given)
     reducer = Reducer(name, "Max" if name == "any" else "Min", dtypes.bool_, dtypes.bool_)
-    return reduce_axes(reducer, x, axis, keepdims, value=masked(name, x, x, where, name == "all"))
+    return reduce_axes(
+        reducer,
+        x,
+        axis,
+        keepdims,
+        value=masked(name, x, x, where, name == "all"),
+        is_default=where is True,
+    )
 
 
-@method
 def any(
     x: ArrayLike,
     /,
@@ -406,7 +475,6 @@ def any(
     return into("any", out, _truth("any", x, axis, keepdims, where))
 
 
-@method
 def all(
     x: ArrayLike,
     /,

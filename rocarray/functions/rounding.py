@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.late import method, operations
 from rocarray.core.terms import Scalar, Value, cast
-from rocarray.functions import elementwise
+from rocarray.functions import dispatch, elementwise
 from rocarray.functions.arguments import as_array, as_integer
 from rocarray.functions.ordering import compute_in, compute_like
 from rocarray.functions.outputs import into
 from rocarray.functions.trees import select, term
 from rocarray.ir import dtypes
 from rocarray.ir.order import copy_order, plain_order
+from rocarray.primitives.elementwise import OPS
 
 __all__ = ["around", "divmod", "round"]
 
+_round = dispatch.unary(OPS["round"])
 
-@method
+
 def around(x: ArrayLike, /, decimals: int = 0, out: ROCArray | None = None) -> ROCArray:
     """x rounded to `decimals` places, or to tens for -1. Halves go to the even digit.
 
@@ -24,8 +25,7 @@ def around(x: ArrayLike, /, decimals: int = 0, out: ROCArray | None = None) -> R
     """
     places = as_integer("round", "decimals", decimals)
     if not places:
-        whole: ROCArray = operations["round"](x, out)
-        return whole
+        return _round(x, out)
     x = as_array("round", x)
     kind = dtypes.kind(x.dtype)
     if kind == "c":

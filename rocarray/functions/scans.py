@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.late import method
 from rocarray.core.primitive import bind
 from rocarray.functions.arguments import as_array, as_axis, as_integer, common_device
 from rocarray.functions.joining import along, joined
@@ -78,7 +77,6 @@ def cumulative_prod(
     return _cumulative("prod", x, axis, dtype, out, include_initial)
 
 
-@method
 def cumsum(
     a: ArrayLike,
     /,
@@ -90,7 +88,6 @@ def cumsum(
     return cumulative_sum(reshape(a, -1) if axis is None else a, axis=axis, dtype=dtype, out=out)
 
 
-@method
 def cumprod(
     a: ArrayLike,
     /,

@@ -7,7 +7,6 @@ from typing import Literal
 from rocarray import interrupts
 from rocarray.core import evaluation, scalars
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.late import method
 from rocarray.core.primitive import bind
 from rocarray.core.terms import Scalar, Value
 from rocarray.functions import reductions, trees
@@ -32,7 +31,6 @@ from rocarray.runtime.device import Device
 __all__ = ["isin", "searchsorted"]
 
 
-@method
 def searchsorted(
     x1: ArrayLike,
     x2: ArrayLike,

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import builtins
+from collections.abc import Sequence
 from typing import overload
 
 from rocarray.core import evaluation, scalars
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.late import method
-from rocarray.core.terms import Scalar, Value, cast
-from rocarray.functions import masks, trees
+from rocarray.core.terms import Scalar, Term, Value, cast
+from rocarray.functions import dispatch, masks, trees
 from rocarray.functions.arguments import (
     Input,
     as_array,
@@ -26,6 +26,18 @@ from rocarray.ir.dtypes import DType
 __all__ = ["clip", "where"]
 
 
+class _Where:
+    title = "where"
+
+    def term(self, inputs: Sequence[Input]) -> Term:
+        dtype = common_dtype(inputs[1:])
+        choices = (as_value(each, dtype) for each in inputs[1:])
+        return trees.select(as_value(inputs[0], dtypes.bool_), *choices)
+
+
+_WHERE = _Where()
+
+
 @overload
 def where(condition: ArrayLike, /) -> tuple[ROCArray, ...]: ...
 @overload
@@ -38,17 +50,9 @@ def where(
         return masks.nonzero(condition)
     if x1 is None or x2 is None:
         raise ValueError("where: give both x1 and x2, or neither")
-    device = common_device("where", condition, x1, x2)
-    inputs = [as_input("where", each, device) for each in (condition, x1, x2)]
-    dtype = common_dtype(inputs[1:])
-    choices = (as_value(each, dtype) for each in inputs[1:])
-    value = trees.select(as_value(inputs[0], dtypes.bool_), *choices)
-    return scalars.mutable(
-        evaluation.compute("where", device, value, common_shape("where", inputs))
-    )
+    return scalars.mutable(dispatch.call(_WHERE, condition, x1, x2))
 
 
-@method
 def clip(
     x: ArrayLike,
     /,

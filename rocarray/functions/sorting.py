@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.late import method
 from rocarray.core.primitive import Primitive, bind
 from rocarray.functions.arguments import as_array, as_axis, as_integers
 from rocarray.functions.ordering import arranged
@@ -18,7 +17,6 @@ from rocarray.primitives.sort import ARGSORT, SORT
 __all__ = ["argpartition", "argsort", "partition", "sort"]
 
 
-@method
 def sort(
     x: ArrayLike,
     /,
@@ -38,7 +36,6 @@ def sort(
     return _along_axis(SORT, *_rows_of("sort", x, axis), bool(descending))
 
 
-@method
 def argsort(
     x: ArrayLike,
     /,
@@ -70,7 +67,6 @@ def _partitioned(primitive: Primitive, given: ArrayLike, kth: Any, axis: int | N
     return _along_axis(primitive, x, axis, tuple(sorted({k % (extent or 1) for k in places})))
 
 
-@method
 def partition(a: ArrayLike, /, kth: int | Sequence[int], axis: int | None = -1) -> ROCArray:
     """A copy with each k-th element in its sorted place, and no larger one before it.
 
@@ -80,7 +76,6 @@ def partition(a: ArrayLike, /, kth: int | Sequence[int], axis: int | None = -1) 
     return _partitioned(PARTITION, a, kth, axis)
 
 
-@method
 def argpartition(a: ArrayLike, /, kth: int | Sequence[int], axis: int | None = -1) -> ROCArray:
     """The indices along `axis` that put the array in the order of `partition`."""
     return _partitioned(ARGPARTITION, a, kth, axis)

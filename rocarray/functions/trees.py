@@ -21,6 +21,7 @@ _POWERS: dict[complex, tuple[str, Formula]] = {
     0.5: ("f", Formula("sqrt", "pow_half(x1)")),
     -1: ("f", Formula("reciprocal", "1 / x1")),
 }
+EXPONENTS = frozenset(_POWERS)
 
 
 def term(name: str, *values: Value) -> Term:

@@ -12,7 +12,6 @@ import numpy as np
 from rocarray import interrupts
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.late import method
 from rocarray.functions.arguments import (
     Axes,
     ShapeLike,
@@ -45,7 +44,6 @@ __all__ = [
 ]
 
 
-@method
 def reshape(
     x: ArrayLike, /, shape: ShapeLike, order: Order = "C", *, copy: bool | None = None
 ) -> ROCArray:
@@ -94,7 +92,16 @@ def _picked(whole: Layout, axes: tuple[int, ...]) -> Layout:
     return layout.layout_of(whole.dtype, shape, strides, whole.aligned)
 
 
-@method
+def reversed_axes(x: ROCArray) -> ROCArray:
+    """`x.T`."""
+    return storage.shifted(x, _reversed(x._layout), 0)
+
+
+@functools.lru_cache(maxsize=1024)
+def _reversed(whole: Layout) -> Layout:
+    return layout.layout_of(whole.dtype, whole.shape[::-1], whole.strides[::-1], whole.aligned)
+
+
 def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> ROCArray:
     """A view whose i-th axis is x's `axes[i]`."""
     x = as_viewed("permute_dims", x)
@@ -104,7 +111,6 @@ def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> ROCArray:
     return pick_axes(x, order)
 
 
-@method
 def matrix_transpose(x: ArrayLike, /) -> ROCArray:
     """A view with the last two axes swapped."""
     x = as_viewed("matrix_transpose", x)
@@ -134,7 +140,6 @@ def expand_dims(x: ArrayLike, /, axis: int | Sequence[int] = 0) -> ROCArray:
     return x[(*(None if place in new else slice(None) for place in range(ndim)), ...)]
 
 
-@method
 def squeeze(x: ArrayLike, /, axis: Axes = None) -> ROCArray:
     """A view without the given axes of size 1; without all of them for None."""
     x = as_viewed("squeeze", x)

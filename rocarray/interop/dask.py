@@ -25,7 +25,7 @@ def _register_size() -> None:
     from dask.sizeof import sizeof
 
     def stored_bytes(x: ROCArray) -> int:
-        low, high = x._layout.byte_span()
+        low, high = x._layout.low, x._layout.high
         return min(x.nbytes, high - low)  # a broadcast view has more elements than memory
 
     sizeof.register(ROCArray, stored_bytes)

@@ -12,7 +12,6 @@ import numpy as np
 
 from rocarray import interrupts
 from rocarray.core.array import ROCArray
-from rocarray.core.late import method
 from rocarray.functions.creation import asarray
 
 #: NumPy's mark for an argument that was not given.
@@ -90,7 +89,6 @@ def _names_of(ufunc: np.ufunc) -> tuple[str, list[str]]:
     return name, []
 
 
-@method
 def array_ufunc(ufunc: np.ufunc, how: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     outs = options.pop("out", ())
     if any(map(_is_foreign, map(type, (*inputs, *outs)))):
@@ -116,7 +114,6 @@ def array_ufunc(ufunc: np.ufunc, how: str, inputs: tuple[Any, ...], options: dic
     return outs[0]
 
 
-@method
 def array_function(
     x: ROCArray,
     function: Callable[..., Any],

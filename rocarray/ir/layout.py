@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from rocarray import caches
 from rocarray.ir.dtypes import DType
 
 Shape: TypeAlias = tuple[int, ...]
@@ -25,12 +26,11 @@ class Layout:
     """Everything about an array but its address. Made by `layout_of`; hashes by identity."""
 
     __slots__ = (
-        *("_span", "aligned", "contiguous", "dtype", "is_scalar"),
-        *("nbytes", "order_is_implicit", "shape", "size", "strides"),
+        *("_repeats", "aligned", "contiguous", "dtype", "high", "is_scalar", "low"),
+        *("nbytes", "order_is_implicit", "shape", "size", "steps", "strides"),
     )
 
     def __init__(self, dtype: DType, shape: Shape, strides: Strides, aligned: bool) -> None:
-        self._span: tuple[int, int] | None = None
         self.dtype = dtype
         self.shape = shape
         self.strides = strides
@@ -40,35 +40,42 @@ class Layout:
         self.is_scalar = False
         #: Whether an operation chose an order other than row-major, which nobody had asked for.
         self.order_is_implicit = False
-        self.size: int = math.prod(shape)
-        self.nbytes: int = self.size * dtype.itemsize
+        size, low, high, contiguous, axis, steps = 1, 0, 1, True, len(shape), strides
+        while axis:  # a loop over `x[:k]` makes a layout each time, so this is written for speed
+            axis -= 1
+            extent, stride = shape[axis], strides[axis]
+            if extent == 1:
+                steps = (*steps[:axis], 0, *steps[axis + 1 :])
+                continue
+            if stride != size:
+                contiguous = False
+            if stride < 0:
+                low += (extent - 1) * stride
+            else:
+                high += (extent - 1) * stride
+            size *= extent
+        itemsize = dtype.itemsize if size else 0
+        self.size: int = size
+        self.nbytes: int = size * itemsize
+        #: The strides, with 0 for the axes of size 1: those that it broadcasts with.
+        self.steps: Strides = steps
+        #: The half-open range of bytes that holds the elements, from the first one's address.
+        self.low: int = low * itemsize
+        self.high: int = high * itemsize
         #: Whether the elements lie in row-major order with no gaps.
-        self.contiguous: bool = self.size == 0 or all(
-            extent == 1 or stride == dense
-            for extent, stride, dense in zip(shape, strides, dense_strides(shape), strict=True)
-        )
+        self.contiguous: bool = contiguous or not size
+        self._repeats: bool | None = False if contiguous or not size else None
 
     @property
     def repeats(self) -> bool:
         """Whether several elements may share one address, as in a broadcast or sliding windows."""
-        if self.contiguous:
-            return False
-        reach = 0
-        for stride, extent in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
-            if extent > 1 and stride <= reach:
-                return True
-            reach += (extent - 1) * stride
-        return False
-
-    def byte_span(self) -> tuple[int, int]:
-        """The half-open range of bytes that holds the elements, from the first one's address."""
-        if self._span is None:
-            steps = zip(self.shape, self.strides, strict=True)
-            reaches = [(extent - 1) * stride * self.dtype.itemsize for extent, stride in steps]
-            low = sum(reach for reach in reaches if reach < 0)
-            high = sum(reach for reach in reaches if reach > 0) + self.dtype.itemsize
-            self._span = (low, high) if self.size else (0, 0)
-        return self._span
+        if self._repeats is None:
+            reach, repeats = 0, False
+            for stride, extent in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+                repeats |= extent > 1 and stride <= reach
+                reach += (extent - 1) * stride
+            self._repeats = repeats
+        return self._repeats
 
 
 _interned: dict[tuple[DType, Shape, Strides | None, bool], Layout] = {}
@@ -83,19 +90,17 @@ def layout_of(
     """
     key = (dtype, shape, strides, aligned)
     layout = _interned.get(key)
-    if layout is None:
-        if len(_interned) >= _MAX_INTERNED:
-            _interned.clear()
-        if len(shape) > MAX_DIMS:
-            raise ValueError(f"an array can have at most {MAX_DIMS} axes, not {len(shape)}")
-        if strides is None:
-            layout = layout_of(dtype, shape, dense_strides(shape), aligned)
-        elif math.prod(filter(None, shape)) > MAX_SIZE:
+    if layout is not None:
+        return layout
+    if len(shape) > MAX_DIMS:
+        raise ValueError(f"an array can have at most {MAX_DIMS} axes, not {len(shape)}")
+    if strides is None:
+        layout = layout_of(dtype, shape, (1,) if len(shape) == 1 else dense_strides(shape), aligned)
+    else:
+        layout = Layout(dtype, shape, strides, aligned)
+        if (layout.size or math.prod(filter(None, shape))) > MAX_SIZE:
             raise ValueError(f"an array of shape {shape} would have more than 2**63 - 1 elements")
-        else:
-            layout = Layout(dtype, shape, strides, aligned)
-        _interned[key] = layout
-    return layout
+    return caches.remember(_interned, key, layout, _MAX_INTERNED)
 
 
 @functools.cache
@@ -141,9 +146,7 @@ def broadcasts_to(shape: Shape, target: Shape) -> bool:
 
 def broadcast_strides(layout: Layout, shape: Shape) -> Strides:
     """The strides that show `layout` as `shape`, which it must broadcast to."""
-    own = zip(layout.shape, layout.strides, strict=True)
-    padding = (0,) * (len(shape) - len(layout.shape))
-    return padding + tuple(0 if extent == 1 else stride for extent, stride in own)
+    return (0,) * (len(shape) - len(layout.shape)) + layout.steps
 
 
 def axis_order(strides: Strides) -> list[int]:
@@ -194,9 +197,39 @@ def reshaped_strides(layout: Layout, shape: Shape) -> Strides | None:
 
 def overlap(first_address: int, first: Layout, second_address: int, second: Layout) -> bool:
     """Whether the ranges of memory that hold two arrays meet."""
-    (first_low, first_high), (second_low, second_high) = first.byte_span(), second.byte_span()
     distance = second_address - first_address
-    return first_low < second_high + distance and second_low + distance < first_high
+    return first.low < second.high + distance and second.low + distance < first.high
+
+
+def may_share(first_address: int, first: Layout, second_address: int, second: Layout) -> bool:
+    """`overlap`, but False for arrays that only interleave, as two columns of a matrix do."""
+    distance = second_address - first_address
+    if first.low >= second.high + distance or second.low + distance >= first.high:
+        return False
+    for period, low, high in _interleavings(first, second):
+        if low <= distance % period <= high:
+            return False
+    return True
+
+
+@functools.lru_cache(maxsize=4096)
+def _interleavings(first: Layout, second: Layout) -> list[tuple[int, int, int]]:
+    """Periods in bytes, each with the range of distances modulo it at which the two never meet."""
+    moves = [
+        [(n, step * each.dtype.itemsize) for n, step in zip(each.shape, each.steps, strict=True)]
+        for each in (first, second)
+    ]
+    steps = {abs(step) for axes in moves for _, step in axes if step}
+    found = []
+    for period in {math.gcd(*steps), *steps} - {0}:
+        # Modulo the period, each array lies within what its other axes reach.
+        reaches = [[(n - 1) * step for n, step in axes if step % period] for axes in moves]
+        (first_low, first_high), (second_low, second_high) = (
+            (sum(n for n in each if n < 0), sum(n for n in each if n > 0) + layout.dtype.itemsize)
+            for each, layout in zip(reaches, (first, second), strict=True)
+        )
+        found.append((period, first_high - second_low, period + first_low - second_high))
+    return [(period, low, high) for period, low, high in found if low <= high]
 
 
 def same_elements(source_address: int, source: Layout, address: int, out: Layout) -> bool:

@@ -48,11 +48,19 @@ def _implicit(plain: Layout) -> Layout:
     return layout
 
 
-@functools.lru_cache(maxsize=4096)
 def result_layout(dtype: DType, shape: Shape, *inputs: Layout) -> Layout:
     """The layout of an elementwise result."""
-    by_rows = len(shape) < 2 or all(layout.contiguous for layout in inputs)
+    if len(shape) < 2:
+        return layout_of(dtype, shape) if shape else scalar_layout(dtype)
+    by_rows = not [each for each in inputs if not (each.contiguous or _falls(each.steps))]
     return computed_layout(dtype, shape, None if by_rows else broadcast_order(shape, *inputs))
+
+
+@functools.lru_cache(maxsize=1024)
+def _falls(steps: Strides) -> bool:
+    """Whether each axis that moves is no faster than the later ones, as in a row-major array."""
+    moving = [abs(step) for step in steps if step]
+    return moving == sorted(moving, reverse=True)
 
 
 def lies_in(layout: Layout, order: Sequence[int]) -> bool:

@@ -16,7 +16,6 @@ from rocarray import interrupts
 from rocarray.core import storage
 from rocarray.core.array import Memory, ROCArray
 from rocarray.functions.arguments import common_device
-from rocarray.interop.addresses import Address, shared_from_gpu
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.kernel import Grid
@@ -27,6 +26,7 @@ from rocarray.raw.primitive import Call
 from rocarray.raw.signature import Parameter
 from rocarray.runtime.device import Device
 from rocarray.runtime.streams import Stream
+from rocarray.sharing.addresses import Address, shared_from_gpu
 
 #: All that a plan depends on of an argument: its layout, a NumPy array's dtype and ndim, or a type.
 Fact: TypeAlias = Layout | tuple[DType, int] | type

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from rocarray.core.array import ROCArray
-from rocarray.interop.dlpack import borrow
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.raw import signature
 from rocarray.raw.loading import Loaded
+from rocarray.sharing.dlpack import borrow
 
 
 def array_over(loaded: Loaded, name: str, dtype: DTypeLike) -> ROCArray:

@@ -1,34 +1,75 @@
-"""Who owns a piece of device memory, and where it goes when they have finished with it."""
+"""Buffers, the free lists that their memory returns to, and the streams that use them."""
 
 from __future__ import annotations
 
-import itertools
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import MethodType
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from rocarray.interrupts import Finalizer
-from rocarray.runtime.weak_list import WeakList
+from rocarray.ir.layout import Layout
+
+_T = TypeVar("_T")
 
 MIN_BLOCK = 512
+#: In order of addition. Any thread may append at any time, but shortening one takes `lock`.
+WeakList: TypeAlias = list[weakref.ref[_T]]
 #: An address, and the C function that puts this entry back on its free list.
 Entry: TypeAlias = list[Any]
 #: The profiles and captures that are open. While there are none, launches take a shortcut.
 observers: list[object] = []
 
 
+#: Elements of a buffer: it, the bytes from its start to the first of them, and their layout.
+Source: TypeAlias = "tuple[Buffer, int, Layout]"
+
+
 class Buffer(Finalizer):
-    """Memory as arrays hold it. The last array to go takes the buffer with it."""
+    """What an array and its views share: memory, or the deferred operation that is to fill some.
 
-    __slots__ = ("__weakref__", "address", "home", "source")
+    Arrays and the inputs of deferred operations refer to it. The last to go frees the memory.
+    """
 
+    __slots__ = (
+        *("__weakref__", "address", "depth", "element_of", "free_list", "identity", "inputs"),
+        *("job", "notes", "numbers", "queue", "readers", "runs", "token"),
+    )
+
+    #: 0 until it has memory.
     address: int
-    #: Its free list; or its Block, once it has one.
-    home: FreeList | Block
-    #: Only in an element such as `x[2]`: the buffer that it was copied from.
-    source: weakref.ref[Buffer]
+    #: Where that memory returns to. None for another library's.
+    free_list: FreeList | None
+    #: The deferred operations that read it, among others that have since run.
+    readers: WeakList[Buffer]
+    #: While this is a queue's token, work on that queue may use it with no further checks.
+    token: object
+    notes: Notes | None
+    #: Holds a weak reference to it, or to the buffer that has taken its place in its array.
+    identity: list[weakref.ref[Buffer]] | None
+    #: Only in an element such as `x[2]`: the identity of the buffer that it was taken from.
+    element_of: list[weakref.ref[Buffer]]
+
+    #: The deferred operation, a `Job` of core/jobs.py. None once the value is stored.
+    job: Any
+    #: The longest chain of deferred operations that ends in it.
+    depth: int
+    #: The rest holds only while there is a job. `queue` is the Queue that it was recorded on.
+    inputs: Sequence[Source]
+    numbers: Sequence[float]
+    queue: Any
+    #: How many kernels have computed it on the way to something else.
+    runs: int
+
+
+def new_buffer(token: object) -> Buffer:
+    """One with no memory yet, and no deferred operation."""
+    buffer = Buffer()
+    buffer.address = buffer.depth = 0
+    buffer.job = buffer.notes = buffer.identity = None
+    buffer.readers, buffer.token = [], token
+    return buffer
 
 
 class Arena(dict[int, "FreeList"]):
@@ -57,13 +98,13 @@ class Arena(dict[int, "FreeList"]):
 class FreeList(list[Entry]):
     """The unused blocks of one size in one arena."""
 
-    __slots__ = ("arena", "size", "visited")
+    __slots__ = ("arena", "shared", "size")
 
     def __init__(self, arena: Arena, size: int) -> None:
         self.arena = arena
         self.size = size
         #: Unused blocks that other streams, or for None another library, may still be working on.
-        self.visited: list[tuple[Entry, set[Arena | None]]] = []
+        self.shared: list[tuple[Entry, set[Arena | None]]] = []
 
     #: Pops an entry. Unlike a call, this lets no signal handler in before the entry has an owner.
     popped: Any = property(list.pop)
@@ -74,88 +115,50 @@ class FreeList(list[Entry]):
         return entry
 
 
-class Block(Finalizer):
-    """What is known of memory that more than arrays on one stream have an interest in.
+class Notes:
+    """What is known of the few buffers that more than arrays on one stream have an interest in."""
 
-    A buffer gets one on demand, and then reports its end here. The memory itself is freed with the
-    block, which deferred expressions hold for as long as they may have to read it.
-    """
+    #: Whether another library has its address, and may write it at any time.
+    is_exposed = False
+    #: Why it cannot be written, and what to do instead.
+    read_only = ""
+    #: The NumPy array that was copied here for want of a view of it.
+    stands_for: weakref.ref[Any] | None = None
+    #: Whether its elements came from the host in the other byte order.
+    was_big_endian = False
 
-    __slots__ = (
-        *("__weakref__", "_ending", "_orphan", "address", "exposed", "home", "number"),
-        *("read_only", "readers", "size", "stands_for", "visitors", "was_big_endian"),
-    )
-
-    #: The numbers of the blocks that no array refers to. While it is empty, nobody looks for any.
-    orphans: ClassVar[set[int]] = set()
-    _numbers = itertools.count()
-
-    def __init__(self, address: int, size: int, home: FreeList | None) -> None:
-        self.address = address
-        self.size = size
-        #: None for another library's memory.
-        self.home = home
-        self.number = number = next(self._numbers)
-        #: The deferred expressions that read it.
-        self.readers: WeakList[Any] = []
-        #: Whether another library has its address, and may write it at any time.
-        self.exposed = False
-        #: Why it cannot be written, and what to do instead.
-        self.read_only = ""
-        #: The NumPy array that was copied here for want of a view of it.
-        self.stands_for: weakref.ref[Any] | None = None
-        #: Whether its elements came from the host in the other byte order.
-        self.was_big_endian = False
-        self.visitors: set[Arena | None] = set()
-        self._ending = Finalizer()
-        # In a reference cycle the block may end before its buffer, which must then add nothing.
-        living = [number]
-        self._ending.__del__ = MethodType(self.orphans.difference_update, map(list.pop, [living]))
-        #: What its buffer calls at the end. Orphans as small as a scalar are not worth finding.
-        self._orphan = MethodType(self.orphans.update, living if size > MIN_BLOCK else ())
-
-    @property
-    def orphaned(self) -> bool:
-        return self.number in self.orphans
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether nothing but deferred expressions has an interest in it."""
-        marked = self.read_only or self.stands_for or self.was_big_endian
-        return not (self.exposed or self.visitors or marked)
-
-    def new_buffer(self) -> Buffer:
-        buffer = Buffer()
-        buffer.address, buffer.home = self.address, self
-        buffer.__del__ = self._orphan
-        return buffer
-
-    def visit(self, arena: Arena | None) -> None:
-        """Note that another stream, or for None another library, uses it."""
-        if not self.visitors and self.home is not None:
-            entry = self.home.entry_for(self.address)
-            self.__del__ = MethodType(self.home.visited.append, (entry, self.visitors))
-        self.visitors.add(arena)
+    def __init__(self) -> None:
+        #: The other streams that have used it; None stands for another library.
+        self.users: set[Arena | None] = set()
 
 
-#: Guards blocks and the deferred expressions that read them. Never taken in a destructor.
+#: Guards deferred operations once they are recorded. Never taken in a destructor.
 lock = threading.RLock()
 
 
-def block_of(buffer: Buffer) -> Block:
-    if not isinstance(buffer.home, Block):
-        with lock:
-            if isinstance(home := buffer.home, FreeList):
-                block = Block(buffer.address, home.size, home)
-                buffer.home, buffer.__del__, block.__del__ = block, block._orphan, buffer.__del__
-    assert isinstance(buffer.home, Block)
-    return buffer.home
+def notes_of(buffer: Buffer) -> Notes:
+    with lock:
+        buffer.notes = notes = buffer.notes or Notes()
+    return notes
+
+
+def identity_of(buffer: Buffer) -> list[weakref.ref[Buffer]]:
+    if buffer.identity is None:
+        buffer.identity = [weakref.ref(buffer)]
+    return buffer.identity
+
+
+def add_user(buffer: Buffer, arena: Arena | None) -> None:
+    """Note that another stream, or for None another library, uses a buffer's memory."""
+    users, free = notes_of(buffer).users, buffer.free_list
+    if not users and free is not None:
+        buffer.__del__ = MethodType(free.shared.append, (free.entry_for(buffer.address), users))
+    users.add(arena)
 
 
 def arena_of(buffer: Buffer) -> Arena | None:
-    """None for another library's memory."""
-    home = buffer.home.home if isinstance(buffer.home, Block) else buffer.home
-    return None if home is None else home.arena
+    """Of a buffer that has its memory. None for another library's."""
+    return None if buffer.free_list is None else buffer.free_list.arena
 
 
 class Capture:
@@ -184,13 +187,8 @@ class Queue:
     """A stream, as launches and the pool see it."""
 
     __slots__ = (
-        "__weakref__",
-        "arena",
-        "blocking",
-        "capture",
-        "handle",
-        "is_abandoned",
-        "own_arena",
+        *("__weakref__", "arena", "blocking", "capture", "deferred", "handle", "is_abandoned"),
+        *("left_deferred", "own_arena", "token"),
     )
 
     def __init__(self, arena: Arena, *, blocking: bool = True) -> None:
@@ -202,6 +200,11 @@ class Queue:
         self.capture: Capture | None = None
         #: Whether the `with Graph()` block that it served has been left.
         self.is_abandoned = False
+        #: The operations that were deferred on it, and those that a synchronization has left so.
+        self.deferred: WeakList[Buffer] = []
+        self.left_deferred: WeakList[Buffer] = []
+        #: Replaced when a capture begins or ends, and when other streams may rely on its work.
+        self.token = object()
 
     def may_follow(self, other: Queue) -> bool:
         """Whether its work may wait for `other`'s earlier work without any event."""

@@ -18,25 +18,25 @@ from rocarray.backends.base import Backend
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError, loss_watchers
 from rocarray.ir.kernel import Launch
 from rocarray.ir.target import Target
-from rocarray.runtime import blocks, display, open_captures, profiling, weak_list
+from rocarray.runtime import blocks, display, open_captures, profiling
 from rocarray.runtime.kernel_cache import KernelCache
 from rocarray.runtime.pool import Pool, format_bytes
 
-MAX_PLANS = 4096
+MAX_PLANS = 16384
 
 _T = TypeVar("_T")
 _opened: dict[str, Device] = {}
 _opening = threading.RLock()
 _entered: contextvars.ContextVar[tuple[Device, ...]] = contextvars.ContextVar("devices", default=())
 _default: Device | None = None
-_made: weak_list.WeakList[Device] = []
+_made: blocks.WeakList[Device] = []
 
 
 class Backlog(Protocol):
     """A device's deferred work."""
 
     def flush(self, queue: blocks.Queue | None = None, *, everything: bool = False) -> None:
-        """Queue the work of one stream, or of all. See core/deferred.py."""
+        """Queue the work of one stream, or of all. See core/backlog.py."""
 
 
 class Device:
@@ -58,9 +58,11 @@ class Device:
     kernels: KernelCache
     #: Prepared work, by operation and layouts. Look up with `plans.get`; add with `remember`.
     plans: dict[Hashable, Any]
+    #: The same for what depends on no layout, where shapes that keep changing cannot push it out.
+    programs: dict[Hashable, Any]
     #: Set by the first deferred operation.
     backlog: Backlog | None
-    #: Whether any stream but the default one was ever made. Until then nothing is tracked.
+    #: Whether any stream but the default one was ever made.
     has_streams: bool
     #: What `report_faults` is to run, and the stream that must have finished first.
     checks: dict[Callable[[], None], blocks.Queue]
@@ -90,7 +92,7 @@ class Device:
         device.target = backend.compiler.target
         device.pool = Pool(name, backend)
         device.kernels = KernelCache(backend)
-        device.plans = {}
+        device.plans, device.programs = {}, {}
         device.backlog = None
         device.has_streams = False
         device.checks = {}
@@ -133,6 +135,8 @@ class Device:
     def flush(self, queue: blocks.Queue | None = None, *, everything: bool = False) -> None:
         if self.backlog is not None:
             self.backlog.flush(queue, everything=everything)
+        if self.has_streams:
+            self.pool.note_wait(queue)
 
     def report_faults(self) -> None:
         """Raise what the graphs that have finished by now have found, such as a bad index."""
@@ -151,7 +155,8 @@ class Device:
     def new_queue(self, non_blocking: bool) -> blocks.Queue:
         """A new stream, which is destroyed once nothing refers to it."""
         if not self.has_streams:
-            self.synchronize()  # so far nothing was tracked
+            self.synchronize()  # the new stream may use any array at once
+            self.pool.note_wait(None)
             self.has_streams = True
         self.pool.sweep()
         queues = self.backend.queues
@@ -163,6 +168,8 @@ class Device:
 
         queue = blocks.Queue(arena, blocking=not non_blocking)
         self.pool.retire_after(queue, destroy)
+        with blocks.lock:
+            self.pool.queues = [each for each in self.pool.queues if each()] + [weakref.ref(queue)]
         return queue
 
     def remember(self, key: Hashable, plan: _T) -> _T:
@@ -181,11 +188,12 @@ class Device:
             interrupts.pass_on(error)
             self.pool.release()
             launcher = self.kernels.module(launch.kernel, launch.companions).launcher(launch)
-        kernel, nbytes = launch.kernel, launch.nbytes
-        operations = launch.operations or kernel.operations
+        kernel, operations = launch.kernel, launch.operations or launch.kernel.operations
         observers, current = blocks.observers, self.pool.current
 
-        def start(*arguments: float, then: interrupts.Steps = ()) -> None:
+        def start(
+            *arguments: float, then: interrupts.Steps = (), nbytes: int = launch.nbytes
+        ) -> None:
             if observers:
                 work = functools.partial(launcher, current.queue.handle, *arguments, then=then)
                 self.submit(kernel.name, nbytes, work, operations=operations)
@@ -398,6 +406,7 @@ def _after_loss(context: object, message: str) -> None:
         if getattr(device.backend, "context", None) is context:
             device._lost = message
             device.plans.clear()
+            device.programs.clear()
             device.pool.forget_blocks()
 
 
@@ -415,6 +424,7 @@ def _after_fork() -> None:
         device.pool.after_fork(keep_blocks=device.kind == "cpu")
         if device.kind != "cpu":
             device.plans.clear()
+            device.programs.clear()
             device.backlog = None
             device.kernels = KernelCache(device.backend)
 

@@ -33,7 +33,7 @@ _open: dict[Arena, _Open] = {}
 def add(queue: Queue, arena: Arena, pool: Pool, backend: Backend) -> Steps:
     """The steps that make `queue` capture into `arena`."""
     entry = _Open(weakref.ref(queue), queue.own_arena, pool, backend, threading.get_ident())
-    changes = [(queue, "arena", arena), (queue, "capture", Capture())]
+    changes = [(queue, "arena", arena), (queue, "capture", Capture()), (queue, "token", object())]
     return itertools.chain(
         interrupts.assignments([*changes, *_capturing(arena, entry, True)]),
         interrupts.call(operator.setitem, _open, arena, entry),
@@ -46,6 +46,7 @@ def remove(arena: Arena) -> None:
     changes = _capturing(arena, entry, False)
     if (queue := entry.queue()) is not None:
         changes += [(queue, "arena", queue.own_arena), (queue, "capture", None)]
+        changes.append((queue, "token", object()))
     interrupts.atomically(
         interrupts.assignments(changes),
         interrupts.call(operator.delitem, _open, arena),

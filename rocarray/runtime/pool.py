@@ -18,26 +18,30 @@ from typing import NamedTuple
 from rocarray import interrupts
 from rocarray.backends.base import Backend
 from rocarray.backends.checking import sanitizing
+from rocarray.backends.kinds import KINDS
 from rocarray.runtime.blocks import (
     MIN_BLOCK,
     Arena,
     Buffer,
+    Capture,
     CurrentQueue,
     Entry,
     FreeList,
     Queue,
+    WeakList,
+    add_user,
     arena_of,
-    block_of,
+    new_buffer,
+    notes_of,
 )
-from rocarray.runtime.weak_list import WeakList
 
 #: Size classes in each doubling, as a power of two. Sixteen waste at most 6%.
 _CLASS_BITS = 4
 #: Unused blocks may add up to this, or to the most that was ever in use, before they are freed.
 _ALWAYS_KEPT = 256 << 20
-_MAX_VISITORS = 16
-#: In HIP, waiting for one GPU spoils the captures of all.
-_hip_pools: WeakList[Pool] = []
+_MAX_USERS = 16
+#: The pools of the GPUs where waiting for one spoils the captures of all.
+_linked_pools: WeakList[Pool] = []
 
 
 class MemoryStats(NamedTuple):
@@ -62,8 +66,8 @@ class Pool:
 
     def __init__(self, device_name: str, backend: Backend) -> None:
         self.limit: int | None = None
-        #: Called before the pool grows, with whether it has run out. It may free blocks.
-        self.relieve: Callable[[bool], None] = lambda _urgent: None
+        #: Called before the pool grows, with the bytes, or None if it has run out.
+        self.relieve: Callable[[int | None], None] = lambda _nbytes: None
         self._device_name = device_name
         self._backend = backend
         self._arenas: list[Arena] = []
@@ -76,9 +80,12 @@ class Pool:
         )
         self.default_queue = Queue(self.new_arena(0))
         self.current = CurrentQueue(self.default_queue)
-        self._is_hip = device_name.startswith("hip")
-        if self._is_hip:
-            _hip_pools.append(weakref.ref(self))
+        #: Every stream that is still in use.
+        self.queues: WeakList[Queue] = [weakref.ref(self.default_queue)]
+        kind = KINDS.get(device_name.partition(":")[0])
+        self._waits_for_all = kind is not None and kind.wait_spoils_all_captures
+        if self._waits_for_all:
+            _linked_pools.append(weakref.ref(self))
 
     def new_arena(self, stream: int, *, of_graph: bool = False) -> Arena:
         arena = Arena(stream, of_graph=of_graph)
@@ -89,7 +96,7 @@ class Pool:
     @property
     def capturing(self) -> bool:
         """Whether some stream is being captured. Waiting for the device would spoil that."""
-        pools = filter(None, map(operator.call, _hip_pools)) if self._is_hip else [self]
+        pools = filter(None, map(operator.call, _linked_pools)) if self._waits_for_all else [self]
         return any(arena.capturing for pool in pools for arena in pool._arenas)
 
     def size_class(self, nbytes: int) -> int:
@@ -101,54 +108,41 @@ class Pool:
 
     def take(self, size: int, operation: str) -> Buffer:
         """A block of `size`, which `size_class` gave, for work on the current stream."""
-        buffer = Buffer()
+        buffer = new_buffer(self.current.queue.token)
+        self.give_memory(buffer, size, operation)
+        return buffer
+
+    def give_memory(self, buffer: Buffer, size: int, operation: str) -> None:
+        """`take`, for a buffer that has none yet."""
         try:
-            buffer.home = home = self.current.queue.arena[size]
-            buffer.address, buffer.__del__ = home.popped
+            buffer.free_list = free_list = self.current.queue.arena[size]
+            buffer.address, buffer.__del__ = free_list.popped
         except (KeyError, IndexError):
             pass
         else:
-            return buffer
-        buffer.home, (buffer.address, buffer.__del__) = self._find(size, operation)
-        return buffer
-
-    def default_free_list(self, size: int) -> FreeList:
-        """The list that `take` pops from on the default stream, for callers in a hurry."""
-        arena = self.default_queue.own_arena
-        return arena[size] if size in arena else FreeList(arena, size)
+            return
+        free_list, entry = self._find(size, operation)
+        if buffer.address:  # the search for room has stored its value
+            free_list.append(entry)
+        else:
+            buffer.free_list, (buffer.address, buffer.__del__) = free_list, entry
 
     def note_use(self, buffer: Buffer, *, reads: bool = True) -> None:
-        """Record that work on the current stream is about to use `buffer`."""
+        """Record that work on the current stream is about to use a buffer that has its memory."""
         queue, arena = self.current.queue, arena_of(buffer)
-        if arena is queue.arena:
-            return
-        if queue.capture is not None:
-            if arena is not None and arena.of_graph:
-                queue.capture.sources.update([arena] if reads else [])
-            elif hasattr(buffer, "source"):
-                raise RuntimeError(
-                    "an element such as x[0] that was taken before the capture keeps its value, so "
-                    "the graph would not follow x. Use the view x[0, ...] to follow it, or "
-                    "xp.array(s) for an array of the element's own."
-                )
-            queue.capture.buffers.add(buffer)
-            return
-        if arena is not None and arena.of_graph and arena.capturing:
-            raise RuntimeError(
-                "an array that was made in a capture that has not ended has no value yet, so "
-                "another stream cannot use it; keep a graph's work on the stream that is captured"
-            )
-        if reads and arena is not None and not arena.has_values:
-            raise RuntimeError(
-                "an array that was made in a capture has no value until its graph has run; call "
-                "graph.launch() first"
-            )
-        block = block_of(buffer)
-        block.visit(queue.arena)
-        if len(block.visitors) > _MAX_VISITORS:
-            block.visitors -= {
-                each for each in list(block.visitors) if each is not None and each.closed
-            }
+        if arena is not queue.arena:
+            if queue.capture is not None:
+                _note_captured(buffer, queue.capture, reads)
+            else:
+                _note_shared(buffer, queue, reads)
+        if (reads or arena is queue.arena) and not (buffer.notes and buffer.notes.is_exposed):
+            buffer.token = queue.token
+
+    def note_wait(self, waited: Queue | None) -> None:
+        """Other streams may now rely on the work so far of `waited`, or of every stream."""
+        for reference in self.queues:
+            if (queue := reference()) and (waited is None or waited.may_follow(queue)):
+                queue.token = object()
 
     def _find(self, size: int, operation: str) -> tuple[FreeList, Entry]:
         arena = self.current.queue.arena
@@ -159,34 +153,34 @@ class Pool:
             if urgent:
                 gc.collect()  # arrays in reference cycles hold memory that nobody can reach
             if not self.capturing:  # storing a value may wait for another stream
-                self.relieve(urgent)
+                self.relieve(None if urgent else size)
             with self._lock:
                 # Exact blocks wait under a key that `take` never asks for.
-                home = arena.setdefault(-size if self._exact else size, FreeList(arena, size))
-                entry = self._reuse(home) or self._grow(home, urgent)
+                free_list = arena.setdefault(-size if self._exact else size, FreeList(arena, size))
+                entry = self._reuse(free_list) or self._grow(free_list, urgent)
             if entry:
-                return home, entry
+                return free_list, entry
         raise MemoryError(self._explain(size, operation))
 
-    def _reuse(self, home: FreeList) -> Entry | None:
+    def _reuse(self, free_list: FreeList) -> Entry | None:
         if self._exact:
             return None
-        if home.visited and not self.capturing:
-            entry, visitors = home.visited.pop()
+        if free_list.shared and not self.capturing:
+            entry, users = free_list.shared.pop()
             try:
-                self._order_after(home.arena, visitors)
+                self._order_after(free_list.arena, users)
             except BaseException:
-                home.visited.append((entry, visitors))
+                free_list.shared.append((entry, users))
                 raise
             return entry
-        return _pop(home)
+        return _pop(free_list)
 
-    def _order_after(self, arena: Arena, visitors: set[Arena | None]) -> None:
-        for visitor in visitors:
-            if visitor is None:
+    def _order_after(self, arena: Arena, users: set[Arena | None]) -> None:
+        for user in users:
+            if user is None:
                 self._backend.synchronize()
-            elif not visitor.closed:
-                self.order_streams(visitor.stream, arena.stream)
+            elif not user.closed:
+                self.order_streams(user.stream, arena.stream)
 
     def order_streams(self, first: int, then: int) -> None:
         """Make the later work of the stream `then` wait for the work so far of `first`."""
@@ -198,19 +192,19 @@ class Pool:
         finally:
             queues.destroy_event(event)
 
-    def _grow(self, home: FreeList, urgent: bool) -> Entry | None:
+    def _grow(self, free_list: FreeList, urgent: bool) -> Entry | None:
         too_much = self._exact or self.stats().cached > max(_ALWAYS_KEPT, self._peak)
         if urgent or too_much:
             self.release()
         reserved = sum(arena.reserved for arena in self._arenas)
-        if reserved + home.size > (2**62 if self.limit is None else self.limit):
+        if reserved + free_list.size > (2**62 if self.limit is None else self.limit):
             return None
-        address = self._backend.allocate(home.size)
+        address = self._backend.allocate(free_list.size)
         if not address:
             return None
-        home.arena.reserved += home.size
+        free_list.arena.reserved += free_list.size
         self._peak = max(self._peak, self.stats().in_use)
-        return home.entry_for(address)
+        return free_list.entry_for(address)
 
     def _explain(self, size: int, operation: str) -> str:
         free, total = self._backend.memory_info()
@@ -254,26 +248,33 @@ class Pool:
 
     def _free(self, arenas: list[Arena]) -> None:
         unused: list[tuple[FreeList, Entry, set[Arena | None]]] = []
-        for home in (home for arena in arenas for home in list(arena.values())):
-            while home.visited:
-                unused.append((home, *home.visited.pop()))
-            while entry := _pop(home):
-                unused.append((home, entry, set()))
+        for free_list in (free_list for arena in arenas for free_list in list(arena.values())):
+            while free_list.shared:
+                unused.append((free_list, *free_list.shared.pop()))
+            while entry := _pop(free_list):
+                unused.append((free_list, entry, set()))
         try:
             if unused:
                 self._backend.synchronize()
             while unused:
-                home, (address, _), _ = unused.pop()
-                home.arena.reserved -= home.size
+                free_list, (address, _), _ = unused.pop()
+                free_list.arena.reserved -= free_list.size
                 self._backend.free(address)
         finally:
-            for home, entry, visitors in unused:
-                home.visited.append((entry, visitors))
+            for free_list, entry, users in unused:
+                free_list.shared.append((entry, users))
 
     def stats(self) -> MemoryStats:
         arenas = list(self._arenas)
-        homes = [home for each in arenas if not _holds_graph(each) for home in list(each.values())]
-        cached = sum(home.size * (len(home) + len(home.visited)) for home in homes)
+        free_lists = [
+            free_list
+            for each in arenas
+            if not _holds_graph(each)
+            for free_list in list(each.values())
+        ]
+        cached = sum(
+            free_list.size * (len(free_list) + len(free_list.shared)) for free_list in free_lists
+        )
         reserved = sum(arena.reserved for arena in arenas)
         return MemoryStats(reserved - cached, cached, self._peak, self.limit)
 
@@ -292,9 +293,39 @@ class Pool:
             arena.clear()
 
 
-def _pop(home: FreeList) -> Entry | None:
+def _note_captured(buffer: Buffer, capture: Capture, reads: bool) -> None:
+    arena = arena_of(buffer)
+    if arena is not None and arena.of_graph:
+        capture.sources.update([arena] if reads else [])
+    elif hasattr(buffer, "element_of"):
+        raise RuntimeError(
+            "an element such as x[0] that was taken before the capture keeps its value, so the "
+            "graph would not follow x. Use the view x[0, ...] to follow it, or xp.array(s) for an "
+            "array of the element's own."
+        )
+    capture.buffers.add(buffer)
+
+
+def _note_shared(buffer: Buffer, queue: Queue, reads: bool) -> None:
+    arena = arena_of(buffer)
+    if arena is not None and arena.of_graph and arena.capturing:
+        raise RuntimeError(
+            "an array that was made in a capture that has not ended has no value yet, so another "
+            "stream cannot use it; keep a graph's work on the stream that is captured"
+        )
+    if reads and arena is not None and not arena.has_values:
+        raise RuntimeError(
+            "an array that was made in a capture has no value until its graph has run; call "
+            "graph.launch() first"
+        )
+    add_user(buffer, queue.arena)
+    if len(users := notes_of(buffer).users) > _MAX_USERS:
+        users -= {each for each in list(users) if each is not None and each.closed}
+
+
+def _pop(free_list: FreeList) -> Entry | None:
     try:
-        entry: Entry = home.popped
+        entry: Entry = free_list.popped
     except IndexError:
         return None
     return entry

@@ -41,7 +41,7 @@ def test_a_chain_through_broadcasts_slices_casts_and_where_is_one_kernel(device)
 def test_a_chain_feeds_a_reduction_an_assignment_and_an_update(device):
     (a, ha), (out, hout) = stored(random_array(50, "i8")), stored(random_array((2, 50), "i8"))
     with xp.profile() as profile:
-        total = xp.sum(a * a - 1)
+        xp.evaluate(total := xp.sum(a * a - 1))
         out[0] = a * 2 + 1
         out[1] -= a * 3
         out[...] = out * 5 + a
@@ -67,7 +67,7 @@ def test_updates_of_an_array_without_views_fuse_and_stay_in_place(fresh):
 
 @pytest.mark.parametrize("mode", ["always", "auto"])
 def test_a_broadcast_that_is_reduced_is_never_stored(fresh, mode, monkeypatch):
-    monkeypatch.setattr(policy, "_UNSTORABLE_BYTES", MIB)
+    monkeypatch.setattr(policy, "UNSTORABLE_BYTES", MIB)
     x, host = stored(random_array((1024, 2), "i4"))
     with xp.fusion.mode(mode):
         offsets = x[:, None] - x
@@ -158,7 +158,7 @@ def test_trees_are_capped_and_values_are_not_recomputed_without_bound(device):
     with xp.profile() as long_chain:
         for _ in range(200):
             x = x + 1
-    assert max(map(len, kernels(long_chain))) == policy.MAX_OPERATIONS
+    assert max(map(len, kernels(long_chain))) == policy.MAX_DEPTH + 1
     assert sum(map(len, kernels(long_chain))) == 200
 
     value = x * x - 3
@@ -293,18 +293,12 @@ class TestAuto:
         assert total == 20
         return len(profile.launches)
 
-    def test_small_arrays_run_at_once(self, fresh):
-        x = xp.ones(1000)
-        with xp.profile() as profile:
-            (x + 1) * 2
-            assert len(profile.launches) == 2
-
     def test_a_chain_runs_step_by_step_until_its_kernel_arrives(self, fresh, monkeypatch):
         compiled = []
         compiler = type(fresh.backend.compiler)
         original = compiler.compile
         monkeypatch.setattr(compiler, "compile", lambda *a: compiled.append(a[1]) or original(*a))
-        monkeypatch.setattr(policy, "_WORTH_COMPILING_SECONDS", 0)
+        monkeypatch.setattr(policy, "WORTH_COMPILING_SECONDS", 0)
         x = xp.ones(2**20, dtype=xp.int32)
         unfused = self.launches(x)
         xp.fusion.wait()

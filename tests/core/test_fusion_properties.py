@@ -66,15 +66,11 @@ def run(xp, program, inputs):
     return seen + [np.array(each) for each in held]
 
 
-@pytest.fixture
-def eager_auto(monkeypatch):
-    """Make "auto" defer these small arrays, and apply its rules about memory to them."""
-    monkeypatch.setitem(policy._LEAST_ELEMENTS, "cpu", 100)
-    monkeypatch.setitem(policy._LEAST_ELEMENTS, "gpu", 100)
-    monkeypatch.setattr(policy, "_NOTICEABLE_BYTES", 1000)
-    yield
-    monkeypatch.undo()
-    xp.fusion.set_mode(xp.fusion.get_mode())
+@pytest.fixture(params=["small", "large"])
+def sized(request, monkeypatch, fresh):
+    """The rules for large arrays are applied to these too, on a device with no plans yet."""
+    if request.param == "large":
+        monkeypatch.setattr(policy, "LARGE", [100, 100])
 
 
 def check_program(seed, dtype, length):
@@ -93,13 +89,13 @@ def check_program(seed, dtype, length):
 
 
 @pytest.mark.parametrize(("seed", "dtype"), list(enumerate(["i4", "f4", "f2", "i4", "f4", "i4"])))
-def test_programs_agree_bit_for_bit(device, eager_auto, seed, dtype):
+def test_programs_agree_bit_for_bit(sized, seed, dtype):
     check_program(seed, dtype, length=24)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(100, 160))
-def test_many_more_programs(eager_auto, seed):
+def test_many_more_programs(sized, seed):
     check_program(seed, "i4", length=40)
 
 
@@ -165,13 +161,13 @@ def check_scalar_program(seed, length):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_programs_that_keep_scalars(device, eager_auto, seed):
+def test_programs_that_keep_scalars(sized, seed):
     check_scalar_program(seed, length=30)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(100, 130))
-def test_many_more_programs_that_keep_scalars(eager_auto, seed):
+def test_many_more_programs_that_keep_scalars(sized, seed):
     check_scalar_program(seed, length=60)
 
 

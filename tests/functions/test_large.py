@@ -5,11 +5,10 @@ import pytest
 
 import rocarray as xp
 from rocarray.backends.source import KERNELS
-from rocarray.core import storage
 from rocarray.ir.target import amd_target
 from rocarray.tools.catalogue.recording import RecordingDevice
 from tests import huge
-from tests.support import assert_same
+from tests.support import address_of, assert_same
 
 
 def test_length_times_stride_beyond_32_bits(device):
@@ -76,6 +75,6 @@ def test_more_than_2_to_the_32_elements():
     x += 1
     assert int(xp.sum(x)) == 2**32 + 8
     assert int(xp.argmax(x)) == 2**32 + 3
-    assert storage.read(x[-1, ...]) - storage.read(x) == 2**32 + 4
+    assert address_of(x[-1, ...]) - address_of(x) == 2**32 + 4
     del x
     xp.memory.release()

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 import rocarray as xp
-from rocarray.interop import capsules
 from rocarray.ir import dtypes
-from rocarray.runtime.blocks import Block
+from rocarray.sharing import capsules
 from tests.support import assert_same, random_array, run_python
 
 NUMPY_DTYPES = [dtype for dtype in dtypes.ALL if dtype != xp.bfloat16]
@@ -170,11 +169,10 @@ def test_borrowed_memory_outlasts_the_destructor_of_its_holder_in_a_cycle():
         def __del__(self):
             seen.append(source() is not None)
 
-    seen, orphans = [], len(Block.orphans)
+    seen = []
     for _ in range(20):
         holder, host = Holder(), np.ones(1000)
         holder.itself, source, holder.x = holder, weakref.ref(host), xp.from_dlpack(host)
         del holder, host
         gc.collect()
     assert seen == [True] * 20
-    assert len(Block.orphans) <= orphans

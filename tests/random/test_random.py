@@ -16,7 +16,7 @@ import rocarray as xp
 from rocarray.compiler import indexing
 from rocarray.ir.kernel import Kernel, Launch, parse_params
 from rocarray.tools import philox
-from tests.support import assert_close, assert_same, run_python
+from tests.support import address_of, assert_close, assert_same, run_python
 
 default_rng = xp.random.default_rng
 FLOATS = (xp.float32, xp.float64)
@@ -36,7 +36,7 @@ KNOWN_ANSWERS = [
 
 def run_statement(device, out, params, body, *arguments):
     kernel = Kernel("probe", "array/random.hip", parse_params(params), body, threads=1)
-    device.prepare(Launch(kernel, (1, 1, 1), {}, 0))(out._address, *arguments)
+    device.prepare(Launch(kernel, (1, 1, 1), {}, 0))(address_of(out), *arguments)
     return out.get()
 
 

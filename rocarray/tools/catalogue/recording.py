@@ -69,7 +69,7 @@ class RecordingDevice(Device):
         launch.check()
         packer, _ = launch.prepack()
 
-        def start(*arguments: float, then: interrupts.Steps = ()) -> None:
+        def start(*arguments: float, then: interrupts.Steps = (), nbytes: int = 0) -> None:
             packer.pack(*arguments)  # refuses what a real launch would
             self.launches.append(launch)
             interrupts.atomically(then)

@@ -11,6 +11,7 @@ from rocarray.backends.errors import DeviceError
 from rocarray.ir.convolution import Convolution, Window
 from tests.nn.test_convolution import LAYERS, assert_convolved, draw, reversed_with_gaps
 from tests.standins.inside.faults import census
+from tests.support import address_of
 
 NARROW = ((2, 4, 6, 7), (6, 2, 2, 3), {"groups": 2, "stride": (2, 1), "padding": (0, 1)})
 
@@ -112,5 +113,5 @@ def test_the_stand_in_refuses_bad_calls(gpu, capfd):
     memory = xp.asarray(np.zeros(64, np.float32))
     plan.work_bytes -= 1
     with pytest.raises(DeviceError, match="miopenConvolutionForwardImmediate gave status 3"):
-        plan.run(*[memory._address] * 4, 0)
+        plan.run(*[address_of(memory)] * 4, 0)
     assert "the workspace is too small" in capfd.readouterr().err

@@ -9,8 +9,8 @@ import numpy as np
 
 import rocarray as xp
 from rocarray import nn
-from rocarray.core import storage
 from rocarray.runtime.kernel_cache import KernelCache
+from tests.support import address_of
 
 HOST = np.array([[4.0, 1, 0], [1, 3, 1], [0, 1, 5]])
 STACK = np.stack([HOST, HOST + np.eye(3)])
@@ -42,7 +42,7 @@ class Given:
 
 def copies(given):
     device, out = given.x.device, xp.empty((3, 3))
-    device.backend.copy(storage.read(out), storage.read(given.x), out.nbytes, device.stream)
+    device.backend.copy(address_of(out), address_of(given.x), out.nbytes, device.stream)
     same(out.to_device("hip:0").to_device("cpu").to_device(device), HOST)
     foreign = SimpleNamespace(__cuda_array_interface__=out.__cuda_array_interface__)
     same(xp.asarray(foreign), HOST)
@@ -62,7 +62,7 @@ def loading(given):
 def own_kernel(given):
     module, x = xp.RawModule(code=RAW_SOURCE), xp.asarray(HOST)
     kernel, step = module.get_function("advance"), module.get_global("step", xp.float64)
-    given.x.device.backend.upload(storage.read(step), HOST.ctypes.data, 8, 0)
+    given.x.device.backend.upload(address_of(step), HOST.ctypes.data, 8, 0)
     kernel((1,), (9,), (x,))
     same(x, HOST + 4)
     assert kernel.attributes["max_threads_per_block"] >= 9

@@ -13,7 +13,7 @@ from rocarray.backends.hip.bindings import binding
 from rocarray.ir.kernel import Kernel, Launch, parse_params
 from rocarray.runtime.kernel_cache import build
 from tests.standins.inside.calls import on_device, status
-from tests.support import assert_same
+from tests.support import address_of, assert_same
 
 GPUS = ("hip:0", "hip:1")
 HOST = np.arange(12.0).reshape(3, 4)
@@ -110,7 +110,7 @@ def test_a_refused_launch_is_named_and_leaves_nothing_behind():
     foreign = xp.empty(1, device="hip:0")
     start = xp.Device("hip:1").prepare(Launch(STORE, (1, 1, 1), {}, 0))
     with pytest.raises(xp.DeviceError, match="LaunchKernel of store failed with hipErrorIllegal"):
-        start(foreign._address)
+        start(address_of(foreign))
     assert (current_device(), status("hipGetLastError")) == (0, "hipSuccess")
 
 
@@ -118,7 +118,7 @@ def test_a_dropped_module_finishes_its_work_and_frees_its_image():
     device = xp.Device("hip:1")
     out, binary = xp.empty(1, device=device), build(device.backend.compiler, [STORE])
     references = sys.getrefcount(binary)
-    device.backend.load(binary).launcher(Launch(STORE, (1, 1, 1), {}, 0))(0, out._address)
+    device.backend.load(binary).launcher(Launch(STORE, (1, 1, 1), {}, 0))(0, address_of(out))
     gc.collect()
     device.backend.context.catch_up()
     assert sys.getrefcount(binary) == references

@@ -9,13 +9,12 @@ from typing import Any
 from rocarray.backends import discovery
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError
 from rocarray.backends.kinds import GPU_KINDS
-from rocarray.core import storage
+from rocarray.core import hazards, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.late import method
-from rocarray.interop import dlpack
 from rocarray.ir import dtypes
 from rocarray.ir.layout import dense_strides
 from rocarray.runtime.device import Device, all_devices, refuse_in_capture
+from rocarray.sharing import dlpack
 
 _VERSION = 3
 #: The interface's numbers for the default stream, and for CUDA's stream of each thread.
@@ -31,20 +30,17 @@ class Address(int):
         return Address(int(self) + operator.index(nbytes))
 
 
-@method
 def address_of(x: ROCArray) -> int:
     dlpack.refuse_element("data_ptr", x)
-    address = storage.address(x)
-    dlpack.expose(x)
+    address, _ = dlpack.expose(x, reads=False)
     return Address(address if x.size else 0)
 
 
-@method
 def cuda_array_interface(x: ROCArray) -> dict[str, Any]:
     device = x.device
     if device.kind == "cpu":
         raise AttributeError(f"an array on {device} has no __cuda_array_interface__; use DLPack")
-    if storage.is_element(x):  # libraries that only probe for the interface must not fail
+    if hazards.is_element(x):  # libraries that only probe for the interface must not fail
         raise AttributeError("an element has no __cuda_array_interface__; share the view x[i, ...]")
     if device.pool.current.queue.capture is not None:
         refuse_in_capture("__cuda_array_interface__")
@@ -53,15 +49,14 @@ def cuda_array_interface(x: ROCArray) -> dict[str, Any]:
             "__cuda_array_interface__: a reversed view is not offered, because PyTorch would abort "
             "on it; pass x.copy(), or use that library's from_dlpack"
         )
-    address = storage.read(x)
-    block = dlpack.expose(x)
+    address, notes = dlpack.expose(x, reads=True)
     # The interface can name a stream to wait for, but PyTorch does not look at it.
     device.backend.queues.finish_stream(device.stream)
     return {
         "version": _VERSION,
         "shape": x.shape,
         "typestr": x.dtype.str,
-        "data": (address if x.size else 0, bool(block.read_only) or x._layout.repeats),
+        "data": (address if x.size else 0, bool(notes.read_only) or x._layout.repeats),
         "strides": None if x._layout.contiguous else x.strides,
         "stream": None,
     }
@@ -125,14 +120,12 @@ def _from_interface(owner: object, interface: Mapping[str, Any]) -> ROCArray:
     )
 
 
-@method
 def host_view(x: Any) -> Any:
     """x, unless it is a host array of bfloat16, which PyTorch will not hand to NumPy."""
     is_brain = str(getattr(x, "dtype", "")).endswith(".bfloat16") and hasattr(x, "__dlpack__")
     return dlpack.from_dlpack(x).get() if is_brain else x
 
 
-@method
 def shared_from_gpu(x: Any) -> ROCArray | None:
     """An array over x's memory if x is another library's array on a GPU."""
     if hasattr(x, "__dlpack_device__"):

@@ -15,14 +15,13 @@ import numpy as np
 from rocarray import interrupts
 from rocarray.backends.errors import DeviceError
 from rocarray.backends.kinds import KINDS
-from rocarray.core import deferred, evaluation, storage, transfer
+from rocarray.core import evaluation, hazards, transfer
 from rocarray.core.array import ROCArray
-from rocarray.core.late import method
-from rocarray.interop import capsules
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import VECTOR_BYTES, Shape, Strides, layout_of
 from rocarray.runtime import blocks
 from rocarray.runtime.device import Device, DeviceLike, refuse_in_capture
+from rocarray.sharing import capsules
 
 _HOST = (1, 0)
 #: The kind of device that can use each of DLPack's types of memory.
@@ -32,10 +31,10 @@ _KINDS = {
     for number in (kind.dlpack_type, *kind.other_dlpack_types)
 }
 _NO_SYNCHRONIZATION = -1
+_POOL_ALIGNMENT = 256
 _MARKED_READ_ONLY = "shares memory that its library marked read-only; write to a copy of it"
 
 
-@method
 def dlpack_device(device: Device) -> tuple[int, int]:
     if device.kind == "cpu":
         return _HOST
@@ -67,7 +66,6 @@ def _consumer_stream(device: Device, stream: Any) -> int:
     return 0 if number == kind.default_stream else number
 
 
-@method
 def to_dlpack(
     x: ROCArray,
     stream: int | None,
@@ -96,18 +94,17 @@ def to_dlpack(
         raise BufferError(
             "__dlpack__: PyTorch cannot hold a reversed view, and would abort; pass x.copy()"
         )
-    address = storage.read(shared)
-    block = expose(shared, consumer)
-    if block.read_only and not versioned:
+    address, notes = expose(shared, consumer, reads=True)
+    if notes.read_only and not versioned:
         raise BufferError("__dlpack__: only DLPack 1.0 can mark memory read-only; pass copy=True")
-    read_only = bool(block.read_only) or shared._layout.repeats
+    read_only = bool(notes.read_only) or shared._layout.repeats
     flags = {"versioned": versioned, "read_only": read_only, "copied": shared is not x}
     return capsules.pack(shared._buffer, address, shared._layout, place, **flags)
 
 
 def refuse_element(operation: str, x: ROCArray) -> None:
     """Another library could write an element, and most ignore a mark that it is read-only."""
-    if storage.is_element(x):
+    if hazards.is_element(x):
         raise BufferError(
             f"{operation}: an element such as x[i] is a copy, so a write to it would not reach x; "
             "share the view x[i, ...], or s.copy()"
@@ -120,18 +117,21 @@ def _is_called_by_torch() -> bool:
     return "torch.utils.dlpack" in modules
 
 
-def expose(x: ROCArray, consumer: int = _NO_SYNCHRONIZATION) -> blocks.Block:
-    """From now on another library may write x at any time, on `consumer` or another stream."""
-    device = x.device
+def expose(
+    x: ROCArray, consumer: int = _NO_SYNCHRONIZATION, *, reads: bool
+) -> tuple[int, blocks.Notes]:
+    """x's address. Another library may now write it at any time, on any stream."""
+    device, buffer = x.device, x._buffer
+    hazards.admit(device, buffer, reads=reads)
     with blocks.lock:
-        block = blocks.block_of(x._buffer)
-        block.exposed = True
-        deferred.release_block(block)
+        notes = blocks.notes_of(buffer)
+        notes.is_exposed, buffer.token = True, None
+        hazards.release(buffer)
     if device.kind != "cpu":
-        block.visit(None)
+        blocks.add_user(buffer, None)
         if consumer not in (device.stream, _NO_SYNCHRONIZATION):
             device.pool.order_streams(device.stream, consumer)
-    return block
+    return buffer.address + x._offset, notes
 
 
 def _return_when_idle(device: Device, give_back: Callable[[], object]) -> None:
@@ -215,16 +215,20 @@ def borrow(
 ) -> ROCArray:
     """An array over memory that is not the pool's. The C function `give_back` ends the loan."""
     layout = layout_of(dtype, shape, strides, not address % VECTOR_BYTES)
-    block = blocks.Block(address, layout.nbytes, None)
-    block.exposed, block.read_only = True, _MARKED_READ_ONLY if read_only else ""
+    # An array's offset says how it is aligned, so the buffer starts where one of the pool's could.
+    buffer, offset = blocks.new_buffer(None), address % _POOL_ALIGNMENT
+    buffer.address, buffer.free_list, notes = address - offset, None, blocks.notes_of(buffer)
+    notes.is_exposed, notes.read_only = True, _MARKED_READ_ONLY if read_only else ""
     if device.kind == "cpu":
         ending = interrupts.call(give_back)
     else:
         ending = interrupts.on_another_thread(
             functools.partial(_return_when_idle, device, give_back)
         )
-    block.__del__ = interrupts.destructor(ending)
-    return storage.wrap(device, layout, block.new_buffer(), address)
+    buffer.__del__ = interrupts.destructor(ending)
+    x = object.__new__(ROCArray)
+    x._device, x._layout, x._buffer, x._offset = device, layout, buffer, offset
+    return x
 
 
 def _realigned(
@@ -237,7 +241,8 @@ def _realigned(
             f"from_dlpack: {dtype} elements must be aligned to {dtype.itemsize} bytes to be "
             "shared; copy the array in its own library first"
         )
-    low, high = layout_of(dtype, unpacked.shape, unpacked.strides).byte_span()
+    layout = layout_of(dtype, unpacked.shape, unpacked.strides)
+    low, high = layout.low, layout.high
     raw = ctypes.string_at(unpacked.address + low, high - low)
     strides = [stride * dtype.itemsize for stride in unpacked.strides]
     return transfer.upload(

@@ -1,0 +1,125 @@
+"""Plans for the general kernels, which take every size and stride as an argument.
+
+One kernel serves a whole class of layouts, and a new shape costs a few additions. Small arrays
+always run so, as do maps whose shapes keep changing.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rocarray.compiler import indexing, reduce
+from rocarray.compiler.indexing import MAX_32_BIT, magic_divisor, next_power_of_two
+from rocarray.compiler.reduce import Reducer
+from rocarray.ir.layout import Layout, Shape, Strides, axis_order, collapse
+from rocarray.ir.target import Target
+
+#: A grid is a power of two of blocks, up to this, so that a few launchers serve all sizes.
+_MOST_BLOCKS = 1 << 12
+_THREADS = 256
+
+
+class General(NamedTuple):
+    """A launch of a general kernel."""
+
+    #: The index type and the numbers of axes: what `general_kernel` takes after the expression.
+    variant: tuple[str | int, ...]
+    blocks: int
+    splits: int
+    #: The arguments that follow those of each call.
+    constants: tuple[int, ...]
+
+
+def _index_type(layouts: Sequence[Layout], positions: Sequence[Strides], shape: Shape) -> str:
+    for layout in layouts:
+        if layout.high - layout.low >= MAX_32_BIT:
+            return "i64"
+    counters = [indexing.Operand(each, 0) for each in positions]
+    return indexing.index_type(shape, counters) if counters else "i32"
+
+
+def _divisors(extents: Shape, index: str) -> list[int]:
+    """The values of `Space.params`."""
+    if index == "i64":
+        return list(extents[1:])
+    return [value for n in extents[1:] for value in (n, *magic_divisor(n or 1))]
+
+
+def _blocks(target: Target, count: int) -> int:
+    return 1 if target.serial else min(_MOST_BLOCKS, next_power_of_two(count))
+
+
+def plan_map(target: Target, layouts: Sequence[Layout], positions: Sequence[Strides]) -> General:
+    """For the results and inputs of `layouts`, and counters with strides for every axis."""
+    first = layouts[0]
+    shape, size = first.shape, first.size
+    index, ndim = _index_type(layouts, positions, shape), len(shape)
+    if not positions and (ndim < 2 or all(map(_is_flat, layouts, [size] * len(layouts)))):
+        steps = [(each.steps[-1] if ndim == 1 else 1) if each.size > 1 else 0 for each in layouts]
+        return General((index, 1), _blocks(target, -(-size // _THREADS)), 1, (*steps, size))
+    strides = [(0,) * (ndim - len(each.steps)) + each.steps for each in layouts] + [*positions]
+    if ndim > 2 or (ndim == 2 and abs(first.steps[0]) < abs(first.steps[1])):
+        shape, strides = collapse(shape, strides, axis_order(first.steps))
+    if len(shape) not in (1, 2, 4):
+        shape, strides = indexing.padded(shape, strides, 1)
+    constants = (*_divisors(shape, index), *[step for each in strides for step in each], size)
+    return General((index, len(shape)), _blocks(target, -(-size // _THREADS)), 1, constants)
+
+
+def _is_flat(layout: Layout, size: int) -> bool:
+    return layout.size == 1 or (layout.size == size and layout.contiguous)
+
+
+@functools.lru_cache(maxsize=1024)
+def _axes(order: tuple[int, ...], axes: tuple[int, ...]) -> tuple[list[int], list[int]]:
+    """The reduced and the kept axes in that order, each padded with -1 to a usual number."""
+    groups = [axis for axis in order if axis in axes], [axis for axis in order if axis not in axes]
+    reduced, kept = (
+        [-1] * (max(2, next_power_of_two(len(each))) - len(each)) + each for each in groups
+    )
+    return reduced, kept
+
+
+def plan_reduction(
+    target: Target,
+    reducer: Reducer,
+    shape: Shape,
+    axes: tuple[int, ...],
+    guide: Strides,
+    layouts: Sequence[Layout],
+    positions: Sequence[Strides],
+    out: Strides,
+) -> General:
+    """As `reduce.plan_reduction`, for a small shape. Elements meet in the order of `guide`."""
+    ndim, index = len(shape), _index_type(layouts, positions, shape)
+    if ndim == 1 and axes and not (positions or reducer.finds_place) and index == "i32":
+        count, results = shape[0], 1  # a dot product, or the sum of a vector
+        constants = [count, *magic_divisor(count or 1), 1, 1, 0, count]
+        for each in layouts:
+            constants += (0, 0, 0, each.steps[0] if each.steps else 0)
+        constants += (0, 0)
+        variant: tuple[str | int, ...] = (index, 2, 2)
+    else:
+        strides = [(0,) * (ndim - len(each.steps)) + each.steps for each in layouts] + [*positions]
+        if reducer.finds_place:
+            strides.insert(0, reduce.row_major_over(shape, axes))
+        order = [axis for axis in axis_order(guide) if shape[axis] != 1]
+        reduced, kept = _axes(tuple(order), axes)
+        extents = (*shape, 1)
+        along, across = (tuple([extents[axis] for axis in each]) for each in (reduced, kept))
+        count, results = math.prod(along), math.prod(across)
+        index = index if results < MAX_32_BIT else "i64"
+        constants = [*_divisors(along, index), *_divisors(across, index), along[-1]]
+        picked = (*reduced[:-1], *kept, reduced[-1])
+        for steps in strides:
+            constants += map((*steps, 0).__getitem__, picked)
+        constants += map((*out, 0).__getitem__, kept)
+        variant = (index, len(reduced), len(kept))
+    lanes, groups, splits, span = reduce.general_split(
+        target.block_threads(_THREADS), results, count
+    )
+    constants += (results, groups, count, span, lanes.bit_length() - 1)
+    return General(variant, _blocks(target, groups), splits, tuple(constants))

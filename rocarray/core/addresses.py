@@ -1,0 +1,122 @@
+"""The lower half of `launch`: where buffers become addresses. Their hazards are settled by then."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, TypeAlias
+
+from rocarray.backends.base import Launcher
+from rocarray.core.array import ROCArray
+from rocarray.core.jobs import Job
+from rocarray.interrupts import Steps
+from rocarray.ir.layout import Layout
+from rocarray.runtime.blocks import Buffer, Queue, Source, observers
+from rocarray.runtime.device import Device
+
+#: Queues work, given the addresses that it writes, then those that it reads, then its numbers.
+Plan: TypeAlias = Callable[..., object]
+
+_new = object.__new__
+
+
+class Ready:
+    """Generated work for given layouts. Its plan also takes `constants` and `then`."""
+
+    __slots__ = ("constants", "is_one_pass", "launcher", "layouts", "missing", "plan")
+
+    def __init__(
+        self,
+        plan: Plan,
+        constants: tuple[float, ...] = (),
+        layouts: Sequence[Layout] = (),
+        is_one_pass: bool = True,
+    ) -> None:
+        self.plan = plan
+        self.constants = constants
+        #: What a general kernel, whose plan does not know, reads and writes.
+        self.layouts = layouts
+        #: The plan without its checks for profiles and graphs, if it is a single launch.
+        self.launcher: Launcher | None = getattr(plan, "launcher", None)
+        #: Whether each element of its inputs is read before any result's is written in its place.
+        self.is_one_pass = is_one_pass
+        #: The kernel that this stands in for, if any; see programs.py.
+        self.missing: Any = None
+
+    def start(self, *values: float, then: Steps = ()) -> None:
+        if observers and self.layouts:
+            self.plan(*values, *self.constants, then=then, nbytes=moved_bytes(self.layouts))
+        else:
+            self.plan(*values, *self.constants, then=then)
+
+
+def moved_bytes(layouts: Sequence[Layout]) -> int:
+    return sum([min(each.nbytes, each.high - each.low) for each in layouts])
+
+
+def call(plan: Plan, arrays: Sequence[ROCArray | None], numbers: Sequence[Any]) -> None:
+    plan(*[0 if x is None else x._buffer.address + x._offset for x in arrays], *numbers)
+
+
+def run(
+    ready: Ready, queue: Queue, sources: Collection[Source], numbers: Sequence[float], then: Steps
+) -> None:
+    """Queue generated work on the current stream. `sources` is the results, then the inputs."""
+    values: list[float] = []
+    for buffer, offset, _ in sources:
+        values.append(buffer.address + offset)
+    values += numbers
+    if observers or ready.launcher is None:
+        ready.start(*values, then=then)
+        return
+    values += ready.constants
+    if then:
+        ready.launcher(queue.handle, *values, then=then)
+    else:
+        ready.launcher(queue.handle, *values)
+
+
+def run_alone(
+    job: Job, queue: Queue, arrays: Sequence[ROCArray], numbers: Sequence[float]
+) -> ROCArray | None:
+    """The shortest way to run one operation. None if an input or the pool needs more care."""
+    token, values = queue.token, []
+    for x in arrays:
+        buffer = x._buffer
+        if buffer.job is not None or buffer.token is not token:
+            return None
+        values.append(buffer.address + x._offset)
+    buffer = Buffer()
+    try:
+        buffer.free_list = free_list = queue.arena[job.block_size]
+        buffer.address, buffer.__del__ = free_list.popped
+    except (KeyError, IndexError):
+        return None
+    buffer.job = buffer.notes = buffer.identity = None
+    buffer.depth, buffer.readers, buffer.token = 0, [], token
+    out = _new(ROCArray)
+    out._device, out._layout, out._buffer, out._offset = job.device, job.result, buffer, 0
+    ready = job.ready
+    ready.launcher(queue.handle, buffer.address, *values, *numbers, *ready.constants)
+    return out
+
+
+def scratch(device: Device, nbytes: int, operation: str) -> tuple[Buffer, int]:
+    """Working memory for a plan, and its address. It may be dropped once the work is queued."""
+    buffer = device.pool.take(device.pool.size_class(nbytes), operation)
+    return buffer, buffer.address
+
+
+def has_memory(node: Buffer) -> bool:
+    return bool(node.address)
+
+
+def handing_over(dead: Buffer, node: Buffer) -> Steps:
+    """The steps that give one buffer's memory to another."""
+    changes = [(node, name, getattr(dead, name)) for name in ("address", "free_list", "__del__")]
+    return itertools.starmap(setattr, [*changes, (dead, "__del__", int)])
+
+
+def distance(first: Source, second: Source) -> int:
+    """The bytes from one's first element to the other's, whichever buffers hold them."""
+    return second[0].address + second[1] - first[0].address - first[1]

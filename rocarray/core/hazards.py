@@ -1,0 +1,261 @@
+"""What must happen before memory is read or written: storing values, and minding other streams."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Sequence
+from sys import getrefcount
+
+from rocarray import interrupts
+from rocarray.core import addresses, nodes, policy, schedule
+from rocarray.core.array import ROCArray
+from rocarray.core.jobs import Job, Map, copy_job
+from rocarray.core.statements import Shared, Statement
+from rocarray.ir.layout import Layout, layout_of, may_share, same_elements
+from rocarray.runtime import blocks
+from rocarray.runtime.blocks import Buffer, Source
+from rocarray.runtime.device import Device
+
+
+def force(buffer: Buffer) -> None:
+    """Give a buffer its memory, with the work that fills it queued."""
+    with blocks.lock:
+        if buffer.job is not None:
+            schedule.store(buffer)
+
+
+def admit(device: Device, buffer: Buffer, *, reads: bool = True) -> bool:
+    """Let the current stream use a buffer. Returns whether another library can write it."""
+    if buffer.job is not None:
+        force(buffer)
+    device.pool.note_use(buffer, reads=reads)
+    return buffer.notes is not None and buffer.notes.is_exposed
+
+
+def release(buffer: Buffer, offset: int = 0, layout: Layout | None = None) -> None:
+    """Store every value that depends on these elements of a stored buffer, or on any."""
+    with blocks.lock:
+        if found := nodes.dependents(buffer, offset, layout):
+            schedule.store_all(found)
+
+
+def is_element(x: ROCArray) -> bool:
+    """Whether x is a scalar such as `y[2]`, and an array still stands for y's memory."""
+    identity = getattr(x._buffer, "element_of", None) if x._layout.is_scalar else None
+    with blocks.lock:
+        return identity is not None and nodes.is_named(identity[0])
+
+
+def why_read_only(x: ROCArray) -> str:
+    """What keeps x from being written, and the way forward. Empty if nothing does."""
+    layout, notes = x._layout, x._buffer.notes
+    if layout.repeats:
+        return (
+            f"of shape {x.shape} is a broadcast view or overlapping windows, whose elements share "
+            "memory and so are read-only; write to a copy of it"
+        )
+    if layout.is_scalar and is_element(x):
+        return (
+            "is an element such as x[i], which is a copy, so the write would not reach x; assign "
+            "to x[i], or take the view x[i, ...]"
+        )
+    if notes is None:
+        return ""
+    if notes.stands_for and notes.stands_for() is not None:
+        return (
+            "stands for a view of a NumPy array, which the write would not reach; write to that "
+            "array, or convert it first with rocarray.asarray"
+        )
+    return notes.read_only
+
+
+def require_writable(operation: str, x: ROCArray) -> None:
+    if reason := why_read_only(x):
+        raise ValueError(f"{operation}: the destination {reason}")
+
+
+def distance(first: Source, second: Source) -> int | None:
+    """The bytes from one's first element to the other's, if the two can lie in the same memory."""
+    if first[0] is second[0]:
+        return second[1] - first[1]
+    # Another library may have lent the same memory twice, or lent ours back.
+    is_shared = all(each[0].notes and each[0].notes.is_exposed for each in (first, second))
+    return addresses.distance(first, second) if is_shared else None
+
+
+def can_replace(job: Job, arrays: Sequence[ROCArray]) -> bool:
+    """Whether the first array may come to stand for a new buffer, which takes over its memory.
+
+    No view, graph or library may know its buffer, and the job must be free to wait.
+    """
+    x, queue = arrays[0], job.device.pool.current.queue
+    for each in arrays:
+        notes, depth = each._buffer.notes, each._buffer.depth
+        if (notes and (each is x or notes.is_exposed)) or depth >= policy.settings.max_depth:
+            return False
+    layout = job.result
+    if x._offset or layout.low or layout.high != layout.nbytes or layout.repeats:
+        return False
+    if (own := x._buffer.job) is not None:
+        if x._buffer.token is not queue.token or own.result.nbytes != layout.nbytes:
+            return False
+    elif (
+        (free_list := x._buffer.free_list) is None
+        or free_list.arena is not queue.arena
+        or free_list.size != job.block_size
+    ):
+        return False
+    edges = nodes.readers_of(x._buffer)[1]
+    return getrefcount(x._buffer) - 2 == edges
+
+
+def replace(x: ROCArray, result: ROCArray) -> None:
+    """Let x stand for the buffer of `result`."""
+    buffer, reference = result._buffer, weakref.ref(result._buffer)
+    if (identity := x._buffer.identity) is not None:
+        identity[0], buffer.identity = reference, identity
+    x._buffer = buffer
+
+
+def assign(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float]) -> None:
+    """Store a job's value in the first array, with the deferred values of the others inside it."""
+    out, device = arrays[0], job.device
+    buffer, layout, queue = out._buffer, out._layout, device.pool.current.queue
+    if buffer.notes is not None or layout.is_scalar or layout.repeats:
+        require_writable(job.name, out)
+    if buffer.job is not None or buffer.token is not queue.token:
+        admit(device, buffer, reads=False)
+    if not layout.size:
+        return
+    if (
+        job.form.is_copy
+        and (x := arrays[1])._buffer is buffer
+        and x._layout is layout
+        and x._offset == out._offset
+    ):
+        return  # the second half of `x[i] += y`
+    inputs = []
+    for x in arrays[1:]:
+        if x._buffer.token is not queue.token:
+            admit(device, x._buffer)
+        inputs.append((x._buffer, x._offset, x._layout))
+    target = (buffer, out._offset, layout)
+    with blocks.lock:
+        try:
+            while not _try_assignment(job, target, inputs, numbers, is_frugal=False):
+                pass
+        except MemoryError as error:
+            interrupts.pass_on(error)
+            while not _try_assignment(job, target, inputs, numbers, is_frugal=True):
+                pass
+
+
+def _try_assignment(
+    job: Job, target: Source, inputs: list[Source], numbers: Sequence[float], is_frugal: bool
+) -> bool:
+    """Queue the kernel, or else store something that is in its way and return False."""
+    buffer = target[0]
+    statement = Statement(job, (schedule.FRUGAL if is_frugal else schedule.USUAL).store_inside)
+    statement.visit(job, inputs, numbers)
+    overwritten, is_in_step = _overwritten(statement, target)
+    kept: list[Shared] = []
+    replaced = None
+    if statement.shared or buffer.readers:
+        operands = [source[0] for source in inputs]
+        if any(node.job is None for node in statement.shared):
+            return False
+        if buffer.readers and not _release_others(statement, target, operands):
+            return False
+        needed = []
+        if overwritten:
+            reads = statement.joined().reads
+            needed = [
+                each.node
+                for each in statement.shared.values()
+                if each.outside > 0 and reads(each) & overwritten
+            ]
+            if not is_in_step and needed:
+                schedule.store_all(needed[:1])
+                return False
+            if job.form.is_copy and operands[0] in needed and operands[0].job.shape == job.shape:
+                needed.remove(replaced := operands[0])
+        if not schedule.choose_kept(statement, kept, needed, operands, is_frugal):
+            return False
+    if not is_in_step:
+        _assign_through_copy(job, target, inputs, numbers)
+        return True
+
+    device, results, sources = job.device, [], [target]
+    for shared in kept:
+        results.append(node := shared.node)
+        sources.append((node, 0, node.job.result))
+    sources += statement.leaves
+    program = statement.joined().program(tuple([each.number for each in kept]) if kept else ())
+    ready = program.ready(None, tuple(map(schedule.layout_of_source, sources)), is_frugal)
+    steps: interrupts.Steps = ()
+    if results:
+        for node in results:
+            if node.job is not None and not addresses.has_memory(node):
+                device.pool.give_memory(node, node.job.block_size, node.job.name)
+        steps = schedule.stored_steps(results)
+    if replaced is not None and replaced.job is not None and replaced not in results:
+        steps = itertools.chain(steps, _as_copy(replaced, target, ready.is_one_pass))
+    addresses.run(ready, device.pool.current.queue, sources, statement.numbers, steps)
+    return True
+
+
+def _overwritten(statement: Statement, target: Source) -> tuple[int, bool]:
+    """A bit for each leaf that the write changes, and whether each is read just where it is."""
+    buffer, offset, layout = target
+    bits, is_in_step = 0, True
+    for leaf, number in statement.leaves.items():
+        if leaf[0] is buffer:
+            start = leaf[1]
+        elif buffer.notes is not None and (apart := distance(target, leaf)) is not None:
+            start = offset + apart
+        else:
+            continue
+        if start == offset and same_elements(start, leaf[2], offset, layout):
+            bits |= 1 << ~number
+        elif may_share(start, leaf[2], offset, layout):
+            bits, is_in_step = bits | 1 << ~number, False
+    return bits, is_in_step
+
+
+def _release_others(statement: Statement, target: Source, operands: list[Buffer]) -> bool:
+    """Store the values outside the statement that the write would change. True if none."""
+    edges = nodes.readers_of(target[0])[1]
+    if not edges:
+        return True
+    if not statement.has_views and edges == statement.uses(target[0]) - operands.count(target[0]):
+        return True
+    found = [node for node in nodes.dependents(*target) if node not in statement.shared]
+    schedule.store_all(found)
+    return not found
+
+
+def _as_copy(node: Buffer, target: Source, is_one_pass: bool) -> interrupts.Steps:
+    """The steps by which a value that overwrote its own input comes to be a copy of the result."""
+    copy = copy_job("copy", node.job.device, node.job.result)
+    target[0].readers.append(reference := weakref.ref(node))
+    if not is_one_pass:  # the search for working memory may store it first
+        node.queue.deferred.append(reference)
+    changes = [(node, "job", copy), (node, "inputs", [target]), (node, "numbers", ())]
+    return interrupts.assignments(changes)
+
+
+def _assign_through_copy(
+    job: Job, target: Source, inputs: list[Source], numbers: Sequence[float]
+) -> None:
+    """For inputs that overlap the result, and are not read just where it is written."""
+    device, dtype = job.device, job.result.dtype
+    layout = layout_of(dtype, job.shape)
+    whole = (device.pool.take(device.pool.size_class(layout.nbytes), job.name), 0, layout)
+    copy = copy_job(job.name, device, job.result)
+    while not _try_assignment(
+        Map(job.name, device, job.form, layout), whole, inputs, numbers, False
+    ):
+        pass
+    while not _try_assignment(copy, target, [whole], (), False):
+        pass

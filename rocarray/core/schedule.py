@@ -1,0 +1,301 @@
+"""Running deferred operations: which values share a kernel, which are stored, and where.
+
+Callers hold `blocks.lock`. A signal handler may raise at any call, so a kernel that overwrites what
+nodes read is queued in one step with the changes to those nodes; see interrupts.py.
+"""
+
+from __future__ import annotations
+
+import itertools
+import operator
+import weakref
+from collections.abc import Sequence
+from sys import getrefcount
+from typing import NamedTuple
+
+from rocarray import interrupts
+from rocarray.core import addresses, nodes, policy
+from rocarray.core.jobs import Job, Map, Reduce
+from rocarray.core.statements import Shared, Statement
+from rocarray.interrupts import Steps
+from rocarray.ir.layout import same_elements
+from rocarray.runtime.blocks import Buffer, Source, observers
+
+layout_of_source = operator.itemgetter(2)
+_depth_of = operator.attrgetter("depth")
+
+
+class Manner(NamedTuple):
+    """What an evaluation may do."""
+
+    #: Whether a result may take over the memory of a dead input.
+    may_overwrite: bool = True
+    #: Whether memory is short, so that it stores nothing that it could do without.
+    is_frugal: bool = False
+
+    def store_inside(self, node: Buffer) -> None:
+        """Store a value that a statement of the current stream needs."""
+        _evaluate(node, (), self, False)
+
+
+USUAL, FRUGAL = Manner(), Manner(is_frugal=True)
+
+
+def store(
+    root: Buffer, others: Sequence[Buffer] = (), manner: Manner = USUAL, will_wait: bool = False
+) -> None:
+    """Compute a node's value on its own stream, with `others` of that stream and shape.
+
+    `will_wait` says that the caller orders later work after that stream itself.
+    """
+    queue, device = root.queue, root.job.device
+    current = device.pool.current
+    previous, was_storing = current.queue, current.is_storing
+    # With another token, a synchronization has passed over it, which other streams may rely on.
+    is_awaited = root.token is not queue.token or (queue is not previous and not will_wait)
+    try:
+        if queue is not previous or observers:
+            current.queue, current.is_storing = queue, True
+        try:
+            _evaluate(root, others, manner, True)
+        except MemoryError as error:
+            interrupts.pass_on(error)
+            for node in (root, *others):
+                _evaluate(node, (), manner._replace(is_frugal=True), True)
+    finally:
+        if current.is_storing is not was_storing or queue is not previous:
+            current.queue, current.is_storing = previous, was_storing
+    if is_awaited and queue.capture is None:
+        device.backend.queues.finish_stream(queue.handle)
+
+
+def store_all(roots: Sequence[Buffer], *, will_wait: bool = False) -> None:
+    """Store these nodes, in order. Maps of one shape that share an input share a kernel."""
+    if len(roots) == 1:
+        if roots[0].job is not None:
+            store(roots[0], will_wait=will_wait)
+        return
+    for group in _groups(roots):
+        if waiting := sorted([node for node in group if node.job is not None], key=_depth_of):
+            store(waiting.pop(), waiting, will_wait=will_wait)
+
+
+def _groups(roots: Sequence[Buffer]) -> list[list[Buffer]]:
+    groups: list[list[Buffer]] = []
+    latest: dict[tuple[object, ...], list[Buffer]] = {}
+    for node in dict.fromkeys(roots):
+        if (job := node.job) is None:
+            continue
+        if job.map_shape is None or not job.form.is_plain:
+            groups.append([node])
+            continue
+        kind = (node.queue, node.token, job.shape, job.result.steps)
+        keys = [(kind, id(buffer)) for buffer in (node, *nodes.buffers_below(node))]
+        group = next(filter(None, map(latest.get, keys)), None)
+        if group is None or len(group) >= policy.MAX_ROOTS:
+            groups.append(group := [])
+        group.append(node)
+        latest.update(dict.fromkeys(keys, group))
+    return groups
+
+
+def _evaluate(root: Buffer, others: Sequence[Buffer], manner: Manner, is_outermost: bool) -> None:
+    while (job := root.job) is not None:
+        device = job.device
+        if not job.result.size:
+            device.pool.give_memory(root, 0, job.name)
+            root.job, root.inputs, root.depth, root.queue = None, (), 0, None
+            return
+        statement = Statement(job, manner.store_inside)
+        for node in others:
+            if node.job is not None:
+                statement.visit_shared(node, 1 << 30)
+        statement.visit(job, root.inputs, root.numbers)
+        kept: list[Shared] = []
+        if statement.shared:
+            may_grow = is_outermost and job.is_large and manner is USUAL and job.form.is_plain
+            if may_grow and type(job) is Map and (siblings := _siblings(statement, root, others)):
+                *others, root = sorted([root, *others, *siblings], key=_depth_of)
+                continue
+            if not choose_kept(statement, kept, others, (), manner.is_frugal):
+                continue
+        if _run(statement, root, kept, manner):
+            break
+    for node in others:
+        _evaluate(node, (), manner, is_outermost)
+
+
+def _siblings(statement: Statement, root: Buffer, others: Sequence[Buffer]) -> list[Buffer]:
+    """The other results that need this statement's temporaries, as a put needs a call's."""
+    room = policy.MAX_ROOTS - 1 - len(others)
+    candidates = [
+        weakref.ref(reader)
+        for shared in statement.shared.values()
+        if shared.outside > 0 and shared.node.job and shared.node.depth > 1
+        for readers, edges in [nodes.readers_of(shared.node)]
+        if edges == shared.outside + 1 + statement.signature.count(shared.number)
+        for reader in readers
+    ]
+    return [
+        node
+        for node in nodes.named_above(candidates)
+        if node is not root
+        and node not in statement.shared
+        and node.token is root.token
+        and node.job.map_shape == root.job.shape
+        and node.job.result.steps == root.job.result.steps
+        and node.job.form.is_plain
+    ][: max(room, 0)]
+
+
+def choose_kept(
+    statement: Statement,
+    kept: list[Shared],
+    needed: Sequence[Buffer],
+    operands: Sequence[Buffer],
+    is_frugal: bool,
+) -> bool:
+    """Add to `kept` the shared nodes that the kernel stores as well, such as those `needed`.
+
+    False if the statement must be found again, because a part of it has been stored. The
+    `operands` of an assignment are usually temporaries that only look needed.
+    """
+    job, passed = statement.job, []
+    if job.is_large and statement.has_stored:
+        return False
+    for shared in statement.shared.values():
+        node = shared.node
+        if node.job is None:
+            return False
+        if shared.outside <= 0:
+            continue
+        fits = node.job.shape == job.map_shape and node.job.form.is_plain
+        if node in needed or not (
+            is_frugal or _is_better_deferred(statement, shared, fits, node in operands)
+        ):
+            if not fits:
+                statement.store(node)
+                return False
+            kept.append(shared)
+        else:
+            passed.append(shared)
+    for shared in passed:
+        shared.node.runs = shared.runs + 1
+    return True
+
+
+def _is_better_deferred(statement: Statement, shared: Shared, fits: bool, is_operand: bool) -> bool:
+    """Whether to compute a value again for whoever else needs it, rather than store it."""
+    job, runs = shared.node.job, shared.runs
+    if not job.is_large:
+        return not runs and (is_operand or (job.form.is_copy and not fits))
+    reads = statement.joined().reads(shared)
+    leaves = [leaf for leaf, number in statement.leaves.items() if reads >> ~number & 1]
+    if 4 * _input_bytes(leaves) <= job.result.nbytes:  # such as an outer product
+        return shared.node.depth <= policy.CHEAP_OPERATIONS or runs < policy.MAX_EXPANDING_RUNS
+    if not fits:
+        return runs < policy.MAX_RUNS
+    # State such as `m = 0.9 * m + g` has replaced an input, whose memory it can take.
+    return not runs and (is_operand or not any(_is_dead(statement, leaf, job) for leaf in leaves))
+
+
+def _input_bytes(leaves: Sequence[Source]) -> int:
+    """What one evaluation reads. Views of one buffer, such as a stencil's, share the cache."""
+    largest: dict[Buffer, int] = {}
+    for buffer, _, layout in leaves:
+        largest[buffer] = max(largest.get(buffer, 0), min(layout.nbytes, layout.high - layout.low))
+    return sum(largest.values())
+
+
+def _is_dead(statement: Statement, leaf: Source, job: Job) -> bool:
+    """Whether only this statement refers to a leaf's buffer, which could hold the job's result."""
+    free_list = leaf[0].free_list
+    if free_list is None or free_list.size != job.block_size or statement.has_views:
+        return False
+    uses = statement.uses(leaf[0])
+    return getrefcount(leaf[0]) - 1 == uses
+
+
+def _dead_inputs(statement: Statement, results: Sequence[Buffer]) -> dict[Buffer, Buffer]:
+    """For some of the results, an input whose elements they can overwrite one by one."""
+    found: dict[Buffer, Buffer] = {}
+    arena = statement.job.device.pool.current.queue.arena
+    for leaf in statement.leaves:
+        if not any(_is_dead(statement, leaf, node.job) for node in results):
+            continue
+        if leaf[0].notes or leaf[0].free_list.arena is not arena or leaf[0] in found.values():  # type: ignore[union-attr]
+            continue
+        if _is_still_needed(statement, results, leaf[0]):
+            continue
+        reads = [each[1:] for each in statement.leaves if each[0] is leaf[0]]
+        for node in results:
+            if node not in found and not addresses.has_memory(node):
+                fits = node.job.block_size == leaf[0].free_list.size  # type: ignore[union-attr]
+                if fits and all(same_elements(*each, 0, node.job.result) for each in reads):
+                    found[node] = leaf[0]
+                    break
+    return found
+
+
+def _is_still_needed(statement: Statement, results: Sequence[Buffer], buffer: Buffer) -> bool:
+    """Whether a value that stays deferred depends on a leaf's buffer."""
+    bits = sum(1 << ~number for leaf, number in statement.leaves.items() if leaf[0] is buffer)
+    return any(
+        shared.outside > 0
+        and shared.node not in results
+        and statement.joined().reads(shared) & bits
+        for shared in statement.shared.values()
+    )
+
+
+def _run(statement: Statement, root: Buffer, kept: list[Shared], manner: Manner) -> bool:
+    """Queue the kernel. False if the search for memory has changed the statement."""
+    job = statement.job
+    device, leaves = job.device, statement.leaves
+    results, sources = [root], [(root, 0, job.result)]
+    for shared in kept:
+        results.append(shared.node)
+        sources.append((shared.node, 0, shared.node.job.result))
+    sources += leaves
+    program = statement.joined().program(tuple([each.number for each in kept]) if kept else ())
+    reduction = job if type(job) is Reduce else None
+    ready = program.ready(reduction, tuple(map(layout_of_source, sources)), manner.is_frugal)
+    dead = {}
+    if job.is_large and manner.may_overwrite and not reduction and ready.is_one_pass:
+        dead = _dead_inputs(statement, results)
+    for node in results:
+        if node.job is not None and node not in dead and not addresses.has_memory(node):
+            device.pool.give_memory(node, node.job.block_size, node.job.name)
+    if root.job is None or (kept and any(node.job is None for node in results)):
+        return False
+    if dead:
+        for place, node in enumerate(results):
+            sources[place] = (dead.get(node, node), 0, node.job.result)
+        handed = itertools.starmap(addresses.handing_over, [(b, a) for a, b in dead.items()])
+        steps = itertools.chain(*handed, stored_steps(results))
+        addresses.run(ready, root.queue, sources, statement.numbers, steps)
+        return True
+    addresses.run(ready, root.queue, sources, statement.numbers, ())
+    if len(statement.signature) == len(leaves) + 1 and not job.is_large:
+        _count_alone(job, ready)
+    else:
+        job.streak = 0
+    for node in results:
+        node.job, node.inputs, node.depth, node.queue = None, (), 0, None
+    return True
+
+
+def stored_steps(results: Sequence[Buffer]) -> Steps:
+    """The steps that mark nodes as stored."""
+    values = {"job": None, "inputs": (), "depth": 0, "queue": None}.items()
+    return interrupts.assignments([(node, name, new) for node in results for name, new in values])
+
+
+def _count_alone(job: Job, ready: addresses.Ready) -> None:
+    """Deferring an operation that never fuses only costs time."""
+    job.streak += 1
+    if job.streak >= policy.LEAST_STREAK and ready.launcher and not ready.missing:
+        job.ready, job.credit = (
+            ready,
+            min(job.streak * job.streak // policy.LEAST_STREAK, policy.MAX_CREDIT),
+        )
