@@ -15,6 +15,8 @@ import rocarray as xp
 from rocarray.core.launch import launch
 from rocarray.ir import dtypes
 from rocarray.ir.target import amd_target
+from rocarray.primitives import solve
+from rocarray.primitives.matmul import direct, sums
 from rocarray.tools import catalogue
 from rocarray.tools.catalogue.recording import RecordingDevice
 
@@ -77,6 +79,13 @@ def compile_together(device, work):
     with RecordingDevice.for_target(device.target) as recording:
         work()
     device.kernels.load_together(each.kernel for each in recording.launches)
+
+
+def prefer_vendors(assign=setattr):
+    """Send even small products and systems to the BLAS and the solver, in plans not yet made."""
+    assign(direct, "suits", lambda *_: False)
+    assign(sums, "beats_blas", lambda _, stacks: stacks.a.shape[-2] == stacks.b.shape[-1] == 1)
+    assign(solve, "suits", lambda *_: False)
 
 
 def run_python(code, timeout=300, **environment):

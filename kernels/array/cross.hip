@@ -1,6 +1,6 @@
 // cross: out = a x b, for vectors of 3 elements with any strides; `out` is row-major.
-// Work:  a thread for each element of the result, so that a wave writes adjacent memory. The three
-//        threads of a vector share their reads through the cache.
+// Work:  a block takes THREADS vectors, and each thread three elements that lie a block apart, so
+//        that a wave writes adjacent memory. Threads share their reads through the cache.
 // Sums:  float32 for halves, and wrapping for integers.
 // Limit: memory bandwidth.
 
@@ -14,5 +14,21 @@ RA_DEVICE T cross_component(int component, const A* a, Index a_step, const B* b,
     return multiply(cast<Wide<T>>(a[i * a_step]), cast<Wide<T>>(b[j * b_step]));
   };
   return cast<T>(subtract(product(next, last), product(last, next)));
+}
+
+// `component(vector, place)` gives an element of the result.
+template <int THREADS, class T, class Index, class Component>
+RA_DEVICE void cross(T* out, Index count, Component component) {
+  const Index thread = THREADS == 1 ? 0 : threadIdx.x;
+  for_each_block_item((count + (3 * THREADS - 1)) / (3 * THREADS), [&](Index group) {
+    const Index first = group * (3 * THREADS) + thread;
+    T found[3];
+    RA_UNROLL for (int e = 0; e < 3; ++e) {
+      const Index item = lesser<Index>(first + e * THREADS, count - 1);
+      found[e] = component(item / 3, int(item % 3));
+    }
+    RA_UNROLL for (int e = 0; e < 3; ++e)
+      if (first + e * THREADS < count) out[first + e * THREADS] = found[e];
+  });
 }
 }  // namespace ra

@@ -8,58 +8,21 @@
 //        that a team reads whole rows and needs no sums across threads. `team` divides THREADS.
 // Limit: the latency of the cache, in which the matrices stay. One matrix has under 2^31 elements.
 
-#include "magnitude.h"
+#include "determinant.h"
 
 namespace ra::linalg {
-template <class T> RA_DEVICE T conjugate(T x) {
-  if constexpr (is_complex<T>) return conj(x);
-  else return x;
-}
-
-template <class T> RA_DEVICE RealOf<T> modulus(T x) {
-  if constexpr (is_complex<T>) return magnitude(x);
-  else return fabs(x);
-}
-
 template <int THREADS> RA_DEVICE void addresses(u64* list, const u8* stack, i64 count, i64 step) {
   for_each<THREADS>(count, [&](i64 matrix) { list[matrix] = u64(stack + matrix * step); });
-}
-
-// A long product is kept as x * STRETCH^count.
-constexpr int STRETCH_BITS = 32;
-template <class Real> constexpr Real STRETCH = Real(1ULL << STRETCH_BITS);
-
-template <class T> RA_DEVICE T rescaled(T x, int& count) {
-  using Real = RealOf<T>;
-  if (rough_size(x) == 0 || !is_finite(x)) return x;
-  for (; rough_size(x) > STRETCH<Real>; ++count) x = x * (1 / STRETCH<Real>);
-  for (; rough_size(x) < 1 / STRETCH<Real>; --count) x = x * STRETCH<Real>;
-  return x;
 }
 
 template <int THREADS, class T>
 RA_DEVICE void determinants(T* det, T* sign, RealOf<T>* logarithm, const T* lu, const i32* pivots,
                             i64 count, i32 n) {
-  using Real = RealOf<T>;
   for_each<THREADS>(count, [&](i64 matrix) {
-    T product = cast<T>(1);
-    int stretches = 0;
-    bool singular = false;
-    for (i32 i = 0; i < n; ++i) {
-      const T pivot = lu[(matrix * n + i) * n + i];
-      // What follows a zero pivot is up to the vendor, and may be NaN.
-      singular = singular || (rough_size(pivot) == 0 && is_finite(product));
-      const T factor = rescaled(pivot, stretches);
-      product = rescaled(product * (pivots[matrix * n + i] == i + 1 ? factor : -factor), stretches);
-    }
-    if (singular) product = cast<T>(0);
-    const Real size = modulus(product);
-    if constexpr (is_complex<T>) sign[matrix] = singular ? product : product / size;
-    else sign[matrix] = product > 0 ? 1 : product < 0 ? -1 : product;
-    logarithm[matrix] = log(size) + Real(stretches) * (STRETCH_BITS * LN2<Real>);
-    for (; stretches > 0; --stretches) product = product * STRETCH<Real>;
-    for (; stretches < 0; ++stretches) product = product * (1 / STRETCH<Real>);
-    det[matrix] = product;
+    Determinant<T> found;
+    for (i32 i = 0; i < n; ++i)
+      found.include(lu[(matrix * n + i) * n + i], pivots[matrix * n + i] != i + 1);
+    found.store(det, sign, logarithm, matrix);
   });
 }
 

@@ -24,6 +24,12 @@ template <class T> constexpr T WORD_UNIT = T(sizeof(T) == 4 ? 0x1p-32 : 0x1p-64)
 struct Stream {
   u64 key, first;
 
+  // In a graph, `origin` holds the key and the counter that this launch of the graph starts from.
+  RA_DEVICE static Stream of(const u64* origin, u64 key, u64 first) {
+    if (origin) key = origin[0], first += origin[1];
+    return {key, first};
+  }
+
   template <class Word> RA_DEVICE Block<Word> words(i64 block, u32 attempt = 0) const {
     const auto x = philox(key, first + block, attempt);
     if constexpr (sizeof(Word) == 4) return x;

@@ -67,6 +67,8 @@ class Blas(Protocol):
 
     name: str
 
+    def __hash__(self) -> int: ...
+
     def supports(self, dtype: DType) -> bool: ...
 
     def gemm(self, call: Gemm) -> Callable[..., None]:

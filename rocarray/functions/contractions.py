@@ -17,6 +17,7 @@ from rocarray.functions.trees import term
 from rocarray.functions.views import moveaxis, permute_dims, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.layout import broadcast_shapes
+from rocarray.primitives.matmul import multiply
 
 __all__ = ["dot", "inner", "outer", "tensordot", "vdot", "vecdot"]
 
@@ -105,6 +106,10 @@ def _over_axis(operation: str, a: ROCArray, b: ROCArray, axis: int) -> ROCArray:
 
 def dot(a: ArrayLike, b: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The sum of products over a's last axis and b's last but one: for matrices, `a @ b`."""
+    if type(a) is ROCArray and type(b) is ROCArray and out is None and a._device is b._device:
+        a_shape, b_shape = a._layout.shape, b._layout.shape
+        if 0 < len(a_shape) <= 2 and len(b_shape) <= 2 and a_shape[-1:] == b_shape[:1]:
+            return multiply(a, b)
     left, right = as_arrays("dot", a, b)
     return into("dot", out, _over_axis("dot", left, right, -2 if right.ndim > 1 else -1))
 
@@ -125,5 +130,8 @@ def vdot(a: ArrayLike, b: ArrayLike, /) -> ROCArray:
 
 def outer(a: ArrayLike, b: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
     """The matrix of a[i] * b[j], with both flattened."""
-    left, right = as_arrays("outer", a, b)
-    return into("outer", out, reshape(left, (left.size, 1)) * reshape(right, -1))
+    if type(a) is not ROCArray or type(b) is not ROCArray or a._device is not b._device:
+        a, b = as_arrays("outer", a, b)
+    left, right = a if a.ndim == 1 else reshape(a, -1), b if b.ndim == 1 else reshape(b, -1)
+    product = left[:, None] * right
+    return product if out is None else into("outer", out, product)

@@ -24,4 +24,4 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCA
 def matmul_without_blas(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
     """`matmul` by our own GEMM wherever that suits, to check and time it on any device."""
     a, b = as_arrays("matmul", x1, x2)
-    return multiply(a, b, prefer_tiles=True)
+    return multiply(a, b, prefer="tiles")

@@ -33,10 +33,7 @@ def cross(
     if axis is not None:
         axisa = axisb = axisc = axis
     given = as_arrays("cross", a, b)
-    left, right = (
-        moveaxis(x, as_axis("cross", at, x.ndim), -1)
-        for x, at in zip(given, (axisa, axisb), strict=True)
-    )
+    left, right = _moved_last(given[0], axisa), _moved_last(given[1], axisb)
     if left.shape[-1] != 3 or right.shape[-1] != 3:
         axes = f"axis {axisa}" if axisa == axisb else f"axes {axisa} and {axisb}"
         raise ValueError(
@@ -44,5 +41,11 @@ def cross(
         )
     if left.dtype == right.dtype == dtypes.bool_:
         raise TypeError("cross: it takes numbers, not bools; convert them with astype")
-    product = bind(CROSS, (left, right))
-    return moveaxis(product, -1, as_axis("cross", axisc, product.ndim))
+    product: ROCArray = bind(CROSS, (left, right))
+    place = as_axis("cross", axisc, product.ndim)
+    return product if place == product.ndim - 1 else moveaxis(product, -1, place)
+
+
+def _moved_last(x: ROCArray, axis: int) -> ROCArray:
+    place = as_axis("cross", axis, x.ndim)
+    return x if place == x.ndim - 1 else moveaxis(x, place, -1)

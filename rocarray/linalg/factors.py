@@ -5,26 +5,18 @@ What rests on LU is NaN throughout for a matrix that holds NaN or infinity.
 
 from __future__ import annotations
 
-import math
 from typing import Literal, NamedTuple
 
-from rocarray.core import storage
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.terms import Scalar, cast
+from rocarray.core.primitive import bind
 from rocarray.functions.arguments import as_arrays, as_integer
 from rocarray.functions.creation import full
 from rocarray.functions.matmul import matmul
-from rocarray.functions.ordering import compute_in, compute_like
-from rocarray.functions.trees import select, term
-from rocarray.functions.views import broadcast_to, moveaxis, reshape
+from rocarray.functions.ordering import arranged, compute_like
 from rocarray.ir import dtypes
-from rocarray.ir.dtypes import DType
-from rocarray.ir.layout import broadcast_shapes, broadcast_strides, layout_of
-from rocarray.ir.order import copy_order, ordered_layout, stack_order, walk_order
-from rocarray.linalg.matrices import Matrices, as_matrices, laid_out, result_dtype, times, unit
-from rocarray.linalg.routines import routines
-
-_SINGULAR = "is singular; pinv gives a least-squares answer"
+from rocarray.ir.order import stack_order
+from rocarray.linalg.factor_primitives import CHOLESKY, DET, INV, QR, SLOGDET, SOLVE
+from rocarray.linalg.matrices import Matrices, as_matrices, result_dtype
 
 
 class QRResult(NamedTuple):
@@ -43,73 +35,34 @@ def cholesky(x: ArrayLike, /, *, upper: bool = False) -> ROCArray:
     It waits for the device, and raises LinAlgError unless all are finite and positive definite.
     """
     x = as_matrices("cholesky", x, square=True)
-    a = Matrices.of("cholesky", x.mT if upper else x)
-    if not x.size:
-        return a.new(*x.shape[-2:], dtype=result_dtype(x))
-    a = a.triangle(upper=False)
-    largest = a.largest()  # not every vendor's factorization fails on NaN
-    factor, info = routines(a).cholesky()
-    rounded = cast(factor.mT if upper else factor, result_dtype(x))
-    out = a._replace(value=rounded).triangle(upper=bool(upper)).by_rows()
-    a.check(info, "is not positive definite", largest)
-    return laid_out("cholesky", out, out.dtype, 2, x)
+    out: ROCArray = bind(CHOLESKY, (x,), "cholesky", bool(upper))
+    return out
 
 
 def solve(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
     """X with x1 @ X = x2. x2 is one vector of shape (M,), or matrices (..., M, K) that broadcast.
 
-    Each matrix of x1 is factored once, however many right-hand sides it is broadcast over.
+    A large matrix of x1 is factored once, however many right-hand sides it is broadcast over.
     It waits for the device, and raises LinAlgError if a matrix is exactly singular.
     """
     left, right = as_arrays("solve", x1, x2)
     a = as_matrices("solve", left, square=True)
     b = right[:, None] if right.ndim == 1 else right
-    n, dtype = a.shape[-1], result_dtype(a, b)
+    n = a.shape[-1]
     if b.ndim < 2 or b.shape[-2] != n:
         raise ValueError(
             f"solve: for x1 of shape {a.shape}, x2 must have shape ({n},) or (..., {n}, K), not "
             f"{right.shape}; pass a stack of vectors as x2[..., None]"
         )
-    context = f"solve of {a.shape} and {b.shape}, before the last two axes"
-    batch = broadcast_shapes(context, a.shape[:-2], b.shape[:-2])
-    out = broadcast_to(b, (*batch, *b.shape[-2:]))
-    if out.size:
-        out = laid_out(
-            "solve", _solve_broadcast(Matrices.of("solve", a, dtype), out), dtype, 2, a, b
-        )
-    else:
-        out = storage.new_array("solve", a.device, dtype, out.shape)
+    out: ROCArray = bind(SOLVE, (a, b), "solve")
     return out[..., 0] if right.ndim == 1 else out
-
-
-def _solve_broadcast(a: Matrices, b: ROCArray) -> ROCArray:
-    """The batch axes along which `a` repeats become further columns of the right-hand side."""
-    rank = b.ndim - 2
-    own = (1,) * (rank - len(a.batch)) + a.batch
-    shared = [axis for axis in range(rank) if own[axis] == 1]
-    inner = range(rank - len(shared), rank)
-    largest = a.largest()
-    moved = moveaxis(reshape(largest, (*own, 1, 1)), shared, inner)
-    given = Matrices.of(a.operation, moveaxis(b.mT, shared, inner), a.dtype)
-    columns = given.finite(moved, math.nan).by_rows()
-    sides = reshape(columns, (*a.batch, -1, a.shape[-1]), copy=False).mT
-    a.check(routines(a.finite(largest, a.identity())).solve(sides), _SINGULAR)
-    return moveaxis(columns, inner, shared).mT
-
-
-def _inverse(a: Matrices) -> ROCArray:
-    if 0 in a.shape:
-        return a.by_rows()
-    largest = a.largest()
-    out = a.identity().finite(largest, math.nan).by_rows().mT
-    a.check(routines(a.finite(largest, a.identity())).solve(out), _SINGULAR)
-    return out
 
 
 def inv(x: ArrayLike, /) -> ROCArray:
     """The inverse. It waits for the device, and raises LinAlgError if one is exactly singular."""
     x = as_matrices("inv", x, square=True)
-    return laid_out("inv", _inverse(Matrices.of("inv", x)), result_dtype(x), 2, x)
+    out: ROCArray = bind(INV, (x,), "inv")
+    return out
 
 
 def matrix_power(x: ArrayLike, n: int, /) -> ROCArray:
@@ -126,7 +79,9 @@ def matrix_power(x: ArrayLike, n: int, /) -> ROCArray:
     if exponent == 1:
         return x
     if exponent < 0:
-        base, dtype = _inverse(Matrices.of("matrix_power", x)), result_dtype(x)
+        dtype = result_dtype(x)
+        wide = x.astype(dtypes.widened(dtype), copy=False)
+        base = bind(INV.named("matrix_power"), (wide,), "matrix_power")
     else:
         base, dtype = x.astype(dtypes.widened(x.dtype), copy=False), x.dtype
     power = base
@@ -134,16 +89,7 @@ def matrix_power(x: ArrayLike, n: int, /) -> ROCArray:
         power = matmul(power, power)
         if bit == "1":
             power = matmul(power, base)
-    return laid_out("matrix_power", power, dtype, 2, x)
-
-
-def _where_finite(
-    operation: str, x: ROCArray, values: ROCArray, largest: ROCArray, dtype: DType
-) -> ROCArray:
-    """One value for each matrix of x, as `dtype`; NaN for a matrix that is not finite."""
-    chosen = select(term("isfinite", largest[..., 0, 0]), values, Scalar(math.nan, values.dtype))
-    order = stack_order(values.shape, 0, x._layout)
-    return compute_in(operation, values.device, cast(chosen, dtype), values.shape, order)
+    return arranged("matrix_power", power, stack_order(x.shape[:-2], 2, x._layout), dtype)
 
 
 def det(x: ArrayLike, /) -> ROCArray:
@@ -151,9 +97,8 @@ def det(x: ArrayLike, /) -> ROCArray:
     x = as_matrices("det", x, square=True)
     if not x.size:
         return full(x.shape[:-2], 1, dtype=result_dtype(x), device=x.device)
-    a = Matrices.of("det", x)
-    largest = a.largest()
-    return _where_finite("det", x, routines(a.finite(largest)).det(), largest, result_dtype(x))
+    out: ROCArray = bind(DET, (x,), "det")
+    return out
 
 
 def slogdet(x: ArrayLike, /) -> SlogdetResult:
@@ -164,13 +109,7 @@ def slogdet(x: ArrayLike, /) -> SlogdetResult:
     if not x.size:
         ones = full(x.shape[:-2], 1, dtype=dtype, device=x.device)
         return SlogdetResult(ones, full(ones.shape, 0, dtype=real, device=x.device))
-    a = Matrices.of("slogdet", x)
-    largest = a.largest()
-    sign, logarithm = routines(a.finite(largest)).slogdet()
-    return SlogdetResult(
-        _where_finite("slogdet", x, sign, largest, dtype),
-        _where_finite("slogdet", x, logarithm, largest, real),
-    )
+    return SlogdetResult(*bind(SLOGDET, (x,), "slogdet"))
 
 
 def qr(x: ArrayLike, /, mode: Literal["reduced", "complete"] = "reduced") -> QRResult:
@@ -186,12 +125,4 @@ def qr(x: ArrayLike, /, mode: Literal["reduced", "complete"] = "reduced") -> QRR
     if not x.size:
         q = a._replace(shape=(*a.batch, m, columns)).identity().by_rows()
         return QRResult(q.astype(dtype, copy=False), a.new(columns, n, dtype=dtype))
-    largest = a.largest()
-    q, r = routines(a.scaled(largest)).qr(columns)
-    unscaled = a._replace(value=cast(times(r, unit(largest)), dtype), shape=r.shape)
-    # NumPy's R is `triu` of a copy of x, which weighs that copy's order against its mask's.
-    copied = ordered_layout(dtype, x.shape, copy_order(x._layout))
-    steps = tuple(step * (size > 1) for step, size in zip(copied.strides, r.shape, strict=True))
-    order = walk_order(x.ndim, [broadcast_strides(layout_of(dtype, r.shape[-2:]), r.shape), steps])
-    upper = compute_in("qr", x.device, unscaled.triangle(upper=True).value, r.shape, order)
-    return QRResult(laid_out("qr", q, dtype, 2, x), upper)
+    return QRResult(*bind(QR, (x,), "qr", columns))

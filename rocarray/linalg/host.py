@@ -15,7 +15,7 @@ from rocarray.core.array import ROCArray
 from rocarray.core.launch import launch
 from rocarray.core.transfer import upload
 from rocarray.ir import dtypes
-from rocarray.linalg.matrices import Matrices
+from rocarray.linalg.matrices import Matrices, Solve
 
 
 def _apply(
@@ -83,8 +83,8 @@ class HostRoutines:
         factor = self._x.new(self._n, self._n)
         return factor, self._run("cholesky", [factor])
 
-    def solve(self, b: ROCArray) -> ROCArray:
-        return self._run("solve", [b], updates=True)
+    def solver(self) -> Solve:
+        return lambda b, check: check(self._run("solve", [b], updates=True))
 
     def det(self) -> ROCArray:
         out = self._x.new()

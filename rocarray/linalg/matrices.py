@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -13,17 +15,24 @@ from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Position, Scalar, Term, Value, cast
 from rocarray.functions.arguments import as_array
-from rocarray.functions.ordering import arranged
 from rocarray.functions.trees import select, term
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.expr import Formula
-from rocarray.ir.layout import Shape
-from rocarray.ir.order import stack_order
+from rocarray.ir.layout import Layout, Shape, dense_strides, layout_of
+from rocarray.ir.order import computed_layout, stack_order
 from rocarray.runtime.device import Device
+
+#: `solve(b, check)` overwrites dense, column-major right-hand sides with the solutions. It calls
+#: `check(info)` as early as it can, so that the host then runs ahead of the device.
+Solve: TypeAlias = Callable[[ROCArray, Callable[[ROCArray], None]], None]
 
 # A reduction's name is part of its kernel. Under one name, all the functions share a compile.
 _SHARED = "linalg"
+#: The `info` of a matrix that holds NaN or infinity, as in array/solve.hip. No solver gives it.
+_NOT_FINITE = -1000
+#: Up to this many flags, copying them all to the host is faster than reducing them first.
+_FETCHED_WHOLE = 1 << 13
 _LONG_PASS = 1 << 31
 _ROUGH_SIZE = Formula("size", "rough_size(x1)", header="magnitude.h")
 _BINADE = Formula("binade", "binade(x1)", header="magnitude.h")
@@ -40,18 +49,22 @@ def as_matrices(operation: str, x: ArrayLike, *, square: bool = False) -> ROCArr
     return array
 
 
-def result_dtype(*arrays: ROCArray) -> DType:
+def result_dtype(*arrays: ROCArray | Layout) -> DType:
     """The arrays' common dtype, with integers and bools counted as float64, as in NumPy."""
     each = [x.dtype if dtypes.kind(x.dtype) in "fc" else dtypes.float64 for x in arrays]
     return dtypes.promote(each[0], each[-1])
 
 
-def laid_out(
-    operation: str, result: ROCArray, dtype: DType, core: int, *given: ROCArray
-) -> ROCArray:
-    """As `dtype` and in NumPy's order: `core` row-major axes, in a batch that lies as given."""
-    batch = result.shape[: result.ndim - core]
-    return arranged(operation, result, stack_order(batch, core, *[x._layout for x in given]), dtype)
+def stack_layout(dtype: DType, batch: Shape, core: Shape, *given: Layout) -> Layout:
+    """NumPy's order for a result: row-major `core` axes, in a batch that lies as given."""
+    order = stack_order(batch, len(core), *given) if len(batch) > 1 else None
+    return computed_layout(dtype, batch + core, order)
+
+
+@functools.lru_cache(maxsize=1024)
+def _column_major(dtype: DType, shape: Shape) -> Layout:
+    *batch, rows, columns = range(len(shape))
+    return layout_of(dtype, shape, dense_strides(shape, (*batch, columns, rows)))
 
 
 def times(value: Value, real: Value) -> Term:
@@ -101,7 +114,8 @@ class Matrices(NamedTuple):
 
     def by_columns(self) -> ROCArray:
         """A copy whose matrices are dense and column-major, as LAPACK's are."""
-        copy = self.new(self.shape[-1], self.shape[-2]).mT
+        layout = _column_major(self.dtype, self.shape)
+        copy = storage.allocate(self.operation, self.device, layout)
         evaluation.store(self.operation, copy, self.value)
         return copy
 
@@ -151,23 +165,31 @@ class Matrices(NamedTuple):
 
     def check(self, info: ROCArray, problem: str, largest: ROCArray | None = None) -> None:
         """Wait, and raise for the first matrix that is not finite or whose `info` is not 0."""
-        good: Value = term("equal", info, Scalar(0, info.dtype))
         if largest is not None:
-            largest = largest[..., 0, 0]
-            good = term("logical_and", good, term("isfinite", largest))
+            finite = term("isfinite", largest[..., 0, 0])
+            flags = select(finite, info, Scalar(_NOT_FINITE, info.dtype))
+            info = evaluation.compute(_SHARED, self.device, flags, info.shape)
+        check(self.operation, info, problem)
+
+
+def check(operation: str, info: ROCArray, problem: str) -> None:
+    """Wait, and raise for the first matrix whose `info` is not 0."""
+    if info.size > _FETCHED_WHOLE:
         # As integers: a reduction of bools keeps a lane mask for each, and spills them at wave 64.
-        reducer, good = Reducer(_SHARED, "Min", info.dtype, info.dtype), cast(good, info.dtype)
-        if evaluation.reduce(self.device, reducer, good, info.shape, tuple(range(info.ndim))):
+        reducer, sizes = Reducer(_SHARED, "Max", info.dtype, info.dtype), term("abs", info)
+        if not evaluation.reduce(info.device, reducer, sizes, info.shape, tuple(range(info.ndim))):
             return
-        failed = info.get() != 0
-        if largest is not None and not (finite := np.isfinite(largest.get())).all():
-            failed, problem = ~finite, "holds NaN or infinity"
-        which = "the matrix"
-        if self.batch:
-            place = tuple(map(int, np.unravel_index(np.argmax(failed), self.batch)))
-            which += f" at {place} in the batch"
-            problem += f" ({np.count_nonzero(failed)} of {self.number} matrices failed)"
-        raise LinAlgError(f"{self.operation}: {which} {problem}")
+    flags = info.get()
+    if not np.count_nonzero(flags) or info.device.plans_only:
+        return
+    failed = flags == _NOT_FINITE
+    failed, problem = (failed, "holds NaN or infinity") if failed.any() else (flags != 0, problem)
+    which = "the matrix"
+    if info.ndim:
+        place = tuple(map(int, np.unravel_index(np.argmax(failed), info.shape)))
+        which += f" at {place} in the batch"
+        problem += f" ({np.count_nonzero(failed)} of {info.size} matrices failed)"
+    raise LinAlgError(f"{operation}: {which} {problem}")
 
 
 def unit(largest: ROCArray) -> Term:

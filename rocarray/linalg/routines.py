@@ -8,7 +8,7 @@ from rocarray import interrupts
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError
 from rocarray.core.array import ROCArray
 from rocarray.linalg.host import HostRoutines
-from rocarray.linalg.matrices import Matrices
+from rocarray.linalg.matrices import Matrices, Solve
 from rocarray.linalg.vendor import VendorRoutines
 
 
@@ -21,8 +21,8 @@ class Routines(Protocol):
     def cholesky(self) -> tuple[ROCArray, ROCArray]:
         """Matrices whose lower triangle is the factor, and `info`."""
 
-    def solve(self, b: ROCArray) -> ROCArray:
-        """Overwrite dense, column-major right-hand sides with the solutions. Gives `info`."""
+    def solver(self) -> Solve:
+        """It may queue the factorization, which then runs while the right-hand sides are made."""
 
     def det(self) -> ROCArray: ...
 

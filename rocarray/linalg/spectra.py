@@ -13,6 +13,7 @@ from numpy.linalg import LinAlgError
 
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.primitive import bind
 from rocarray.core.terms import Scalar, Value, cast
 from rocarray.functions.arguments import as_arrays
 from rocarray.functions.creation import zeros
@@ -24,19 +25,15 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import broadcasts_to
 from rocarray.ir.order import stack_order
-from rocarray.linalg import tall
 from rocarray.linalg.matrices import (
     Matrices,
     as_matrices,
-    laid_out,
     over,
     result_dtype,
     times,
     unit,
 )
-from rocarray.linalg.routines import routines
-
-_STALLED = "did not converge"
+from rocarray.linalg.spectral_primitives import EIG, EIGH, SVD, scaled_svd
 
 
 class EigResult(NamedTuple):
@@ -55,31 +52,16 @@ class SVDResult(NamedTuple):
     Vh: ROCArray
 
 
-def _unscaled(
-    operation: str, x: ROCArray, values: ROCArray, largest: ROCArray, dtype: DType
-) -> ROCArray:
-    """The values of matrices that were scaled, as those of the originals, x."""
-    value = cast(times(values, unit(largest[..., 0])), dtypes.real_of(dtype))
-    return compute_in(
-        operation, x.device, value, values.shape, stack_order(x.shape[:-2], 1, x._layout)
-    )
-
-
 def _eigh(operation: str, given: ArrayLike, half: str, *, vectors: bool) -> tuple[ROCArray, ...]:
     x = as_matrices(operation, given, square=True)
     if half not in ("L", "U"):
         raise ValueError(f"{operation}: UPLO must be 'L' or 'U', not {half!r}")
     if half == "U":
         x = x.mT.conj() if dtypes.kind(x.dtype) == "c" else x.mT
-    a, dtype, n = Matrices.of(operation, x).triangle(upper=False), result_dtype(x), x.shape[-1]
     if not x.size:
+        a, dtype, n = Matrices.of(operation, x), result_dtype(x), x.shape[-1]
         return a.new(n, dtype=dtypes.real_of(dtype)), a.new(n, n, dtype=dtype)
-    a = a.real_diagonal()
-    largest = a.largest()
-    info, values, *rest = routines(a.scaled(largest).finite(largest)).eigh(vectors)
-    values = _unscaled(operation, x, values, largest, dtype)
-    a.check(info, _STALLED, largest)
-    return values, *(laid_out(operation, each, dtype, 2, x) for each in rest)
+    return tuple(bind(EIGH.named(operation), (x,), operation, vectors))
 
 
 def eigh(x: ArrayLike, /, UPLO: Literal["L", "U"] = "L") -> EighResult:
@@ -101,11 +83,7 @@ def _eig(operation: str, given: ArrayLike, *, vectors: bool) -> list[ROCArray]:
     if not x.size:
         dtype = dtypes.complex_of(a.dtype)
         return [a.new(n, dtype=dtype), a.new(n, n, dtype=dtype)]
-    largest = a.largest()
-    solver = routines(a.finite(largest))  # it holds host memory that the work uses until the check
-    info, *results = solver.eig(vectors)
-    a.check(info, _STALLED, largest)
-    return [laid_out(operation, each, each.dtype, core, x) for core, each in enumerate(results, 1)]
+    return list(bind(EIG.named(operation), (x,), operation, vectors))
 
 
 def eig(x: ArrayLike, /) -> EigResult:
@@ -119,24 +97,6 @@ def eig(x: ArrayLike, /) -> EigResult:
 def eigvals(x: ArrayLike, /) -> ROCArray:
     """The eigenvalues, complex and in no order. Like `eig`, it may be computed on the host."""
     return _eig("eigvals", x, vectors=False)[0]
-
-
-def _scaled_svd(operation: str, x: ROCArray, columns: int) -> tuple[ROCArray, ...]:
-    """`largest`, then the values of x over its `unit` and, unless `columns` is 0, U and V^H.
-
-    `columns` is how many vectors of the longer side are wanted. x is not empty.
-    """
-    wide = x.shape[-2] < x.shape[-1]
-    a = Matrices.of(operation, x.mT if wide else x)
-    largest = a.largest()
-    safe = a.scaled(largest).finite(largest)
-    factors = tall.factor(safe) if columns <= a.shape[-1] else None
-    core = safe if factors is None else Matrices.of(operation, factors.square)
-    info, values, *vectors = routines(core).svd(columns)
-    a.check(info, _STALLED, largest)
-    if factors is not None and vectors:
-        vectors[0] = factors.q_times(vectors[0])
-    return largest, values, *([each.mT for each in reversed(vectors)] if wide else vectors)
 
 
 @overload
@@ -162,12 +122,8 @@ def svd(
         sizes = ((m, m), (n, n)) if full_matrices else ((m, k), (k, n))
         u, vh = (a._replace(shape=(*a.batch, *each)).identity().by_rows() for each in sizes)
         return SVDResult(u, a.new(k, dtype=dtypes.real_of(dtype)), vh)
-    largest, values, u, vh = _scaled_svd("svd", x, max(m, n) if full_matrices else min(m, n))
-    return SVDResult(
-        laid_out("svd", u, dtype, 2, x),
-        _unscaled("svd", x, values, largest, dtype),
-        laid_out("svd", vh, dtype, 2, x),
-    )
+    values, u, vh = bind(SVD, (x,), "svd", max(m, n) if full_matrices else min(m, n))
+    return SVDResult(u, values, vh)
 
 
 def singular_values(operation: str, x: ROCArray, dtype: DType) -> ROCArray:
@@ -175,8 +131,9 @@ def singular_values(operation: str, x: ROCArray, dtype: DType) -> ROCArray:
     if not x.size:
         shape = (*x.shape[:-2], min(x.shape[-2:]))
         return zeros(shape, dtype=dtypes.real_of(dtype), device=x.device)
-    largest, values = _scaled_svd(operation, x, 0)
-    return _unscaled(operation, x, values, largest, dtype)
+    precise = x if dtype == result_dtype(x) else x.astype(dtype)
+    values: ROCArray = bind(SVD.named(operation), (precise,), operation, 0)[0]
+    return values
 
 
 def svdvals(x: ArrayLike, /) -> ROCArray:
@@ -219,7 +176,7 @@ def matrix_rank(
     tolerance = _tolerance("matrix_rank", x, rtol if tol is None else tol)
     if not x.size:
         return zeros(x.shape[:-2], dtype=dtypes.int64, device=x.device)
-    largest, values = _scaled_svd("matrix_rank", x, 0)
+    largest, values = scaled_svd("matrix_rank", x, 0)
     if tol is None:
         kept = _significant(values, tolerance)
     else:
@@ -245,7 +202,7 @@ def pinv(
     tolerance, dtype = _tolerance("pinv", x, rtol if rcond is None else rcond), result_dtype(x)
     if not x.size:
         return zeros(x.mT.shape, dtype=dtype, device=x.device)
-    largest, values, u, vh = _scaled_svd("pinv", x, min(x.shape[-2:]))
+    largest, values, u, vh = scaled_svd("pinv", x, min(x.shape[-2:]))
     one, zero = Scalar(1, values.dtype), Scalar(0, values.dtype)
     reciprocals = select(_significant(values, tolerance), over(one, values), zero)
     weights = evaluation.compute("pinv", x.device, reciprocals, values.shape)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from rocarray import interrupts
@@ -11,7 +12,7 @@ from rocarray.backends.base import Solver
 from rocarray.backends.errors import DeviceError
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.launch import launch
+from rocarray.core.launch import Plan, launch
 from rocarray.core.terms import Scalar, Term, Value
 from rocarray.ir import dtypes
 from rocarray.ir.expr import Formula
@@ -19,7 +20,7 @@ from rocarray.ir.gemm import BLAS_MAX
 from rocarray.ir.layout import dense_strides
 from rocarray.linalg import own_kernels
 from rocarray.linalg.host import eig_through_host
-from rocarray.linalg.matrices import Matrices
+from rocarray.linalg.matrices import Matrices, Solve
 
 #: Batched routines put the batch on a short axis of the grid, and count their workspace in an int.
 _MAX_BATCH = 65535
@@ -50,11 +51,9 @@ class VendorRoutines:
 
     def _batches(self, routine: str) -> bool:
         """Whether the batched form of a routine is there, and beats a call for each matrix."""
-        x = self._x
-        largest = min(_SIDE_PER_MATRIX * x.number, _LARGEST_SIDES[routine])
-        return (
-            x.number > 1 and self._n <= largest and self._solver.has(f"{routine}Batched", x.dtype)
-        )
+        number, dtype = self._x.number, self._x.dtype
+        largest = min(_SIDE_PER_MATRIX * number, _LARGEST_SIDES[routine])
+        return number > 1 and self._n <= largest and self._solver.has(f"{routine}Batched", dtype)
 
     def _suits_own_kernels(self, columns: int) -> bool:
         number, sides = self._x.number, (self._m, max(self._n, columns))
@@ -65,84 +64,101 @@ class VendorRoutines:
         )
 
     def _run(self, routine: str, arrays: dict[str, ROCArray], **sizes: Any) -> ROCArray:
-        """Call a routine on every matrix. Each array is dense, with an equal share for each."""
+        """Call a routine on every matrix, and give `info`."""
+        info, queue = self._prepare(routine, arrays, **sizes)
+        queue()
+        return info
+
+    def _prepare(
+        self, routine: str, arrays: dict[str, ROCArray], **sizes: Any
+    ) -> tuple[ROCArray, Callable[[], None]]:
+        """`info`, and what queues the calls. Each array is dense, with an equal share for each."""
         x, solver = self._x, self._solver
-        operation, device = x.operation, x.device
-        nbytes = sum(array.nbytes for array in arrays.values())
-        if max(array.size for array in arrays.values()) // x.number > BLAS_MAX:
+        operation, device, dtype, number = x.operation, x.device, x.dtype, x.number
+        layouts = [array._layout for array in arrays.values()]
+        nbytes = sum([each.nbytes for each in layouts])
+        if max([each.size for each in layouts]) // number > BLAS_MAX:
             raise ValueError(
                 f"{operation}: shape {x.shape} needs a matrix of more than 2**31 - 1 elements, "
                 f"which {solver.name} cannot index"
             )
         batch = 1
         if routine.endswith("Batched"):
-            batch = min(_MAX_BATCH, max(1, _MAX_BATCH_BYTES * x.number // nbytes))
+            batch = min(_MAX_BATCH, max(1, _MAX_BATCH_BYTES * number // nbytes))
         info = x.new(dtype=dtypes.int32)
-        arrays = {**arrays, "info": info}
-        steps = {name: array.nbytes // x.number for name, array in arrays.items()}
-        # The last batch may be shorter, and nothing promises that it then needs less.
+        names, written = (*arrays, "info"), (*arrays.values(), info)
+        steps = [each.nbytes // number for each in (*layouts, info._layout)]
+        sizes = {"m": self._m, "n": self._n, **sizes}
+        # By a call's count: the last batch may be shorter, and nothing promises that it needs less.
         needs: dict[int, dict[str, int]] = {}
 
         def arguments(first: int, addresses: tuple[int, ...]) -> dict[str, Any]:
-            shares = zip(steps.items(), addresses, strict=True)
-            places = {name: address + first * step for (name, step), address in shares}
-            count = min(batch, x.number - first)
-            return {"m": self._m, "n": self._n, "count": count, **sizes, **places}
+            shares = zip(names, addresses, steps, strict=True)
+            places = {name: address + first * step for name, address, step in shares}
+            return {**sizes, "count": min(batch, number - first), **places}
 
         def ask(*addresses: int) -> None:
-            for first in (0, (x.number - 1) // batch * batch):
-                if (call := arguments(first, addresses))["count"] not in needs:
-                    needs[call["count"]] = solver.workspace(routine, x.dtype, call)
+            for first in (0, (number - 1) // batch * batch):
+                if (count := min(batch, number - first)) not in needs:
+                    needs[count] = solver.workspace(routine, dtype, arguments(first, addresses))
 
         def most(what: str) -> int:
-            return max(each.get(what, 0) for each in needs.values())
+            return max([each.get(what, 0) for each in needs.values()])
 
         def run(work: int, *addresses: int) -> None:
             self._host_work = ctypes.create_string_buffer(most("host_bytes"))
             memory = {"work": work, "host_work": ctypes.addressof(self._host_work)}
-            for first in range(0, x.number, batch):
+            for first in range(0, number, batch):
                 call = arguments(first, addresses)
-                solver.call(routine, x.dtype, call | needs[call["count"]] | memory, device.stream)
+                solver.call(routine, dtype, call | needs[call["count"]] | memory, device.stream)
 
         def start(*addresses: int) -> None:
             name, work = f"{solver.provider(routine)} {routine}", functools.partial(run, *addresses)
             device.submit(name, nbytes, work, uses_handle=True)
 
+        self._launch(ask, written)
+        scratch = storage.new_array(operation, device, dtypes.uint8, (most("device_bytes") or 1,))
+        return info, functools.partial(self._launch, start, (scratch, *written))
+
+    def _launch(self, plan: Plan, arrays: tuple[ROCArray, ...]) -> None:
         try:
-            launch(ask, (), list(arrays.values()))
-            room = (max(1, most("device_bytes")),)
-            scratch = storage.new_array(operation, device, dtypes.uint8, room)
-            launch(start, (), [scratch, *arrays.values()])
+            launch(plan, (), arrays)
         except (DeviceError, MemoryError) as error:
             interrupts.pass_on(error)
-            raise type(error)(f"{operation}: {str(error).removeprefix(f'{operation}: ')}") from None
-        return info
+            prefix = f"{self._x.operation}: "
+            raise type(error)(prefix + str(error).removeprefix(prefix)) from None
 
-    def _run_best(self, routine: str, arrays: dict[str, ROCArray], **sizes: Any) -> ROCArray:
-        """`_run` for a routine whose batched form takes lists of addresses, kept in `arrays`."""
+    def _best(self, routine: str, arrays: dict[str, ROCArray]) -> str:
+        """The routine or its batched form, whose lists of addresses are then added to `arrays`."""
         if not self._batches(routine):
-            return self._run(routine, arrays, **sizes)
+            return routine
         for name in ("a", "b"):
             if name in arrays and f"{name}_list" not in arrays:
                 arrays[f"{name}_list"] = own_kernels.addresses(self._x, arrays[name])
-        return self._run(f"{routine}Batched", arrays, **sizes)
+        return f"{routine}Batched"
 
     def cholesky(self) -> tuple[ROCArray, ROCArray]:
-        a = self._x.by_columns()
-        return a, self._run_best("potrf", {"a": a})
+        arrays = {"a": self._x.by_columns()}
+        return arrays["a"], self._run(self._best("potrf", arrays), arrays)
 
     def _lu(self) -> tuple[dict[str, ROCArray], ROCArray]:
         arrays = {"a": self._x.by_columns(), "pivots": self._x.new(self._n, dtype=dtypes.int32)}
-        return arrays, self._run_best("getrf", arrays)
+        return arrays, self._run(self._best("getrf", arrays), arrays)
 
     def _determinants(self) -> tuple[ROCArray, ...]:
         factors, _ = self._lu()
         return own_kernels.determinants(self._x, factors["a"], factors["pivots"])
 
-    def solve(self, b: ROCArray) -> ROCArray:
+    def solver(self) -> Solve:
         factors, info = self._lu()
-        self._run_best("getrs", {**factors, "b": b}, k=b.shape[-1])
-        return info
+
+        def solve(b: ROCArray, check: Callable[[ROCArray], None]) -> None:
+            arrays = {**factors, "b": b}
+            _, queue = self._prepare(self._best("getrs", arrays), arrays, k=b.shape[-1])
+            check(info)
+            queue()
+
+        return solve
 
     def det(self) -> ROCArray:
         return self._determinants()[0]

@@ -16,6 +16,7 @@ from rocarray.ir.layout import Layout, broadcast_shapes, broadcast_strides, coll
 from rocarray.ir.target import Target
 
 
+@functools.lru_cache(maxsize=1024)
 def _result(a: Layout, b: Layout) -> Layout:
     batch = broadcast_shapes("cross, with its axis moved last", a.shape[:-1], b.shape[:-1])
     return layout_of(dtypes.promote(a.dtype, b.dtype), (*batch, 3))
@@ -43,7 +44,7 @@ def _plan(target: Target, out: Layout, a: Layout, b: Layout) -> Launch:
     }
     return Launch(
         _kernel(out.dtype, a.dtype, b.dtype, index, space, threads),
-        (indexing.grid_size(target, indexing.ceil_div(out.size, threads)), 1, 1),
+        (indexing.grid_size(target, indexing.ceil_div(out.size, 3 * threads)), 1, 1),
         constants,
         out.nbytes + indexing.moved_bytes(out.shape, operands),
     )
@@ -54,10 +55,9 @@ def _kernel(out: DType, a: DType, b: DType, index: str, space: Space, threads: i
     left, right = ("b8" if each == dtypes.bool_ else C_TYPES[each] for each in (a, b))
     numbers = ["count", "a_step", "b_step", *space.stride_names("a"), *space.stride_names("b")]
     lines = [
-        f"for_each<{threads}>(count, [&](Index item) {{",
-        "const Index vector = item / 3;",
+        f"cross<{threads}>(out, count, [&](Index vector, int place) {{",
         *space.unravel(index, "vector"),
-        f"out[item] = cross_component<{C_TYPES[out]}>(int(item - 3 * vector),",
+        f"return cross_component<{C_TYPES[out]}>(place,",
         f"    a + ({' + '.join(space.terms('a'))}), a_step,",
         f"    b + ({' + '.join(space.terms('b'))}), b_step);",
     ]

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from rocarray import interrupts
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
+from rocarray.core.captured import outside_graph
 from rocarray.core.launch import once
 from rocarray.core.terms import Scalar, Term
 from rocarray.ir import dtypes
@@ -38,12 +39,7 @@ class _FaultLog:
         #: For each record: its first word, the operation and the bounds.
         self.calls: list[tuple[int, str, Bounds]] = []
         # A copy outside the graph's own memory, so that a later launch does not wipe a finding.
-        queue = device.pool.current.queue
-        graph_arena, queue.arena = queue.arena, queue.own_arena
-        try:
-            self._kept = storage.new_array(operation, device, dtypes.int64, self.live.shape)
-        finally:
-            queue.arena = graph_arena
+        self._kept = outside_graph(operation, device, dtypes.int64, self.live.shape)
         capture.endings.append(self._keep)
         capture.setups.append(self._clear)
         capture.checks.append(self._check)

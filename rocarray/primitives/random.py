@@ -23,7 +23,10 @@ _FULL_GRID = 4096
 
 
 class Sampler(NamedTuple):
-    """A kernel but for its block size. Per call: the array, the key, the counter, then `params`."""
+    """A kernel but for its block size.
+
+    Per call: the array, a graph's origin or null, the key, the counter, then `params`.
+    """
 
     name: str
     #: The type of an element, and its size.
@@ -76,14 +79,28 @@ def plan_draws(target: Target, sampler: Sampler, size: int) -> Launch:
 
 @functools.lru_cache(maxsize=64)
 def _kernel(sampler: Sampler, threads: int) -> Kernel:
-    params = parse_params(
-        ", ".join((f"{sampler.ctype}* out", "u64 key", "u64 first", *sampler.params, "i64 size"))
-    )
-    arguments = ", ".join(param.name for param in params[3:])
+    first = (f"{sampler.ctype}* out", "const u64* origin", "u64 key", "u64 first")
+    params = parse_params(", ".join((*first, *sampler.params, "i64 size")))
+    stream = "random::Stream::of(origin, key, first)"
+    arguments = ", ".join(("out", stream, *(param.name for param in params[len(first) :])))
     return Kernel(
         name=f"random_{sampler.name}_{sampler.ctype}",
         family="array/random.hip",
         params=params,
-        body=f"random::{sampler.function.format(threads)}(out, {{key, first}}, {arguments});",
+        body=f"random::{sampler.function.format(threads)}({arguments});",
         threads=threads,
     )
+
+
+_SET_ORIGIN = Kernel(
+    name="random_origin",
+    family="array/random.hip",
+    params=parse_params("u64* origin, u64 key, u64 first"),
+    body="origin[0] = key, origin[1] = first;",
+    threads=1,
+)
+
+
+def plan_origin(_target: Target) -> Launch:
+    """The launch that tells a graph's draws where to start. Per call: the origin, key, counter."""
+    return Launch(_SET_ORIGIN, (1, 1, 1), {}, 16)

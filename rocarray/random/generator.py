@@ -48,7 +48,9 @@ class Generator:
                 "default_rng: a seed is None, a non-negative integer, a sequence of them or a "
                 f"numpy.random.SeedSequence, not {seed!r}"
             ) from None
-        self._source = Source(int(sequence.generate_state(1, np.uint64)[0]))
+        self._source = Source(
+            int(sequence.generate_state(1, np.uint64)[0]), repeatable=seed is not None
+        )
         self._device = None if device is None else Device(device)
 
     def __getstate__(self) -> dict[str, Any]:

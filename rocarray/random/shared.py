@@ -5,14 +5,19 @@ from __future__ import annotations
 from rocarray.core.array import ROCArray
 from rocarray.ir.dtypes import DTypeLike, int64
 from rocarray.random.generator import Generator, Parameter, Seed, Size
+from rocarray.runtime import open_captures
 
 _generator = Generator()
 
 
 def seed(seed: Seed = None) -> None:
     """Restart these functions, which then draw as `default_rng(seed)` would."""
-    global _generator
-    _generator = Generator(seed)
+    if open_captures.of_this_thread() is not None:
+        raise RuntimeError(
+            "seed: a graph would not restart the draws at each launch; call it before the capture, "
+            "or draw from a default_rng(seed) that is made inside it"
+        )
+    _generator._source.restart(Generator(seed)._source.key)  # graphs go on drawing from it
 
 
 def rand(*shape: int) -> ROCArray:

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import threading
+import weakref
 
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
+from rocarray.core.captured import outside_graph
 from rocarray.core.launch import launch, planned
 from rocarray.core.primitive import Primitive, bind
+from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Shape
 from rocarray.primitives import random as samplers
 from rocarray.primitives.random import Distribution, Sampler
+from rocarray.runtime import open_captures
+from rocarray.runtime.blocks import Capture
 from rocarray.runtime.device import Device
 
 _WORD = 2**64
@@ -20,10 +25,13 @@ _WORD = 2**64
 class Source:
     """Philox's key, and its first unused counter. Both live on the host, and serve any device."""
 
-    def __init__(self, key: int, counter: int = 0) -> None:
+    def __init__(self, key: int, counter: int = 0, *, repeatable: bool = True) -> None:
         self.key = key
         self.counter = counter
         self._lock = threading.Lock()
+        capture = open_captures.of_this_thread() if repeatable else None
+        #: The capture in which it was made, if making it again would give the same draws.
+        self.seeded_in = capture and weakref.ref(capture)
 
     def fill(self, operation: str, out: ROCArray, sampler: Sampler, *arguments: float) -> ROCArray:
         """Draw into `out`, which is row-major and aligned, from counters of this call's own."""
@@ -36,6 +44,10 @@ class Source:
             first = self.counter
             self.counter = (first + count) % _WORD
             return self.key, first
+
+    def restart(self, key: int) -> None:
+        with self._lock:
+            self.key, self.counter = key, 0
 
     def reals(
         self,
@@ -57,17 +69,43 @@ class Source:
         return self.fill(operation, out, sampler, low % _WORD, last - low)
 
 
+class _Replay:
+    """One generator's draws in one graph. Before each launch it takes the counters for them all."""
+
+    def __init__(self, source: Source, device: Device, capture: Capture) -> None:
+        self.used = 0
+        self.origin = outside_graph("random", device, dtypes.uint64, (2,))
+        self._set_origin = planned(device, samplers.plan_origin)
+        self._found, self._start = weakref.ref(source), (source.key, source.counter)
+        # A generator that is seeded and dropped inside the capture starts again at each launch.
+        self._source = None if source.seeded_in == weakref.ref(capture) else source
+        capture.setups.append(self._keep)
+        capture.preludes.append(self)
+
+    def is_of(self, source: Source) -> bool:
+        return self._found() is source
+
+    def _keep(self) -> None:
+        self._source = self._found()
+
+    def __call__(self) -> None:
+        start = self._start if self._source is None else self._source.take(self.used)
+        launch(self._set_origin, (), (self.origin,), *start)
+
+
 def _draw(out: ROCArray, source: Source, sampler: Sampler, arguments: tuple[float, ...]) -> None:
     device, size = out._device, out._layout.size
     if not size:
         return
-    if device.pool.current.queue.capture is not None:
-        raise RuntimeError(
-            "random: a graph would replay the same numbers at every launch; draw into an "
-            "array before each launch instead"
-        )
-    plan = planned(device, samplers.plan_draws, sampler, size)
-    launch(plan, (), (out,), *source.take(sampler.counters(size)), *arguments)
+    plan, used = planned(device, samplers.plan_draws, sampler, size), sampler.counters(size)
+    capture = device.pool.current.queue.capture
+    if capture is None:
+        launch(plan, (None,), (out,), *source.take(used), *arguments)
+        return
+    known = (each for each in capture.preludes if type(each) is _Replay and each.is_of(source))
+    replay = next(known, None) or _Replay(source, device, capture)
+    first, replay.used = replay.used, replay.used + used
+    launch(plan, (replay.origin,), (out,), 0, first, *arguments)
 
 
 DRAW = Primitive("random", lambda *_: (), _draw, writes=(0,))

@@ -179,6 +179,8 @@ class Capture:
         self.endings: list[Callable[[], None]] = []
         #: What must run once, between the capture and the first launch.
         self.setups: list[Callable[[], None]] = []
+        #: What queues work ahead of each launch, on its stream.
+        self.preludes: list[Callable[[], None]] = []
         #: What raises the errors that its kernels have flagged, after a launch has finished.
         self.checks: list[Callable[[], None]] = []
 

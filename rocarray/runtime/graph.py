@@ -63,7 +63,8 @@ class Graph:
 
     Capturing runs nothing. Each `launch` runs the same kernels on the same memory: write new inputs
     into the arrays that the block read, and find the results in the arrays that it made. Python
-    numbers are fixed at capture. The graph keeps all that memory alive, its temporaries included.
+    numbers are fixed at capture, but random draws advance. The graph keeps all that memory alive,
+    its temporaries included.
 
     >>> import rocarray as xp
     >>> x = xp.zeros(3)
@@ -121,6 +122,7 @@ class Graph:
             capture.buffers.clear()
             capture.work.clear()
             capture.checks.clear()
+            capture.preludes.clear()
             capture.fault_logs.clear()
             for handle in handles:
                 queues.destroy_graph(handle)
@@ -165,6 +167,8 @@ class Graph:
         device.flush(everything=True)  # deferred work may read what the graph writes
         current.queue = queue
         try:
+            for prelude in capture.preludes:
+                prelude()
             device.submit("graph", capture.nbytes, self._replay, uses_handle=capture.uses_handle)
         finally:
             current.queue = previous

@@ -81,6 +81,15 @@ def refuse_outside_work(operation: str, pool: Pool) -> None:
         )
 
 
+def of_this_thread() -> Capture | None:
+    """The capture that this thread has begun, on any device."""
+    for each in list(_open.values()):
+        queue = each.queue()
+        if each.thread == threading.get_ident() and queue is not None and not queue.is_abandoned:
+            return queue.capture
+    return None
+
+
 def _is_this_threads() -> bool:
     return threading.get_ident() in [each.thread for each in list(_open.values())]
 

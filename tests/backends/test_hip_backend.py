@@ -14,6 +14,9 @@ PRELUDE = """
 import os, warnings
 import numpy as np
 import rocarray as xp
+from tests.support import prefer_vendors
+
+prefer_vendors()
 
 def works(device=None):
     x = xp.asarray([1.0, 2.0], device=device)

@@ -9,6 +9,9 @@ pytestmark = pytest.mark.slow
 
 ATTEMPT = """
     import rocarray as xp
+    from tests.support import prefer_vendors
+
+    prefer_vendors()
 
     def attempt(device="hip:0"):
         try:

@@ -12,7 +12,15 @@ from rocarray.linalg import own_kernels
 from rocarray.linalg.matrices import Matrices
 from rocarray.tools.case import as_tuple
 from rocarray.tools.catalogue.recording import RecordingDevice
-from tests.support import assert_close, assert_same, eps, exact, random_array, run_python
+from tests.support import (
+    assert_close,
+    assert_same,
+    eps,
+    exact,
+    prefer_vendors,
+    random_array,
+    run_python,
+)
 
 DTYPES = [xp.float32, xp.float64, xp.complex64, xp.complex128]
 #: On a GPU: one call, the batched routine, and a call for each matrix.
@@ -29,6 +37,14 @@ def solver(device):
     if device.kind == "cpu" and not device.target.serial:
         pytest.skip("the same LAPACK as on the plain cpu")
     return device
+
+
+@pytest.fixture(params=["own kernels", "vendor"])
+def either(request, solver, monkeypatch):
+    """`solver`, where small matrices take our own kernels, and then where they do not."""
+    if request.param == "vendor":
+        prefer_vendors(monkeypatch.setattr)
+    return solver
 
 
 def compile_for(device, shapes, dtype, *calls):
@@ -101,8 +117,8 @@ def check_svd(a, u, values, vh, full):
 
 
 @each_dtype
-def test_cholesky_reads_one_triangle(solver, dtype):
-    compile_for(solver, STACKS, dtype, linalg.cholesky, partial(linalg.cholesky, upper=True))
+def test_cholesky_reads_one_triangle(either, dtype):
+    compile_for(either, STACKS, dtype, linalg.cholesky, partial(linalg.cholesky, upper=True))
     for shape in STACKS:
         a = positive_definite(shape, dtype)
         spoiled = np.triu(np.full(shape, np.nan, dtype), 1)
@@ -112,8 +128,8 @@ def test_cholesky_reads_one_triangle(solver, dtype):
 
 
 @each_dtype
-def test_solve_inv_and_determinants(solver, dtype):
-    compile_for(solver, STACKS, dtype, linalg.inv, linalg.det, lambda x: linalg.solve(x, x))
+def test_solve_inv_and_determinants(either, dtype):
+    compile_for(either, STACKS, dtype, linalg.inv, linalg.det, lambda x: linalg.solve(x, x))
     for shape in STACKS:
         a, b = invertible(shape, dtype), random_array((*shape[:-1], 3), dtype, seed=1)
         x = xp.asarray(a)
@@ -139,12 +155,12 @@ def test_solve_inv_and_determinants(solver, dtype):
         ((2, 1, 3), (5, 1, 4, 2)),
     ],
 )
-def test_solve_broadcasts(solver, batch, right):
+def test_solve_broadcasts(either, batch, right):
     a, b = invertible((*batch, 4, 4), xp.float64), random_array(right, xp.float32)
     assert_close(linalg.solve(xp.asarray(a), b), np.linalg.solve(a, b), xp.float64, 16, 1)
 
 
-def test_any_strides(solver):
+def test_any_strides(either):
     whole = random_array((3, 12, 12), xp.float64)
     for view in (lambda x: x.mT, lambda x: x[::-1, ::-2, 1::2], lambda x: x[1, 2:7, 3:8]):
         a, x = view(whole), view(xp.asarray(whole))
@@ -155,7 +171,7 @@ def test_any_strides(solver):
     assert_close(linalg.det(repeated), np.full(4, np.linalg.det(whole[0])), xp.float64, 1024)
 
 
-def test_determinants_survive_extreme_pivots(solver):
+def test_determinants_survive_extreme_pivots(either):
     a = np.diag(np.float32([1e30, -1e30, 1e30, 1e-30, 1e-30, 3e-30]))
     stack = np.stack([a, np.zeros_like(a), np.abs(a).max() * np.eye(6, dtype=a.dtype)])
     x, expected = xp.asarray(stack), np.linalg.slogdet(exact(stack))
@@ -280,7 +296,7 @@ def test_our_kernels_on_more_columns_than_a_block_has_threads(device):
     check_svd(a, u, values, vh, full=True)
 
 
-def test_a_batch_longer_than_a_grid_axis_takes_few_launches(solver):
+def test_a_batch_longer_than_a_grid_axis_takes_few_launches(either):
     a = positive_definite((66000, 2, 2), xp.float64)
     x = xp.asarray(a)
     with xp.profile() as seen:
@@ -304,12 +320,12 @@ def test_matrix_power(solver, n):
 
 
 @pytest.mark.parametrize("dtype", [xp.bool, xp.int16, xp.float16, xp.bfloat16], ids=str)
-def test_other_dtypes(solver, dtype):
+def test_other_dtypes(either, dtype):
     a = np.array([[1.0, 0], [0, 1]] if dtype == xp.bool else [[4.0, 1], [1, 3]])
     x, wanted = xp.asarray(a.astype(dtype)), xp.float64 if dtype.kind in "bi" else dtype
     names = ("cholesky", "inv", "det", "eigvalsh", "svdvals", "pinv")
     calls = [getattr(linalg, name) for name in (*names, "qr", "svd", "eigh", "slogdet")]
-    compile_for(solver, [a.shape], dtype, *calls)
+    compile_for(either, [a.shape], dtype, *calls)
     for name in names:
         assert_close(getattr(linalg, name)(x), getattr(np.linalg, name)(a), wanted, 8, 1)
     for result in (*linalg.qr(x), *linalg.svd(x), *linalg.eigh(x), *linalg.slogdet(x)):
@@ -317,7 +333,7 @@ def test_other_dtypes(solver, dtype):
     assert linalg.solve(x, x).dtype == wanted
 
 
-def test_failures_name_their_place(solver):
+def test_failures_name_their_place(either):
     for n in (3, 200):
         a = np.tile(np.eye(n), (2, 3, 1, 1))
         a[1, 0, 1, 1] = a[1, 2, 0, 0] = 0
@@ -336,7 +352,7 @@ def test_failures_name_their_place(solver):
 
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
-def test_nan_and_infinity(solver, poison):
+def test_nan_and_infinity(either, poison):
     a = positive_definite((3, 4, 4), xp.float32)
     a[2, 3, 1] = poison
     x = xp.asarray(a)
@@ -350,7 +366,7 @@ def test_nan_and_infinity(solver, poison):
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
 @pytest.mark.parametrize("n", [4, 600])
-def test_lu_of_a_matrix_that_is_not_finite_gives_nan(solver, poison, n):
+def test_lu_of_a_matrix_that_is_not_finite_gives_nan(either, poison, n):
     """cuSOLVER's LU of a large matrix loses a NaN."""
     a, b = invertible((2, n, n), xp.float64), random_array((3, 1, n, 2), xp.float64)
     solution, logarithm = np.linalg.solve(a, b), np.linalg.slogdet(a).logabsdet

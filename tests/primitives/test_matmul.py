@@ -1,4 +1,4 @@
-"""`matmul`, `@` and `@=`, by each of their routes: the device's BLAS, our GEMM and a reduction."""
+"""`matmul`, `@` and `@=`, by each of their routes: BLAS, our two kernels and a reduction."""
 
 import math
 import operator
@@ -13,10 +13,10 @@ from rocarray.functions.matmul import matmul_without_blas
 from rocarray.ir import dtypes
 from rocarray.ir.layout import layout_of
 from rocarray.ir.target import GRID_CAP, amd_target, nvidia_target
-from rocarray.primitives.matmul import blas, tiles
+from rocarray.primitives.matmul import blas, direct, sums, tiles
 from rocarray.tools import catalogue
 from tests.audit import audit
-from tests.support import assert_same, compile_together, eps, exact, random_array
+from tests.support import assert_same, compile_together, eps, exact, prefer_vendors, random_array
 
 #: Those with tile units that the `device` fixture leaves out.
 OTHER_CHIPS = ("gfx90a", "gfx1201", "gfx1030")
@@ -282,7 +282,7 @@ def test_integers_take_our_gemm(device):
 def test_a_device_without_blas_takes_our_gemm(device, monkeypatch):
     monkeypatch.setattr(device.backend, "blas", lambda: None)
     monkeypatch.setattr(device, "plans", {})
-    assert Product(xp.float32, (70, 112), (112, 80)).check(operator.matmul) == ["gemm_f32"]
+    assert Product(xp.float64, (200, 112), (112, 160)).check(operator.matmul) == ["gemm_f64"]
 
 
 @pytest.mark.parametrize(
@@ -298,12 +298,80 @@ def test_a_dot_product_does_not_take_blas(device):
     assert not any("gemm" in name for name in names)
 
 
+def test_a_large_matrix_that_meets_a_vector_is_not_stored(device, monkeypatch):
+    if device.target.serial:
+        pytest.skip("the plain cpu gives it to BLAS")
+    monkeypatch.setattr(sums, "_LARGE", 1 << 10)
+    monkeypatch.setattr(device, "plans", {})
+    a, x = draw((60, 60), xp.float32), draw((60,), xp.float32)
+    matrix, vector = xp.asarray(a), xp.asarray(x)
+    for operands in (lambda a, x: (a, x), lambda a, x: (x, a), lambda a, x: (a, x[:, None])):
+        with xp.fusion.mode("always"), xp.profile() as seen:
+            fused = xp.matmul(*operands(2 * matrix, vector))
+        assert len(seen.launches) == 1
+        assert_product(fused, *operands(2 * a, x))
+        with xp.fusion.mode("never"):
+            assert_same(xp.matmul(*operands(2 * matrix, vector)), fused.get())
+
+
+# The direct kernel
+
+
+def check_direct(device, products):
+    compile_together(device, lambda: [xp.matmul(*each.operands(xp.asarray)) for each in products])
+    for product in products:
+        (name,) = product.check(operator.matmul)
+        assert name.startswith("matmul_direct_")
+
+
+def test_small_products_of_every_float_dtype(device):
+    floats = [dtype for dtype in dtypes.ALL if dtypes.kind(dtype) in "fc"]
+    check_direct(device, [Product(dtype, (7, 45), (45, 9)) for dtype in floats])
+
+
+def test_small_products_share_k_in_every_way(device):
+    sizes = [(1, 1, 1), (3, 5, 16), (3, 5, 17), (2, 67, 3), (67, 2, 3), (1, 9, 255), (9, 1, 256)]
+    if not device.target.serial:
+        sizes += [(1, 3, 3001), (3, 1, 4001), (33, 31, 65)]
+    products = [each for size in sizes for each in in_every_orientation(xp.float32, *size)]
+    check_direct(device, products)
+
+
+def test_small_products_read_any_strides(device):
+    cases = [case for name, case in _READABLE.items() if "crossed" not in name]
+    cases = [*cases, *_UNREADABLE.values(), ((40, 33), (40, 33), lambda x: x[:, 3], same)]
+    check_direct(device, [Product(xp.float64, *case) for case in cases if case[1] != (2, 3, 9, 11)])
+
+
+def test_stacks_of_tiny_matrices(fresh, monkeypatch):
+    monkeypatch.setattr(direct, "_FULL", 1 << 10)  # so that they take the kernel without teams
+    shapes = [((700, 3, 3), (700, 3, 3)), ((700, 4, 4), (4,)), ((3,), (5, 140, 3, 2))]
+    check_direct(fresh, [Product(xp.float32, *each) for each in shapes])
+
+
+def test_the_direct_kernel_strides_over_a_capped_grid(fresh, monkeypatch):
+    monkeypatch.setattr(indexing, "grid_size", lambda _target, blocks: min(blocks, 2))
+    check_direct(fresh, in_every_orientation(xp.float32, 9, 11, 40))
+
+
+def test_a_loop_over_new_shapes_prepares_few_launches(fresh, monkeypatch):
+    prepared, prepare = [], fresh.prepare
+    monkeypatch.setattr(fresh, "prepare", lambda launch: prepared.append(launch) or prepare(launch))
+    host = draw((4, 400), xp.float32)
+    x = xp.asarray(host)
+    for first in range(100):
+        assert_product(x[:, 0] @ x[:, first:], host[:, 0], host[:, first:])
+    assert len(prepared) < 10
+
+
 # BLAS
 
 
 @pytest.fixture
-def blas_call(device):
-    """The name that profiles give to the device's BLAS."""
+def blas_call(device, monkeypatch):
+    """The name that profiles give to the device's BLAS, which now takes small products too."""
+    prefer_vendors(monkeypatch.setattr)
+    monkeypatch.setattr(device, "plans", {})
     library = device.backend.blas()
     if library is None:
         pytest.skip(f"{device} has no BLAS")

@@ -257,11 +257,6 @@ def test_a_graph_checks_many_indices_with_few_downloads(own):
         own.synchronize()
 
 
-def test_random_numbers_are_not_frozen_into_a_graph():
-    with pytest.raises(RuntimeError, match="same numbers at every launch"), xp.Graph():
-        xp.random.rand(3)
-
-
 def test_misuse_of_captures_is_named():
     with pytest.raises(RuntimeError, match="default stream cannot be captured"):
         xp.Stream(null=True).begin_capture()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from rocarray.backends.base import Blas
 from rocarray.compiler.reduce import Reducer
@@ -17,9 +17,12 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.gemm import BLAS_MAX
 from rocarray.ir.layout import Layout, Shape, broadcast_strides, layout_of
-from rocarray.primitives.matmul import blas, sums, tiles
+from rocarray.primitives.matmul import blas, direct, sums, tiles
 from rocarray.primitives.matmul.stacks import Stacks, stacks_of
 from rocarray.runtime.device import Device
+
+#: A route to take wherever it can serve, so as to check or time it.
+Preference: TypeAlias = Literal["blas", "tiles"] | None
 
 #: With less than this in each of many calls, it is faster to copy the operands and make one.
 _CALL_BYTES = 256 << 10
@@ -30,12 +33,13 @@ class _Route(NamedTuple):
 
     result: Layout
     plan: Plan | None
+    numbers: tuple[int, ...] = ()
     steps: Callable[[ROCArray, ROCArray, ROCArray], None] | None = None
 
 
 def _lower(out: ROCArray, a: ROCArray, b: ROCArray, route: _Route) -> None:
     if route.plan:
-        launch(route.plan, (a, b), (out,))
+        launch(route.plan, (a, b), (out,), *route.numbers)
     elif route.steps:
         route.steps(out, a, b)
 
@@ -43,33 +47,46 @@ def _lower(out: ROCArray, a: ROCArray, b: ROCArray, route: _Route) -> None:
 MATMUL = Primitive("matmul", lambda _a, _b, route: route.result, _lower)
 
 
-def multiply(a: ROCArray, b: ROCArray, *, prefer_tiles: bool = False) -> ROCArray:
+def multiply(a: ROCArray, b: ROCArray, *, prefer: Preference = None) -> ROCArray:
     """`a @ b` on one device. A product that is a reduction may take in deferred operands."""
-    route = once(a._device, _route, a._layout, b._layout, prefer_tiles)
-    product: ROCArray = bind(MATMUL, (a, b), route) if type(route) is _Route else route(a, b)  # type: ignore[operator]
-    return product
+    route = once(a._device, _route, a._layout, b._layout, prefer)
+    out: ROCArray = bind(MATMUL, (a, b), route) if isinstance(route, _Route) else route(a, b)
+    return out
 
 
-def _route(device: Device, a: Layout, b: Layout, prefer_tiles: bool) -> _Route | sums.Sum:
+def _route(
+    device: Device, a: Layout, b: Layout, prefer: Preference
+) -> _Route | Callable[[ROCArray, ROCArray], ROCArray]:
     stacks = stacks_of(a, b)
     left, right, batch, result = stacks
-    dtype, (m, k), n = result.dtype, left.shape[-2:], right.shape[-1]
-    if not (a.size and b.size):
+    dtype, target = result.dtype, device.target
+    if not (a.size and b.size and result.shape):
         return sums.plan_sum(a, b, stacks)
-    if not prefer_tiles:
-        # BLAS gives a dot product a single block, where a reduction spreads it over the device.
-        if m * n == 1 or sums.streams_a_matrix(device.target, stacks):
+    if prefer is None:
+        if sums.streams_a_matrix(target, stacks):
             return sums.plan_sum(a, b, stacks)
-        library = device.backend.blas() if dtypes.kind(dtype) in "fc" else None
-        if library and library.supports(dtype) and max(m, n, k) <= BLAS_MAX:
+        if direct.suits(target, stacks) and (found := direct.prepare(device, stacks)):
+            return _Route(result, *found)
+        if sums.beats_blas(target, stacks):
+            return sums.plan_sum(a, b, stacks)
+    if prefer != "tiles" and blas.may_serve(stacks):
+        library = device.backend.blas()
+        if library is None and prefer is None:
+            return _ask_for_blas_again
+        if library and library.supports(dtype):
             if blas.can_read(left, dtype) and blas.can_read(right, dtype):
                 calls = blas.plan_gemm(left, right, batch)
                 if calls.repeats <= 2:
                     return _Route(result, blas.prepare(device, library, calls))
-            return _Route(result, None, functools.partial(_through_blas, library, stacks))
-    if not tiles.suits_tiles(device.target, dtype, left, right, batch):
-        return sums.plan_sum(a, b, stacks)
-    return _Route(result, None, functools.partial(_through_tiles, stacks))
+            return _Route(result, None, (), functools.partial(_through_blas, library, stacks))
+    if tiles.suits_tiles(target, dtype, left, right, batch):
+        return _Route(result, None, (), functools.partial(_through_tiles, stacks))
+    return sums.plan_sum(a, b, stacks)
+
+
+def _ask_for_blas_again(a: ROCArray, b: ROCArray) -> ROCArray:
+    """It may only have lacked the memory to start."""
+    return multiply(a, b, prefer="blas" if a._device.backend.blas() else "tiles")
 
 
 def _arranged(x: ROCArray, layout: Layout) -> ROCArray:
@@ -106,13 +123,13 @@ def _prepare_tiles(device: Device, a: Layout, b: Layout, batch: Shape) -> tuple[
 
 
 def _through_tiles(stacks: Stacks, out: ROCArray, a: ROCArray, b: ROCArray) -> None:
-    device, dtype = out._device, out.dtype
+    device, dtype, batch = out._device, out.dtype, stacks.batch
     a, b = _arranged(a, stacks.a), _arranged(b, stacks.b)
     a, b = (x if x.dtype == dtype else _copied(x, dtype) for x in (a, b))
     if dtype == dtypes.bool_:
         # Tiles multiply the bytes, whose products could cancel unless each is 0 or 1.
         a, b = (_copied(x, dtypes.int8).view(dtype) for x in (a, b))
-    plan, partial_shape = once(device, _prepare_tiles, a._layout, b._layout, stacks.batch)
+    plan, partial_shape = once(device, _prepare_tiles, a._layout, b._layout, batch)
     if partial_shape is None:
         launch(plan, (a, b), (out,))
         return

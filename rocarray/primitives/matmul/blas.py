@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 from rocarray.backends.base import Blas
 from rocarray.core.launch import Plan
+from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.gemm import BLAS_MAX, Gemm, MatrixLayout
 from rocarray.ir.layout import Layout, Shape, Strides, broadcast_strides, collapse, dense_strides
+from rocarray.primitives.matmul.stacks import Stacks
 from rocarray.runtime.device import Device
 
 #: Some BLAS kernels put the batch on a grid axis, which is this long at most.
@@ -53,6 +55,12 @@ def matrix_layout(shape: Shape, strides: Strides) -> MatrixLayout | None:
         if (step == 1 or length == 1) and length <= pitch <= BLAS_MAX:
             return MatrixLayout(transposed, pitch, 0)
     return None
+
+
+def may_serve(stacks: Stacks) -> bool:
+    """Whether some BLAS could, which is known without loading one."""
+    longest = max(*stacks.a.shape[-2:], stacks.b.shape[-1])
+    return dtypes.kind(stacks.result.dtype) in "fc" and longest <= BLAS_MAX
 
 
 def can_read(layout: Layout, dtype: DType) -> bool:

@@ -9,6 +9,7 @@ from rocarray.ir.layout import (
     Layout,
     Shape,
     broadcast_shapes,
+    broadcast_strides,
     dense_strides,
     layout_of,
     scalar_layout,
@@ -24,6 +25,18 @@ class Stacks(NamedTuple):
     #: What their batch axes broadcast to.
     batch: Shape
     result: Layout
+
+    @property
+    def beside_a_vector(self) -> Layout | None:
+        """The other operand, if one is a vector and each matrix meets only one of them."""
+        a, b, batch, _ = self
+        matrix = a if b.shape[-1] == 1 else b if a.shape[-2] == 1 else None
+        if matrix is None or not batch:
+            return matrix
+        steps = broadcast_strides(matrix, (*batch, *matrix.shape[-2:]))
+        return (
+            matrix if all(step or n == 1 for step, n in zip(steps, batch, strict=False)) else None
+        )
 
 
 def stacks_of(left: Layout, right: Layout) -> Stacks:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from rocarray.compiler.reduce import Reducer
@@ -11,15 +12,18 @@ from rocarray.core.terms import Term, cast
 from rocarray.ir import dtypes
 from rocarray.ir.expr import Formula
 from rocarray.ir.layout import Layout, Shape, layout_of
+from rocarray.ir.order import copy_order, lies_in
 from rocarray.ir.target import Target
 from rocarray.primitives.elementwise import OPS
 from rocarray.primitives.matmul.stacks import Stacks, picked
 
 #: A matrix of this many elements takes a GPU longer to read than the host takes to plan for it.
 _LARGE = 1 << 22
+#: With no longer side than this, threads that each make one element of the result do better.
+_TINY = 16
 
 
-class Sum(NamedTuple):
+class _Sum(NamedTuple):
     """The sum along `axis` of a * b, which broadcast to `shape` once they have these layouts."""
 
     a: Layout
@@ -32,7 +36,7 @@ class Sum(NamedTuple):
     #: How to see the row-major sums, if not as they are.
     result: Layout | None
 
-    def __call__(self, a: ROCArray, b: ROCArray) -> ROCArray:
+    def run(self, a: ROCArray, b: ROCArray) -> ROCArray:
         a_layout, b_layout, shape, axis, keepdims, formula, reducer, result = self
         wide = reducer.accumulator
         left = a if a._layout is a_layout else storage.shifted(a, a_layout, 0)
@@ -43,15 +47,31 @@ class Sum(NamedTuple):
 
 
 def streams_a_matrix(target: Target, stacks: Stacks) -> bool:
-    """Whether a large matrix meets a vector, in a way that a reduction reads at memory speed."""
-    a, b = stacks.a, stacks.b
-    matrix = a if b.shape[-1] == 1 else b if a.shape[-2] == 1 else None
-    if matrix is None or target.serial or dtypes.kind(stacks.result.dtype) != "f":
+    """Whether a vector meets a large matrix with no gaps, which may be a deferred value."""
+    matrix = stacks.beside_a_vector
+    return (
+        matrix is not None
+        and matrix.size >= _LARGE
+        and max(matrix.shape[-2:]) > _TINY
+        and beats_blas(target, stacks)
+        and (matrix.contiguous or lies_in(matrix, copy_order(matrix)))
+    )
+
+
+def beats_blas(target: Target, stacks: Stacks) -> bool:
+    """BLAS gives a dot product one block, and reads a narrow matrix at half the memory's speed."""
+    a, b, _, result = stacks
+    if a.shape[-2] == b.shape[-1] == 1:
+        return True
+    matrix = stacks.beside_a_vector
+    if matrix is None or target.serial:
         return False
-    return matrix.size >= _LARGE and 1 < min(matrix.shape[-2:]) <= 64
+    return result.dtype.itemsize > 2 or (matrix.size >= _LARGE and min(matrix.shape[-2:]) <= 64)
 
 
-def plan_sum(left: Layout, right: Layout, stacks: Stacks) -> Sum:
+def plan_sum(
+    left: Layout, right: Layout, stacks: Stacks
+) -> Callable[[ROCArray, ROCArray], ROCArray]:
     """Beside a vector, the matrix is read as it is, so a deferred one need not be stored."""
     a, b, batch, result = stacks
     (m, k), n, rank = a.shape[-2:], b.shape[-1], len(batch)
@@ -73,4 +93,4 @@ def plan_sum(left: Layout, right: Layout, stacks: Stacks) -> Sum:
     sums = (*shape[:axis], *(1,) * keepdims, *shape[axis + 1 :])
     seen_as = None if not sums or layout_of(dtype, sums) is result else result
     reducer = Reducer("matmul", "Sum", wide, dtype)
-    return Sum(a, b, shape, axis, keepdims, OPS["multiply"].formula(wide), reducer, seen_as)
+    return _Sum(a, b, shape, axis, keepdims, OPS["multiply"].formula(wide), reducer, seen_as).run

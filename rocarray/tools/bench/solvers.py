@@ -1,4 +1,4 @@
-"""Linear algebra in float32, at sizes that take a large GPU tens of milliseconds."""
+"""Linear algebra in float32, at sizes that take a large GPU tens of milliseconds, and tiny."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rocarray.primitives.solve import MANY
 from rocarray.tools.case import Case, Data, Host
 
 
@@ -84,3 +85,19 @@ def cases(size: int) -> Iterator[tuple[Case, int]]:
     inputs = data(count, n, n), data(count, n, 1)
     name = f"solve, {count} of {n} x {n}"
     yield Case(name, inputs, _solve, None, 64, n**-0.5, adjust=_dominant), count * 2 * n**3 // 3
+
+
+def tiny_cases(size: int) -> Iterator[Case]:
+    """Stacks of 3 x 3 matrices, 2^20 at the full size, and their rows as vectors."""
+    count = max(MANY, size >> 7)
+    matrices, vectors = Data((count, 3, 3), low=-1, high=1), Data((3 * count, 3), low=-1, high=1)
+    label, sides = f"{count} of 3 x 3", matrices._replace(shape=(count, 3, 1))
+    yield Case(f"inv, {label}", (matrices,), lambda xp, a: xp.linalg.inv(a), adjust=_dominant)
+    yield Case(f"solve, {label}", (matrices, sides), _solve, adjust=_dominant)
+    yield Case(
+        f"det, {label}", (matrices,), lambda xp, a: xp.linalg.det(a), None, 8, adjust=_dominant
+    )
+    yield Case(f"matmul, {label}", (matrices, matrices), lambda xp, a, b: a @ b)
+    yield Case(
+        f"cross, {3 * count} vectors", (vectors, vectors), lambda xp, a, b: xp.linalg.cross(a, b)
+    )

@@ -121,6 +121,7 @@ def workloads(size: int) -> Iterator[Workload]:
         for group, case in sorting.cases(size)
     )
     yield from (Workload("linalg", *each) for each in solvers.cases(size))
+    yield from (Workload("tiny matrices", case) for case in solvers.tiny_cases(size))
     yield from (Workload("norms", case) for case in layers.norms(size))
     yield Workload("paged", decoding := layers.paged_decoding(size))
     in_graph = dataclasses.replace(decoding, name=f"{decoding.name}, as a graph")

@@ -1,4 +1,7 @@
-"""Cases for array/matmul.hip: every dtype, both blockings, and every way of reading an operand."""
+"""Cases for array/matmul.hip: every dtype, both blockings, and every way of reading an operand.
+
+Also for array/matmul_direct.hip, with each way of sharing out a sum.
+"""
 
 from __future__ import annotations
 
@@ -45,7 +48,22 @@ def _case(
     )
 
 
+def _direct_cases() -> Iterator[Case]:
+    for dtype in dtypes.ALL:
+        if dtypes.kind(dtype) in "fc":
+            yield Case(
+                f"small products of {dtype}",
+                tuple(Data(shape, dtype, -1, 1) for shape in ((41, 75), (75,), (90, 3, 3))),
+                lambda _, a, x, tiny: (a @ x, x[:41] @ a, tiny @ tiny.mT),
+                tolerance=1 if dtype in dtypes.HALVES else 16,
+                scale=math.sqrt(75),
+            )
+            many = (Data((1 << 20, 3, 3), dtype),)
+            yield Case(f"tiny products of {dtype}", many, lambda _, a: a @ a, compile_only=True)
+
+
 def cases() -> Iterator[Case]:
+    yield from _direct_cases()
     for dtype in dtypes.ALL:
         if dtypes.kind(dtype) not in "bu":  # these share the signed integers' loops
             yield _case("whole vectors", dtype, ((70, 112), (112, 80)))

@@ -14,6 +14,7 @@ from rocarray.backends.hip.bindings import DOCTOR_HINT, binding
 from rocarray.backends.hip.blas import rocblas_has_kernels
 from rocarray.backends.hip.compiler import HipCompiler
 from rocarray.backends.worker import Worker, WorkerError
+from rocarray.primitives.matmul import multiply
 from rocarray.runtime.device import Device
 from rocarray.tools.doctor import libraries
 from rocarray.tools.doctor.facts import LIBRARIES, Facts, Library, Machine, Trial, Vendor
@@ -149,6 +150,6 @@ def _multiply(name: str) -> str | None:
         return None
     host = np.arange(12, dtype=np.float32).reshape(3, 4)
     a, b = (rocarray.asarray(x, device=name) for x in (host, host.T))
-    if not np.array_equal((a @ b).get(), host @ host.T):
+    if not np.array_equal(multiply(a, b, prefer="blas").get(), host @ host.T):
         raise DeviceError(f"{blas.name} gave a wrong product of two small matrices")
     return blas.name

@@ -11,6 +11,7 @@ from rocarray.backends.base import Backend
 from rocarray.backends.errors import DeviceUnavailableError
 from rocarray.ir import dtypes
 from rocarray.ir.kernel import Kernel
+from rocarray.primitives.matmul import multiply
 from rocarray.runtime.device import Device, profile
 from rocarray.tools import catalogue
 from rocarray.tools.case import Case, Data
@@ -19,12 +20,12 @@ Group = Literal["copies", "kernels", "vendor BLAS"]
 
 _M, _N, _K = 67, 45, 72
 _PRODUCTS: dict[str, tuple[tuple[int, ...], tuple[int, ...], Callable[..., Any]]] = {
-    "as stored": ((_M, _K), (_K, _N), lambda xp, a, b: a @ b),
-    "left transposed": ((_K, _M), (_K, _N), lambda xp, a, b: a.T @ b),
-    "right transposed": ((_M, _K), (_N, _K), lambda xp, a, b: a @ b.T),
-    "padded rows": ((_M, _K + 5), (_K, _N + 3), lambda xp, a, b: a[:, :_K] @ b[:, :_N]),
-    "batched": ((3, _M, _K), (3, _K, _N), lambda xp, a, b: a @ b),
-    "one matrix for a batch": ((_M, _K), (3, _N, _K), lambda xp, a, b: a @ b.mT),
+    "as stored": ((_M, _K), (_K, _N), lambda a, b: (a, b)),
+    "left transposed": ((_K, _M), (_K, _N), lambda a, b: (a.T, b)),
+    "right transposed": ((_M, _K), (_N, _K), lambda a, b: (a, b.T)),
+    "padded rows": ((_M, _K + 5), (_K, _N + 3), lambda a, b: (a[:, :_K], b[:, :_N])),
+    "batched": ((3, _M, _K), (3, _K, _N), lambda a, b: (a, b)),
+    "one matrix for a batch": ((_M, _K), (3, _N, _K), lambda a, b: (a, b.mT)),
 }
 
 
@@ -47,11 +48,12 @@ def _copies() -> Iterator[Case]:
 def _products() -> Iterator[Case]:
     for dtype in dtypes.ALL:
         if dtypes.kind(dtype) in "fc":
-            for layout, (left, right, product) in _PRODUCTS.items():
+            for layout, (left, right, views) in _PRODUCTS.items():
                 yield Case(
                     f"{dtype} product, {layout}",
                     (Data(left, dtype, -1, 1), Data(right, dtype, -1, 1)),
-                    product,
+                    lambda _, a, b, views=views: multiply(*views(a, b), prefer="blas"),
+                    lambda np, a, b, views=views: np.matmul(*views(a, b)),
                     tolerance=1 if dtype in dtypes.HALVES else 16,
                     scale=math.sqrt(_K),
                 )

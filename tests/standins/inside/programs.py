@@ -10,7 +10,9 @@ import numpy as np
 import rocarray as xp
 from rocarray import nn
 from rocarray.runtime.kernel_cache import KernelCache
-from tests.support import address_of
+from tests.support import address_of, prefer_vendors
+
+prefer_vendors()
 
 HOST = np.array([[4.0, 1, 0], [1, 3, 1], [0, 1, 5]])
 STACK = np.stack([HOST, HOST + np.eye(3)])

@@ -13,7 +13,9 @@ from rocarray.backends.hip.bindings import binding
 from rocarray.ir.kernel import Kernel, Launch, parse_params
 from rocarray.runtime.kernel_cache import build
 from tests.standins.inside.calls import on_device, status
-from tests.support import address_of, assert_same
+from tests.support import address_of, assert_same, prefer_vendors
+
+prefer_vendors()
 
 GPUS = ("hip:0", "hip:1")
 HOST = np.arange(12.0).reshape(3, 4)
