@@ -10,6 +10,7 @@ from rocarray.backends.base import Blas
 from rocarray.compiler.reduce import Reducer
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
+from rocarray.core.jobs import Reduce
 from rocarray.core.launch import Plan, launch, once
 from rocarray.core.primitive import Primitive, bind
 from rocarray.core.terms import cast
@@ -18,7 +19,7 @@ from rocarray.ir.dtypes import DType
 from rocarray.ir.gemm import BLAS_MAX
 from rocarray.ir.layout import Layout, Shape, broadcast_strides, layout_of
 from rocarray.primitives.matmul import blas, direct, sums, tiles
-from rocarray.primitives.matmul.stacks import Stacks, stacks_of
+from rocarray.primitives.matmul.stacks import Stacks, seen_as, stacks_of
 from rocarray.runtime.device import Device
 
 #: A route to take wherever it can serve, so as to check or time it.
@@ -50,25 +51,31 @@ MATMUL = Primitive("matmul", lambda _a, _b, route: route.result, _lower)
 def multiply(a: ROCArray, b: ROCArray, *, prefer: Preference = None) -> ROCArray:
     """`a @ b` on one device. A product that is a reduction may take in deferred operands."""
     route = once(a._device, _route, a._layout, b._layout, prefer)
-    out: ROCArray = bind(MATMUL, (a, b), route) if isinstance(route, _Route) else route(a, b)
+    out: ROCArray
+    if isinstance(route, Reduce):
+        out = bind(route, (a, b))
+    else:
+        out = bind(MATMUL, (a, b), route) if isinstance(route, _Route) else route(a, b)
     return out
 
 
 def _route(
     device: Device, a: Layout, b: Layout, prefer: Preference
-) -> _Route | Callable[[ROCArray, ROCArray], ROCArray]:
+) -> _Route | Reduce | sums.Product:
+    if a.shape == b.shape and len(a.shape) == 1:
+        return sums.plan_dot(device, a, b)
     stacks = stacks_of(a, b)
     left, right, batch, result = stacks
     dtype, target = result.dtype, device.target
-    if not (a.size and b.size and result.shape):
-        return sums.plan_sum(a, b, stacks)
+    if not (a.size and b.size):
+        return sums.plan_sum(device, a, b, stacks)
     if prefer is None:
         if sums.streams_a_matrix(target, stacks):
-            return sums.plan_sum(a, b, stacks)
+            return sums.plan_sum(device, a, b, stacks)
         if direct.suits(target, stacks) and (found := direct.prepare(device, stacks)):
             return _Route(result, *found)
         if sums.beats_blas(target, stacks):
-            return sums.plan_sum(a, b, stacks)
+            return sums.plan_sum(device, a, b, stacks)
     if prefer != "tiles" and blas.may_serve(stacks):
         library = device.backend.blas()
         if library is None and prefer is None:
@@ -81,16 +88,12 @@ def _route(
             return _Route(result, None, (), functools.partial(_through_blas, library, stacks))
     if tiles.suits_tiles(target, dtype, left, right, batch):
         return _Route(result, None, (), functools.partial(_through_tiles, stacks))
-    return sums.plan_sum(a, b, stacks)
+    return sums.plan_sum(device, a, b, stacks)
 
 
 def _ask_for_blas_again(a: ROCArray, b: ROCArray) -> ROCArray:
     """It may only have lacked the memory to start."""
     return multiply(a, b, prefer="blas" if a._device.backend.blas() else "tiles")
-
-
-def _arranged(x: ROCArray, layout: Layout) -> ROCArray:
-    return x if layout is x._layout else storage.shifted(x, layout, 0)
 
 
 def _copied(x: ROCArray, dtype: DType) -> ROCArray:
@@ -106,7 +109,7 @@ def _repeated(x: ROCArray, batch: Shape) -> ROCArray:
 
 def _through_blas(library: Blas, stacks: Stacks, out: ROCArray, a: ROCArray, b: ROCArray) -> None:
     dtype, batch = out.dtype, stacks.batch
-    a, b = _arranged(a, stacks.a), _arranged(b, stacks.b)
+    a, b = seen_as(a, stacks.a), seen_as(b, stacks.b)
     a, b = (x if blas.can_read(x._layout, dtype) else _copied(x, dtype) for x in (a, b))
     calls = blas.plan_gemm(a._layout, b._layout, batch)
     if calls.repeats > 2:
@@ -124,7 +127,7 @@ def _prepare_tiles(device: Device, a: Layout, b: Layout, batch: Shape) -> tuple[
 
 def _through_tiles(stacks: Stacks, out: ROCArray, a: ROCArray, b: ROCArray) -> None:
     device, dtype, batch = out._device, out.dtype, stacks.batch
-    a, b = _arranged(a, stacks.a), _arranged(b, stacks.b)
+    a, b = seen_as(a, stacks.a), seen_as(b, stacks.b)
     a, b = (x if x.dtype == dtype else _copied(x, dtype) for x in (a, b))
     if dtype == dtypes.bool_:
         # Tiles multiply the bytes, whose products could cancel unless each is 0 or 1.
@@ -137,4 +140,4 @@ def _through_tiles(stacks: Stacks, out: ROCArray, a: ROCArray, b: ROCArray) -> N
     launch(plan, (a, b), (partials,))
     reducer = Reducer("matmul", "Sum", partials.dtype, dtype)
     total = evaluation.reduce(device, reducer, partials, partial_shape, (1,))
-    evaluation.store("matmul", _arranged(out, layout_of(dtype, total.shape)), total)
+    evaluation.store("matmul", seen_as(out, layout_of(dtype, total.shape)), total)

@@ -80,7 +80,8 @@ def prepare(device: Device, stacks: Stacks) -> tuple[Plan, tuple[int, ...]] | No
     inner, outer = (m, n) if by_columns else (n, m)
     blocks, nbytes = (threads - 1 >> thread_bits) + 1, a.nbytes + b.nbytes + result.nbytes
     teams = thread_bits > 0 and (k > _TINY or results < _FULL)  # small products share one kernel
-    return planned(device, _plan, a.dtype, teams, _rounded(blocks), _rounded(nbytes)), (
+    plan = planned(device, _plan, a.dtype, teams, _rounded(blocks), 1 << nbytes.bit_length())
+    return functools.partial(plan, nbytes=nbytes), (
         *(a_matrix, a_line, a_k, b_matrix, b_line, b_k),
         *(inner, *magic_divisor(inner), outer, *magic_divisor(outer)),
         *(by_columns, results, k, low, high),

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from rocarray.core import storage
+from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.layout import (
     Layout,
@@ -12,7 +14,6 @@ from rocarray.ir.layout import (
     broadcast_strides,
     dense_strides,
     layout_of,
-    scalar_layout,
 )
 from rocarray.ir.order import stack_order
 
@@ -40,7 +41,7 @@ class Stacks(NamedTuple):
 
 
 def stacks_of(left: Layout, right: Layout) -> Stacks:
-    """A vector becomes a row or a column. As in NumPy, the result's batch lies as the operands'."""
+    """One vector becomes a row or a column. As in NumPy, the batch keeps its order in memory."""
     if not left.shape or not right.shape:
         raise ValueError(
             f"matmul: shapes {left.shape} and {right.shape} must each have an axis; "
@@ -63,7 +64,7 @@ def stacks_of(left: Layout, right: Layout) -> Stacks:
         result = layout_of(dtype, shape, dense_strides(shape, order[: len(shape)]))
         a, b = (_in_order(x, order) for x in (a, b))
         return Stacks(a, b, tuple(batch[axis] for axis in order[:-2]), result)
-    return Stacks(a, b, batch, layout_of(dtype, shape) if shape else scalar_layout(dtype))
+    return Stacks(a, b, batch, layout_of(dtype, shape))
 
 
 def picked(x: Layout, axes: tuple[int | None, ...]) -> Layout:
@@ -71,6 +72,10 @@ def picked(x: Layout, axes: tuple[int | None, ...]) -> Layout:
     shape = tuple([1 if axis is None else x.shape[axis] for axis in axes])
     strides = tuple([0 if axis is None else x.strides[axis] for axis in axes])
     return layout_of(x.dtype, shape, strides, x.aligned)
+
+
+def seen_as(x: ROCArray, layout: Layout) -> ROCArray:
+    return x if layout is x._layout else storage.shifted(x, layout, 0)
 
 
 def _in_order(x: Layout, order: tuple[int, ...]) -> Layout:

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TypeAlias
 
 from rocarray.compiler.reduce import Reducer
-from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.terms import Term, cast
+from rocarray.core.evaluation import reduce_job
+from rocarray.core.jobs import Form, Reduce, form_of
+from rocarray.core.primitive import bind
+from rocarray.core.terms import CAST
 from rocarray.ir import dtypes
-from rocarray.ir.expr import Formula
-from rocarray.ir.layout import Layout, Shape, layout_of
+from rocarray.ir.dtypes import DType
+from rocarray.ir.expr import LOAD, Node
+from rocarray.ir.layout import Layout, Shape
 from rocarray.ir.order import copy_order, lies_in
 from rocarray.ir.target import Target
 from rocarray.primitives.elementwise import OPS
-from rocarray.primitives.matmul.stacks import Stacks, picked
+from rocarray.primitives.matmul.stacks import Stacks, picked, seen_as
+from rocarray.runtime.device import Device
+
+Product: TypeAlias = Callable[[ROCArray, ROCArray], ROCArray]
 
 #: A matrix of this many elements takes a GPU longer to read than the host takes to plan for it.
 _LARGE = 1 << 22
@@ -23,27 +30,23 @@ _LARGE = 1 << 22
 _TINY = 16
 
 
-class _Sum(NamedTuple):
-    """The sum along `axis` of a * b, which broadcast to `shape` once they have these layouts."""
+@functools.cache
+def _products(a: DType, b: DType) -> tuple[Reducer, Form]:
+    """How products of these dtypes are summed, and their expression."""
+    dtype = dtypes.promote(a, b)
+    wide, nodes, factors = dtypes.widened(dtype), [], []
+    for given in (a, b):
+        nodes.append(Node(LOAD, given))
+        if given != wide:
+            nodes.append(Node(CAST, wide, (len(nodes) - 1,)))
+        factors.append(len(nodes) - 1)
+    nodes.append(Node(OPS["multiply"].formula(wide), wide, tuple(factors)))
+    return Reducer("matmul", "Sum", wide, dtype), form_of(tuple(nodes), ())
 
-    a: Layout
-    b: Layout
-    shape: Shape
-    axis: int
-    keepdims: bool
-    formula: Formula
-    reducer: Reducer
-    #: How to see the row-major sums, if not as they are.
-    result: Layout | None
 
-    def run(self, a: ROCArray, b: ROCArray) -> ROCArray:
-        a_layout, b_layout, shape, axis, keepdims, formula, reducer, result = self
-        wide = reducer.accumulator
-        left = a if a._layout is a_layout else storage.shifted(a, a_layout, 0)
-        right = b if b._layout is b_layout else storage.shifted(b, b_layout, 0)
-        products = Term(formula, wide, (cast(left, wide), cast(right, wide)))
-        total = evaluation.reduce(a._device, reducer, products, shape, (axis,), keepdims=keepdims)
-        return total if result is None else storage.shifted(total, result, 0)
+def plan_dot(device: Device, a: Layout, b: Layout) -> Reduce:
+    """For two vectors of one length."""
+    return reduce_job(device, *_products(a.dtype, b.dtype), (a, b), a.shape, (0,))
 
 
 def streams_a_matrix(target: Target, stacks: Stacks) -> bool:
@@ -69,17 +72,13 @@ def beats_blas(target: Target, stacks: Stacks) -> bool:
     return result.dtype.itemsize > 2 or (matrix.size >= _LARGE and min(matrix.shape[-2:]) <= 64)
 
 
-def plan_sum(
-    left: Layout, right: Layout, stacks: Stacks
-) -> Callable[[ROCArray, ROCArray], ROCArray]:
+def plan_sum(device: Device, left: Layout, right: Layout, stacks: Stacks) -> Reduce | Product:
     """Beside a vector, the matrix is read as it is, so a deferred one need not be stored."""
     a, b, batch, result = stacks
     (m, k), n, rank = a.shape[-2:], b.shape[-1], len(batch)
     a_batch, b_batch = range(len(a.shape) - 2), range(len(b.shape) - 2)
     shape: Shape
-    if not result.shape:
-        a, b, shape, axis, keepdims = left, right, (k,), 0, False
-    elif n == 1:
+    if n == 1:
         keepdims = len(right.shape) > 1
         b = picked(b, (*b_batch, -1, -2)) if keepdims else right
         shape, axis = (*batch, m, k), rank + 1
@@ -89,8 +88,11 @@ def plan_sum(
     else:
         a, b = picked(a, (*a_batch, -2, -1, None)), picked(b, (*b_batch, None, -2, -1))
         shape, axis, keepdims = (*batch, m, k, n), rank + 1, False
-    dtype, wide = result.dtype, dtypes.widened(result.dtype)
-    sums = (*shape[:axis], *(1,) * keepdims, *shape[axis + 1 :])
-    seen_as = None if not sums or layout_of(dtype, sums) is result else result
-    reducer = Reducer("matmul", "Sum", wide, dtype)
-    return _Sum(a, b, shape, axis, keepdims, OPS["multiply"].formula(wide), reducer, seen_as).run
+    job = reduce_job(device, *_products(a.dtype, b.dtype), (a, b), shape, (axis,), keepdims)
+    if a is left and b is right and job.result is result:
+        return job
+
+    def run(x: ROCArray, y: ROCArray) -> ROCArray:
+        return seen_as(bind(job, (seen_as(x, a), seen_as(y, b))), result)
+
+    return run
