@@ -43,6 +43,7 @@ class Request(NamedTuple):
     conjugate: bool
 
 
+@functools.lru_cache(maxsize=1024)
 def _result(x: Layout, request: Request) -> Layout:
     """As in NumPy, it lies as a copy of x would."""
     last = plan_passes(request.kind, x, request.axes, request.lengths)[-1].result
@@ -63,7 +64,8 @@ def _lower(out: ROCArray, x: ROCArray, request: Request) -> None:
     for step in passes:
         into = out if step is passes[-1] and step.result is out._layout else None
         x = _run(request, step, x, into, owned=step is not passes[0])
-        request = request._replace(scale=1.0, conjugate=False)
+        if step is not passes[-1]:
+            request = request._replace(scale=1.0, conjugate=False)
     if x is not out:
         is_real = request.kind == "to_real" and request.lengths[-1] == 1
         evaluation.store(request.operation, out, term("real", x) if is_real else x)

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import math
+import functools
 from collections.abc import Sequence
 
-from rocarray.compiler.reduce import Reducer
-from rocarray.core import evaluation, scalars
+from rocarray.core import scalars
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.terms import cast
-from rocarray.functions.arguments import as_arrays, as_axes, as_axis, as_integer
-from rocarray.functions.matmul import matmul
+from rocarray.core.launch import once
+from rocarray.core.primitive import bind
+from rocarray.functions.arguments import as_arrays, as_axes, as_integer
 from rocarray.functions.ordering import arranged
 from rocarray.functions.outputs import into
-from rocarray.functions.trees import term
-from rocarray.functions.views import moveaxis, permute_dims, reshape
-from rocarray.ir import dtypes
-from rocarray.ir.layout import broadcast_shapes
+from rocarray.functions.regrouping import Groups, moved_last, regrouped
+from rocarray.functions.views import reshape
+from rocarray.ir.layout import Shape
 from rocarray.primitives.matmul import multiply
+from rocarray.primitives.matmul.sums import plan_vecdot
 
 __all__ = ["dot", "inner", "outer", "tensordot", "vdot", "vecdot"]
 
@@ -31,25 +30,31 @@ def tensordot(
     each array. The result has the other axes of x1, then those of x2.
     """
     a, b = as_arrays("tensordot", x1, x2)
-    a_summed, b_summed = _paired_axes(axes, a, b)
-    a_sizes, b_sizes = [a.shape[at] for at in a_summed], [b.shape[at] for at in b_summed]
-    if a_sizes != b_sizes:
+    left, right, shape = _as_matrices(a.shape, b.shape, *_paired_axes(axes, a, b))
+    product = multiply(regrouped("tensordot", a, left), regrouped("tensordot", b, right))
+    return product if product.shape == shape else reshape(product, shape)
+
+
+@functools.lru_cache(maxsize=1024)
+def _as_matrices(
+    a: Shape, b: Shape, a_summed: tuple[int, ...], b_summed: tuple[int, ...]
+) -> tuple[Groups, Groups, Shape]:
+    """The axes of each operand's rows and columns, and the result's shape."""
+    if [a[axis] for axis in a_summed] != [b[axis] for axis in b_summed]:
         raise ValueError(
-            f"tensordot: axes {a_summed} of shape {a.shape} and axes {b_summed} of shape "
-            f"{b.shape} must have the same sizes; summed axes do not broadcast"
+            f"tensordot: axes {a_summed} of shape {a} and axes {b_summed} of shape "
+            f"{b} must have the same sizes; summed axes do not broadcast"
         )
-    a_kept = [axis for axis in range(a.ndim) if axis not in a_summed]
-    b_kept = [axis for axis in range(b.ndim) if axis not in b_summed]
-    rows, columns = [a.shape[at] for at in a_kept], [b.shape[at] for at in b_kept]
-    left = reshape(permute_dims(a, (*a_kept, *a_summed)), (math.prod(rows), math.prod(a_sizes)))
-    right = reshape(permute_dims(b, (*b_summed, *b_kept)), (math.prod(b_sizes), math.prod(columns)))
-    return reshape(matmul(left, right), (*rows, *columns))
+    rows = tuple(axis for axis in range(len(a)) if axis not in a_summed)
+    columns = tuple(axis for axis in range(len(b)) if axis not in b_summed)
+    shape = (*(a[axis] for axis in rows), *(b[axis] for axis in columns))
+    return (rows, a_summed), (b_summed, columns), shape
 
 
 def _paired_axes(
     axes: int | Sequence[Sequence[int]], a: ROCArray, b: ROCArray
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    if isinstance(axes, Sequence):
+    if type(axes) is not int and isinstance(axes, Sequence):
         if len(axes) != 2 or any(each is None for each in axes):
             raise ValueError(f"tensordot: axes must be a count or two lists of axes, not {axes!r}")
         return as_axes("tensordot", axes[0], a.ndim), as_axes("tensordot", axes[1], b.ndim)
@@ -69,22 +74,15 @@ def vecdot(
 
     The products are never stored. Half precision is accumulated in float32.
     """
-    a, b = (moveaxis(x, as_axis("vecdot", axis, x.ndim), -1) for x in as_arrays("vecdot", x1, x2))
+    a, b = as_arrays("vecdot", x1, x2)
+    a, b = moved_last("vecdot", a, axis), moved_last("vecdot", b, axis)
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(
             f"vecdot: the vectors along axis {axis} have {a.shape[-1]} and {b.shape[-1]} "
             "elements; that axis does not broadcast"
         )
-    shape = broadcast_shapes("vecdot, with its axis moved last", a.shape, b.shape)
-    dtype = dtypes.promote(a.dtype, b.dtype)
-    wide = dtypes.widened(dtype)
-    left = term("conj", a) if dtypes.kind(a.dtype) == "c" else a
-    products = term("multiply", cast(left, wide), cast(b, wide))
-    reducer = Reducer("vecdot", "Sum", wide, dtype)
-    found = evaluation.reduce(
-        a.device, reducer, products, shape, (len(shape) - 1,), keep_order=True
-    )
-    return into("vecdot", out, found)
+    found: ROCArray = bind(once(a._device, plan_vecdot, a._layout, b._layout), (a, b))
+    return found if out is None else into("vecdot", out, found)
 
 
 def _over_axis(operation: str, a: ROCArray, b: ROCArray, axis: int) -> ROCArray:
@@ -100,7 +98,7 @@ def _over_axis(operation: str, a: ROCArray, b: ROCArray, axis: int) -> ROCArray:
             f"have sizes {a.shape[-1]} and {b.shape[axis]}"
         )
     if b.ndim <= 2:
-        return arranged(operation, matmul(a, b.T if axis == -1 else b))
+        return arranged(operation, multiply(a, b.T if axis == -1 and b.ndim == 2 else b))
     return tensordot(a, b, ([-1], [axis]))
 
 
@@ -122,7 +120,7 @@ def inner(a: ArrayLike, b: ArrayLike, /) -> ROCArray:
 
 def vdot(a: ArrayLike, b: ArrayLike, /) -> ROCArray:
     """The sum of conj(a) * b over all the elements, in row-major order."""
-    left, right = (reshape(x, -1) for x in as_arrays("vdot", a, b))
+    left, right = [x if x.ndim == 1 else reshape(x, -1) for x in as_arrays("vdot", a, b)]
     if left.size != right.size:
         raise ValueError(f"vdot: the arrays have {left.size} and {right.size} elements")
     return vecdot(left, right)

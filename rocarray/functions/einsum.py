@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import collections
 import functools
-import math
 import string
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from rocarray.core import scalars, storage
@@ -15,14 +14,15 @@ from rocarray.core.terms import cast
 from rocarray.functions import reductions
 from rocarray.functions.arguments import as_arrays, as_integer, as_integers, as_viewed, common_dtype
 from rocarray.functions.data_types import astype
-from rocarray.functions.matmul import matmul
 from rocarray.functions.ordering import arranged, compute_in
 from rocarray.functions.outputs import Casting, Order, by_columns, check_cast, into
-from rocarray.functions.views import permute_dims, reshape
+from rocarray.functions.regrouping import Groups, regrouped
+from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import Layout, Shape, broadcast_strides
 from rocarray.ir.order import AxisOrder, lies_in, walk_order
+from rocarray.primitives.matmul import multiply
 
 __all__ = ["einsum"]
 
@@ -40,15 +40,24 @@ class _Labelled(NamedTuple):
 
     def arranged(self, *groups: Sequence[str]) -> ROCArray:
         """The array with one axis for each group of labels."""
-        sizes = dict(zip(self.labels, self.array.shape, strict=True))
-        order = [self.labels.index(label) for group in groups for label in group]
-        shape = [math.prod(sizes[label] for label in group) for group in groups]
-        return reshape(permute_dims(self.array, order), shape)
+        return regrouped("einsum", self.array, _axes(self.labels, groups))
 
-    def in_memory_order(self, labels: Collection[str]) -> list[str]:
-        """Joining axes in this order needs no copy, if any order does."""
-        strides = dict(zip(self.labels, self.array.strides, strict=True))
-        return sorted((each for each in self.labels if each in labels), key=lambda n: -strides[n])
+
+class _Pairing(NamedTuple):
+    """Two operands as stacks of matrices."""
+
+    #: Whether the second is the left one.
+    swapped: bool
+    left: Groups
+    right: Groups
+    #: Those of the product, once its rows and columns are taken apart again.
+    labels: str
+    shape: Shape
+    sums: bool
+
+
+def _axes(labels: str, groups: Iterable[Sequence[str]]) -> Groups:
+    return tuple([tuple(map(labels.index, group)) for group in groups])
 
 
 def einsum(
@@ -68,6 +77,11 @@ def einsum(
     """
     subscripts, given = _as_text(operands)
     arrays = as_arrays("einsum", *given) if len(given) > 1 else [as_viewed("einsum", *given)]
+    is_usual = out is None and dtype is None and (order, casting) == ("K", "safe")
+    if len(arrays) == 2 and is_usual and isinstance(optimize, bool):
+        pairing = _as_one_product(subscripts, arrays[0]._layout, arrays[1]._layout)
+        if pairing is not None:
+            return _product(pairing, *arrays)
     inputs, output, sizes = _parse(subscripts, tuple(x.shape for x in arrays))
     common = common_dtype(arrays if out is None else [*arrays, *as_arrays("einsum", out)])
     result = common if dtype is None else dtypes.as_dtype("einsum", dtype)
@@ -238,19 +252,66 @@ def _summed(x: _Labelled, needed: set[str]) -> _Labelled:
 
 
 def _contract(a: _Labelled, b: _Labelled, needed: set[str], slowest_first: str) -> _Labelled:
-    """The labels come in the order `slowest_first`, as far as that takes no copy."""
     a, b = _summed(a, needed | set(b.labels)), _summed(b, needed | set(a.labels))
-    shared = set(a.labels) & set(b.labels)
-    last = [label for label in slowest_first if label in a.labels + b.labels][-1:]
-    if last and last[0] not in b.labels:
-        a, b = b, a
-    larger = a if a.array.size >= b.array.size else b
-    inner, batch = (larger.in_memory_order(each) for each in (shared - needed, shared & needed))
-    rows, columns = (x.in_memory_order(set(x.labels) - shared) for x in (a, b))
+    operands = (a.array._layout, a.labels), (b.array._layout, b.labels)
+    pairing = _pair(*operands, frozenset(needed), slowest_first)
+    return _Labelled(_product(pairing, a.array, b.array), pairing.labels)
+
+
+def _product(pairing: _Pairing, first: ROCArray, second: ROCArray) -> ROCArray:
+    a, b = (second, first) if pairing.swapped else (first, second)
+    left, right = regrouped("einsum", a, pairing.left), regrouped("einsum", b, pairing.right)
+    if not pairing.sums:
+        return left * right
+    product = multiply(left, right)
+    return product if product.shape == pairing.shape else reshape(product, pairing.shape)
+
+
+@functools.lru_cache(maxsize=512)
+def _pair(
+    first: tuple[Layout, str],
+    second: tuple[Layout, str],
+    needed: frozenset[str],
+    slowest_first: str,
+) -> _Pairing:
+    """The labels come in the order `slowest_first`, as far as that takes no copy."""
+
+    def in_memory_order(x: tuple[Layout, str], wanted: Collection[str]) -> list[str]:
+        """Joining axes in this order needs no copy, if any order does."""
+        strides = dict(zip(x[1], x[0].strides, strict=True))
+        return sorted((label for label in x[1] if label in wanted), key=lambda n: -strides[n])
+
+    shared = set(first[1]) & set(second[1])
+    last = [label for label in slowest_first if label in first[1] + second[1]][-1:]
+    swapped = bool(last) and last[0] not in second[1]
+    (a, a_labels), (b, b_labels) = pair = (second, first) if swapped else (first, second)
+    larger = pair[a.size < b.size]
+    inner, batch = (in_memory_order(larger, each) for each in (shared - needed, shared & needed))
+    rows, columns = (in_memory_order(x, set(x[1]) - shared) for x in pair)
     labels = "".join([*batch, *rows, *columns])
-    if not inner:
-        left, right = (x.arranged(*(n if n in x.labels else "" for n in labels)) for x in (a, b))
-        return _Labelled(left * right, labels)
-    product = matmul(a.arranged(*batch, rows, inner), b.arranged(*batch, inner, columns))
-    sizes = dict(zip(a.labels + b.labels, a.array.shape + b.array.shape, strict=True))
-    return _Labelled(reshape(product, [sizes[label] for label in labels]), labels)
+    if inner:
+        left = _axes(a_labels, (*batch, rows, inner))
+        right = _axes(b_labels, (*batch, inner, columns))
+    else:
+        left, right = (_axes(own, (n if n in own else "" for n in labels)) for _, own in pair)
+    sizes = dict(zip(a_labels + b_labels, a.shape + b.shape, strict=True))
+    return _Pairing(
+        swapped, left, right, labels, tuple(map(sizes.__getitem__, labels)), bool(inner)
+    )
+
+
+@functools.lru_cache(maxsize=512)
+def _as_one_product(subscripts: str, a: Layout, b: Layout) -> _Pairing | None:
+    """The pairing whose row-major product is all that `einsum` would compute, if there is one."""
+    (first, second), output, _ = _parse(subscripts, (a.shape, b.shape))
+    if a.dtype != b.dtype or min(a.shape + b.shape, default=0) < 2 or not output:
+        return None
+    if len(set(first)) < len(first) or len(set(second)) < len(second):
+        return None
+    wanted = _result_order("K", (first, second), output, (a, b))
+    if _has_intermediates([first, second], output) or list(wanted) != sorted(wanted):
+        return None
+    pairing = _pair((a, first), (b, second), frozenset(output), output)
+    # With several batch axes, a product lies as its operands do.
+    is_plain = pairing.sums and pairing.labels == output and len(pairing.left) <= 3
+    return pairing if is_plain else None

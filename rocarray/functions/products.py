@@ -5,6 +5,7 @@ from __future__ import annotations
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.primitive import bind
 from rocarray.functions.arguments import as_arrays, as_axis
+from rocarray.functions.regrouping import moved_last
 from rocarray.functions.views import moveaxis, reshape
 from rocarray.ir import dtypes
 from rocarray.primitives.cross import CROSS
@@ -33,7 +34,7 @@ def cross(
     if axis is not None:
         axisa = axisb = axisc = axis
     given = as_arrays("cross", a, b)
-    left, right = _moved_last(given[0], axisa), _moved_last(given[1], axisb)
+    left, right = moved_last("cross", given[0], axisa), moved_last("cross", given[1], axisb)
     if left.shape[-1] != 3 or right.shape[-1] != 3:
         axes = f"axis {axisa}" if axisa == axisb else f"axes {axisa} and {axisb}"
         raise ValueError(
@@ -44,8 +45,3 @@ def cross(
     product: ROCArray = bind(CROSS, (left, right))
     place = as_axis("cross", axisc, product.ndim)
     return product if place == product.ndim - 1 else moveaxis(product, -1, place)
-
-
-def _moved_last(x: ROCArray, axis: int) -> ROCArray:
-    place = as_axis("cross", axis, x.ndim)
-    return x if place == x.ndim - 1 else moveaxis(x, place, -1)

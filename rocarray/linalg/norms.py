@@ -9,17 +9,24 @@ from typing import Literal
 from rocarray.compiler.reduce import Reducer
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.jobs import Map, Reduce, form_of, job_of
+from rocarray.core.launch import once
+from rocarray.core.primitive import bind
 from rocarray.core.terms import Scalar, Term, Value, cast
 from rocarray.functions.arguments import Axes, as_array, as_axes
 from rocarray.functions.trees import term
 from rocarray.functions.views import moveaxis
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.ir.expr import Formula
+from rocarray.ir.expr import LOAD, Formula, Node
+from rocarray.ir.layout import Layout
 from rocarray.linalg.matrices import as_matrices, result_dtype
 from rocarray.linalg.spectra import singular_values
+from rocarray.primitives.elementwise import OPS
+from rocarray.runtime.device import Device
 
 _SQUARED = Formula("squared", "real_dot(x1, x1)", header="complex.h")
+_OWN_PRECISION = {dtypes.float32, dtypes.float64, dtypes.complex64, dtypes.complex128}
 _MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
 
@@ -70,6 +77,16 @@ def _norm(
     return evaluation.compute(operation, x.device, cast(root, result), total.shape)
 
 
+def _plan_length(device: Device, x: Layout) -> tuple[Reduce, Map]:
+    """`_norm`'s jobs for the 2-norm of a whole array, which iterative methods take at each step."""
+    real, axes = dtypes.real_of(x.dtype), tuple(range(len(x.shape)))
+    squared = form_of((Node(LOAD, x.dtype), Node(_SQUARED, real, (0,))), ())
+    root = form_of((Node(LOAD, real), Node(OPS["sqrt"].formula(real), real, (0,))), ())
+    reducer = Reducer("vector_norm", "Sum", real, real)
+    squares = evaluation.reduce_job(device, reducer, squared, (x,), x.shape, axes)
+    return squares, job_of(Map, "vector_norm", device, root, squares.result)
+
+
 def matrix_norm(
     x: ArrayLike, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] | None = "fro"
 ) -> ROCArray:
@@ -110,6 +127,10 @@ def norm(
     With neither `ord` nor `axis`, the root of the sum of all the squares.
     """
     x = as_array("norm", x)
+    if ord is None and axis is None and not keepdims and x.dtype in _OWN_PRECISION:
+        squares, root = once(x._device, _plan_length, x._layout)
+        length: ROCArray = bind(root, (bind(squares, (x,)),))
+        return length
     axes = as_axes("norm", axis, x.ndim)
     if len(axes) not in (1, 2) and (ord is not None or axis is not None):
         raise ValueError(f"norm: it takes one axis or two, not axes {axes} of shape {x.shape}")

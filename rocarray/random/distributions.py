@@ -76,6 +76,8 @@ class Call(NamedTuple):
 
     def shape(self, size: ShapeLike | None, parameters: Sequence[Any] = ()) -> Shape:
         """`size`, or else the shape that the parameters broadcast to."""
+        if size is not None and ROCArray not in map(type, parameters):
+            return as_shape(self.operation, size)
         common = common_shape(self.operation, parameters)
         shape = common if size is None else as_shape(self.operation, size)
         if not broadcasts_to(common, shape):

@@ -15,8 +15,7 @@ from rocarray.core.terms import CAST
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.expr import LOAD, Node
-from rocarray.ir.layout import Layout, Shape
-from rocarray.ir.order import copy_order, lies_in
+from rocarray.ir.layout import Layout, Shape, broadcast_shapes
 from rocarray.ir.target import Target
 from rocarray.primitives.elementwise import OPS
 from rocarray.primitives.matmul.stacks import Stacks, picked, seen_as
@@ -31,22 +30,31 @@ _TINY = 16
 
 
 @functools.cache
-def _products(a: DType, b: DType) -> tuple[Reducer, Form]:
-    """How products of these dtypes are summed, and their expression."""
+def _products(operation: str, a: DType, b: DType) -> tuple[Reducer, Form]:
+    """How products of these dtypes are summed, and their expression. vecdot conjugates a."""
     dtype = dtypes.promote(a, b)
     wide, nodes, factors = dtypes.widened(dtype), [], []
-    for given in (a, b):
+    for given, conjugated in ((a, operation == "vecdot"), (b, False)):
         nodes.append(Node(LOAD, given))
+        if conjugated and dtypes.kind(given) == "c":
+            nodes.append(Node(OPS["conj"].formula(given), given, (len(nodes) - 1,)))
         if given != wide:
             nodes.append(Node(CAST, wide, (len(nodes) - 1,)))
         factors.append(len(nodes) - 1)
     nodes.append(Node(OPS["multiply"].formula(wide), wide, tuple(factors)))
-    return Reducer("matmul", "Sum", wide, dtype), form_of(tuple(nodes), ())
+    return Reducer(operation, "Sum", wide, dtype), form_of(tuple(nodes), ())
 
 
 def plan_dot(device: Device, a: Layout, b: Layout) -> Reduce:
     """For two vectors of one length."""
-    return reduce_job(device, *_products(a.dtype, b.dtype), (a, b), a.shape, (0,))
+    return reduce_job(device, *_products("matmul", a.dtype, b.dtype), (a, b), a.shape, (0,))
+
+
+def plan_vecdot(device: Device, a: Layout, b: Layout) -> Reduce:
+    """For vectors of one length along the last axis."""
+    shape = broadcast_shapes("vecdot, with its axis moved last", a.shape, b.shape)
+    products, axes = _products("vecdot", a.dtype, b.dtype), (len(shape) - 1,)
+    return reduce_job(device, *products, (a, b), shape, axes, keep_order=True)
 
 
 def streams_a_matrix(target: Target, stacks: Stacks) -> bool:
@@ -56,8 +64,8 @@ def streams_a_matrix(target: Target, stacks: Stacks) -> bool:
         matrix is not None
         and matrix.size >= _LARGE
         and max(matrix.shape[-2:]) > _TINY
+        and matrix.high - matrix.low == matrix.nbytes
         and beats_blas(target, stacks)
-        and (matrix.contiguous or lies_in(matrix, copy_order(matrix)))
     )
 
 
@@ -88,7 +96,8 @@ def plan_sum(device: Device, left: Layout, right: Layout, stacks: Stacks) -> Red
     else:
         a, b = picked(a, (*a_batch, -2, -1, None)), picked(b, (*b_batch, None, -2, -1))
         shape, axis, keepdims = (*batch, m, k, n), rank + 1, False
-    job = reduce_job(device, *_products(a.dtype, b.dtype), (a, b), shape, (axis,), keepdims)
+    products = _products("matmul", a.dtype, b.dtype)
+    job = reduce_job(device, *products, (a, b), shape, (axis,), keepdims)
     if a is left and b is right and job.result is result:
         return job
 
