@@ -145,13 +145,14 @@ class SourceBuilder:
 
     def _compute(self) -> list[str]:
         lines = []
-        names = iter(operand_names(self.expr))
+        places = [place for place, node in enumerate(self.expr) if node.formula in (LOAD, POSITION)]
+        pointers = dict(zip(places, operand_names(self.expr), strict=True))
         for place, node in enumerate(self.expr):
             ctype = C_TYPES[node.dtype]
             if node.formula == LOAD and node.dtype == dtypes.bool_:
-                lines.append(f"const auto t{place} = truths(in.{next(names)});")
+                lines.append(f"const auto t{place} = truths(in.{pointers[place]});")
             elif node.formula in (LOAD, POSITION):
-                lines.append(f"const auto& t{place} = in.{next(names)};")
+                lines.append(f"const auto& t{place} = in.{pointers[place]};")
             elif node.formula == SCALAR:
                 value = f"cast<{ctype}>(scalar{place}_0)"
                 if dtypes.kind(node.dtype) == "c":
@@ -161,7 +162,9 @@ class SourceBuilder:
                 packs = ", ".join(f"t{arg}" for arg in node.args)
                 lines.append(f"const auto t{place} = host::map_vectors({function}, {packs});")
             else:
-                lines += _node_loop(place, node)
+                lines += _node_loop(
+                    place, node, [pointers[arg] for arg in node.args[: node.formula.tables]]
+                )
         stored = ", ".join(f"t{place}" for place in self.results)
         return [*lines, f"return {{{stored}}};" if stored else f"return t{len(self.expr) - 1};"]
 
@@ -182,12 +185,11 @@ def _pack(dtype: DType) -> str:
     return f"Pack<{C_TYPES[dtype]}, WIDTH>"
 
 
-def _node_loop(place: int, node: Node) -> list[str]:
+def _node_loop(place: int, node: Node, tables: Sequence[str]) -> list[str]:
     """Every node rounds to its own dtype, so a tree gives the bits of its nodes run one by one."""
     fetch = "t{}[e]" if node.formula.raw else "widen(t{}[e])"
-    arguments = "".join(
-        f"const auto x{number} = {fetch.format(arg)}; " for number, arg in enumerate(node.args, 1)
-    )
+    values = [*tables, *map(fetch.format, node.args[len(tables) :])]
+    arguments = "".join(f"const auto x{number} = {each}; " for number, each in enumerate(values, 1))
     result = f"t{place}[e] = cast<{C_TYPES[node.dtype]}>({node.formula.code});"
     return [
         f"{_pack(node.dtype)} t{place};",

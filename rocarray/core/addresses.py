@@ -58,6 +58,10 @@ def call(plan: Plan, arrays: Sequence[ROCArray | None], numbers: Sequence[Any]) 
     plan(*[0 if x is None else x._buffer.address + x._offset for x in arrays], *numbers)
 
 
+def call_on(plan: Plan, result: Buffer, sources: Sequence[Source]) -> None:
+    plan(result.address, *[buffer.address + offset for buffer, offset, _ in sources])
+
+
 def run(
     ready: Ready, queue: Queue, sources: Collection[Source], numbers: Sequence[float], then: Steps
 ) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from sys import getrefcount
 
 from rocarray.core.jobs import Map
-from rocarray.ir.layout import VECTOR_BYTES, Layout, axis_order, broadcast_strides, layout_of
+from rocarray.ir.layout import VECTOR_BYTES, Layout, Table, axis_order, broadcast_strides, layout_of
 from rocarray.runtime.blocks import Buffer, Source, new_buffer
 
 
@@ -61,6 +61,8 @@ class _View:
 
     def _input(self, source: Source) -> Source:
         buffer, offset, layout = source
+        if type(layout) is Table:
+            return source
         job, shape = buffer.job, self.whole.shape
         is_temporary = getrefcount(source[0]) == 3  # the input, the variable and the argument
         if job is not None and layout is job.result and job.map_shape == shape and is_temporary:

@@ -140,7 +140,7 @@ def assign(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float]) -> No
         if x._buffer.token is not queue.token:
             admit(device, x._buffer)
         inputs.append((x._buffer, x._offset, x._layout))
-    target = (buffer, out._offset, layout)
+    target, buffer.facts = (buffer, out._offset, layout), None
     with blocks.lock:
         try:
             while not _try_assignment(job, target, inputs, numbers, is_frugal=False):

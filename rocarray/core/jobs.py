@@ -81,6 +81,28 @@ class Assign(Job):
     __slots__ = ()
 
 
+class Move(Job):
+    """Gives elements of its inputs in other places, as a roll or a gather does.
+
+    Its form looks them up in `Table` inputs, and fuses as a map's does. With no `map_shape`, only
+    its own kernel can compute it.
+    """
+
+    __slots__ = ("alone",)
+
+    def __init__(
+        self,
+        name: str,
+        device: Device,
+        form: Form,
+        result: Layout,
+        alone: Callable[..., object] | None = None,
+    ) -> None:
+        Job.__init__(self, name, device, form, result)
+        #: A plan that is faster where nothing fuses, given the result's and the inputs' addresses.
+        self.alone = alone
+
+
 class Reduce(Job):
     """Reduces its expression over `axes`, in the order that suits the strides `guide`."""
 

@@ -39,6 +39,7 @@ def launch(
                 hazards.admit(x._device, buffer, reads=False)
             if buffer.readers:
                 hazards.release(buffer, x._offset, x._layout)
+            buffer.facts = None
     for x in reads:
         if x is not None and x._buffer.token is not token:
             hazards.admit(x._device, x._buffer)

@@ -60,7 +60,7 @@ def allocate(operation: str, device: Device, layout: Layout) -> ROCArray:
 
 
 def bind(primitive: Job | View | Primitive, arrays: Sequence[Any], *parameters: Any) -> Any:
-    """Apply a primitive to arrays of one device. Maps and reductions are only recorded.
+    """Apply a primitive to arrays of one device. Maps, moves and reductions are only recorded.
 
     This is the most travelled code of all, so its commonest cases are written out.
     """
@@ -73,7 +73,8 @@ def bind(primitive: Job | View | Primitive, arrays: Sequence[Any], *parameters: 
     if type(job) is not Map and type(job) is not Reduce:
         if type(job) is Assign:
             return hazards.assign(job, arrays, parameters)
-        return _lower(job, arrays, parameters)
+        if type(job) is Primitive:
+            return _lower(job, arrays, parameters)
 
     device = job.device
     queue = device.pool.current.queue

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from rocarray import interrupts
 from rocarray.core import addresses, nodes, policy
-from rocarray.core.jobs import Job, Map, Reduce
+from rocarray.core.jobs import Job, Map, Move, Reduce
 from rocarray.core.statements import Shared, Statement
 from rocarray.interrupts import Steps
 from rocarray.ir.layout import same_elements
@@ -86,7 +86,7 @@ def _groups(roots: Sequence[Buffer]) -> list[list[Buffer]]:
     for node in dict.fromkeys(roots):
         if (job := node.job) is None:
             continue
-        if job.map_shape is None or not job.form.is_plain:
+        if job.map_shape is None or not job.form.is_plain or (type(job) is Move and job.alone):
             groups.append([node])
             continue
         kind = (node.queue, node.token, job.shape, job.result.steps)
@@ -106,6 +106,9 @@ def _evaluate(root: Buffer, others: Sequence[Buffer], manner: Manner, is_outermo
             device.pool.give_memory(root, 0, job.name)
             root.job, root.inputs, root.depth, root.queue = None, (), 0, None
             return
+        if type(job) is Move and job.alone is not None:
+            _run_move(root, job.alone, manner)
+            continue
         statement = Statement(job, manner.store_inside)
         for node in others:
             if node.job is not None:
@@ -283,6 +286,19 @@ def _run(statement: Statement, root: Buffer, kept: list[Shared], manner: Manner)
     for node in results:
         node.job, node.inputs, node.depth, node.queue = None, (), 0, None
     return True
+
+
+def _run_move(root: Buffer, plan: addresses.Plan, manner: Manner) -> None:
+    """Queue a move's own kernel, unless the search for memory has stored it first."""
+    job, inputs = root.job, root.inputs
+    for buffer, _, _ in inputs:
+        if buffer.job is not None:
+            manner.store_inside(buffer)
+    if root.job is not None and not addresses.has_memory(root):
+        job.device.pool.give_memory(root, job.block_size, job.name)
+    if root.job is not None:
+        addresses.call_on(plan, root, inputs)
+        root.job, root.inputs, root.depth, root.queue = None, (), 0, None
 
 
 def stored_steps(results: Sequence[Buffer]) -> Steps:

@@ -11,7 +11,7 @@ from rocarray.core import distribute, nodes, policy
 from rocarray.core.jobs import Form, Job
 from rocarray.core.programs import MAX_PROGRAMS, Program
 from rocarray.ir.expr import LOAD, Node
-from rocarray.ir.layout import Strides
+from rocarray.ir.layout import Strides, Table
 from rocarray.runtime.blocks import Buffer, Source
 from rocarray.runtime.device import Device
 
@@ -117,6 +117,8 @@ class Statement:
         """Compute only the elements that a view shows, if little would be computed twice."""
         node, offset, view = source
         if node.job.map_shape is None or view.repeats or 2 * view.size <= _size(self.job):
+            return False
+        if type(view) is Table:
             return False
         if references > 1:
             uses = nodes.readers_of(node)[1]

@@ -17,7 +17,7 @@ from rocarray.functions.trees import term
 from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
 from rocarray.ir.layout import Shape
-from rocarray.primitives.gather import GATHER, REPEATS
+from rocarray.primitives.gather import REPEATS, gathered
 from rocarray.primitives.picks import Picks, describe
 from rocarray.primitives.scan import SCAN
 from rocarray.primitives.scatter import SCATTER
@@ -39,13 +39,6 @@ class Selection(NamedTuple):
     def shape(self) -> Shape:
         layouts = [each._layout for each in self.indices]
         return describe(self.picks, self.x._layout, *layouts).result.shape
-
-
-def gather(operation: str, selection: Selection) -> ROCArray:
-    """A new array of the selected elements."""
-    x, indices, picks = selection
-    result: ROCArray = bind(GATHER.named(operation), (x, *indices), picks)
-    return result
 
 
 def scatter(operation: str, selection: Selection, values: ROCArray) -> None:
@@ -71,7 +64,7 @@ def as_integer_array(operation: str, name: str, given: Any, device: Device) -> R
 
 def _taken(operation: str, x: ROCArray, indices: ROCArray, axis: int, trusted: bool) -> ROCArray:
     picks = Picks(operation, (axis,), (axis,), axis, (trusted,), row_major=True)
-    return gather(operation, Selection(x, (indices,), picks))
+    return gathered(x, (indices,), picks)
 
 
 def bounded(operation: str, indices: ROCArray, extent: int, mode: Mode) -> ROCArray:
@@ -128,7 +121,7 @@ def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: int | None = -1) 
         )
     axis = as_axis(operation, axis, x.ndim)
     picks = Picks(operation, (axis,), (axis,), 0, (False,), along=True)
-    return gather(operation, Selection(x, (indices,), picks))
+    return gathered(x, (indices,), picks)
 
 
 def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> ROCArray:

@@ -2,7 +2,8 @@
 
 Integers, slices, `...` and None give a view, except that an integer for each axis gives a scalar.
 A key that holds arrays, lists or bools gives a copy, and waits for the device: to count a mask, or
-to raise IndexError for an index out of range. An integer scalar is fetched, and used as an integer.
+to raise IndexError for an index out of range. It does so once, until that array is written. An
+integer scalar is fetched, and used as an integer.
 """
 
 from __future__ import annotations
@@ -28,7 +29,10 @@ from rocarray.functions.views import broadcast_to
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import VECTOR_BYTES, Layout, Shape, broadcasts_to, layout_of
+from rocarray.primitives.gather import gathered
 from rocarray.primitives.index_faults import out_of_bounds
+from rocarray.primitives.picks import Picks
+from rocarray.primitives.scatter import SCATTER
 from rocarray.runtime.device import Device
 
 _NUMBERS = (float, int, bool)
@@ -37,6 +41,8 @@ _CAPTURED_ROW = (
     "was selected by a scalar in a capture, which gives a read-only copy and not a view; assign "
     "to x[i] instead, as in x[i] = x[i] + y"
 )
+#: One array of integers, for the first axis.
+_READING, _WRITING = (Picks(name, (0,), (0,), 0, (False,)) for name in ("indexing", "assignment"))
 
 #: A view's layout, or None if the key names a single element; and its distance in bytes.
 _Place = tuple[Layout | None, int]
@@ -122,6 +128,11 @@ def _place(x: ROCArray, entries: tuple[Any, ...]) -> _Place | None:
 
 
 def getitem(x: ROCArray, key: Any, /) -> Any:
+    if type(key) is ROCArray and key._device is x._device and (shape := key._layout.shape):
+        if key._layout.dtype.kind == "b" and shape == x._layout.shape:
+            return masks.select_masked("indexing", x, key)
+        if key._layout.dtype.kind in "iu" and x._layout.shape:
+            return gathered(x, (key,), _READING)
     entries = key if isinstance(key, tuple) else (key,)
     if place := _place(x, entries):
         layout, nbytes = place
@@ -136,7 +147,7 @@ def getitem(x: ROCArray, key: Any, /) -> Any:
     mask = parsed.only_mask()
     if mask and mask.array.ndim == parsed.view.ndim:
         return masks.select_masked("indexing", parsed.view, mask.array)
-    result = gathering.gather("indexing", index_keys.selection_of("indexing", parsed))
+    result = gathered(*index_keys.selection_of("indexing", parsed))
     if not result.ndim and not any(entry is Ellipsis for entry in entries):
         return scalars.finished(result)
     if result.size and not _has_arrays(entries):
@@ -151,6 +162,9 @@ def setitem(x: ROCArray, key: Any, value: Any, /) -> None:
     An assignment that raises changes nothing. With one mask, and the same value for all that it
     selects, nothing waits for the device.
     """
+    if type(key) is ROCArray and type(value) is ROCArray and _fit_together(x, key, value):
+        bind(SCATTER, (x, value, key), _WRITING)
+        return
     entries = key if isinstance(key, tuple) else (key,)
     if x._layout.is_scalar:
         x = storage.as_array("assignment", x)
@@ -164,6 +178,17 @@ def setitem(x: ROCArray, key: Any, value: Any, /) -> None:
         device = common_device("assignment", x, value)
         given = as_input("assignment", in_dtype("assignment", value, x.dtype, device), device)
         _assign_selected("assignment", index_keys.parse(x, entries), given)
+
+
+def _fit_together(x: ROCArray, indices: ROCArray, values: ROCArray) -> bool:
+    """Whether these are integers for x's first axis, and just the values that they select."""
+    layout, picked, given = x._layout, indices._layout, values._layout
+    if not (layout.shape and picked.shape and picked.dtype.kind in "iu"):
+        return False
+    is_near = indices._device is x._device is values._device
+    return (
+        is_near and given.dtype is layout.dtype and given.shape == picked.shape + layout.shape[1:]
+    )
 
 
 def _refuse_compiled_swap(row: ROCArray, value: Any) -> None:
@@ -189,6 +214,8 @@ def _assign_selected(operation: str, key: Key, given: Any) -> None:
             return _fill_masked(operation, view, mask, given)
         if mask.array.ndim == view.ndim:
             found = masks.counted(operation, mask.array)
+            if masks.update_masked(operation, view, found, given):
+                return None
             values = _assigned_array(operation, given, view, (found.total,))
             return masks.place_masked(operation, view, found, values)
     selection = index_keys.selection_of(operation, key)

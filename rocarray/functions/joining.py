@@ -24,7 +24,9 @@ from rocarray.functions.outputs import into
 from rocarray.functions.views import reshape
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import Shape
-from rocarray.primitives.join import JOIN, ROLL, Joint
+from rocarray.ir.order import copy_order
+from rocarray.primitives import lookup
+from rocarray.primitives.join import ROLL, Joint, join
 
 __all__ = ["concat", "roll", "stack", "tile"]
 
@@ -59,8 +61,7 @@ def joined(
     """`concat` or `stack`, along an axis counted from the front."""
     found = {x._layout.dtype for x in arrays}
     dtype = found.pop() if len(found) == 1 else common_dtype(list(found))
-    result: ROCArray = bind(JOIN.named(operation), arrays, Joint(operation, dtype, axis, stacks))
-    return result
+    return join(arrays, Joint(operation, dtype, axis, stacks))
 
 
 def concat(
@@ -105,7 +106,7 @@ def roll(x: ArrayLike, /, shift: int | Sequence[int], axis: Axes = None) -> ROCA
     With no axis, they move in row-major order. Shifts of the same axis add up.
     """
     x = as_array("roll", x)
-    source = reshape(x, -1) if axis is None else x
+    source = reshape(x, -1) if axis is None and x.ndim != 1 else x
     steps = as_integers("roll", "a shift", shift)
     axes = as_integers("roll", "an axis", 0 if axis is None else axis)
     if len(steps) != len(axes) and 1 not in (len(steps), len(axes)):
@@ -114,10 +115,14 @@ def roll(x: ArrayLike, /, shift: int | Sequence[int], axis: Axes = None) -> ROCA
     paired = len(steps) == len(axes)
     for each, step in zip(axes, steps, strict=True) if paired else itertools.product(axes, steps):
         totals[as_axis("roll", each, source.ndim)] += step
-    wrapped = (total % max(extent, 1) for total, extent in zip(totals, source.shape, strict=True))
-    shifts = tuple((each, step) for each, step in enumerate(wrapped) if step)
-    rolled: ROCArray = bind(ROLL, (source,), shifts)
-    return reshape(rolled, x.shape) if axis is None else rolled
+    shape = source.shape
+    wrapped = tuple([total % (extent or 1) for total, extent in zip(totals, shape, strict=True)])
+    rolled = None
+    if source._layout.contiguous or copy_order(source._layout) == tuple(range(len(shape))):
+        rolled = lookup.shifted("roll", source, shape, wrapped, "wrap")
+    if rolled is None:
+        rolled = bind(ROLL, (source,), tuple([pair for pair in enumerate(wrapped) if pair[1]]))
+    return rolled if source is x else reshape(rolled, x.shape)
 
 
 def spread(operation: str, x: ROCArray, walk: Sequence[tuple[int, int]], shape: Shape) -> ROCArray:

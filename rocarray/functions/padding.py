@@ -1,25 +1,31 @@
-"""`pad`: the array is copied into the middle of a new one, whose margins are filled by axis."""
+"""`pad`: a lookup, or a copy into the middle of a new array whose margins are filled by axis."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from rocarray import interrupts
+from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.terms import Position, Scalar, Term, Value, cast
 from rocarray.functions import elementwise, reductions
 from rocarray.functions.arguments import as_array, as_axis
 from rocarray.functions.arranging import along_axis
 from rocarray.functions.creation import arange, asnumpy
 from rocarray.functions.data_types import astype
-from rocarray.functions.indexing import assign
+from rocarray.functions.indexing import assign, assigned_value
 from rocarray.functions.ordering import empty_in
 from rocarray.functions.quantiles import median
 from rocarray.functions.views import moveaxis
 from rocarray.ir import dtypes
+from rocarray.ir.expr import Formula
+from rocarray.ir.layout import Shape
 from rocarray.ir.order import plain_order
+from rocarray.primitives import lookup
 
 __all__ = ["pad"]
 
@@ -51,6 +57,8 @@ def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **kwargs: Any)
         if not size and any(widths[axis]) and mode not in ("constant", "empty"):
             raise ValueError(f"pad: mode {mode!r} cannot extend the empty axis {axis} of {x.shape}")
     shape = tuple(size + sum(pair) for size, pair in zip(x.shape, widths, strict=True))
+    if (looked_up := _looked_up(x, shape, widths, mode, option)) is not None:
+        return looked_up
     out = empty_in("pad", x.device, x.dtype, shape, plain_order(x._layout))
     middle = tuple(slice(n, n + size) for size, (n, _) in zip(x.shape, widths, strict=True))
     assign("pad", out[(*middle, ...)], x)
@@ -68,6 +76,41 @@ def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **kwargs: Any)
             if width:
                 _fill(side, width, x.shape[axis], mode, values[axis][value])
     return out
+
+
+def _looked_up(
+    x: ROCArray, shape: Shape, widths: list[list[int]], mode: str, option: Any
+) -> ROCArray | None:
+    """The result as a deferred value, if each element is one of x's or a single constant."""
+    if mode == "constant":
+        is_plain = type(option) in dtypes.DEFAULTS
+    else:
+        reaches = (
+            max(pair) + (mode == "reflect") - n for pair, n in zip(widths, x.shape, strict=True)
+        )
+        is_near = mode in ("wrap", "reflect", "symmetric") and max(reaches, default=0) <= 0
+        is_plain = mode == "edge" or (is_near and option != "odd")
+    if not (is_plain and any(map(any, widths)) and plain_order(x._layout) == tuple(range(x.ndim))):
+        return None
+    beyond: Any = "edge" if mode == "constant" else mode
+    out = lookup.shifted("pad", x, shape, tuple([before for before, _ in widths]), beyond)
+    if out is None or mode != "constant":
+        return out
+    bounds: list[Value] = []
+    for axis, (before, after) in enumerate(widths):
+        if before or after:
+            place = Position(tuple([int(each == axis) for each in range(x.ndim)]), dtypes.int32)
+            bounds += (place, Scalar(before, dtypes.int32), Scalar(x.shape[axis], dtypes.int32))
+    constant = cast(assigned_value("pad", option, x.dtype, (), x.device), x.dtype)
+    value = Term(_inside(len(bounds) // 3), x.dtype, (out, constant, *bounds))
+    return evaluation.compute("pad", x.device, value, shape, row_major=True)
+
+
+@functools.cache
+def _inside(axes: int) -> Formula:
+    """x1 or else x2. Each axis adds a coordinate, and the start and the length of its range."""
+    tests = " & ".join(f"(u32(x{n} - x{n + 1}) < u32(x{n + 2}))" for n in range(3, 3 + 3 * axes, 3))
+    return Formula("margin", f"{tests} ? x1 : x2", raw=True)
 
 
 def _option(mode: Any, given: dict[str, Any]) -> Any:
@@ -95,6 +138,8 @@ def _pairs(name: str, given: Any, ndim: int) -> Any:
 
 
 def _widths(given: Any, ndim: int) -> list[list[int]]:
+    if type(given) is int and given >= 0:
+        return [[given, given]] * ndim
     if isinstance(given, dict):
         by_axis = {as_axis("pad", axis, ndim): width for axis, width in given.items()}
         given = [_pairs("pad_width", by_axis.get(axis, 0), 1)[0] for axis in range(ndim)]

@@ -20,6 +20,8 @@ class Formula(NamedTuple):
     libm: str | None = None
     #: A further file under `kernels/include/` that `code` needs.
     header: str | None = None
+    #: How many of its first arguments are tables: LOAD nodes that it is given as pointers.
+    tables: int = 0
 
 
 #: The element of an array.

@@ -78,6 +78,19 @@ class Layout:
         return self._repeats
 
 
+class Table(Layout):
+    """An array as the input of a lookup, which may read any of its elements.
+
+    A kernel addresses it as it does a single element, and hazards see all of its memory.
+    """
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: Layout) -> None:
+        Layout.__init__(self, array.dtype, (), (), array.aligned)
+        self.array, self.nbytes, self.low, self.high = array, array.nbytes, array.low, array.high
+
+
 _interned: dict[tuple[DType, Shape, Strides | None, bool], Layout] = {}
 
 
@@ -215,6 +228,7 @@ def may_share(first_address: int, first: Layout, second_address: int, second: La
 @functools.lru_cache(maxsize=4096)
 def _interleavings(first: Layout, second: Layout) -> list[tuple[int, int, int]]:
     """Periods in bytes, each with the range of distances modulo it at which the two never meet."""
+    first, second = (each.array if type(each) is Table else each for each in (first, second))
     moves = [
         [(n, step * each.dtype.itemsize) for n, step in zip(each.shape, each.steps, strict=True)]
         for each in (first, second)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.launch import launch, planned
-from rocarray.core.primitive import Primitive
+from rocarray.core.jobs import Form, Move
+from rocarray.core.launch import launch, once, planned
+from rocarray.core.primitive import VIEW, Primitive, bind
 from rocarray.core.terms import cast
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
@@ -19,7 +20,9 @@ from rocarray.ir.layout import Layout, layout_of
 from rocarray.ir.order import AxisOrder, ordered_layout
 from rocarray.ir.target import Target
 from rocarray.primitives import gather_plan, index_faults
-from rocarray.primitives.picks import Indexing, Picks, describe
+from rocarray.primitives.checked_indices import Check, are_checked
+from rocarray.primitives.lookup import FormBuilder, Lookup, can_look_up, counters, moved, table_of
+from rocarray.primitives.picks import Described, Indexing, Picks, describe
 from rocarray.runtime import profiling
 from rocarray.runtime.device import Device
 
@@ -28,26 +31,28 @@ from rocarray.runtime.device import Device
 _LONG_BYTES, _ROW_BYTES = 4 << 20, 256
 #: Fewer indices than this read x so few times that a transposition would cost more.
 _FEW_INDICES = 4
+#: About what reading one element at random costs, in bytes read in order.
+_SECTOR_BYTES = 32
 
 
 class Followed:
     """Arrays of indices as kernels take them, and the record of their faults."""
 
-    __slots__ = ("arrays", "described", "device", "key", "operation", "record")
+    __slots__ = ("_check", "arrays", "described", "device", "key", "operation", "record")
 
     def __init__(self, picks: Picks, device: Device, x: Layout, arrays: Sequence[ROCArray]) -> None:
         self.operation = operation = picks.operation
-        self.device = device
+        self.device, self.record = device, None
         described = describe(picks, x, *[each._layout for each in arrays])
+        if described.bounds and not are_checked(arrays, described.extents):
+            self.record = index_faults.new_record(operation, device, len(arrays))
+            self._check = Check(arrays)
         if not described.is_ready:
             arrays = [each if each.itemsize == 8 else _widened(operation, each) for each in arrays]
             described = describe(picks, x, *[each._layout for each in arrays])
         self.arrays, self.described = arrays, described
         #: What to plan for. A profile reports the bytes of a plan, and so needs the exact one.
         self.key = described.exact if profiling.active else described.covering
-        self.record = None
-        if described.bounds:
-            self.record = index_faults.new_record(operation, device, len(arrays))
 
     def locate(self, dtype: DType = dtypes.int64) -> ROCArray:
         """The offset in x of each place that the indices name."""
@@ -62,6 +67,7 @@ class Followed:
         record, self.record = self.record, None
         if record is not None:
             index_faults.raise_if_faulted(self.operation, record, self.described.bounds or ())
+            self._check.passed(self.described.extents)
 
 
 def _widened(operation: str, x: ROCArray) -> ROCArray:
@@ -151,6 +157,89 @@ def _reading_order(indexing: Indexing) -> AxisOrder | None:
 
 #: `bind(GATHER, [x, *indices], picks)`. Unless the indices are trusted, it waits to check them.
 GATHER = Primitive("indexing", _result, _lower)
+
+
+def gathered(x: ROCArray, indices: Sequence[ROCArray], picks: Picks) -> ROCArray:
+    """`GATHER`, which is deferred if the indices are known to be good."""
+    layouts = [each._layout for each in indices]
+    described, job = describe(picks, x._layout, *layouts), x._buffer.job
+    result, most = described.result, 0
+    if job is not None and job.is_large and result.size:
+        # How many arrays can be gathered in the time that it takes to store x.
+        row_bytes = result.nbytes // described.places
+        most = 2 * x.nbytes // (described.places * max(row_bytes, _SECTOR_BYTES))
+    is_good = not described.bounds or are_checked(indices, described.extents)
+    if most > 2 and not is_good and x._device.pool.current.queue.capture is None:
+        check_only(picks, x, indices)
+        is_good = True
+    found = is_good and once(x._device, _gathering_lookup, described.exact)
+    if not found:
+        out: ROCArray = bind(GATHER.named(picks.operation), (x, *indices), picks)
+        return out
+    views = [bind(VIEW, (each,), layout, 0) for each, layout in zip(indices, found[1], strict=True)]
+    if not most:
+        return found[0].bound((x,), *views)
+
+    def move(leaf: ROCArray) -> ROCArray:
+        own = once(x._device, _gathering_lookup, described.exact._replace(x=leaf._layout))
+        return own[0].bound((leaf,), *views) if own else gathered(leaf, indices, picks)
+
+    return moved(x, result.shape, move, most)
+
+
+def _gathering_lookup(
+    device: Device, indexing: Indexing
+) -> tuple[Lookup, list[Layout]] | Literal[False]:
+    """The lookup, and the layouts in which the indices broadcast to its result."""
+    picks, x, indices = indexing
+    described = describe(picks, x, *indices)
+    result, ndim = described.result, len(described.result.shape)
+    if not (
+        ndim and described.is_ready and result.contiguous and can_look_up(result) and can_look_up(x)
+    ):
+        return False
+    if result.nbytes >= _LONG_BYTES and _reading_order(indexing) is not None:
+        return False
+    if after := 0 if picks.along else len(x.shape) - len(indices) - picks.first:
+        views = [
+            layout_of(
+                each.dtype, each.shape + (1,) * after, each.strides + (0,) * after, each.aligned
+            )
+            for each in indices
+        ]
+    else:
+        views = list(indices)
+    form = _gathering_form(
+        picks, x.dtype, len(x.shape), counters(result.shape), *[each.dtype for each in indices]
+    )
+    job = Move(
+        picks.operation, device, form, result, functools.partial(_run_gather, device, described)
+    )
+    return Lookup(job, (table_of(x),), (*described.extents, *x.steps)), views
+
+
+def _run_gather(device: Device, described: Described, out: int, *arrays: int) -> None:
+    plan = planned(
+        device, _plan_gather, described.exact if profiling.active else described.covering, None
+    )
+    plan(out, 0, *arrays, described.result.size, *described.extents)
+
+
+@functools.lru_cache(maxsize=1024)
+def _gathering_form(
+    picks: Picks, dtype: DType, ndim: int, counted: tuple[bool, ...], *indices: DType
+) -> Form:
+    """Its numbers are the extent of each indexed axis, and then the strides of x."""
+    builder = FormBuilder(dtype, 1, counted)
+    arrays = dict(zip(picks.axes, map(builder.array, indices), strict=True))
+    others = [axis for axis in range(ndim) if axis not in arrays]
+    picked = len(counted) - len(others)
+    places = {
+        axis: builder.coordinate(axis if picks.along else n + picked * (n >= picks.first))
+        for n, axis in enumerate(others)
+    }
+    places |= {axis: f"indexed_place({name}, {builder.number()})" for axis, name in arrays.items()}
+    return builder.form("gather", f"x1[{builder.offset([places[axis] for axis in range(ndim)])}]")
 
 
 def _list_repeats(out: ROCArray, ends: ROCArray, size: int) -> None:

@@ -9,20 +9,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rocarray import interrupts
-from rocarray.core import evaluation, storage
+from rocarray.core import evaluation, storage, transfer
 from rocarray.core.array import ROCArray
 from rocarray.core.captured import outside_graph
 from rocarray.core.launch import once
+from rocarray.core.primitive import VIEW, bind
 from rocarray.core.terms import Scalar, Term
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.expr import Formula
+from rocarray.ir.layout import layout_of
 from rocarray.runtime.blocks import Capture
 from rocarray.runtime.device import Device
 
 #: For each array of indices: the axis, its size, and the indices' dtype.
 Bounds = Sequence[tuple[int, int, DType]]
 _LOG_WORDS = 1024
+_FLAG = layout_of(dtypes.int64, ())
 _LATEST = Formula("latest_fault", "x1 ? x1 : x2")
 
 
@@ -96,11 +99,10 @@ def raise_if_faulted(operation: str, record: ROCArray, bounds: Bounds) -> None:
     device = record._device
     capture = device.pool.current.queue.capture
     if capture is None:
-        words = record.get().tolist()
-        if any(words):
-            _raise_for(operation, words, bounds)
+        if transfer.item(bind(VIEW, (record,), _FLAG, 0)):
+            _raise_for(operation, transfer.download(record).tolist(), bounds)
         else:
-            once(device, _clean_records, len(words) // 2).append(record)
+            once(device, _clean_records, len(bounds)).append(record)
         return
     for log in capture.fault_logs:
         if (nbytes := storage.distance(log.live, record)) is not None:

@@ -4,24 +4,31 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
+from rocarray.core.jobs import Form, Move
 from rocarray.core.launch import Plan, launch, once
 from rocarray.core.primitive import Primitive, bind
 from rocarray.ir.dtypes import DType
-from rocarray.ir.layout import Layout, Shape, Strides, dense_strides
+from rocarray.ir.layout import Layout, Shape, Strides, dense_strides, layout_of
 from rocarray.ir.order import copy_order, joined_order, ordered_layout
 from rocarray.primitives.join_plan import Region, plan_join
+from rocarray.primitives.lookup import FormBuilder, Lookup, can_look_up, counters, table_of
 from rocarray.runtime.device import Device
 
 #: An axis, and by how much it is rolled: more than 0, and less than its size.
 Shifts: TypeAlias = tuple[tuple[int, int], ...]
 #: Each axis that is rolled doubles the pieces, so more axes than this take another pass.
 _AXES_A_PASS = 6
+#: The most pieces that a lookup chooses among.
+_FEW_PIECES = 4
+#: Runs this long are written about as fast as a dense array is.
+_RUN_BYTES = 32
 
 
 class Joint(NamedTuple):
@@ -36,12 +43,6 @@ class Joint(NamedTuple):
     stacks: bool = False
 
 
-class _Arrangement(NamedTuple):
-    result: Layout
-    #: Where each array goes in it.
-    regions: tuple[Region, ...]
-
-
 def _without(values: Strides, axis: int) -> Strides:
     return values[:axis] + values[axis + 1 :]
 
@@ -51,30 +52,44 @@ def _with(values: Strides, axis: int, value: int) -> Strides:
 
 
 @functools.lru_cache(maxsize=256)
-def _arranged(joint: Joint, pieces: tuple[Layout, ...]) -> _Arrangement:
+def _joined(joint: Joint, pieces: tuple[Layout, ...]) -> Layout:
     operation, dtype, axis, stacks = joint
-    first = pieces[0].shape
     if axis is None:
-        *starts, total = itertools.accumulate((x.size for x in pieces), initial=0)
-        regions = tuple(map(Region, starts, (dense_strides(x.shape) for x in pieces)))
-        return _Arrangement(ordered_layout(dtype, (total,), None), regions)
+        return layout_of(dtype, (sum([x.size for x in pieces]),))
+    first, total, is_row_major = pieces[0].shape, 0, True
+    others = first if stacks else _without(first, axis)
     for place, x in enumerate(pieces):
-        differs = len(x.shape) != len(first) or _without(x.shape, axis) != _without(first, axis)
-        if x.shape != first and (stacks or differs):
+        shape = x.shape
+        if shape != first and (
+            stacks or len(shape) != len(first) or _without(shape, axis) != others
+        ):
             rule = "all must have the same" if stacks else f"they may differ only along axis {axis}"
             raise ValueError(
-                f"{operation}: array 0 has shape {first} and array {place} has {x.shape}; {rule}"
+                f"{operation}: array 0 has shape {first} and array {place} has {shape}; {rule}"
             )
+        total += 1 if stacks else shape[axis]
+        if not (x.contiguous and x.size):
+            is_row_major = False
+    if is_row_major or not others:
+        return layout_of(dtype, _with(others, axis, total))
     if stacks:
         layers = [(_with(first, axis, 1), _with(x.strides, axis, 0)) for x in pieces]
     else:
         layers = [(x.shape, x.strides) for x in pieces]
-    *starts, total = itertools.accumulate((shape[axis] for shape, _ in layers), initial=0)
-    shape, order = _with(_without(layers[0][0], axis), axis, total), joined_order(layers)
-    strides = dense_strides(shape, order)
-    inner = _without(strides, axis) if stacks else strides
-    regions = tuple([Region(start * strides[axis], inner) for start in starts])
-    return _Arrangement(ordered_layout(dtype, shape, order), regions)
+    return ordered_layout(dtype, _with(others, axis, total), joined_order(layers))
+
+
+def _regions(joint: Joint, result: Layout, pieces: Sequence[Layout]) -> list[Region]:
+    """Where each array goes in the result."""
+    axis, strides = joint.axis, result.strides
+    if axis is None:
+        starts = itertools.accumulate([x.size for x in pieces], initial=0)
+        return list(map(Region, starts, [dense_strides(x.shape) for x in pieces]))
+    if joint.stacks:
+        inner = _without(strides, axis)
+        return [Region(place * strides[axis], inner) for place in range(len(pieces))]
+    starts = itertools.accumulate([x.shape[axis] for x in pieces[:-1]], initial=0)
+    return [Region(start * strides[axis], strides) for start in starts]
 
 
 class _Copies(NamedTuple):
@@ -84,17 +99,32 @@ class _Copies(NamedTuple):
 
 
 def _copies(
-    device: Device, dtype: DType, pieces: Sequence[Layout], regions: Sequence[Region]
+    device: Device,
+    dtype: DType,
+    pieces: Sequence[Layout],
+    regions: Sequence[Region],
+    computed: Sequence[int] = (),
 ) -> _Copies:
-    batches, alone = plan_join(device.target, dtype, pieces, regions)
+    batches, alone = plan_join(device.target, dtype, pieces, regions, computed)
     return _Copies(
         [(device.prepare(each), operator.itemgetter(*places)) for each, places in batches],
         [(place, regions[place]) for place in alone],
     )
 
 
-def _joining_copies(device: Device, joint: Joint, pieces: tuple[Layout, ...]) -> _Copies:
-    return _copies(device, joint.dtype, pieces, _arranged(joint, pieces).regions)
+def _joining_copies(
+    device: Device, joint: Joint, pieces: tuple[Layout, ...], computed: tuple[int, ...] = ()
+) -> _Copies:
+    regions = _regions(joint, _joined(joint, pieces), pieces)
+    return _copies(device, joint.dtype, pieces, regions, computed)
+
+
+def _is_worth_computing_in_place(x: ROCArray, joint: Joint) -> bool:
+    """Whether a piece is a large value that is not stored, and fills long runs of the result."""
+    job = x._buffer.job
+    if job is None or not job.is_large or job.map_shape is None or job.result.size != x.size:
+        return False
+    return math.prod(x.shape[joint.axis :]) * joint.dtype.itemsize >= _RUN_BYTES
 
 
 def _fill(operation: str, out: ROCArray, arrays: Sequence[ROCArray], copies: _Copies) -> None:
@@ -108,11 +138,76 @@ def _fill(operation: str, out: ROCArray, arrays: Sequence[ROCArray], copies: _Co
 def _join(out: ROCArray, *given: Any) -> None:
     arrays, joint = given[:-1], given[-1]
     pieces = tuple([x._layout for x in arrays])
-    _fill(joint.operation, out, arrays, once(out._device, _joining_copies, joint, pieces))
+    deferred = [place for place, x in enumerate(arrays) if x._buffer.job is not None]
+    computed = tuple([n for n in deferred if _is_worth_computing_in_place(arrays[n], joint)])
+    _fill(joint.operation, out, arrays, once(out._device, _joining_copies, joint, pieces, computed))
 
 
 #: `bind(JOIN, arrays, joint)`: `concat` and `stack`.
-JOIN = Primitive("concat", lambda *given: _arranged(given[-1], given[:-1]).result, _join)
+JOIN = Primitive("concat", lambda *given: _joined(given[-1], given[:-1]), _join)
+
+
+def join(arrays: Sequence[ROCArray], joint: Joint) -> ROCArray:
+    """`JOIN`, which for a few pieces of one dtype is deferred."""
+    pieces = []
+    for x in arrays if len(arrays) <= _FEW_PIECES else ():
+        if x._buffer.job is None or not _is_worth_computing_in_place(x, joint):
+            pieces.append(x._layout)
+    if len(pieces) == len(arrays):
+        found = once(arrays[0]._device, _joining_lookup, joint, tuple(pieces))
+        if found is not False:
+            return found.bound(arrays)
+    result: ROCArray = bind(JOIN.named(joint.operation), arrays, joint)
+    return result
+
+
+def _joining_lookup(
+    device: Device, joint: Joint, pieces: tuple[Layout, ...]
+) -> Lookup | Literal[False]:
+    operation, dtype, axis, stacks = joint
+    numbers: list[int] = []
+    for x in pieces:
+        if axis is None or x.dtype != dtype or not can_look_up(x):
+            return False
+        numbers += x.steps
+    result = _joined(joint, pieces)
+    if axis is None or not (result.contiguous and can_look_up(result)):
+        return False
+    if not stacks:
+        numbers[:0] = itertools.accumulate([x.shape[axis] for x in pieces[:-1]])
+    form = _joining_form(dtype, len(pieces), counters(result.shape), axis, stacks)
+    job = Move(operation, device, form, result)
+    if job.is_large:
+        if plan_join(device.target, dtype, pieces, _regions(joint, result, pieces))[1]:
+            return False
+        job.alone = functools.partial(_run_batch, device, joint, pieces)
+    return Lookup(job, tuple(map(table_of, pieces)), tuple(numbers))
+
+
+def _run_batch(
+    device: Device, joint: Joint, pieces: tuple[Layout, ...], out: int, *arrays: int
+) -> None:
+    ((plan, pick),) = once(device, _joining_copies, joint, pieces).batches
+    plan(out, *pick(arrays))
+
+
+@functools.lru_cache(maxsize=1024)
+def _joining_form(
+    dtype: DType, count: int, counted: tuple[bool, ...], axis: int, stacks: bool
+) -> Form:
+    """Its numbers are where each later piece starts, unless it stacks, and then their strides."""
+    builder = FormBuilder(dtype, count, counted)
+    places = [builder.coordinate(each) for each in range(len(counted))]
+    along = places[axis]
+    starts = ["0", *(str(n) if stacks else builder.number() for n in range(1, count))]
+    code = ""
+    for piece, start in enumerate(starts):
+        inside = [] if stacks else [f"({along} - {start})"]
+        pointer = (
+            f"x{piece + 1} + ({builder.offset([*places[:axis], *inside, *places[axis + 1 :]])})"
+        )
+        code = f"{along} >= {start} ? {pointer} : {code}" if code else pointer
+    return builder.form("stack" if stacks else "concat", f"*({code})")
 
 
 def _rolled(x: Layout, _shifts: Shifts) -> Layout:

@@ -58,15 +58,22 @@ class _Piece(NamedTuple):
 
 
 def plan_join(
-    target: Target, dtype: DType, arrays: Sequence[Layout], regions: Sequence[Region]
+    target: Target,
+    dtype: DType,
+    arrays: Sequence[Layout],
+    regions: Sequence[Region],
+    computed: Sequence[int] = (),
 ) -> tuple[list[Batch], list[int]]:
-    """The shared launches, and the places of the arrays that are better copied one by one."""
+    """The shared launches, and the places of the arrays that are better stored one by one.
+
+    Among those are the `computed` ones, which have no memory to copy from.
+    """
     groups: dict[DType, list[_Piece]] = {}
     alone = []
     for place, (x, region) in enumerate(zip(arrays, regions, strict=True)):
         if not x.size:
             continue
-        if piece := _piece(place, x, region, dtype):
+        if place not in computed and (piece := _piece(place, x, region, dtype)):
             groups.setdefault(x.dtype, []).append(piece)
         else:
             alone.append(place)

@@ -21,18 +21,23 @@ from rocarray.compiler.walk import (
 )
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
+from rocarray.core.jobs import Form, Job, Move
 from rocarray.core.launch import launch, planned
 from rocarray.core.primitive import Primitive
 from rocarray.ir import dtypes
+from rocarray.ir.dtypes import DType
+from rocarray.ir.expr import LOAD, Formula, Node
 from rocarray.ir.kernel import Kernel, Launch, parse_params
 from rocarray.ir.layout import Layout, Shape, layout_of
 from rocarray.ir.target import Target
 from rocarray.primitives.scan import scan_into
 from rocarray.runtime import profiling
+from rocarray.runtime.device import Device
 
 #: The elements that share one count: MASK_TILE in the kernels.
 _TILE = 4096
 _THREADS = 256
+_SELECT = Formula("select_masked")
 
 
 def _covered(count: int, row: int = 1) -> int:
@@ -78,16 +83,26 @@ def _list_coordinates(out: ROCArray, mask: ROCArray, ends: ROCArray, total: int)
 COORDINATES = Primitive("nonzero", _coordinate_rows, _list_coordinates)
 
 
-def _select(out: ROCArray, x: ROCArray, mask: ROCArray, ends: ROCArray, total: int) -> None:
-    if total:
-        plan = planned(x._device, _plan_masked, "select_masked", _covering(x._layout))
-        launch(plan, (x, mask, ends), (out,), x._layout.size)
+def selection(device: Device, operation: str, x: Layout, total: int) -> Move:
+    """What to bind on `[x, mask, ends]` for `x[mask]`, with a mask of x's shape. It is deferred."""
+    plan = functools.partial(_select, device, x)
+    job = Move(operation, device, _selecting_form(x.dtype), layout_of(x.dtype, (total,)), plan)
+    job.map_shape = None
+    return job
 
 
-#: `bind(SELECT_MASKED, [x, mask, ends], total)`: `x[mask]`, for a mask of x's shape.
-SELECT_MASKED = Primitive(
-    "indexing", lambda x, _mask, _ends, total: layout_of(x.dtype, (total,)), _select
-)
+def is_selection(job: Job | None) -> bool:
+    return job is not None and job.form.expr[-1].formula is _SELECT
+
+
+@functools.cache
+def _selecting_form(dtype: DType) -> Form:
+    loads = (Node(LOAD, each) for each in (dtype, dtypes.bool_, dtypes.int64))
+    return Form((*loads, Node(_SELECT, dtype, (0, 1, 2))), ())
+
+
+def _select(device: Device, x: Layout, *arrays: int) -> None:
+    planned(device, _plan_masked, "select_masked", _covering(x))(*arrays, x.size)
 
 
 def _place(x: ROCArray, values: ROCArray, mask: ROCArray, ends: ROCArray) -> None:

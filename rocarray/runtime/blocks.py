@@ -33,8 +33,8 @@ class Buffer(Finalizer):
     """
 
     __slots__ = (
-        *("__weakref__", "address", "depth", "element_of", "free_list", "identity", "inputs"),
-        *("job", "notes", "numbers", "queue", "readers", "runs", "token"),
+        *("__weakref__", "address", "depth", "element_of", "facts", "free_list", "identity"),
+        *("inputs", "job", "notes", "numbers", "queue", "readers", "runs", "token"),
     )
 
     #: 0 until it has memory.
@@ -50,6 +50,8 @@ class Buffer(Finalizer):
     identity: list[weakref.ref[Buffer]] | None
     #: Only in an element such as `x[2]`: the identity of the buffer that it was taken from.
     element_of: list[weakref.ref[Buffer]]
+    #: What the host has learned of its elements since they were written, if set; see core/facts.py.
+    facts: dict[Any, Any] | None
 
     #: The deferred operation, a `Job` of core/jobs.py. None once the value is stored.
     job: Any

@@ -64,6 +64,8 @@ class Device:
     backlog: Backlog | None
     #: Whether any stream but the default one was ever made.
     has_streams: bool
+    #: How many graphs have been launched. Nothing tells what one writes.
+    replays: int
     #: What `report_faults` is to run, and the stream that must have finished first.
     checks: dict[Callable[[], None], blocks.Queue]
     #: Whether compiling is free, because this device only plans.
@@ -95,6 +97,7 @@ class Device:
         device.plans, device.programs = {}, {}
         device.backlog = None
         device.has_streams = False
+        device.replays = 0
         device.checks = {}
         device._handle_user = device.pool.default_queue.own_arena
         _made.append(weakref.ref(device))

@@ -177,6 +177,7 @@ class Graph:
         device.checks.update(dict.fromkeys(capture.checks, queue))
 
     def _replay(self) -> None:
+        self.device.replays += 1
         if self._handle:
             self.device.backend.queues.launch_graph(self._handle, self.device.stream)
         else:

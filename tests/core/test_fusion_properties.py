@@ -27,12 +27,24 @@ EXACT = [
     lambda xp, a, b: xp.astype(xp.astype(a > 0, xp.int8) + 1, a.dtype) * b,
     lambda xp, a, b: xp.max(a - b, axis=0, keepdims=True) - b,
 ]
+#: Operations that move elements, and keep the shape.
+MOVES = [
+    lambda xp, a, b, rows: xp.roll(a, 3, 0) + b,
+    lambda xp, a, b, rows: xp.roll(a - b, (1, -2), (0, 1)),
+    lambda xp, a, b, rows: xp.pad(a[1:, 2:] * 2, ((1, 0), (1, 1))) - b,
+    lambda xp, a, b, rows: xp.pad(a[2:-2], ((2, 2), (0, 0)), "reflect"),
+    lambda xp, a, b, rows: xp.concatenate([a[:, 30:], -b[:, :30]], 1) * 2,
+    lambda xp, a, b, rows: xp.stack([a, a - b]).max(0),
+    lambda xp, a, b, rows: a[rows] - b,
+    lambda xp, a, b, rows: (a + 1)[rows[::-1]],
+]
 
 
-def write_program(seed, length):
+def write_program(seed, length, more=()):
     """Steps `(kind, target, first, second, choice)` over four variables."""
     rng = random.Random(seed)
     kinds = ["compute"] * 5 + ["view", "assign", "update", "update part", "copy", "forget", "look"]
+    kinds += more
     return [
         (rng.choice(kinds), *(rng.randrange(4) for _ in range(3)), rng.randrange(60))
         for _ in range(length)
@@ -42,7 +54,7 @@ def write_program(seed, length):
 def run(xp, program, inputs):
     """All that the program looks at, and its variables at the end."""
     held = [xp.asarray(each.copy()) for each in inputs]
-    seen = []
+    seen, rows, mask = [], xp.asarray(np.arange(50) * 7 % 50 - 9), held[0] > 0
     for kind, target, first, second, choice in program:
         a, b = held[first], held[second][VIEWS[choice % 5]] if choice > 40 else held[second]
         formula, (into, out_of) = EXACT[choice % 6], PARTS[choice % 4]
@@ -58,12 +70,25 @@ def run(xp, program, inputs):
             held[target][into] += a[out_of]
         elif kind == "copy":
             held[target] = a.copy()
+        elif kind == "move":
+            held[target] = MOVES[choice % 8](xp, a, held[second], rows)
+        elif kind == "assign moved":
+            held[target][...] = MOVES[choice % 8](xp, a, held[second], rows)
+        elif kind == "new keys":
+            mask[...], rows[choice % 50] = a > b, choice % 50
+        elif kind == "masked" and choice % 3 == 0:
+            held[target][a > 1] = a[a > 1] * 2
+        elif kind == "masked" and choice % 3 == 1:
+            held[target][mask] -= a[mask]
+        elif kind == "masked":
+            held[target][mask] = picked = a[mask] - 3 * held[second][mask]
+            seen.append(picked)
         elif kind == "forget":
             held[target] = xp.asarray(inputs[first].copy())
         else:
             seen.append(np.array(xp.min(a + b, axis=choice % 2)))
         del a, b
-    return seen + [np.array(each) for each in held]
+    return [np.array(each) for each in seen + held]
 
 
 @pytest.fixture(params=["small", "large"])
@@ -73,8 +98,8 @@ def sized(request, monkeypatch, fresh):
         monkeypatch.setattr(policy, "LARGE", [100, 100])
 
 
-def check_program(seed, dtype, length):
-    program = write_program(seed, length)
+def check_program(seed, dtype, length, more=()):
+    program = write_program(seed, length, more)
     inputs = [random_array(SHAPE, dtype, seed + place) for place in range(4)]
     with np.errstate(all="ignore"):
         expected = run(np, program, inputs)
@@ -97,6 +122,20 @@ def test_programs_agree_bit_for_bit(sized, seed, dtype):
 @pytest.mark.parametrize("seed", range(100, 160))
 def test_many_more_programs(sized, seed):
     check_program(seed, "i4", length=40)
+
+
+MOVING = ["move"] * 6 + ["masked"] * 4 + ["assign moved", "new keys"]
+
+
+@pytest.mark.parametrize(("seed", "dtype"), list(enumerate(["i4", "f4", "i4"])))
+def test_programs_that_move_elements(sized, seed, dtype):
+    check_program(seed, dtype, 24, MOVING)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(100, 130))
+def test_many_more_programs_that_move_elements(sized, seed):
+    check_program(seed, "i4", 40, MOVING)
 
 
 #: Statements over arrays `a` and `b`, scalars `s` and `t`, a 0-d array `z`, and a history.

@@ -235,3 +235,47 @@ def test_lengths_that_keep_changing_share_plans(device):
             x[:extent][[0] * count + [extent]]
         plans.add(describe(LEADING, x[:extent]._layout, indices[:count]._layout).covering)
     assert len(plans) < 12
+
+
+def test_indices_are_checked_once_until_they_are_written(device):
+    x, indices = xp.arange(10.0), xp.asarray([9, -10, 3, 3])
+    x[indices]
+    with xp.fusion.mode("always"), xp.profile() as profile:
+        total = (x[indices[1:]] * 2 + x[indices[:3]]).sum()
+    assert (len(profile.launches), profile.transfers, float(total)) == (1, [], 24)
+    with pytest.raises(IndexError, match="with size 9"):
+        x[:9][indices]
+    with pytest.raises(IndexError, match="index 18446744073709551606 is out"):
+        x[indices.view(xp.uint64)]
+    with xp.Graph() as graph:
+        indices[0] = 10
+    for write in (graph.launch, lambda: xp.add.at(indices, [0], 1), lambda: indices.fill(10)):
+        indices[...] = 9
+        x[indices]
+        write()
+        with pytest.raises(IndexError, match="index 10 is out of bounds"):
+            x[indices] = 0
+
+
+def test_a_check_vouches_only_for_what_it_read(device):
+    x, indices = xp.arange(4), xp.asarray([0, 7, 1, 2, 3, 7])
+    for good, bad in ((np.s_[::2], np.s_[:3]), (np.s_[:1], np.s_[:2]), (np.s_[2:5], np.s_[1:3])):
+        x[indices[good]]
+        with pytest.raises(IndexError, match="index 7"):
+            x[indices[bad]]
+    x[x] = xp.asarray([0, 1, 2, 7])
+    with pytest.raises(IndexError, match="index 7"):
+        x[x]
+
+
+def test_a_graph_checks_indices_that_were_good_before(device):
+    x, indices = xp.arange(4), xp.asarray([0, 1])
+    x[indices]
+    with xp.Graph() as graph:
+        picked = x[indices] + 1
+    graph.launch()
+    assert_same(picked, [1, 2])
+    indices[0] = 4
+    graph.launch()
+    with pytest.raises(IndexError, match="index 4 is out of bounds"):
+        xp.synchronize()

@@ -102,7 +102,7 @@ def test_huge_launches_stay_inside_the_limits(arch):
         mask = xp.empty((2**18, 2**18 + 1), dtype=xp.bool)
         xp.evaluate(mask[mask], *xp.nonzero(mask))
     launches = [each for each in device.launches if each.kernel.family == "array/masks.hip"]
-    assert len(launches) == 4
+    assert len(launches) == 3
     for launch in launches:
         assert launch.grid[0] * launch.kernel.threads < 2**32
         assert ("i64", "size") in launch.kernel.params
@@ -118,3 +118,80 @@ def test_more_than_2_to_the_32_elements():
     assert_same(xp.take(x, [-1, -2, 2**31]), [True, False, True])
     del x
     xp.memory.release()
+
+
+def launched(work):
+    """The names of the kernels that `work()` launches when fused, and its number of transfers."""
+    with xp.fusion.mode("always"), xp.profile() as profile:
+        work()
+    return [each.name for each in profile.launches], len(profile.transfers)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "z[m] = z[m] ** 2 + c[m]",
+        "z[m] += c[m]",
+        "z[m] = c[m]",
+        "z[m] = (z[m] - c[::-1][m]) * c[0, 0]",
+        "z[z > 0] = 7 // z[z > 0]",
+    ],
+)
+@pytest.mark.parametrize("shape", [(6, 7), (300, 201)], ids=str)
+def test_a_masked_update_is_one_kernel_after_the_count(device, statement, shape):
+    hosts = {name: random_array(shape, np.int32, seed) % 19 - 9 for seed, name in enumerate("zc")}
+    hosts["m"] = random_array(shape, np.bool_)
+    arrays = {name: xp.asarray(each) for name, each in hosts.items()}
+    names, transfers = launched(lambda: exec(statement, arrays))
+    exec(statement, hosts)
+    assert_same(arrays["z"], hosts["z"])
+    assert (names.count("count_mask_tiles"), transfers) == (1, 1)
+    later = [name for name in names[names.index("count_mask_tiles") + 1 :] if "cumul" not in name]
+    assert ["where" in name for name in later] == [True]
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "old = z[m]; new = old * 2; z[m] = new; z += 1; kept = old, new",
+        "new = z[m] + 1; more = new * 3; z[m] = new; kept = (more,)",
+        "new = z[m] + 1; c[m] = new; z[m] = new; m[0] = ~m[0]; kept = (new,)",
+        "z[m] = z[m][::-1] + c[m] - z[m].max()",
+        "z[m] = z[m] - z[m].max()",
+        "z[m] = z[m] * 1.5",
+        "z[::-1][m] = z[m] + 1",
+        "z[m[::-1]] = z[m] + 1",
+        "z.T[m.T] = z.T[m.T] * 2 + c.T[m.T]",
+        "m[m] = ~m[m] | (z[m] > 0)",
+        "new = z[z > 0] * 2; z *= -1; kept = new, z[z > 0]",
+        "first = z > 0; a = z[first]; first[0] = False; kept = a, z[z > 0], z[first]",
+        "a = z[z > 0]; k = z > 0; b = c[k]; z[...] = 0; kept = a, b, k, c[k]",
+        "a = z[z > 0]; kept = a, z[z > 1], z[z >= 0], z[1:][z[1:] > 0]",
+        "a = z[m]; np.logical_not(m, m); b = z[m]; m &= z > 0; kept = a, b, z[m]",
+        "a = z[m]; m.view('u1')[[0, 2]] = 1; kept = a, z[m]",
+    ],
+)
+def test_selections_keep_their_values(device, program):
+    def outcome(library):
+        hosts = {name: random_array((6, 7), np.int32, n) % 19 - 9 for n, name in enumerate("zc")}
+        hosts["m"] = random_array((6, 7), np.bool_)
+        names = {name: library.array(each) for name, each in hosts.items()}
+        exec(program, names | {"np": library}, names)
+        return [*map(names.get, "zcm"), *names.get("kept", ())]
+
+    for got, expected in zip(outcome(xp), outcome(np), strict=True):
+        assert_same(got, expected)
+
+
+def test_a_mask_is_counted_again_after_any_write(device):
+    x, mask = xp.arange(4), xp.asarray([True, False, False, False])
+    with xp.Graph() as graph:
+        mask[1] = True
+    assert_same(x[mask], [0])
+    assert launched(lambda: xp.nonzero(mask)) == (["list_coordinates"], 0)
+    graph.launch()
+    assert_same(x[mask], [0, 1])
+    other = xp.from_dlpack(mask)
+    assert_same(x[mask], [0, 1])
+    other[3] = True
+    assert_same(x[mask], [0, 1, 3])

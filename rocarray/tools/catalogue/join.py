@@ -10,7 +10,7 @@ from rocarray.tools.case import Case, Data
 
 def cases() -> Iterator[Case]:
     yield Case(
-        "roll of two axes", (Data((70, 68)),), lambda xp, a: xp.roll(a, (3, -5), axis=(0, 1))
+        "roll of two axes", (Data((70, 68)),), lambda xp, a: xp.roll(a.T, (3, -5), axis=(0, 1))
     )
     mixed = (Data((9, 5)), Data((4, 9), dtypes.int8))
     yield Case("concat of mixed dtypes", mixed, lambda xp, a, b: xp.concat([a, b.T], axis=1))

@@ -20,6 +20,12 @@ def _negated_where(xp: Any, a: Any, mask: Any) -> Any:
     return out
 
 
+def _updated(_xp: Any, a: Any, mask: Any) -> Any:
+    out = a.copy()
+    out[mask] = out[mask] ** 2 + a[mask]
+    return out
+
+
 def _masked(_xp: Any, a: Any, mask: Any) -> Any:
     return a[mask]
 
@@ -30,6 +36,7 @@ def cases() -> Iterator[Case]:
     yield Case("a.T[mask.T]", (Data((70, 68), dtypes.int8), mask), lambda xp, a, m: a.T[m.T])
     yield Case("a[mask], small", (Data((9,)), Data((9,), dtypes.bool_)), _masked)
     yield Case("a[mask] = values", (matrix, mask), _negated_where)
+    yield Case("a[mask] = a formula of a[mask]", (matrix, mask), _updated, scale=16, fused=True)
     yield Case("a[mask of rows]", (matrix, Data((70,), dtypes.bool_)), _masked)
     huge = (Data((2**32 + 5,), dtypes.int8), Data((2**32 + 5,), dtypes.bool_))
     yield Case("a[mask] with 64-bit indices", huge, _masked, compile_only=True)
