@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rocarray.core import host_copy, printing, scalars, transfer
+from rocarray.core import host_copy, printing, scalars, small, transfer
 from rocarray.core.array import ROCArray
 from rocarray.core.table import Table
 from rocarray.functions import (
@@ -86,6 +86,7 @@ _TABLE = Table(
     sort=sorting.sort,
     squeeze=views.squeeze,
     std=reductions.std,
+    store_small=small.store,
     sum=reductions.sum,
     swapaxes=arranging.swapaxes,
     take=gathering.take,

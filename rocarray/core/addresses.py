@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Collection, Sequence
+from sys import getrefcount
 from typing import Any, TypeAlias
 
 from rocarray.backends.base import Launcher
@@ -13,9 +14,13 @@ from rocarray.interrupts import Steps
 from rocarray.ir.layout import Layout
 from rocarray.runtime.blocks import Buffer, Queue, Source, observers
 from rocarray.runtime.device import Device
+from rocarray.runtime.pool import Pool
 
 #: Queues work, given the addresses that it writes, then those that it reads, then its numbers.
 Plan: TypeAlias = Callable[..., object]
+
+#: Given the result's buffer and offset and an expression's arguments, what a plan is called with.
+Values: TypeAlias = Callable[[Buffer, int, Any], tuple[float, ...]]
 
 _new = object.__new__
 
@@ -23,7 +28,7 @@ _new = object.__new__
 class Ready:
     """Generated work for given layouts. Its plan also takes `constants` and `then`."""
 
-    __slots__ = ("constants", "is_one_pass", "launcher", "layouts", "missing", "plan")
+    __slots__ = ("block_size", "constants", "is_one_pass", "launcher", "layouts", "missing", "plan")
 
     def __init__(
         self,
@@ -34,6 +39,8 @@ class Ready:
     ) -> None:
         self.plan = plan
         self.constants = constants
+        #: That of its result, once it has made one.
+        self.block_size = 0
         #: What a general kernel, whose plan does not know, reads and writes.
         self.layouts = layouts
         #: The plan without its checks for profiles and graphs, if it is a single launch.
@@ -55,7 +62,14 @@ def moved_bytes(layouts: Sequence[Layout]) -> int:
 
 
 def call(plan: Plan, arrays: Sequence[ROCArray | None], numbers: Sequence[Any]) -> None:
-    plan(*[0 if x is None else x._buffer.address + x._offset for x in arrays], *numbers)
+    values = []
+    for x in arrays:
+        values.append(0 if x is None else x._memory.address + x._offset)
+    plan(*values, *numbers)
+
+
+def call_at(plan: Plan, source: Source, *numbers: Any) -> None:
+    plan(source[0].address + source[1], *numbers)
 
 
 def call_on(plan: Plan, result: Buffer, sources: Sequence[Source]) -> None:
@@ -66,28 +80,61 @@ def run(
     ready: Ready, queue: Queue, sources: Collection[Source], numbers: Sequence[float], then: Steps
 ) -> None:
     """Queue generated work on the current stream. `sources` is the results, then the inputs."""
-    values: list[float] = []
-    for buffer, offset, _ in sources:
-        values.append(buffer.address + offset)
-    values += numbers
+    run_values(ready, queue, [*[each[0].address + each[1] for each in sources], *numbers], then)
+
+
+def run_values(ready: Ready, queue: Queue, values: Sequence[float], then: Steps) -> None:
     if observers or ready.launcher is None:
         ready.start(*values, then=then)
-        return
-    values += ready.constants
-    if then:
-        ready.launcher(queue.handle, *values, then=then)
+    elif then:
+        ready.launcher(queue.handle, *values, *ready.constants, then=then)
     else:
-        ready.launcher(queue.handle, *values)
+        ready.launcher(queue.handle, *values, *ready.constants)
+
+
+def values_for(starts: Sequence[int], length: int) -> Values:
+    """For flat arguments of that length, in which these places start an input."""
+    places = sorted(set(range(length)).difference(*(range(at, at + 3) for at in starts)))
+    parts = [f"a[{at}].address + a[{at + 1}]" for at in starts] + [f"a[{at}]" for at in places]
+    values: Values = eval(f"lambda out, offset, a: (out.address + offset, {', '.join(parts)})")
+    return values
+
+
+def run_into_new(
+    ready: Ready,
+    pool: Pool,
+    queue: Queue,
+    layout: Layout,
+    name: str,
+    values: Values,
+    arguments: Any,
+) -> Buffer:
+    """`run_values`, with a new buffer for the result."""
+    if not (size := ready.block_size):
+        size = ready.block_size = pool.size_class(layout.nbytes)
+    buffer = Buffer()
+    buffer.job = buffer.notes = buffer.identity = None
+    buffer.depth, buffer.readers, buffer.token = 0, [], queue.token
+    try:
+        buffer.free_list = free_list = queue.arena[size]
+        buffer.address, buffer.__del__ = free_list.popped
+    except (KeyError, IndexError):
+        buffer = pool.take(size, name)
+    if observers or ready.launcher is None:
+        ready.start(*values(buffer, 0, arguments))
+    else:
+        ready.launcher(queue.handle, *values(buffer, 0, arguments), *ready.constants)
+    return buffer
 
 
 def run_alone(
     job: Job, queue: Queue, arrays: Sequence[ROCArray], numbers: Sequence[float]
 ) -> ROCArray | None:
-    """The shortest way to run one operation. None if an input or the pool needs more care."""
-    token, values = queue.token, []
+    """The shortest way to run a job that has its `ready`. None if an input needs more care."""
+    token, ready, values = queue.token, job.ready, []
     for x in arrays:
-        buffer = x._buffer
-        if buffer.job is not None or buffer.token is not token:
+        buffer = x._memory
+        if x._arguments is not None or buffer.job is not None or buffer.token is not token:
             return None
         values.append(buffer.address + x._offset)
     buffer = Buffer()
@@ -99,10 +146,32 @@ def run_alone(
     buffer.job = buffer.notes = buffer.identity = None
     buffer.depth, buffer.readers, buffer.token = 0, [], token
     out = _new(ROCArray)
-    out._device, out._layout, out._buffer, out._offset = job.device, job.result, buffer, 0
-    ready = job.ready
+    out._device, out._layout, out._offset = job.device, job.result, 0
+    out._memory, out._arguments = buffer, None
     ready.launcher(queue.handle, buffer.address, *values, *numbers, *ready.constants)
     return out
+
+
+def assign_alone(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float]) -> bool:
+    """`run_alone` for an assignment, if nothing that is deferred can read its destination."""
+    device, out = job.device, arrays[0]
+    queue, target = device.current.queue, out._memory
+    if observers or out._arguments is not None or target.readers or target.notes:
+        return False
+    if device.recorded and getrefcount(out._memory) > 3:  # its own, a variable's, the argument's
+        return False
+    token, (ready, layouts) = queue.token, job.ready
+    values: list[int] = []
+    for x in arrays:
+        buffer = x._memory
+        if x._arguments is not None or buffer.job is not None or buffer.token is not token:
+            return False
+        if (buffer is target and x is not out) or x._layout is not layouts[len(values)]:
+            return False
+        values.append(buffer.address + x._offset)
+    target.facts = None
+    ready.launcher(queue.handle, *values, *numbers, *ready.constants)
+    return True
 
 
 def scratch(device: Device, nbytes: int, operation: str) -> tuple[Buffer, int]:

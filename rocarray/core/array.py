@@ -65,10 +65,25 @@ class ROCArray(Methods):
     scalar, as for `x[0]` or a sum, this is a 0-d array that behaves as a value.
     """
 
-    __slots__ = ("__weakref__", "_buffer", "_device", "_last_row", "_layout", "_offset")
+    __slots__ = (
+        "__weakref__",
+        "_arguments",
+        "_device",
+        "_expression",
+        "_last_row",
+        "_layout",
+        "_memory",
+        "_offset",
+        "_queue",
+    )
 
     _table: Table[ROCArray]
-    _buffer: Buffer
+    #: Its Buffer. The deferred value of a small array has none, but its stream's token, and the
+    #: next three; see expressions.py. `_arguments` is None in every other array.
+    _memory: Any
+    _arguments: Any
+    _expression: Any
+    _queue: Any
     #: The bytes from the buffer's start to the first element.
     _offset: int
     _device: Device
@@ -91,6 +106,18 @@ class ROCArray(Methods):
         if cls is not ROCArray:
             raise TypeError(f"{cls.__name__}: ROCArray has no subclasses; hold one in an attribute")
         return cls._table.empty(shape, dtype, order, device=device)
+
+    @property
+    def _buffer(self) -> Buffer:
+        """What it shares with its views. Asking stores a small deferred value."""
+        if self._arguments is not None:
+            self._table.store_small(self)
+        buffer: Buffer = self._memory
+        return buffer
+
+    @_buffer.setter
+    def _buffer(self, buffer: Buffer) -> None:
+        self._memory, self._arguments, self._queue = buffer, None, None
 
     @property
     def dtype(self) -> DType:

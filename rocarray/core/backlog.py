@@ -7,7 +7,7 @@ import weakref
 from sys import getrefcount
 
 from rocarray import interrupts
-from rocarray.core import nodes, schedule
+from rocarray.core import nodes, policy, schedule, small
 from rocarray.runtime import blocks
 from rocarray.runtime.blocks import Buffer, Queue, WeakList
 from rocarray.runtime.device import Device
@@ -23,7 +23,7 @@ LONG = 64
 
 class Backlog:
     def __init__(self, device: Device) -> None:
-        self._pool = device.pool
+        self._device, self._pool = device, device.pool
         #: The bytes that the pool may grow by before the next search.
         self._allowance = 0
         self._is_relieving = False
@@ -37,6 +37,8 @@ class Backlog:
         Unless `everything` is asked for, a value that some kernel has already computed on its way
         stays deferred: its work has been done once, and it may never be needed again.
         """
+        if self._device.recorded:
+            small.flush(self._device, queue)
         for each in [queue] if queue else self._queues():
             if each.deferred or (everything and each.left_deferred):
                 with blocks.lock:
@@ -54,6 +56,7 @@ class Backlog:
                 return
             try:
                 self._is_relieving = True
+                small.relieve(self._device)
                 lists = [each for q in self._queues() for each in (q.left_deferred, q.deferred)]
                 live = [reference for each in lists for reference in _still_deferred(each)]
                 self._allowance = len(live) * _GROWTH_PER_NODE
@@ -67,6 +70,7 @@ def open_backlog(device: Device) -> None:
     """Let a device's synchronizations and its pool reach its deferred values."""
     backlog = Backlog(device)
     device.backlog, device.pool.relieve = backlog, backlog.relieve
+    policy.settings.apply_to(device)
 
 
 def _is_deferred(reference: nodes.Reference) -> bool:

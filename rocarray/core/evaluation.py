@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rocarray.compiler.reduce import Reducer
-from rocarray.core import hazards, schedule, storage
+from rocarray.core import hazards, schedule, small, storage
 from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Assign, Form, Map, Reduce, copy_job, job_of
 from rocarray.core.primitive import bind
@@ -47,7 +47,12 @@ def store(operation: str, out: ROCArray, value: Value) -> None:
 def update(job: Assign, arrays: Sequence[ROCArray], numbers: Sequence[float]) -> None:
     """An in-place operator on the first array. If nothing can tell, that stays deferred."""
     out = arrays[0]
-    if job.is_large or out._buffer.job is not None:
+    if out._arguments is not None:  # it has no views yet
+        with blocks.lock:
+            result = bind(job_of(Map, job.name, job.device, job.form, job.result), arrays, *numbers)
+            small.replace(out, result)
+        return
+    if job.is_large or out._memory.job is not None:
         with blocks.lock:
             if hazards.can_replace(job, arrays):
                 result = bind(
@@ -146,8 +151,10 @@ def evaluate(*arrays: ROCArray) -> None:
     for array in arrays:
         if type(array) is not ROCArray:
             raise TypeError(f"evaluate: takes ROCArrays, not {type(array).__name__}")
-        if array._buffer.job is not None:
-            roots.append(array._buffer)
+        if array._arguments is not None:
+            small.store(array)
+        elif array._memory.job is not None:
+            roots.append(array._memory)
     if roots:
         with blocks.lock:
             schedule.store_all(roots)

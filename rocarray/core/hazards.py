@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from sys import getrefcount
 
 from rocarray import interrupts
-from rocarray.core import addresses, nodes, policy, schedule
+from rocarray.core import addresses, nodes, policy, schedule, small
 from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Job, Map, copy_job
 from rocarray.core.statements import Shared, Statement
@@ -33,10 +33,12 @@ def admit(device: Device, buffer: Buffer, *, reads: bool = True) -> bool:
     return buffer.notes is not None and buffer.notes.is_exposed
 
 
-def release(buffer: Buffer, offset: int = 0, layout: Layout | None = None) -> None:
+def release(device: Device, buffer: Buffer, offset: int = 0, layout: Layout | None = None) -> None:
     """Store every value that depends on these elements of a stored buffer, or on any."""
     with blocks.lock:
-        if found := nodes.dependents(buffer, offset, layout):
+        if device.recorded:
+            small.release(device, buffer, None if layout is None else (buffer, offset, layout))
+        if buffer.readers and (found := nodes.dependents(buffer, offset, layout)):
             schedule.store_all(found)
 
 
@@ -118,30 +120,39 @@ def replace(x: ROCArray, result: ROCArray) -> None:
     x._buffer = buffer
 
 
-def assign(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float]) -> None:
+def assign(job: Job, arrays: Sequence[ROCArray], numbers: tuple[float, ...]) -> None:
     """Store a job's value in the first array, with the deferred values of the others inside it."""
-    out, device = arrays[0], job.device
-    buffer, layout, queue = out._buffer, out._layout, device.pool.current.queue
-    if buffer.notes is not None or layout.is_scalar or layout.repeats:
+    out, device, operands = arrays[0], job.device, arrays[1:]
+    if out._arguments is not None:
+        small.store(out)
+    buffer, layout, queue = out._memory, out._layout, device.current.queue
+    if buffer.notes is not None or layout.is_scalar or not layout.is_unrepeated:
         require_writable(job.name, out)
     if buffer.job is not None or buffer.token is not queue.token:
         admit(device, buffer, reads=False)
-    if not layout.size:
-        return
+    target = (buffer, out._offset, layout)
     if (
         job.form.is_copy
-        and (x := arrays[1])._buffer is buffer
-        and x._layout is layout
+        and (x := operands[0])._memory is buffer
         and x._offset == out._offset
+        and x._layout is layout
     ):
         return  # the second half of `x[i] += y`
-    inputs = []
-    for x in arrays[1:]:
-        if x._buffer.token is not queue.token:
-            admit(device, x._buffer)
-        inputs.append((x._buffer, x._offset, x._layout))
-    target, buffer.facts = (buffer, out._offset, layout), None
+    if not layout.size:
+        return
+    buffer.facts = None
     with blocks.lock:
+        is_small = job.size < device.small_size
+        is_read = buffer.readers and nodes.readers_of(buffer)[1]
+        if is_small and not is_read and small.assign(job, queue, target, operands, numbers):
+            return
+        inputs = []
+        for x in operands:
+            if x._buffer.token is not queue.token:
+                admit(device, x._memory)
+            inputs.append((x._memory, x._offset, x._layout))
+        if device.recorded:
+            small.release(device, buffer, target)
         try:
             while not _try_assignment(job, target, inputs, numbers, is_frugal=False):
                 pass

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from rocarray.compiler.reduce import Reducer
 from rocarray.core import policy
 from rocarray.ir.dtypes import DType, bool_
-from rocarray.ir.expr import LOAD, Expr, Node
+from rocarray.ir.expr import LOAD, SCALAR, Expr, Node
 from rocarray.ir.layout import Layout, Shape, Strides
 from rocarray.runtime.device import Device
 
@@ -39,34 +39,37 @@ def copy_form(dtype: DType) -> Form:
     return form_of((Node(LOAD, dtype),), ())
 
 
+@functools.cache
+def number_form(dtype: DType) -> Form:
+    return form_of((Node(SCALAR, dtype),), ())
+
+
 class Job:
     """One operation with a known result. `bind` is given its arrays, and its numbers as packed."""
 
     __slots__ = (
-        *("block_size", "credit", "depth", "device", "form", "is_large", "map_shape", "name"),
-        *("pack", "ready", "result", "shape", "streak"),
+        *("block_size", "depth", "device", "form", "is_large", "map_shape", "name"),
+        *("pack", "ready", "result", "shape", "size"),
     )
 
     #: Turns a Python number into kernel arguments. The functions that keep a job set it.
     pack: Callable[[Any], tuple[float, ...]]
-    #: What runs it alone, while it has credit.
-    ready: Any
 
     def __init__(self, name: str, device: Device, form: Form, result: Layout) -> None:
         self.name = name
         self.device = device
         self.form = form
         self.result = result
-        #: The shape that the expression is evaluated over.
-        self.shape = result.shape
+        #: The shape that the expression is evaluated over, and its number of elements.
+        self.shape, self.size = result.shape, result.size
         #: The same, if a kernel over that shape can compute it on the way to something else.
         self.map_shape: Shape | None = result.shape
         self.block_size = device.pool.size_class(result.nbytes)
         self.is_large = result.size >= policy.LARGE[device.target.serial]
         #: What it adds to a chain. An empty result is not deferred.
         self.depth = 1 if result.size else policy.AT_ONCE
-        #: How often in a row it has run alone, and how many calls may therefore skip deferral.
-        self.streak = self.credit = 0
+        #: What runs it alone on small stored arrays, once that is known.
+        self.ready: Any = None
 
 
 class Map(Job):
@@ -106,7 +109,7 @@ class Move(Job):
 class Reduce(Job):
     """Reduces its expression over `axes`, in the order that suits the strides `guide`."""
 
-    __slots__ = ("axes", "divisor", "guide", "out", "reducer", "size")
+    __slots__ = ("axes", "divisor", "guide", "out", "reducer")
 
     def __init__(
         self,

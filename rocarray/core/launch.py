@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from sys import getrefcount
 from typing import Any, TypeVar
 
-from rocarray.core import addresses, hazards, schedule
+from rocarray.core import addresses, hazards, schedule, small
 from rocarray.core.addresses import Plan
 from rocarray.core.array import ROCArray
 from rocarray.ir.kernel import Launch
@@ -24,25 +25,31 @@ def launch(
 
     An array that is both read and written is listed among `writes` alone.
     """
-    token = None
-    deferred = []
+    token, deferred = None, []
     for x in reads:
-        if x is not None and x._buffer.job is not None:
-            deferred.append(x._buffer)
+        if x is not None:
+            if x._arguments is not None:
+                small.store(x)
+            elif x._memory.job is not None:
+                deferred.append(x._memory)
     if deferred:
         with blocks.lock:
             schedule.store_all(deferred)
     for x in writes:
         if x is not None:
-            buffer, token = x._buffer, token or x._device.pool.current.queue.token
+            if x._arguments is not None:
+                small.store(x)
+            device, buffer = x._device, x._memory
+            token = device.current.queue.token
             if buffer.job is not None or buffer.token is not token:
-                hazards.admit(x._device, buffer, reads=False)
-            if buffer.readers:
-                hazards.release(buffer, x._offset, x._layout)
+                hazards.admit(device, buffer, reads=False)
+            # If only x, a variable and the argument refer to it, nothing deferred reads it.
+            if getrefcount(x._memory) > 3 and (buffer.readers or device.recorded):
+                hazards.release(device, buffer, x._offset, x._layout)
             buffer.facts = None
     for x in reads:
-        if x is not None and x._buffer.token is not token:
-            hazards.admit(x._device, x._buffer)
+        if x is not None and x._memory.token is not (token or x._device.current.queue.token):
+            hazards.admit(x._device, x._memory)
     addresses.call(plan, (*writes, *reads), numbers)
 
 

@@ -95,7 +95,7 @@ class Methods:
         self, *shape: int | Sequence[int], order: Order = "C", copy: bool | None = None
     ) -> Self:
         """The same elements in another shape: a view if that is possible."""
-        return self._table.reshape(self, _one_or_many(shape), order, copy=copy)
+        return self._table.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def ravel(self, order: Order = "C") -> Self:
         """The elements as a contiguous vector: a view if that is possible."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import Literal, get_args
 
+from rocarray.runtime.device import Device, all_devices
+
 Mode = Literal["auto", "always", "never"]
 
 #: A chain of deferred operations is stored when it grows longer than this.
@@ -12,7 +14,7 @@ MAX_DEPTH = 100
 #: The depth of an operation that is not to be deferred.
 AT_ONCE = 1 << 20
 #: From this many elements, memory traffic costs more than Python does: on a GPU, on the plain cpu.
-LARGE = [1 << 18, 1 << 14]
+LARGE = [1 << 20, 1 << 15]
 #: A reduction stores a large value that it needs once this many kernels have each computed it.
 MAX_RUNS = 2
 #: The same for a value that is far larger than its inputs, and takes many operations.
@@ -21,8 +23,10 @@ MAX_EXPANDING_RUNS, CHEAP_OPERATIONS = 8, 8
 MAX_ROOTS = 8
 #: A view takes in a value that is not stored while its depth times its uses is at most this.
 MAX_VIEWED_WORK = 6
-#: A small operation that has run alone this often in a row is not deferred for as many calls.
-LEAST_STREAK, MAX_CREDIT = 16, 256
+#: The most that the expression of a small array holds.
+MAX_OPERATIONS, MAX_INPUTS = 64, 28
+#: Less memory than this is not worth storing a value for.
+NOTICEABLE_BYTES = 64 << 10
 
 #: A program that has met this many sets of layouts runs new ones on its general kernel, below
 #: that many elements.
@@ -51,6 +55,13 @@ class Settings:
     def set(self, mode: Mode) -> None:
         self.mode = mode
         self.max_depth = 0 if mode == "never" else MAX_DEPTH
+        for device in all_devices():
+            self.apply_to(device)
+
+    def apply_to(self, device: Device) -> None:
+        """Only "auto" treats small arrays apart. In "always", they are scheduled as large ones."""
+        is_on = self.mode == "auto" and device.backlog is not None and not device._lost
+        device.small_size = LARGE[device.target.serial] if is_on else 0
 
 
 settings = Settings()

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rocarray.core import addresses, backlog, hazards
+from rocarray.core import addresses, backlog, hazards, small
 from rocarray.core.array import ROCArray
 from rocarray.core.backlog import LONG
 from rocarray.core.jobs import Assign, Job, Map, Reduce
@@ -54,7 +54,7 @@ VIEW = View()
 def allocate(operation: str, device: Device, layout: Layout) -> ROCArray:
     """An uninitialized array with a dense layout."""
     pool, out = device.pool, _new(ROCArray)
-    out._buffer = pool.take(pool.size_class(layout.nbytes), operation)
+    out._memory, out._arguments = pool.take(pool.size_class(layout.nbytes), operation), None
     out._device, out._layout, out._offset = device, layout, 0
     return out
 
@@ -64,35 +64,52 @@ def bind(primitive: Job | View | Primitive, arrays: Sequence[Any], *parameters: 
 
     This is the most travelled code of all, so its commonest cases are written out.
     """
+    out: Any
     if primitive is VIEW:
         x, out = arrays[0], _new(ROCArray)
+        if x._arguments is not None:
+            small.store(x)
         out._layout, nbytes = parameters
-        out._device, out._buffer, out._offset = x._device, x._buffer, x._offset + nbytes
+        out._device, out._memory, out._offset = x._device, x._memory, x._offset + nbytes
+        out._arguments = None
         return out
     job: Any = primitive
     if type(job) is not Map and type(job) is not Reduce:
         if type(job) is Assign:
+            if job.ready and addresses.assign_alone(job, arrays, parameters):
+                return None
             return hazards.assign(job, arrays, parameters)
         if type(job) is Primitive:
             return _lower(job, arrays, parameters)
 
     device = job.device
-    queue = device.pool.current.queue
+    queue = device.current.queue
     if observers:
         open_captures.refuse_outside_work(job.name, device.pool)
-    elif job.credit and settings.mode != "always":
-        job.credit -= 1
-        if (alone := addresses.run_alone(job, queue, arrays, parameters)) is not None:
-            return alone
-        job.credit = 0
+    elif job.ready and (out := addresses.run_alone(job, queue, arrays, parameters)) is not None:
+        return out
+    if device.backlog is None:
+        backlog.open_backlog(device)
+    if 0 < job.size < device.small_size:
+        if type(job) is Reduce:
+            out = small.reduce(job, queue, arrays, parameters)
+        else:
+            fuses = type(job) is Map or job.alone is None
+            out = small.record(job, queue, arrays, parameters) if fuses else None
+        if out is not None:
+            return out
+
     node = Buffer()
+    node.__del__ = int  # without one, its end would raise and discard an error
     node.job = node.notes = node.identity = None
     node.address = node.runs = depth = 0
     node.readers, node.numbers = [], parameters
     node.token = token = queue.token
     reference, inputs = _reference(node), []
     for x in arrays:
-        buffer = x._buffer
+        if x._arguments is not None:
+            small.store(x)
+        buffer = x._memory
         if buffer.token is not token and hazards.admit(device, buffer):
             depth = AT_ONCE
         if buffer.depth > depth:
@@ -105,12 +122,11 @@ def bind(primitive: Job | View | Primitive, arrays: Sequence[Any], *parameters: 
     node.depth = depth = depth + job.depth
     node.inputs, node.queue, node.job = inputs, queue, job
     out = _new(ROCArray)
-    out._device, out._layout, out._buffer, out._offset = device, job.result, node, 0
+    out._device, out._layout, out._offset = device, job.result, 0
+    out._memory, out._arguments = node, None
     if depth > settings.max_depth:
         hazards.force(node)
     else:
-        if device.backlog is None:
-            backlog.open_backlog(device)
         deferred = queue.deferred
         deferred.append(reference)
         if len(deferred) >= LONG:

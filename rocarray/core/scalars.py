@@ -6,33 +6,53 @@ reductions give one by their result's layout; `element` and `finished` make the 
 
 from __future__ import annotations
 
-from rocarray.core import hazards, storage
+import functools
+
+from rocarray.core import hazards, small, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.jobs import Map, copy_job
+from rocarray.core.expressions import Expression
+from rocarray.core.jobs import copy_form, copy_job
 from rocarray.core.primitive import VIEW, bind
-from rocarray.ir.layout import layout_of, scalar_layout
-from rocarray.runtime.blocks import arena_of, identity_of
+from rocarray.ir.dtypes import DType
+from rocarray.ir.layout import Layout, layout_of, scalar_layout
+from rocarray.runtime.blocks import arena_of, identity_of, observers
+
+
+@functools.cache
+def _element_of(dtype: DType) -> tuple[Expression, Layout, Layout]:
+    """The expression of an element, its layout, and that of the place that it is read from."""
+    expression = Expression("indexing", copy_form(dtype), None)
+    expression.is_element = True
+    return expression, scalar_layout(dtype), layout_of(dtype, (), (), False)
 
 
 def element(x: ROCArray, nbytes: int = 0) -> ROCArray:
     """A copy of the element that lies `nbytes` past x's first."""
-    device, layout = x._device, x._layout
-    key = (element, layout.dtype)
-    known: tuple[Map, object] | None = device.plans.get(key)
-    if known is None:
-        job = copy_job("indexing", device, scalar_layout(layout.dtype))
-        known = device.remember(key, (job, layout_of(layout.dtype, (), (), False)))
-    scalar: ROCArray = bind(known[0], (bind(VIEW, (x,), known[1], nbytes),))
-    if not layout.is_scalar:
-        scalar._buffer.element_of = x._buffer.identity or identity_of(x._buffer)
+    device, layout, buffer = x._device, x._layout, x._memory
+    expression, result, place = _element_of(layout.dtype)
+    queue = device.current.queue
+    is_stored = x._arguments is None and buffer.job is None and buffer.token is queue.token
+    if is_stored and device.small_size and not (observers or layout.is_scalar):
+        arguments = (buffer, x._offset + nbytes, place)  # as `bind` would record it
+        return small.new_value(device, queue, result, expression, arguments)
+    scalar: ROCArray = bind(
+        copy_job("indexing", device, result), (bind(VIEW, (x,), place, nbytes),)
+    )
+    if layout.is_scalar:
+        return scalar
+    if scalar._arguments is not None:
+        scalar._expression = expression
+    else:
+        scalar._memory.element_of = identity_of(x._memory)
     return scalar
 
 
 def finished(result: ROCArray) -> ROCArray:
     """A function's new result, as a scalar if it has no axes. Nothing else may refer to it."""
-    layout, buffer = result._layout, result._buffer
+    layout = result._layout
     if layout.shape or layout.is_scalar:
         return result
+    buffer = result._buffer
     job, free_list = buffer.job, getattr(buffer, "free_list", None)
     size = job.block_size if job else free_list.size if free_list is not None else 0
     if size == result._device.pool.size_class(layout.nbytes) and layout.aligned:
@@ -49,8 +69,10 @@ def mutable(result: ROCArray) -> ROCArray:
 
 def check_update(operation: str, scalar: ROCArray) -> None:
     """`s += y` only makes a new scalar, which would not carry a total from launch to launch."""
-    queue, buffer = scalar._device.pool.current.queue, scalar._buffer
-    if queue.capture is None or (buffer.job is not None and buffer.queue is queue):
+    queue = scalar._device.current.queue
+    if queue.capture is None or (scalar._arguments is not None and scalar._queue is queue):
+        return
+    if (buffer := scalar._buffer).job is not None and buffer.queue is queue:
         return
     if buffer.job is not None or arena_of(buffer) is not queue.arena:
         raise RuntimeError(

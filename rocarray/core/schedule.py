@@ -279,10 +279,6 @@ def _run(statement: Statement, root: Buffer, kept: list[Shared], manner: Manner)
         addresses.run(ready, root.queue, sources, statement.numbers, steps)
         return True
     addresses.run(ready, root.queue, sources, statement.numbers, ())
-    if len(statement.signature) == len(leaves) + 1 and not job.is_large:
-        _count_alone(job, ready)
-    else:
-        job.streak = 0
     for node in results:
         node.job, node.inputs, node.depth, node.queue = None, (), 0, None
     return True
@@ -305,13 +301,3 @@ def stored_steps(results: Sequence[Buffer]) -> Steps:
     """The steps that mark nodes as stored."""
     values = {"job": None, "inputs": (), "depth": 0, "queue": None}.items()
     return interrupts.assignments([(node, name, new) for node in results for name, new in values])
-
-
-def _count_alone(job: Job, ready: addresses.Ready) -> None:
-    """Deferring an operation that never fuses only costs time."""
-    job.streak += 1
-    if job.streak >= policy.LEAST_STREAK and ready.launcher and not ready.missing:
-        job.ready, job.credit = (
-            ready,
-            min(job.streak * job.streak // policy.LEAST_STREAK, policy.MAX_CREDIT),
-        )

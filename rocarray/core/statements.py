@@ -77,7 +77,6 @@ class Statement:
             elif source[2] is inner.result and (
                 inner.map_shape == self.job.shape or self._broadcasts(inner)
             ):
-                inner.streak = 0
                 if (references := getrefcount(source[0])) != _ONE_USE:
                     self.visit_shared(node, references - _ONE_USE)
                     continue
@@ -109,14 +108,12 @@ class Statement:
         """Whether a smaller map is computed again for each of its copies, to save its launch."""
         if inner.map_shape is None:
             return False
-        return (
-            not self.job.is_large or inner.form.is_copy or inner.result.size * 2 > _size(self.job)
-        )
+        return not self.job.is_large or inner.form.is_copy or inner.result.size * 2 > self.job.size
 
     def _visit_view(self, source: Source, references: int) -> bool:
         """Compute only the elements that a view shows, if little would be computed twice."""
         node, offset, view = source
-        if node.job.map_shape is None or view.repeats or 2 * view.size <= _size(self.job):
+        if node.job.map_shape is None or view.repeats or 2 * view.size <= self.job.size:
             return False
         if type(view) is Table:
             return False
@@ -141,11 +138,6 @@ class Statement:
         """How many of its inputs name a stored buffer."""
         count = self.signature.count
         return sum([count(number) for leaf, number in self.leaves.items() if leaf[0] is buffer])
-
-
-def _size(job: Job) -> int:
-    size: int = job.result.size if job.map_shape is not None else job.size  # type: ignore[attr-defined]
-    return size
 
 
 class Joined:

@@ -60,7 +60,7 @@ def as_array(operation: str, scalar: ROCArray) -> ROCArray:
 def whole_memory(x: ROCArray) -> ROCArray:
     """What to list among `writes` for a kernel that may write any of the memory that x views."""
     hazards.force(x._buffer)
-    if not x._buffer.readers or (free_list := x._buffer.free_list) is None:
+    if (free_list := x._memory.free_list) is None or not (x._memory.readers or x._device.recorded):
         return x  # nothing deferred reads any of it
     whole: ROCArray = bind(VIEW, (x,), layout_of(uint8, (free_list.size,)), -x._offset)
     return whole
@@ -73,12 +73,16 @@ def notes(x: ROCArray) -> Notes:
 
 
 def was_big_endian(x: ROCArray) -> bool:
-    return x._buffer.notes is not None and x._buffer.notes.was_big_endian
+    return x._arguments is None and x._memory.notes is not None and x._memory.notes.was_big_endian
 
 
 def distance(x: ROCArray, y: ROCArray) -> int | None:
     """The bytes from x's first element to y's, if they are views of one array."""
-    return y._offset - x._offset if x._buffer is y._buffer else None
+    return (
+        y._offset - x._offset
+        if x is y or (x._arguments is None and x._memory is y._memory)
+        else None
+    )
 
 
 def is_aligned(x: ROCArray, nbytes: int) -> bool:
@@ -88,5 +92,7 @@ def is_aligned(x: ROCArray, nbytes: int) -> bool:
 
 def may_overlap(a: ROCArray, b: ROCArray) -> bool:
     """Whether the ranges of memory that hold two arrays of one device meet."""
+    if a._arguments is not None or b._arguments is not None:
+        return a is b
     apart = hazards.distance((a._buffer, a._offset, a._layout), (b._buffer, b._offset, b._layout))
     return apart is not None and overlap(0, a._layout, apart, b._layout)

@@ -72,6 +72,7 @@ class Table(Generic[_A]):
     sort: Callable[..., _A]
     squeeze: Callable[..., _A]
     std: Callable[..., _A]
+    store_small: Callable[[_A], None]
     sum: Callable[..., _A]
     swapaxes: Callable[..., _A]
     take: Callable[..., _A]

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from rocarray.core import storage
+from rocarray.core import addresses, storage
 from rocarray.core.array import ROCArray
 from rocarray.core.evaluation import compute_as
 from rocarray.core.launch import launch
-from rocarray.core.primitive import VIEW, bind
 from rocarray.ir import dtypes
 from rocarray.ir.order import copy_order, lies_in, ordered_layout, result_layout, walk_order
+from rocarray.runtime import blocks
 from rocarray.runtime.blocks import observers
 from rocarray.runtime.device import Device, refuse_in_capture
 
@@ -72,17 +72,16 @@ def _note_wait(device: Device) -> None:
 
 def item(x: ROCArray) -> Any:
     """The only element, as a Python number. That of `y[i]` is read straight from y."""
-    device, buffer = x._device, x._buffer
+    device, arguments = x._device, x._arguments
     found: list[bytes] = []
-    if (job := buffer.job) is not None and job.form.is_copy and job.map_shape == ():
-        is_current = buffer.token is device.pool.current.queue.token
-        for source, offset, layout in buffer.inputs if is_current else ():
-            if source.job is None and layout.dtype is x._layout.dtype:
-                x = bind(VIEW, (x,), layout, 0)
-                x._buffer, x._offset = source, offset
     if observers or (unpack := _UNPACKERS.get(x._layout.dtype)) is None:
         return download(x).item()
-    launch(_read, (x,), (), device, x._layout.nbytes, found)
+    if arguments is not None and x._expression.is_copy and x._memory is device.current.queue.token:
+        with blocks.lock:  # no write comes between
+            if x._arguments is arguments:
+                addresses.call_at(_read, arguments, device, x._layout.nbytes, found)
+    if not found:
+        launch(_read, (x,), (), device, x._layout.nbytes, found)
     return unpack(found[0])[0]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from typing import Any, Literal
@@ -9,9 +10,13 @@ from typing import Any, Literal
 import numpy as np
 import numpy.typing as npt
 
+from rocarray import interrupts
 from rocarray.core import evaluation, storage, transfer
 from rocarray.core.array import ArrayLike, PythonScalar, ROCArray
-from rocarray.core.terms import Position, Scalar, Value, cast
+from rocarray.core.jobs import Form, Map, job_of
+from rocarray.core.launch import once
+from rocarray.core.primitive import bind
+from rocarray.core.terms import Position, Scalar, Value, cast, lower, scalar_packer
 from rocarray.functions.arguments import (
     ShapeLike,
     as_array,
@@ -24,13 +29,13 @@ from rocarray.functions.arguments import (
     nested_arrays,
 )
 from rocarray.functions.data_types import astype, result_type
-from rocarray.functions.indexing import assign
+from rocarray.functions.indexing import assign, filling
 from rocarray.functions.ordering import compute_in
 from rocarray.functions.outputs import Order, by_columns, dense_layout, like_layout
 from rocarray.functions.trees import select, term
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
-from rocarray.ir.layout import Shape, layout_of
+from rocarray.ir.layout import Layout, Shape, layout_of
 from rocarray.ir.order import broadcast_order
 from rocarray.runtime.device import Device, DeviceLike
 from rocarray.sharing import addresses
@@ -128,33 +133,40 @@ def pickled(x: ROCArray) -> Any:
     return asarray, (astype(x, x.dtype, copy=False, order="A").get(),)
 
 
-def _new(
-    operation: str, shape: ShapeLike, dtype: DTypeLike | None, order: Order, device: DeviceLike
-) -> ROCArray:
+def _layout(operation: str, shape: ShapeLike, dtype: DTypeLike | None, order: Order) -> Layout:
     extents, chosen = as_shape(operation, shape), _chosen(operation, dtype, dtypes.float64)
-    layout = (
-        layout_of(chosen, extents)
-        if order == "C"
-        else dense_layout(chosen, extents, by_columns(operation, order))
-    )
-    return storage.allocate(operation, Device(device), layout)
+    if order == "C":
+        return layout_of(chosen, extents)
+    return dense_layout(chosen, extents, by_columns(operation, order))
 
 
-def _new_like(
+def _like(
     operation: str,
     x: Any,
     dtype: DTypeLike | None,
     order: Order,
     shape: ShapeLike | None,
     device: DeviceLike,
-) -> ROCArray:
+) -> tuple[Device, Layout]:
     x = as_array(operation, x)
-    extents = x.shape if shape is None else as_shape(operation, shape)
-    layout = like_layout(operation, x, order, _chosen(operation, dtype, x.dtype), extents)
-    return storage.allocate(operation, x.device if device is None else Device(device), layout)
+    extents = x._layout.shape if shape is None else as_shape(operation, shape)
+    layout = like_layout(operation, x, order, _chosen(operation, dtype, x._layout.dtype), extents)
+    return x._device if device is None else Device(device), layout
 
 
-def _filled(operation: str, out: ROCArray, value: ArrayLike) -> ROCArray:
+def _filled(operation: str, device: Device, layout: Layout, value: ArrayLike) -> ROCArray:
+    """A large array takes its memory now, so that a lack of it is raised here."""
+    out: ROCArray
+    if type(value) in (float, int) and value == value and layout.size < device.small_size:
+        job = once(device, filling, Map, operation, layout)
+        try:
+            numbers = job.pack(value)
+        except OverflowError as error:  # the general route words it
+            interrupts.pass_on(error)
+        else:
+            out = bind(job, (), *numbers)
+            return out
+    out = storage.allocate(operation, device, layout)
     assign(operation, out, value)
     return out
 
@@ -167,7 +179,7 @@ def empty(
     device: DeviceLike = None,
 ) -> ROCArray:
     """An array whose elements are whatever its memory held."""
-    return _new("empty", shape, dtype, order, device)
+    return storage.allocate("empty", Device(device), _layout("empty", shape, dtype, order))
 
 
 def zeros(
@@ -178,7 +190,7 @@ def zeros(
     device: DeviceLike = None,
 ) -> ROCArray:
     """An array of zeros, float64 by default."""
-    return _filled("zeros", _new("zeros", shape, dtype, order, device), 0)
+    return _filled("zeros", Device(device), _layout("zeros", shape, dtype, order), 0)
 
 
 def ones(
@@ -189,7 +201,7 @@ def ones(
     device: DeviceLike = None,
 ) -> ROCArray:
     """An array of ones, float64 by default."""
-    return _filled("ones", _new("ones", shape, dtype, order, device), 1)
+    return _filled("ones", Device(device), _layout("ones", shape, dtype, order), 1)
 
 
 def full(
@@ -207,7 +219,10 @@ def full(
         own = dtypes.DEFAULTS.get(type(fill_value), None) or host_array("full", fill_value).dtype
         natural = dtypes.of_data("full", own)
     return _filled(
-        "full", _new("full", shape, natural if dtype is None else dtype, order, device), fill_value
+        "full",
+        Device(device),
+        _layout("full", shape, natural if dtype is None else dtype, order),
+        fill_value,
     )
 
 
@@ -221,7 +236,7 @@ def empty_like(
     device: DeviceLike = None,
 ) -> ROCArray:
     """`empty`, with x's shape and by default its dtype, memory order and device."""
-    return _new_like("empty_like", x, dtype, order, shape, device)
+    return storage.allocate("empty_like", *_like("empty_like", x, dtype, order, shape, device))
 
 
 def zeros_like(
@@ -234,7 +249,7 @@ def zeros_like(
     device: DeviceLike = None,
 ) -> ROCArray:
     """`zeros`, with x's shape and by default its dtype, memory order and device."""
-    return _filled("zeros_like", _new_like("zeros_like", x, dtype, order, shape, device), 0)
+    return _filled("zeros_like", *_like("zeros_like", x, dtype, order, shape, device), 0)
 
 
 def ones_like(
@@ -247,7 +262,7 @@ def ones_like(
     device: DeviceLike = None,
 ) -> ROCArray:
     """`ones`, with x's shape and by default its dtype, memory order and device."""
-    return _filled("ones_like", _new_like("ones_like", x, dtype, order, shape, device), 1)
+    return _filled("ones_like", *_like("ones_like", x, dtype, order, shape, device), 1)
 
 
 def full_like(
@@ -261,7 +276,7 @@ def full_like(
     device: DeviceLike = None,
 ) -> ROCArray:
     """`full`, with x's shape and by default its dtype, memory order and device."""
-    return _filled("full_like", _new_like("full_like", x, dtype, order, shape, device), fill_value)
+    return _filled("full_like", *_like("full_like", x, dtype, order, shape, device), fill_value)
 
 
 def _number(operation: str, value: Any) -> Any:
@@ -288,11 +303,13 @@ def arange(
     device: DeviceLike = None,
 ) -> ROCArray:
     """start, start + step, ... short of `stop`; from 0 if only one bound is given."""
-    given = (0, start, step) if stop is None else (start, stop, step)
-    first, last, stride = numbers = [_number("arange", each) for each in given]
-    whole = all(isinstance(each, int) for each in numbers)
-    if any(isinstance(each, complex) for each in numbers):
-        raise TypeError(f"arange: its bounds and step must be real, not {tuple(numbers)}")
+    given: tuple[Any, ...] = (0, start, step) if stop is None else (start, stop, step)
+    first, last, stride = given
+    if not (whole := type(first) is type(last) is type(stride) is int):
+        first, last, stride = numbers = [_number("arange", each) for each in given]
+        whole = all(isinstance(each, int) for each in numbers)
+        if any(isinstance(each, complex) for each in numbers):
+            raise TypeError(f"arange: its bounds and step must be real, not {tuple(numbers)}")
     if stride == 0:
         raise ZeroDivisionError("arange: the step must not be 0")
     if not whole and not math.isfinite((last - first) / stride):
@@ -305,19 +322,27 @@ def arange(
 
     if dtypes.kind(chosen) in "iu":
         first, stride = int(first), int(first + stride) - int(first)  # as NumPy truncates
-        ends = [first, first + (count - 1) * stride] if count else []
-        if any(end not in dtypes.integer_range(chosen) for end in ends):
-            raise OverflowError(f"arange: the values {ends[0]} to {ends[1]} do not fit {chosen}")
+        end, allowed = first + (count - 1) * stride, dtypes.integer_range(chosen)
+        if count and not (first in allowed and end in allowed):
+            raise OverflowError(f"arange: the values {first} to {end} do not fit {chosen}")
         bits = 64 if chosen.itemsize == 8 else 32
         wrapping = dtypes.uint64 if bits == 64 else dtypes.uint32
-        value = _progression(first % 2**bits, stride % 2**bits, wrapping)
+        first, stride, exact = first % 2**bits, stride % 2**bits, wrapping
     elif whole and max(abs(first), abs(last), abs(stride)) < 2**62:
-        value = _progression(first, stride, dtypes.int64)  # exact, then rounded once
+        exact = dtypes.int64  # and then rounded once
     else:
-        real = dtypes.widened(dtypes.real_of(chosen))
-        step_taken = (first + stride) - first if real == dtypes.float64 and count > 1 else stride
-        value = _progression(first, step_taken, real)
-    return evaluation.compute("arange", Device(device), cast(value, chosen), shape)
+        exact = dtypes.widened(dtypes.real_of(chosen))
+        stride = (first + stride) - first if exact == dtypes.float64 and count > 1 else stride
+    form, pack = _counting(exact, chosen, count > 1), scalar_packer(exact)
+    job = job_of(Map, "arange", Device(device), form, layout_of(chosen, shape))
+    values: ROCArray = bind(job, (), *pack(stride), *pack(first))
+    return values
+
+
+@functools.cache
+def _counting(exact: DType, dtype: DType, moves: bool) -> Form:
+    """A progression that takes its step, and then its first value."""
+    return lower("arange", cast(_progression(0, 0, exact), dtype), (1 + moves,))[0]
 
 
 def linspace(

@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
 from rocarray import caches, interrupts
-from rocarray.core import evaluation, scalars
+from rocarray.core import evaluation, scalars, shortcuts
 from rocarray.core.array import OPERANDS, TYPED, ArrayLike, ROCArray
 from rocarray.core.jobs import Assign, Form, Job, Map, job_of
 from rocarray.core.primitive import bind
+from rocarray.core.shortcuts import Operator, Template
 from rocarray.core.terms import Scalar, Term, Value, cast, lower, scalar_packer
 from rocarray.functions import trees
 from rocarray.functions.arguments import (
@@ -35,8 +36,6 @@ from rocarray.ir.layout import Layout, Shape, broadcast_shapes, broadcasts_to
 from rocarray.ir.order import result_layout
 from rocarray.primitives.elementwise import OPS, Op
 
-Operator: TypeAlias = Callable[[ROCArray, Any], Any]
-
 _POW = OPS["pow"]
 _MAX_TEMPLATES = 8192
 _NUMBERS = frozenset([*dtypes.DEFAULTS, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")])
@@ -50,16 +49,7 @@ class Recipe(Protocol):
     def term(self, inputs: Sequence[Input]) -> Term: ...
 
 
-class _Template(NamedTuple):
-    """An operation on given dtypes, which takes just its arrays and at most its numbers."""
-
-    form: Form
-    dtype: DType
-    #: Turns the numbers into kernel arguments.
-    pack: Callable[..., tuple[float, ...]]
-
-
-_templates: dict[tuple[object, ...], _Template] = {}
+_templates: dict[tuple[object, ...], Template] = {}
 
 
 def _term(op: Op | Recipe, inputs: Sequence[Input]) -> Term:
@@ -85,7 +75,7 @@ def _learn(op: Op | Recipe, given: Sequence[Any], form: Form, key: tuple[object,
     arrays = sum(type(each) is ROCArray for each in given)
     is_plain = len(found) == len(given) - arrays or (op is _POW and not found)
     if is_plain and form.loads == arrays and all(type(x) in _NUMBERS | {ROCArray} for x in given):
-        template = _Template(form, form.expr[-1].dtype, _packer(found))
+        template = Template(form, _packer(found))
         caches.remember(_templates, key, template, _MAX_TEMPLATES)
 
 
@@ -118,7 +108,9 @@ def _call(op: Op | Recipe, given: Sequence[Any], out: ROCArray | None) -> Any:
     if device is not None and not [x for x in arrays if x._device is not device]:
         job: Job | None = device.plans.get(tuple(exact))
         if job is None and (template := _templates.get(tuple(general))):
-            layout = _layout(op.title, template.dtype, [x._layout for x in arrays], out)
+            layout = _layout(
+                op.title, template.form.expr[-1].dtype, [x._layout for x in arrays], out
+            )
             job = (Map if out is None else Assign)(op.title, device, template.form, layout)
             job.pack = template.pack
             device.remember(tuple(exact), job)
@@ -212,61 +204,71 @@ def _check_fit(name: str, x: ROCArray, dtype: DType, shape: Shape, fits: bool) -
         )
 
 
+def _single(op: Op) -> Callable[[ROCArray], Any]:
+    def otherwise(x: ROCArray, _nothing: None) -> Any:
+        job = x._device.plans.get((op, x._layout))
+        return _call(op, (x,), None) if job is None else bind(job, (x,))
+
+    def find(dtype: DType, _kind: type) -> Template | None:
+        return _templates.get((op, dtype))
+
+    return shortcuts.with_number(op.title, find, type, otherwise)  # type: ignore[return-value]
+
+
 def unary(op: Op) -> Callable[..., ROCArray]:
+    single = _single(op)
+
     def function(
         x: ArrayLike, /, out: ROCArray | None = None, where: Any = True, dtype: Any = None
     ) -> Any:
         if out is not None or where is not True or dtype is not None:
             return apply_with(op, (x,), out, where, dtype)
-        if type(x) is ROCArray and (job := x._device.plans.get((op, x._layout))) is not None:
-            return bind(job, (x,))
-        return _call(op, (x,), None)
+        return single(x) if type(x) is ROCArray else _call(op, (x,), None)
 
     return function
 
 
-def _forward(op: Op, otherwise: Callable[[ROCArray, Any], Any]) -> Operator:
-    """`op(x, other)` for an array x, where the job is known. `otherwise` takes the other calls."""
+def _with_number(op: Op, otherwise: Operator, *, is_reflected: bool) -> Operator:
+    """`op(x, other)` or `op(other, x)`. `otherwise` takes the calls whose job is not known."""
     kind_of = _exponent_kind if op is _POW else type
 
-    def forward(x: ROCArray, other: Any, /) -> Any:
+    def by_job(x: ROCArray, other: Any) -> Any:
+        layout, kind = x._layout, kind_of(other)
+        job = x._device.plans.get((op, kind, layout) if is_reflected else (op, layout, kind))
+        if job is not None:
+            try:
+                packed = job.pack(other)
+            except OverflowError as error:
+                interrupts.pass_on(error)
+            else:
+                return bind(job, (x,), *packed)
+        return otherwise(x, other)
+
+    def find(dtype: DType, kind: object) -> Template | None:
+        return _templates.get((op, (kind,), dtype) if is_reflected else (op, dtype, (kind,)))
+
+    return shortcuts.with_number(op.title, find, kind_of, by_job)
+
+
+def _forward(op: Op, otherwise: Operator) -> Operator:
+    """`op(x, other)` for an array x."""
+
+    def by_job(x: ROCArray, y: ROCArray) -> Any:
         device = x._device
-        if type(other) is ROCArray:
-            job = device.plans.get((op, x._layout, other._layout))
-            if job is not None and other._device is device:
-                return bind(job, (x, other))
-        elif (job := device.plans.get((op, x._layout, kind_of(other)))) is not None:
-            try:
-                packed = job.pack(other)
-            except OverflowError as error:
-                interrupts.pass_on(error)
-            else:
-                return bind(job, (x,), *packed)
-        return otherwise(x, other)
+        job = device.plans.get((op, x._layout, y._layout))
+        return bind(job, (x, y)) if job is not None and y._device is device else otherwise(x, y)
 
-    return forward
+    def find(first: DType, second: DType) -> Template | None:
+        return _templates.get((op, first, second))
 
-
-def _reflected(op: Op, otherwise: Callable[[ROCArray, Any], Any]) -> Operator:
-    """`_forward`, for `op(other, x)`."""
-    kind_of = _exponent_kind if op is _POW else type
-
-    def reflected(x: ROCArray, other: Any, /) -> Any:
-        if (job := x._device.plans.get((op, kind_of(other), x._layout))) is not None:
-            try:
-                packed = job.pack(other)
-            except OverflowError as error:
-                interrupts.pass_on(error)
-            else:
-                return bind(job, (x,), *packed)
-        return otherwise(x, other)
-
-    return reflected
+    return shortcuts.with_other(
+        op.title, find, _with_number(op, otherwise, is_reflected=False), by_job
+    )
 
 
 def binary(op: Op) -> Callable[..., ROCArray]:
     forward = _forward(op, lambda x, other: _call(op, (x, other), None))
-    reflected = _reflected(op, lambda x, other: _call(op, (other, x), None))
+    reflected = _with_number(op, lambda x, other: _call(op, (other, x), None), is_reflected=True)
 
     def function(
         x1: ArrayLike,
@@ -322,18 +324,12 @@ def operators(name: str) -> tuple[Operator, Operator, Operator]:
         evaluation.update(*_call(op, (x, other), x))
         return x
 
-    return forward, _reflected(op, second), in_place
+    return forward, _with_number(op, second, is_reflected=True), in_place
 
 
 def prefix(name: str) -> Callable[[ROCArray], ROCArray]:
     """`op x`."""
-    op = OPS[name]
-
-    def apply(x: ROCArray, /) -> Any:
-        job = x._device.plans.get((op, x._layout))
-        return _call(op, (x,), None) if job is None else bind(job, (x,))
-
-    return apply
+    return _single(OPS[name])
 
 
 def equality(name: str) -> Operator:

@@ -14,12 +14,12 @@ import sys
 from typing import Any
 
 from rocarray import interrupts
-from rocarray.core import evaluation, scalars, storage
+from rocarray.core import evaluation, scalars, shortcuts, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.jobs import Assign, copy_form, job_of
+from rocarray.core.jobs import Assign, Job, copy_form, number_form
 from rocarray.core.launch import once
 from rocarray.core.primitive import VIEW, bind
-from rocarray.core.terms import Scalar, Value, cast, lower, scalar_packer
+from rocarray.core.terms import Scalar, Value, cast, scalar_packer
 from rocarray.functions import gathering, index_keys, masks
 from rocarray.functions.arguments import as_input, common_device, in_dtype
 from rocarray.functions.data_types import warn_if_imaginary_is_lost
@@ -127,7 +127,7 @@ def _place(x: ROCArray, entries: tuple[Any, ...]) -> _Place | None:
     return layout_of(dtype, shape, strides, not (x._offset + nbytes) % VECTOR_BYTES), nbytes
 
 
-def getitem(x: ROCArray, key: Any, /) -> Any:
+def _getitem(x: ROCArray, key: Any, /) -> Any:
     if type(key) is ROCArray and key._device is x._device and (shape := key._layout.shape):
         if key._layout.dtype.kind == "b" and shape == x._layout.shape:
             return masks.select_masked("indexing", x, key)
@@ -155,6 +155,18 @@ def getitem(x: ROCArray, key: Any, /) -> Any:
     return result
 
 
+def _destination(x: ROCArray, key: Any) -> ROCArray | None:
+    """The view that a key names; None if it takes the device to tell."""
+    if place := _place(x, key if isinstance(key, tuple) else (key,)):
+        view: ROCArray = bind(VIEW, (x,), place[0] or layout_of(x.dtype, (), (), False), place[1])
+        return view
+    return None
+
+
+getitem = shortcuts.indexer(_getitem, scalars.element)
+_view = shortcuts.indexer(_destination, None)
+
+
 def setitem(x: ROCArray, key: Any, value: Any, /) -> None:
     """Store `value` as if it and the key were read before any writing.
 
@@ -165,16 +177,14 @@ def setitem(x: ROCArray, key: Any, value: Any, /) -> None:
     if type(key) is ROCArray and type(value) is ROCArray and _fit_together(x, key, value):
         bind(SCATTER, (x, value, key), _WRITING)
         return
-    entries = key if isinstance(key, tuple) else (key,)
     if x._layout.is_scalar:
         x = storage.as_array("assignment", x)
-    if place := _place(x, entries):
-        layout, nbytes = place
-        view = bind(VIEW, (x,), layout or layout_of(x._layout.dtype, (), (), False), nbytes)
-        if type(key) is int and layout and getattr(x, "_last_row", None) == key:
+    if (view := _view(x, key)) is not None:
+        if type(key) is int and view._layout.shape and getattr(x, "_last_row", None) == key:
             _refuse_compiled_swap(view, value)
         assign("assignment", view, value)
     else:
+        entries = key if isinstance(key, tuple) else (key,)
         device = common_device("assignment", x, value)
         given = as_input("assignment", in_dtype("assignment", value, x.dtype, device), device)
         _assign_selected("assignment", index_keys.parse(x, entries), given)
@@ -193,7 +203,7 @@ def _fit_together(x: ROCArray, indices: ROCArray, values: ROCArray) -> bool:
 
 def _refuse_compiled_swap(row: ROCArray, value: Any) -> None:
     """`x[i], x[j] = x[j], x[i]` loses a row, in NumPy too. But its shuffles do that only to us."""
-    if type(value) is not ROCArray or value._buffer is not row._buffer:
+    if type(value) is not ROCArray or value._memory is not row._memory:
         return
     caller = sys._getframe(2)
     code = caller.f_code
@@ -250,10 +260,10 @@ def assign(operation: str, out: ROCArray, given: Any) -> None:
     if kind is ROCArray:
         have = given._layout
         if given._device is device and have.dtype is want.dtype and have.shape in (want.shape, ()):
-            bind(job_of(Assign, operation, device, copy_form(want.dtype), want), (out, given))
+            bind(once(device, _copying, operation, want, have), (out, given))
             return None
     elif kind in _NUMBERS and given == given:
-        job = once(device, _filling, operation, want)
+        job = once(device, filling, Assign, operation, want)
         try:
             numbers = job.pack(given)
         except OverflowError as error:  # the general route words it
@@ -266,8 +276,13 @@ def assign(operation: str, out: ROCArray, given: Any) -> None:
     return evaluation.store(operation, out, value)
 
 
-def _filling(device: Device, operation: str, layout: Layout) -> Assign:
-    job = Assign(operation, device, lower(operation, Scalar(0, layout.dtype), ())[0], layout)
+def _copying(device: Device, operation: str, layout: Layout, _source: Layout) -> Assign:
+    return Assign(operation, device, copy_form(layout.dtype), layout)
+
+
+def filling(device: Device, kind: type[Job], operation: str, layout: Layout) -> Job:
+    """The job that gives every element one number."""
+    job = kind(operation, device, number_form(layout.dtype), layout)
     job.pack = scalar_packer(layout.dtype)
     return job
 

@@ -51,16 +51,20 @@ def reshape(
 
     The result is a view if that is possible, unless `copy` is true.
     """
+    is_plain = type(shape) is int or (type(shape) is tuple and set(map(type, shape)) == {int})
+    if (
+        is_plain
+        and type(x) is ROCArray
+        and order == "C"
+        and not copy
+        and (seen := _reshaped(x._layout, shape))
+    ):
+        return storage.shifted(x, seen, 0)
     asked = as_integers("reshape", "each size in a shape", shape)
     x = (as_viewed if _numpy_reshapes_in_place(x, asked, order) else as_array)("reshape", x)
     if order != "C" and by_columns("reshape", order, x):
         return reshape(x.T, asked[::-1], copy=copy).T
-    known = math.prod(extent for extent in asked if extent != -1)
-    extents = tuple(x.size // known if extent == -1 and known > 0 else extent for extent in asked)
-    if asked.count(-1) > 1 or min(extents, default=0) < 0 or math.prod(extents) != x.size:
-        raise ValueError(
-            f"reshape: the {x.size} elements of shape {x.shape} cannot fill shape {asked}"
-        )
+    extents = _extents(x._layout, asked)
     strides = None if copy else layout.reshaped_strides(x._layout, extents)
     if strides is not None:
         return storage.view(x, extents, strides)
@@ -70,6 +74,26 @@ def reshape(
             "with copy=False"
         )
     return storage.view(evaluation.copy(x, "reshape"), extents, layout.dense_strides(extents))
+
+
+def _extents(whole: Layout, asked: Shape) -> Shape:
+    known, size = math.prod(extent for extent in asked if extent != -1), whole.size
+    extents = tuple(size // known if extent == -1 and known > 0 else extent for extent in asked)
+    if asked.count(-1) > 1 or min(extents, default=0) < 0 or math.prod(extents) != size:
+        raise ValueError(
+            f"reshape: the {size} elements of shape {whole.shape} cannot fill shape {asked}"
+        )
+    return extents
+
+
+@functools.lru_cache(maxsize=4096)
+def _reshaped(whole: Layout, asked: int | Shape) -> Layout | None:
+    """None if it takes a copy."""
+    extents = _extents(whole, (asked,) if isinstance(asked, int) else asked)
+    strides = layout.reshaped_strides(whole, extents)
+    return (
+        None if strides is None else layout.layout_of(whole.dtype, extents, strides, whole.aligned)
+    )
 
 
 def _numpy_reshapes_in_place(x: Any, shape: Shape, order: Order) -> bool:

@@ -169,6 +169,7 @@ def complex_of(dtype: DType) -> DType:
 
 
 @functools.cache
+@functools.cache
 def integer_range(dtype: DType) -> range:
     """The values of an integer dtype."""
     info = np.iinfo(dtype)

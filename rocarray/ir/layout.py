@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -26,12 +27,23 @@ class Layout:
     """Everything about an array but its address. Made by `layout_of`; hashes by identity."""
 
     __slots__ = (
-        *("_repeats", "aligned", "contiguous", "dtype", "high", "is_scalar", "low"),
+        *(
+            "is_unrepeated",
+            "itemsize",
+            "result",
+            "aligned",
+            "contiguous",
+            "dtype",
+            "high",
+            "is_scalar",
+            "low",
+        ),
         *("nbytes", "order_is_implicit", "shape", "size", "steps", "strides"),
     )
 
     def __init__(self, dtype: DType, shape: Shape, strides: Strides, aligned: bool) -> None:
         self.dtype = dtype
+        self.itemsize: int = dtype.itemsize
         self.shape = shape
         self.strides = strides
         #: Whether the first element's address is a multiple of VECTOR_BYTES.
@@ -54,7 +66,7 @@ class Layout:
             else:
                 high += (extent - 1) * stride
             size *= extent
-        itemsize = dtype.itemsize if size else 0
+        itemsize = self.itemsize if size else 0
         self.size: int = size
         self.nbytes: int = size * itemsize
         #: The strides, with 0 for the axes of size 1: those that it broadcasts with.
@@ -64,18 +76,35 @@ class Layout:
         self.high: int = high * itemsize
         #: Whether the elements lie in row-major order with no gaps.
         self.contiguous: bool = contiguous or not size
-        self._repeats: bool | None = False if contiguous or not size else None
+        #: True once `repeats` is known to be false.
+        self.is_unrepeated: bool = contiguous or not size
+        #: `result_as` of its own dtype, once that was asked for.
+        self.result: Layout | None = None
 
     @property
     def repeats(self) -> bool:
         """Whether several elements may share one address, as in a broadcast or sliding windows."""
-        if self._repeats is None:
-            reach, repeats = 0, False
+        if not self.is_unrepeated:
+            reach = 0
             for stride, extent in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
-                repeats |= extent > 1 and stride <= reach
+                if extent > 1 and stride <= reach:
+                    return True
                 reach += (extent - 1) * stride
-            self._repeats = repeats
-        return self._repeats
+            self.is_unrepeated = True
+        return False
+
+    def result_as(self, dtype: DType) -> Layout | None:
+        """The layout of an elementwise result of this shape, if its strides make that row-major."""
+        if not self.contiguous and len(self.shape) > 1:
+            moving = [abs(step) for step, n in zip(self.steps, self.shape, strict=True) if n > 1]
+            if not all(map(operator.gt, moving, [*moving[1:], 0])):
+                return None
+        if not self.size:
+            return None
+        result = layout_of(dtype, self.shape) if self.shape else scalar_layout(dtype)
+        if dtype is self.dtype:
+            self.result = result
+        return result
 
 
 class Table(Layout):

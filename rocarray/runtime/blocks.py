@@ -187,6 +187,16 @@ class Capture:
         self.checks: list[Callable[[], None]] = []
 
 
+class Token:
+    """Stands for a stream from one synchronization to the next."""
+
+    __slots__ = ("used",)
+
+    def __init__(self) -> None:
+        #: What a small deferred value holds instead, once an operation has taken it in.
+        self.used = object()
+
+
 class Queue:
     """A stream, as launches and the pool see it."""
 
@@ -208,7 +218,7 @@ class Queue:
         self.deferred: WeakList[Buffer] = []
         self.left_deferred: WeakList[Buffer] = []
         #: Replaced when a capture begins or ends, and when other streams may rely on its work.
-        self.token = object()
+        self.token = Token()
 
     def may_follow(self, other: Queue) -> bool:
         """Whether its work may wait for `other`'s earlier work without any event."""

@@ -60,6 +60,11 @@ class Device:
     plans: dict[Hashable, Any]
     #: The same for what depends on no layout, where shapes that keep changing cannot push it out.
     programs: dict[Hashable, Any]
+    #: `pool.current`, which every operation looks at.
+    current: blocks.CurrentQueue
+    #: Results of fewer elements are recorded as expressions, in arrays that are listed here.
+    small_size: int
+    recorded: blocks.WeakList[Any]
     #: Set by the first deferred operation.
     backlog: Backlog | None
     #: Whether any stream but the default one was ever made.
@@ -95,6 +100,7 @@ class Device:
         device.pool = Pool(name, backend)
         device.kernels = KernelCache(backend)
         device.plans, device.programs = {}, {}
+        device.current, device.small_size, device.recorded = device.pool.current, 0, []
         device.backlog = None
         device.has_streams = False
         device.replays = 0
@@ -410,6 +416,7 @@ def _after_loss(context: object, message: str) -> None:
             device._lost = message
             device.plans.clear()
             device.programs.clear()
+            device.small_size = 0
             device.pool.forget_blocks()
 
 
@@ -428,7 +435,7 @@ def _after_fork() -> None:
         if device.kind != "cpu":
             device.plans.clear()
             device.programs.clear()
-            device.backlog = None
+            device.backlog, device.small_size, device.recorded = None, 0, []
             device.kernels = KernelCache(device.backend)
 
 

@@ -14,7 +14,7 @@ from rocarray import interrupts
 from rocarray.backends.base import Backend
 from rocarray.interrupts import Change, Steps
 from rocarray.runtime import blocks
-from rocarray.runtime.blocks import Arena, Capture, Queue
+from rocarray.runtime.blocks import Arena, Capture, Queue, Token
 from rocarray.runtime.pool import Pool
 
 
@@ -33,7 +33,7 @@ _open: dict[Arena, _Open] = {}
 def add(queue: Queue, arena: Arena, pool: Pool, backend: Backend) -> Steps:
     """The steps that make `queue` capture into `arena`."""
     entry = _Open(weakref.ref(queue), queue.own_arena, pool, backend, threading.get_ident())
-    changes = [(queue, "arena", arena), (queue, "capture", Capture()), (queue, "token", object())]
+    changes = [(queue, "arena", arena), (queue, "capture", Capture()), (queue, "token", Token())]
     return itertools.chain(
         interrupts.assignments([*changes, *_capturing(arena, entry, True)]),
         interrupts.call(operator.setitem, _open, arena, entry),
@@ -46,7 +46,7 @@ def remove(arena: Arena) -> None:
     changes = _capturing(arena, entry, False)
     if (queue := entry.queue()) is not None:
         changes += [(queue, "arena", queue.own_arena), (queue, "capture", None)]
-        changes.append((queue, "token", object()))
+        changes.append((queue, "token", Token()))
     interrupts.atomically(
         interrupts.assignments(changes),
         interrupts.call(operator.delitem, _open, arena),

@@ -28,6 +28,7 @@ from rocarray.runtime.blocks import (
     Entry,
     FreeList,
     Queue,
+    Token,
     WeakList,
     add_user,
     arena_of,
@@ -142,7 +143,7 @@ class Pool:
         """Other streams may now rely on the work so far of `waited`, or of every stream."""
         for reference in self.queues:
             if (queue := reference()) and (waited is None or waited.may_follow(queue)):
-                queue.token = object()
+                queue.token = Token()
 
     def _find(self, size: int, operation: str) -> tuple[FreeList, Entry]:
         arena = self.current.queue.arena

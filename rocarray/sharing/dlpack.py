@@ -126,7 +126,7 @@ def expose(
     with blocks.lock:
         notes = blocks.notes_of(buffer)
         notes.is_exposed, buffer.token = True, None
-        hazards.release(buffer)
+        hazards.release(device, buffer)
     if device.kind != "cpu":
         blocks.add_user(buffer, None)
         if consumer not in (device.stream, _NO_SYNCHRONIZATION):

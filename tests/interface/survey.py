@@ -24,7 +24,15 @@ _MEANS |= {"__delattr__", "__setattr__", "__setstate__"}
 #: Of a class's declared attributes and its properties, those that only the package's layers use.
 _INTERNAL = {
     xp.Device: {"backend", "backlog", "checks", "has_streams", "kernels", "plans", "plans_only"}
-    | {"pool", "programs", "target", *reference.INTERNAL[xp.Device]}
+    | {
+        "pool",
+        "programs",
+        "current",
+        "recorded",
+        "small_size",
+        "target",
+        *reference.INTERNAL[xp.Device],
+    }
 }
 
 

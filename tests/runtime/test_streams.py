@@ -128,13 +128,13 @@ def test_a_copy_to_another_device_follows_the_stream_that_it_is_given():
 
 
 def test_streams_take_turns_with_the_blas_workspace(own, monkeypatch):
-    x = xp.ones((4, 4))
+    x = xp.ones((100, 100))
     first, second = streams()  # the first stream waits for all earlier work
     waits = []
     monkeypatch.setattr(own.pool, "order_streams", lambda *pair: waits.append(pair))
     for stream in (first, first, second):
         with stream:
-            assert (x @ x).tolist() == [[4.0] * 4] * 4
+            assert (x @ x).tolist() == [[100.0] * 100] * 100
     assert waits == [(0, first.ptr), (first.ptr, second.ptr)]
 
 
