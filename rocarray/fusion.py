@@ -1,10 +1,10 @@
 """Control over fusion: whether chains of elementwise operations run as one kernel.
 
-| Mode | Deferred | A new kind of chain |
+| Mode | Deferred | A new kind of statement |
 |---|---|---|
-| "auto" | large arrays | runs step by step while its kernel compiles in the background |
+| "auto" | every array | on small arrays, is interpreted until its kernel is worth building |
 | "always" | every array | waits for its kernel |
-| "never" | nothing | |
+| "never" | nothing | as under "auto", an operation at a time |
 
 Results have the same bits in all three, but for a NaN's sign and payload. `ROCARRAY_FUSE` sets the
 mode at import.
@@ -15,7 +15,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from rocarray.core import policy
+from rocarray.core import missing, policy
 from rocarray.core.policy import Mode
 from rocarray.runtime import background
 
@@ -43,7 +43,8 @@ def mode(mode: Mode) -> Iterator[None]:
 
 
 def wait() -> bool:
-    """Wait for the kernels that are compiling in the background. Returns whether there were any."""
+    """Wait until the latest statements have their own kernels. Returns whether any had none."""
+    missing.request_latest()
     return background.wait()
 
 

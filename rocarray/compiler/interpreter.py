@@ -1,12 +1,10 @@
 """Running a short expression without compiling it, as a program for array/interpreter.hip.
 
-A kernel is built for each instruction set, from the same formulas as the generated kernels, so it
-gives their bits. The sets are fixed, and so is the number of kernels that any program can need.
+There is a kernel for each instruction set. The sets are fixed, so all programs share those kernels.
 """
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import math
 import struct
@@ -14,11 +12,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from rocarray.compiler import indexing
-from rocarray.compiler.indexing import Operand, ceil_div, magic_divisor
+from rocarray.compiler.indexing import Operand, ceil_div
+from rocarray.compiler.machine import Instruction, InstructionSet, axis_fields, machine_kernel
+from rocarray.compiler.registers import Size
 from rocarray.compiler.source import scalar_parts
 from rocarray.ir import dtypes
-from rocarray.ir.dtypes import C_TYPES, DType
-from rocarray.ir.expr import LOAD, POSITION, SCALAR, Expr, Formula, Node, operations
+from rocarray.ir.dtypes import DType
+from rocarray.ir.expr import LOAD, POSITION, SCALAR, Expr, Node
 from rocarray.ir.kernel import Kernel, Launch, Param
 from rocarray.ir.layout import Shape, axis_order, collapse
 from rocarray.ir.target import Target
@@ -35,50 +35,14 @@ _THREADS = 64
 _SERIAL_WIDTH = 64
 
 
-class Instruction(NamedTuple):
-    """A formula at given dtypes. Formulas with the same code share one, whatever their names."""
-
-    code: str
-    raw: bool
-    libm: str | None
-    result: DType
-    arguments: tuple[DType, ...]
-
-    @classmethod
-    def of(cls, formula: Formula, result: DType, arguments: Iterable[DType]) -> Instruction:
-        return cls(formula.code, formula.raw, formula.libm, result, tuple(arguments))
-
-    @classmethod
-    def cast(cls, source: DType, result: DType) -> Instruction:
-        return cls("x1", False, None, result, (source,))
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class InstructionSet:
-    """What one interpreter kernel can compute."""
-
-    name: str
-    #: Each instruction's number.
-    opcodes: dict[Instruction, int]
-    headers: tuple[str, ...]
-    #: The most bytes that a value may have: 8, or 16.
-    value_bytes: int
-
-    @classmethod
-    def of(cls, name: str, members: Iterable[tuple[Instruction, str | None]]) -> InstructionSet:
-        """From instructions, each with the header that it needs."""
-        needs = dict(members)
-        used = {dtype for each in needs for dtype in (each.result, *each.arguments)}
-        headers = {header for header in needs.values() if header}
-        if any(dtypes.kind(dtype) == "c" for dtype in used):
-            headers.add("complex.h")
-        opcodes = {each: number for number, each in enumerate(needs)}
-        return cls(name, opcodes, tuple(sorted(headers)), max(8, *(d.itemsize for d in used)))
-
-
 #: Each gives the sets to try for an expression of these dtypes, best first. The formulas are
 #: declared in the layers above, which add to this list.
 providers: list[Callable[[frozenset[DType]], Iterable[InstructionSet]]] = []
+
+
+def fits(size: Size) -> bool:
+    """Whether a part of an expression is nearly sure to fit one launch."""
+    return size.operations <= 32 and size.operands <= 12 and size.number_words <= 48
 
 
 class Program(NamedTuple):
@@ -88,7 +52,6 @@ class Program(NamedTuple):
     #: Packs the results' addresses, the inputs' addresses and the numbers, each into whole words.
     packer: struct.Struct
     code: bytes
-    operations: tuple[str, ...]
 
 
 def plan(
@@ -111,11 +74,10 @@ def plan(
     extents, strides = collapse(
         shape, [each.strides for each in operands], axis_order(outs[0].strides)
     )
-    axes = [field for extent in extents[::-1] for field in (extent, *magic_divisor(extent))]
-    steps = [stride for each in strides for stride in each[::-1]]
+    axes = axis_fields(extents, strides)
     start, size = program.packer.size, math.prod(extents)
     end = start + len(program.code)
-    packed = bytes(start) + program.code + struct.pack(f"={len(axes)}I{len(steps)}i", *axes, *steps)
+    packed = bytes(start) + program.code + struct.pack(f"={len(axes)}i", *axes)
     room = _PROGRAM_BYTES - _LAST_FIELDS.size
     if len(packed) > room:
         return None
@@ -127,7 +89,6 @@ def plan(
         {},
         indexing.moved_bytes(shape, operands),
         packed=(program.packer, packed),
-        operations=program.operations,
     )
 
 
@@ -154,7 +115,7 @@ def assemble(expr: Expr, results: tuple[int, ...]) -> Program | None:
     for candidate in (each for provider in providers for each in provider(used)):
         if widest <= candidate.value_bytes and needed <= candidate.opcodes.keys():
             code = _encode(steps, candidate)
-            return Program(candidate, packer, code, tuple(operations(expr))) if code else None
+            return Program(candidate, packer, code) if code else None
     return None
 
 
@@ -196,7 +157,13 @@ def _steps(expr: Expr, results: tuple[int, ...]) -> list[_Step]:
         return values[place]
 
     for place, node in enumerate(expr):
-        if place not in leaves:
+        if (
+            node.formula.raw
+            and node.formula.code == "x1"
+            and node.dtype == expr[node.args[0]].dtype
+        ):
+            values[place] = value(node.args[0])  # a copy
+        elif place not in leaves:
             action = Instruction.of(node.formula, node.dtype, (expr[at].dtype for at in node.args))
             steps.append(_Step(action, tuple(map(value, node.args))))
             values[place] = len(steps) - 1
@@ -246,56 +213,13 @@ def _encode(steps: list[_Step], instructions: InstructionSet) -> bytes | None:
 
 @functools.lru_cache(maxsize=256)
 def kernel_of(target: Target, instructions: InstructionSet) -> Kernel:
-    vectors = {each: _vector_function(target, each) for each in instructions.opcodes}
-    externs = "".join(_extern(each, name) for each, name in vectors.items() if name)
-    functions, cases = [], []
-    for each, opcode in instructions.opcodes.items():
-        statements = _statements(each, vectors[each])
-        if each.libm and target.vendor == "amd":
-            # Inlined, each one's constants would be hoisted out of the loop, and spill registers.
-            registers = [f"r{n + 1}" for n in range(len(each.arguments))]
-            functions.append(
-                f"  static __device__ __noinline__ Value apply{opcode}"
-                f"(Value {', Value '.join(registers)}) {{ {statements} }}\n"
-            )
-            statements = f"return apply{opcode}({', '.join(registers)});"
-        cases.append(f"      case {opcode}: {{ {statements} }}\n")
-    machine = (
-        "using interpreter::get;\nusing interpreter::held;\n"
-        f"struct Machine {{\n  static constexpr int WORDS = {instructions.value_bytes // 8};\n"
-        f"  using Value = interpreter::Register<WORDS>;\n{''.join(functions)}"
-        "  static RA_DEVICE Value apply(u32 opcode, Value r1, Value r2, Value r3, Value r4) {\n"
-        f"    switch (opcode) {{\n{''.join(cases)}    }}\n    return {{}};\n  }}\n}};\n"
-    )
     threads, width = (1, _SERIAL_WIDTH) if target.serial else (_THREADS, 1)
-    return Kernel(
+    return machine_kernel(
+        target,
+        instructions,
+        _PROGRAM_BYTES,
         name=f"interpret_{instructions.name}",
         family="array/interpreter.hip",
-        params=(Param(f"Pack<u64, {_PROGRAM_BYTES // 8}>", "program"),),
-        body=f"interpreter::run<Machine, {threads}, {width}>(program);",
+        call=f"interpret<Machine, {threads}, {width}>",
         threads=threads,
-        declarations=externs + machine,
-        headers=(*instructions.headers, *(["target/host_vector_math.h"] if externs else [])),
     )
-
-
-def _vector_function(target: Target, instruction: Instruction) -> str | None:
-    name, result = instruction.libm, instruction.result
-    if name not in target.vector_math or result not in (dtypes.float32, dtypes.float64):
-        return None
-    return f"RA_VECTOR_{C_TYPES[result]}({'v' * len(instruction.arguments)}, {name})"
-
-
-def _extern(instruction: Instruction, function: str) -> str:
-    vector = f"host::Vector_{C_TYPES[instruction.result]}"
-    return f'extern "C" {vector} {function}({", ".join([vector] * len(instruction.arguments))});\n'
-
-
-def _statements(instruction: Instruction, vector_function: str | None) -> str:
-    values = [f"get<{C_TYPES[dtype]}>(r{n})" for n, dtype in enumerate(instruction.arguments, 1)]
-    if vector_function:
-        packs = ", ".join(f"splat<1>({value})" for value in values)
-        return f"return held<WORDS>(host::map_vectors({vector_function}, {packs})[0]);"
-    fetch = "{}" if instruction.raw else "widen({})"
-    names = "".join(f"const auto x{n} = {fetch.format(x)}; " for n, x in enumerate(values, 1))
-    return f"{names}return held<WORDS>(cast<{C_TYPES[instruction.result]}>({instruction.code}));"

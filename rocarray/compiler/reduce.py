@@ -78,6 +78,57 @@ class _Split(NamedTuple):
     span: int
 
 
+class Order(NamedTuple):
+    """All that decides the order in which a reduction's elements meet."""
+
+    by_columns: bool
+    #: The axes, slowest first, without those of one element.
+    reduced: list[int]
+    kept: list[int]
+    #: The length of the rows that are cut into packs, and the elements in a pack.
+    row: int
+    width: int
+    split: _Split
+
+
+def block_threads(target: Target) -> int:
+    return target.block_threads(_THREADS)
+
+
+def merging_lanes(threads: int, splits: int) -> int:
+    return min(threads, next_power_of_two(ceil_div(splits, 8)))
+
+
+def order_of(
+    target: Target,
+    reducer: Reducer,
+    dtype: DType,
+    shape: Shape,
+    axes: Sequence[int],
+    guide: Strides,
+    out: Strides,
+) -> Order:
+    """For a value of `dtype`, and the arguments of `plan_reduction`."""
+    order = [axis for axis in axis_order(guide) if shape[axis] != 1]
+    reduced, kept = [a for a in order if a in axes], [a for a in order if a not in axes]
+    count, results = (math.prod(shape[axis] for axis in each) for each in (reduced, kept))
+    threads = block_threads(target)
+    if count * results < indexing.SMALL:
+        return Order(False, reduced, kept, count, 1, general_split(threads, results, count))
+    fastest = next((axis for axis in reversed(order) if guide[axis]), None)
+    by_columns = fastest is not None and fastest not in axes
+    # Rows are what they would be for the stored value, however its inputs lie.
+    fixed = [guide, out, *([row_major_over(shape, axes)] if reducer.finds_place else [])]
+    *outer, row = collapse(shape, fixed, kept if by_columns else reduced)[0]
+    width = _width(target, dtype, row, by_columns)
+    packs = math.prod(outer) * ceil_div(row, width)
+    if by_columns:
+        split = _split_columns(threads, packs, count)
+    else:
+        split = _split_rows(threads, results, packs, width)
+    return Order(by_columns, reduced, kept, row, width, split)
+
+
 def plan_reduction(
     target: Target,
     reducer: Reducer,
@@ -93,24 +144,18 @@ def plan_reduction(
     `guide` is the strides that the expression's value has, or would have if it were stored. `out`
     is the result's, with 0 along `axes`.
     """
-    kept = [axis for axis in range(len(shape)) if axis not in axes]
+    order = order_of(target, reducer, expr[-1].dtype, shape, axes, guide, out)
+    by_columns, reduced_axes, kept_axes, _, width, split = order
     if reducer.finds_place:
         inputs = [Operand(row_major_over(shape, axes), 0), *inputs]
     operands = [*inputs, Operand(out, reducer.result.itemsize)]
     index = indexing.index_type(shape, operands)
     expr = _with_place(expr, index) if reducer.finds_place else expr
 
-    order = [axis for axis in axis_order(guide) if shape[axis] != 1]
-    fastest = next((axis for axis in reversed(order) if guide[axis]), None)
-    by_columns = fastest is not None and fastest not in axes
-    reduced_axes = [axis for axis in order if axis in axes]
-    kept_axes = [axis for axis in order if axis not in axes]
     packed_axes, other_axes = (kept_axes, reduced_axes) if by_columns else (reduced_axes, kept_axes)
     strides = [each.strides for each in operands]
-    # Rows are what they would be for the stored value, however its inputs lie.
     fixed = [guide, strides[-1], *strides[: reducer.finds_place]]
     rows = collapse(shape, fixed, packed_axes)[0]
-    width = _width(target, expr[-1].dtype, rows[-1], by_columns)
     packed_shape, packed = collapse(shape, [*strides, guide], packed_axes)
     other_shape, other = collapse(shape, [*strides, guide], other_axes)
 
@@ -131,12 +176,7 @@ def plan_reduction(
     row, accesses = packed_shape[-1], tuple(map(access, range(len(inputs))))
     extents = (*packed_shape[:-1], ceil_div(row, width))
     packs, others = math.prod(extents), math.prod(other_shape)
-    results = math.prod(shape[axis] for axis in kept)
-    threads = target.block_threads(_THREADS)
-    if by_columns:
-        split = _split_columns(threads, packs, others)
-    else:
-        split = _split_rows(threads, results, packs, width)
+    results, threads = math.prod(shape[axis] for axis in kept_axes), block_threads(target)
 
     spaces = Space("p", len(extents)), Space("q", len(other_shape)), Space("s", len(element_shape))
     names = [*operand_names(expr), "out"]
@@ -329,8 +369,8 @@ def _first_kernel(variant: _Variant, vector_math: frozenset[str]) -> Kernel:
 
 
 def plan_merge(target: Target, reducer: Reducer, index: str, results: int, splits: int) -> Launch:
-    threads = target.block_threads(_THREADS)
-    lanes = min(threads, next_power_of_two(ceil_div(splits, 8)))
+    threads = block_threads(target)
+    lanes = merging_lanes(threads, splits)
     groups = ceil_div(results, threads // lanes)
     constants = {
         "results": results,

@@ -78,10 +78,6 @@ def one_kernel(target: Target, ndim: int) -> Fits:
     return fits
 
 
-def one_operation(size: Size) -> bool:
-    return size.operations <= 1
-
-
 def cut(expr: Expr, results: tuple[int, ...], fits: Fits) -> tuple[list[Stage], list[int]]:
     """Stages that each fit or hold one operation, and the place that they store each result as.
 

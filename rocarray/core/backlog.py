@@ -60,7 +60,8 @@ class Backlog:
                 lists = [each for q in self._queues() for each in (q.left_deferred, q.deferred)]
                 live = [reference for each in lists for reference in _still_deferred(each)]
                 self._allowance = len(live) * _GROWTH_PER_NODE
-                for reference in _wasteful(live):
+                found = _wasteful(live)
+                for reference in found if nbytes is None else schedule.without_under_way(found):
                     _store_if_room(reference, manner)
             finally:
                 self._is_relieving = False

@@ -31,12 +31,16 @@ NOTICEABLE_BYTES = 64 << 10
 #: A program that has met this many sets of layouts runs new ones on its general kernel, below
 #: that many elements.
 MAX_TUNED_LAYOUTS, GENERAL_ELEMENTS = 8, [1 << 22, 1 << 15]
-#: A broadcast this large is worth waiting for a compiler, so as not to store it.
-UNSTORABLE_BYTES = 64 << 20
-#: Round figures for what an intermediate result costs: bytes a second, and seconds a launch.
-BANDWIDTH, LAUNCH_SECONDS = [1e12, 2e10], 5e-6
-#: A kernel is compiled in the background once running without it has cost this much.
-WORTH_COMPILING_SECONDS = 2e-3
+
+#: From this many elements, a statement waits for its own kernel. Smaller ones are interpreted.
+COMPILED_ELEMENTS = 1 << 18
+#: Round figures for what interpreting loses: seconds a launch, and seconds for one node of one
+#: element, on a GPU and on the cpu.
+LAUNCH_SECONDS, NODE_SECONDS = 5e-6, [2e-11, 3e-9]
+#: A kernel is compiled in the background once it has been missed this often, or at this cost.
+HOT_RUNS, WORTH_COMPILING_SECONDS = 16, 2e-3
+#: At this cost, which is that of a few compiles, the program waits for it.
+WORTH_WAITING_SECONDS = 1.0
 
 
 def checked_mode(mode: object, source: str) -> Mode:

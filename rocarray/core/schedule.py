@@ -9,9 +9,9 @@ from __future__ import annotations
 import itertools
 import operator
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from sys import getrefcount
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rocarray import interrupts
 from rocarray.core import addresses, nodes, policy
@@ -39,6 +39,16 @@ class Manner(NamedTuple):
 
 
 USUAL, FRUGAL = Manner(), Manner(is_frugal=True)
+#: Weak references to the statement that has last looked for memory, and to its root.
+_under_way: list[Callable[[], Any]] = [lambda: None]
+
+
+def without_under_way(references: Iterable[nodes.Reference]) -> list[nodes.Reference]:
+    """Without the nodes of a kernel that is about to be queued: storing them would split it."""
+    if (statement := _under_way[0]()) is None:
+        return list(references)
+    own = {weakref.ref(node) for node in statement.shared} | {_under_way[1]}
+    return [each for each in references if each not in own]
 
 
 def store(
@@ -268,6 +278,7 @@ def _run(statement: Statement, root: Buffer, kept: list[Shared], manner: Manner)
         dead = _dead_inputs(statement, results)
     for node in results:
         if node.job is not None and node not in dead and not addresses.has_memory(node):
+            _under_way[:] = weakref.ref(statement), weakref.ref(root)
             device.pool.give_memory(node, node.job.block_size, node.job.name)
     if root.job is None or (kept and any(node.job is None for node in results)):
         return False

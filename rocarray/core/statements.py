@@ -43,6 +43,7 @@ class Statement:
     """
 
     __slots__ = (
+        "__weakref__",
         "has_stored",
         "has_views",
         "job",

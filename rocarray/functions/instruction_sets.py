@@ -11,11 +11,22 @@ from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 from rocarray.compiler import interpreter
-from rocarray.compiler.interpreter import Instruction, InstructionSet
+from rocarray.compiler.machine import COMMON, Instruction, InstructionSet
 from rocarray.core.terms import Scalar, Term
 from rocarray.functions import trees
 from rocarray.ir import dtypes
-from rocarray.ir.dtypes import C_TYPES, DType, bool_, float32, float64, int32, int64, uint8
+from rocarray.ir.dtypes import (
+    C_TYPES,
+    DType,
+    bool_,
+    float32,
+    float64,
+    int32,
+    int64,
+    uint8,
+    uint32,
+    uint64,
+)
 from rocarray.primitives.elementwise import COMPARISONS, OPS, rows_of
 
 _Members: TypeAlias = Iterator[tuple[Instruction, str | None]]
@@ -74,8 +85,15 @@ def common() -> InstructionSet:
         *_operations(float32, _ARITHMETIC + _REAL),
         *_operations(float64, _ARITHMETIC + _REAL),
         *_casts(main, main),
+        # `arange` counts in unsigned integers, which wrap.
+        *_operations(uint32, ("add", "multiply")),
+        *_operations(uint64, ("add", "multiply")),
+        *_casts([int64], [uint32, uint64]),
+        *_casts([uint32], [int32]),
+        *_casts([uint64], [int64]),
+        *(_member(Term(trees.BINADE, x, (Scalar(0, x),))) for x in (float32, float64)),
     ]
-    return InstructionSet.of("common", members)
+    return InstructionSet.of(COMMON, members)
 
 
 @functools.cache
@@ -83,7 +101,7 @@ def of_dtype(dtype: DType) -> InstructionSet:
     """NumPy's rows of the table, except complex math functions: each is as long as the rest."""
     is_complex = dtypes.kind(dtype) == "c"
     names = [name for name, op in rows_of("rocarray").items() if not (is_complex and op.header)]
-    others = [each for each in _plain_dtypes() if is_complex or each.itemsize <= 8]
+    others = [each for each in dtypes.NUMPY_OWN if is_complex or each.itemsize <= 8]
     members = [
         *_masks_and_positions(),
         *_operations(dtype, names),
@@ -92,11 +110,6 @@ def of_dtype(dtype: DType) -> InstructionSet:
         *_casts(others, [dtype]),
     ]
     return InstructionSet.of(C_TYPES[dtype], members)
-
-
-def _plain_dtypes() -> list[DType]:
-    """All but bfloat16, which is slow to import."""
-    return [dtype for dtype in C_TYPES if not dtypes.is_bfloat16(dtype)]
 
 
 def _candidates(used: frozenset[DType]) -> Iterator[InstructionSet]:

@@ -13,6 +13,8 @@ from rocarray.ir.expr import Formula
 from rocarray.primitives.elementwise import COMPARISONS, OPS, Op
 
 _WHERE = Formula("where", "x1 ? x2 : x3", raw=True)
+#: The power of two at or below a magnitude.
+BINADE = Formula("binade", "binade(x1)", header="magnitude.h")
 _THREE_WAY = Formula("compare", "three_way(x1, x2)")
 # The scalar exponents that get a kernel of their own, with the kinds that they serve.
 _POWERS: dict[complex, tuple[str, Formula]] = {

@@ -54,8 +54,9 @@ ALL: tuple[DType, ...]
 #: The dtype that a Python scalar has when no array gives it one.
 DEFAULTS: dict[type, DType] = {bool: bool_, int: int64, float: float64, complex: complex128}
 
-_NUMPY_OWN = tuple(C_TYPES)
-_CANONICAL = {dtype: dtype for dtype in _NUMPY_OWN}
+#: All but bfloat16.
+NUMPY_OWN = tuple(C_TYPES)
+_CANONICAL = {dtype: dtype for dtype in NUMPY_OWN}
 _RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 
@@ -74,7 +75,7 @@ if not TYPE_CHECKING:
         if name not in ("bfloat16", "HALVES", "ALL"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         brain = _load_bfloat16()
-        globals().update(bfloat16=brain, HALVES=(float16, brain), ALL=(*_NUMPY_OWN, brain))
+        globals().update(bfloat16=brain, HALVES=(float16, brain), ALL=(*NUMPY_OWN, brain))
         return globals()[name]
 
 
@@ -97,7 +98,7 @@ def as_dtype(operation: str, dtype: DTypeLike) -> DType:
             ) from None
         if getattr(dtype, "__name__", str(dtype)) == "bfloat16":
             return _load_bfloat16()
-        names = ", ".join(known.name for known in _NUMPY_OWN)
+        names = ", ".join(known.name for known in NUMPY_OWN)
         raise TypeError(
             f"{operation}: {dtype!r:.200} is not a supported dtype; use {names} or bfloat16"
         ) from None

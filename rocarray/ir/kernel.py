@@ -120,8 +120,6 @@ class Launch(NamedTuple):
     nbytes: int
     #: What `prepack` gives, from a planner that lays out the arguments itself.
     packed: tuple[struct.Struct, bytes] | None = None
-    #: The array operations, for profiles, where the kernel alone does not tell them.
-    operations: tuple[str, ...] = ()
     #: Kernels that are likely to follow. If this one must be compiled, they share its compile.
     companions: tuple[Kernel, ...] = ()
 

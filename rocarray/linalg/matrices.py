@@ -15,7 +15,7 @@ from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Position, Scalar, Term, Value, cast
 from rocarray.functions.arguments import as_array
-from rocarray.functions.trees import select, term
+from rocarray.functions.trees import BINADE, select, term
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.expr import Formula
@@ -35,8 +35,7 @@ _NOT_FINITE = -1000
 _FETCHED_WHOLE = 1 << 13
 _LONG_PASS = 1 << 31
 _ROUGH_SIZE = Formula("size", "rough_size(x1)", header="magnitude.h")
-_BINADE = Formula("binade", "binade(x1)", header="magnitude.h")
-# The second argument is real, even if the first is complex.
+# For a complex value and a real one. Real values take the table's rows, which the interpreter has.
 _TIMES = Formula("times", "x1 * x2", header="magnitude.h")
 _OVER = Formula("over", "x1 / x2", header="magnitude.h")
 
@@ -68,10 +67,14 @@ def _column_major(dtype: DType, shape: Shape) -> Layout:
 
 
 def times(value: Value, real: Value) -> Term:
+    if value.dtype == real.dtype:
+        return term("multiply", value, real)
     return Term(_TIMES, value.dtype, (value, real))
 
 
 def over(value: Value, real: Value) -> Term:
+    if value.dtype == real.dtype:
+        return term("divide", value, real)
     return Term(_OVER, value.dtype, (value, real))
 
 
@@ -145,7 +148,8 @@ class Matrices(NamedTuple):
         if math.prod(self.shape) > _LONG_PASS:
             self.new(*self.shape[-2:])  # a broadcast too large for the solver's copy fails now
         real, rank = dtypes.real_of(self.dtype), len(self.shape)
-        sizes = Term(_ROUGH_SIZE, real, (self.value,))
+        is_real = real == self.dtype
+        sizes = term("abs", self.value) if is_real else Term(_ROUGH_SIZE, real, (self.value,))
         reducer = Reducer(_SHARED, "Max", real, real)
         axes = (rank - 2, rank - 1)
         return evaluation.reduce(self.device, reducer, sizes, self.shape, axes, keepdims=True)
@@ -194,4 +198,4 @@ def check(operation: str, info: ROCArray, problem: str) -> None:
 
 def unit(largest: ROCArray) -> Term:
     """A power of two near `largest`, so that scaling by it is exact."""
-    return Term(_BINADE, largest.dtype, (largest,))
+    return Term(BINADE, largest.dtype, (largest,))

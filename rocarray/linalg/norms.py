@@ -69,7 +69,7 @@ def _norm(
     if order == 0:
         return reduce("Sum", cast(cast(x, dtypes.bool_), dtypes.int64), result)
     if order == 2:
-        total = reduce("Sum", Term(_SQUARED, real, (value,)), real)
+        total = reduce("Sum", Term(_squared(value.dtype), real, (value,)), real)
         root = term("sqrt", total)
     else:
         total = reduce("Sum", term("pow", size, Scalar(order, real)), real)
@@ -77,10 +77,14 @@ def _norm(
     return evaluation.compute(operation, x.device, cast(root, result), total.shape)
 
 
+def _squared(dtype: DType) -> Formula:
+    return _SQUARED if dtypes.kind(dtype) == "c" else OPS["square"].formula(dtype)
+
+
 def _plan_length(device: Device, x: Layout) -> tuple[Reduce, Map]:
     """`_norm`'s jobs for the 2-norm of a whole array, which iterative methods take at each step."""
     real, axes = dtypes.real_of(x.dtype), tuple(range(len(x.shape)))
-    squared = form_of((Node(LOAD, x.dtype), Node(_SQUARED, real, (0,))), ())
+    squared = form_of((Node(LOAD, x.dtype), Node(_squared(x.dtype), real, (0,))), ())
     root = form_of((Node(LOAD, real), Node(OPS["sqrt"].formula(real), real, (0,))), ())
     reducer = Reducer("vector_norm", "Sum", real, real)
     squares = evaluation.reduce_job(device, reducer, squared, (x,), x.shape, axes)

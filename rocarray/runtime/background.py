@@ -9,36 +9,45 @@ from __future__ import annotations
 import _thread
 import atexit
 import collections
+import itertools
 import os
 import threading
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rocarray import interrupts
+from rocarray.backends import disk_cache
 from rocarray.backends.base import Compiler
 from rocarray.ir.kernel import Kernel
-from rocarray.runtime.kernel_cache import build
+from rocarray.runtime.kernel_cache import Built, build_linked
 
 if TYPE_CHECKING:
     from rocarray.backends.worker import Worker
 
-_MAX_WAITING = 64
+_MAX_WAITING = 256
+#: The orders that share a compile, most of whose time is fixed.
+_MAX_TOGETHER = 16
 _COMPILE_SECONDS = 600
 #: The child ends after this long without work.
 _IDLE_SECONDS = 10
 
 
 class Order:
-    """One kernel that was asked for."""
+    """Kernels that were asked for."""
 
-    def __init__(self, compiler: Compiler, kernel: Kernel) -> None:
+    def __init__(self, compiler: Compiler, kernels: Sequence[Kernel]) -> None:
         self.compiler = compiler
-        self.kernel = kernel
-        #: Set when it has compiled; also stored in the disk cache.
-        self.binary: bytes | None = None
+        self.kernels = kernels
+        #: Set when they have compiled; also stored in the disk cache.
+        self.built: Built | None = None
 
 
-def _build_gently(compiler: Compiler, kernel: Kernel) -> bytes:
-    os.nice(19)
-    return build(compiler, [kernel])
+def _build(folder: Path | None, compiler: Compiler, kernels: Sequence[Kernel]) -> Built:
+    """In the child, which may have started before the program chose its cache."""
+    if folder:
+        os.environ["ROCARRAY_CACHE_DIR"] = str(folder)
+    return build_linked(compiler, kernels)
 
 
 class _Service:
@@ -51,38 +60,54 @@ class _Service:
         self.running = False
 
     def serve(self) -> None:
-        from rocarray.backends.worker import Worker, WorkerError
+        from rocarray.backends.worker import Worker
 
         self.worker = worker = Worker(_COMPILE_SECONDS)
-        while order := self._next():
+        while self._has_work():
+            orders = [self.waiting[0]]
             try:
-                order.binary = worker.call(_build_gently, order.compiler, order.kernel)
-            except (WorkerError, OSError):
-                pass  # the work goes on unfused; ROCARRAY_FUSE=always shows the error
+                if not worker.running:
+                    worker.call(os.nice, 19)  # more orders arrive while the child starts
+                orders = self._first_orders()
+                kernels = {kernel.symbol: kernel for each in orders for kernel in each.kernels}
+                built = worker.call(
+                    _build, disk_cache.folder(), orders[0].compiler, [*kernels.values()]
+                )
+                for order in orders:
+                    order.built = built
+            except Exception as error:
+                # The work goes on without them, and whoever waits for them sees the error.
+                interrupts.pass_on(error)
             finally:
                 with self.changed:
-                    self.waiting.popleft()
+                    for _ in orders[: len(self.waiting)]:
+                        self.waiting.popleft()
                     self.changed.notify_all()
         worker.stop()
 
-    def _next(self) -> Order | None:
+    def _has_work(self) -> bool:
         with self.changed:
             self.running = bool(self.changed.wait_for(lambda: self.waiting, _IDLE_SECONDS))
-            return self.waiting[0] if self.running else None
+            return self.running
+
+    def _first_orders(self) -> list[Order]:
+        with self.changed:
+            first = list(itertools.islice(self.waiting, _MAX_TOGETHER))
+        return list(itertools.takewhile(lambda each: each.compiler is first[0].compiler, first))
 
 
 _service = _Service()
 
 
-def request(compiler: Compiler, kernel: Kernel) -> Order | None:
-    """Ask for a kernel. None if too many are waiting already."""
+def request(compiler: Compiler, kernels: Sequence[Kernel]) -> Order | None:
+    """Ask for kernels. None if too many are waiting already."""
     with _service.lock:
         if len(_service.waiting) >= _MAX_WAITING:
             return None
         if not _service.running:
             _service.running = True
             _thread.start_new_thread(_service.serve, ())  # `Thread.start` can be interrupted
-        _service.waiting.append(order := Order(compiler, kernel))
+        _service.waiting.append(order := Order(compiler, kernels))
         _service.changed.notify_all()
     return order
 

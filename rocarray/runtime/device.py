@@ -9,14 +9,14 @@ import os
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
 
 from rocarray import caches, interrupts
 from rocarray.backends import discovery, forking, kinds
 from rocarray.backends.base import Backend
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError, loss_watchers
-from rocarray.ir.kernel import Launch
+from rocarray.ir.kernel import Kernel, Launch
 from rocarray.ir.target import Target
 from rocarray.runtime import blocks, display, open_captures, profiling
 from rocarray.runtime.kernel_cache import KernelCache
@@ -197,7 +197,7 @@ class Device:
             interrupts.pass_on(error)
             self.pool.release()
             launcher = self.kernels.module(launch.kernel, launch.companions).launcher(launch)
-        kernel, operations = launch.kernel, launch.operations or launch.kernel.operations
+        kernel = launch.kernel
         observers, current = blocks.observers, self.pool.current
 
         def start(
@@ -205,7 +205,7 @@ class Device:
         ) -> None:
             if observers:
                 work = functools.partial(launcher, current.queue.handle, *arguments, then=then)
-                self.submit(kernel.name, nbytes, work, operations=operations)
+                self.submit(kernel.name, nbytes, work, operations=kernel.operations)
                 interrupts.atomically(then)  # still to do if the work was only kept
             elif then:
                 launcher(current.queue.handle, *arguments, then=then)
@@ -214,6 +214,12 @@ class Device:
 
         start.__dict__["launcher"] = launcher  # for callers that know no profile or graph is on
         return start
+
+    def load_together(self, kernels: Iterable[Kernel]) -> None:
+        """Load kernels that are due together, with one compile at most."""
+        if not self.plans_only:
+            with interrupts.suppress(MemoryError):  # `prepare` makes room, and tries again
+                self.kernels.load_together(kernels)
 
     def prepare_all(self, *launches: Launch) -> list[Callable[..., None]]:
         """`prepare` for launches that are due together, with one compile at most."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from rocarray import caches
 from rocarray.backends import disk_cache, source
@@ -52,6 +53,21 @@ def _link_name(compiler: Compiler, kernel: Kernel) -> str:
     return disk_cache.file_name("link", binary_name(compiler, [kernel]), compiler.suffix)
 
 
+class Built(NamedTuple):
+    """A binary, and its file's name."""
+
+    name: str
+    binary: bytes
+
+
+def build_linked(compiler: Compiler, kernels: Sequence[Kernel]) -> Built:
+    """`build`, such that a later process finds each of the kernels by itself."""
+    built = Built(binary_name(compiler, kernels), build(compiler, kernels))
+    for kernel in kernels if len(kernels) > 1 else ():
+        disk_cache.write(_link_name(compiler, kernel), built.name.encode())
+    return built
+
+
 class KernelCache:
     """One device's loaded kernels. Two threads may build the same one; either result serves."""
 
@@ -71,13 +87,18 @@ class KernelCache:
         if missing := self._missing(kernels):
             self._compile(missing)
 
-    def load_if_built(self, kernel: Kernel, binary: bytes | None = None) -> bool:
-        """Load a kernel from `binary` or the disk, but compile nothing. Whether it is loaded."""
-        if kernel.symbol in self._modules:
-            return True
-        if binary:
-            self._keep([kernel], self._backend.load(binary))
-        return bool(binary or self._find(kernel))
+    def is_loaded(self, kernel: Kernel) -> bool:
+        return kernel.symbol in self._modules
+
+    def load_if_built(self, kernel: Kernel) -> bool:
+        """Load a kernel from the disk, but compile nothing. Whether it is loaded."""
+        return self.is_loaded(kernel) or self._find(kernel) is not None
+
+    def adopt(self, kernels: Sequence[Kernel], built: Built) -> Module:
+        """Take `kernels` from a binary, which may hold others too."""
+        module = self._shared.get(built.name) or self._backend.load(built.binary)
+        caches.remember(self._shared, built.name, module, MAX_LOADED // 4)
+        return self._keep(kernels, module)
 
     def _missing(self, kernels: Iterable[Kernel]) -> list[Kernel]:
         distinct = {kernel.symbol: kernel for kernel in kernels}.values()
@@ -91,27 +112,18 @@ class KernelCache:
         if not (link := disk_cache.read(_link_name(compiler, kernel))):
             return None
         name = link.decode()
-        module = self._shared.get(name)
-        if module is None and (binary := disk_cache.read(name)):
-            module = self._share(name, binary)
-        return module and self._keep([kernel], module)
+        if module := self._shared.get(name):
+            return self._keep([kernel], module)
+        binary = disk_cache.read(name)
+        return self.adopt([kernel], Built(name, binary)) if binary else None
 
     def _compile(self, kernels: list[Kernel]) -> Module:
-        compiler = self._backend.compiler
-        binary = build(compiler, kernels)
+        built = build_linked(self._backend.compiler, kernels)
         if len(kernels) == 1:
-            return self._keep(kernels, self._backend.load(binary))
-        name = binary_name(compiler, kernels)
-        for kernel in kernels:
-            disk_cache.write(_link_name(compiler, kernel), name.encode())
-        return self._keep(kernels, self._share(name, binary))
+            return self._keep(kernels, self._backend.load(built.binary))
+        return self.adopt(kernels, built)
 
-    def _share(self, name: str, binary: bytes) -> Module:
-        module = self._backend.load(binary)
-        caches.remember(self._shared, name, module, MAX_LOADED // 4)
-        return module
-
-    def _keep(self, kernels: list[Kernel], module: Module) -> Module:
+    def _keep(self, kernels: Sequence[Kernel], module: Module) -> Module:
         if os.environ.get("ROCARRAY_PRINT_SOURCE") == "1":
             print(*map(source.entry, kernels), sep="\n", file=sys.stderr)
         for kernel in kernels:

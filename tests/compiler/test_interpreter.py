@@ -170,6 +170,14 @@ def test_any_byte_is_a_true_bool_and_a_copy_keeps_it(device):
     assert_same(interpreted((leaf,), (0,), [mask])[0].view(xp.uint8), stored)
 
 
+def test_a_copy_takes_no_instruction(device):
+    a, copy = random_array(9, dtypes.int16), Formula("copy", "x1", raw=True)
+    for out in interpreted(
+        (Node(LOAD, a.dtype), Node(copy, a.dtype, (0,))), (1, 0), [xp.asarray(a)]
+    ):
+        assert_same(out, a)
+
+
 def chain(count):
     """x, and `count` times `* number + x`."""
     expr = [Node(LOAD, float64)]

@@ -8,7 +8,6 @@ import pytest
 
 import rocarray as xp
 from rocarray.core import policy
-from rocarray.runtime import background
 from rocarray.runtime.device import Device
 from tests.support import assert_same, random_array, run_python
 
@@ -66,8 +65,7 @@ def test_updates_of_an_array_without_views_fuse_and_stay_in_place(fresh):
 
 
 @pytest.mark.parametrize("mode", ["always", "auto"])
-def test_a_broadcast_that_is_reduced_is_never_stored(fresh, mode, monkeypatch):
-    monkeypatch.setattr(policy, "UNSTORABLE_BYTES", MIB)
+def test_a_broadcast_that_is_reduced_is_never_stored(fresh, mode):
     x, host = stored(random_array((1024, 2), "i4"))
     with xp.fusion.mode(mode):
         offsets = x[:, None] - x
@@ -293,23 +291,6 @@ class TestAuto:
         assert total == 20
         return len(profile.launches)
 
-    def test_a_chain_runs_step_by_step_until_its_kernel_arrives(self, fresh, monkeypatch):
-        compiled = []
-        compiler = type(fresh.backend.compiler)
-        original = compiler.compile
-        monkeypatch.setattr(compiler, "compile", lambda *a: compiled.append(a[1]) or original(*a))
-        monkeypatch.setattr(policy, "WORTH_COMPILING_SECONDS", 0)
-        x = xp.ones(2**20, dtype=xp.int32)
-        unfused = self.launches(x)
-        xp.fusion.wait()
-        assert self.launches(x) == unfused - 3
-        assert not any("multiply_add" in source for source in compiled)
-
-    def test_a_chain_that_costs_little_is_never_compiled(self, fresh, monkeypatch):
-        monkeypatch.setattr(background, "request", lambda *_: pytest.fail("compiled"))
-        x = xp.ones(2**20, dtype=xp.int8)
-        assert self.launches(x) == self.launches(x) >= 4
-
     def test_a_kernel_on_disk_is_used_at_first_sight(self, fresh):
         with xp.fusion.mode("always"):
             fused = self.launches(xp.ones(2**20, dtype=xp.int8))
@@ -336,9 +317,3 @@ def test_one_switch_prints_the_generated_source():
     result = run_python(code, ROCARRAY_FUSE="always", ROCARRAY_PRINT_SOURCE=1)
     assert "multiply_tanh_f64" in result.stderr
     assert "multiply(x1, x2)" in result.stderr
-
-
-def test_a_script_ends_quietly_while_a_kernel_is_compiling(tmp_path):
-    code = "import rocarray as xp; x = xp.ones(2**23, device='cpu'); print(xp.sum(x * 2 + 1))"
-    result = run_python(code, ROCARRAY_FUSE="auto", ROCARRAY_CACHE_DIR=tmp_path)
-    assert (result.stdout, result.stderr) == (f"{3.0 * 2**23}\n", "")

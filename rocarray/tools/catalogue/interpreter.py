@@ -1,4 +1,4 @@
-"""Cases for array/interpreter.hip: the common instruction set, and a sample of the others."""
+"""Cases for the interpreter kernels: the common sets, and a sample of the others."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import rocarray
-from rocarray.compiler import interpreter
+from rocarray.compiler import interpreter, interpreter_reduce, reduce
 from rocarray.compiler.indexing import Operand
+from rocarray.compiler.reduce import Reducer
 from rocarray.core.array import ROCArray
 from rocarray.core.launch import launch
 from rocarray.ir import dtypes
@@ -36,6 +37,24 @@ def interpreted(
         raise ValueError("the interpreter does not serve this expression")
     launch(device.prepare(planned), arrays, outs, *numbers)
     return tuple(outs)
+
+
+def reduced(reducer: Reducer, x: ROCArray, axes: tuple[int, ...], divisor: float = 1) -> ROCArray:
+    """x reduced into a row-major array, by the interpreter whatever has been compiled."""
+    device, shape, strides = x.device, x.shape, operand(x, x.shape).strides
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    out = rocarray.empty([shape[axis] for axis in kept], dtype=reducer.result, device=device)
+    steps = reduce.row_major_over(shape, kept)
+    order = reduce.order_of(device.target, reducer, x.dtype, shape, axes, strides, steps)
+    plan = interpreter_reduce.plan(device.target, reducer, x.dtype, shape, order, strides, steps)
+    if plan is None:
+        raise ValueError("the interpreter does not serve this reduction")
+    states = rocarray.empty(plan.scratch_bytes, dtype=dtypes.uint8, device=device)
+    first = device.prepare(plan.first)
+    launch(lambda to, partials, source: first(to, source, partials, divisor), [x], [out, states])
+    if plan.merge:
+        launch(device.prepare(plan.merge), [states], [out], divisor)
+    return out
 
 
 def row(name: str, dtype: DType, *args: int) -> Node:
@@ -69,3 +88,18 @@ def cases() -> Iterator[Case]:
             lambda np, a, b: np.fmax(a, b),
             uses_float64=True,  # every set converts to and from it
         )
+    yield Case(
+        "the interpreter, a variance down columns",
+        (Data((9001, 5), dtypes.float32),),
+        lambda _xp, a: reduced(Reducer("var", "Variance", a.dtype, a.dtype), a, (0,), 9001),
+        lambda _np, a: a.var(axis=0),
+        tolerance=16,
+        uses_float64=True,
+    )
+    yield Case(
+        "the interpreter, a complex sum along rows",
+        (Data((3, 70), dtypes.complex128),),
+        lambda _xp, a: reduced(Reducer("sum", "Sum", a.dtype, a.dtype), a, (1,)),
+        lambda _np, a: a.sum(axis=1),
+        scale=70,
+    )
