@@ -21,7 +21,9 @@ _THREAD_BITS = 8
 _SMALL, _SMALL_IN_FLOAT32, _RESULT_WORK = 1 << 22, 20 << 20, 32
 _SMALL_ON_ONE_THREAD = 1 << 13
 #: Matrices with no longer side than this, or with k and one more side of at most half of it.
-_TINY, _TINY_ON_ONE_THREAD = 16, 4
+_TINY, _TINY_ON_ONE_THREAD = 8, 4
+#: A sum of up to this many products is one thread's.
+_SHORT = 16
 #: Results and k are counted in 32 bits.
 _MOST = 1 << 30
 #: Enough threads to fill a large GPU.
@@ -63,7 +65,7 @@ def prepare(device: Device, stacks: Stacks) -> tuple[Plan, tuple[int, ...]] | No
         a_matrix, b_matrix = a_steps[0], b_steps[0]
 
     results, low, high, thread_bits = result.size, 0, 0, 0 if device.target.serial else _THREAD_BITS
-    if thread_bits and k > _TINY:
+    if thread_bits and k > _SHORT:
         along_k = abs(a_k) <= abs(a_line) if n == 1 else abs(b_k) <= abs(b_line)
         bits = max((_FULL // results).bit_length() - 1, ((k - 1) // _CHAIN).bit_length())
         if along_k or m * n == 1:
@@ -79,7 +81,7 @@ def prepare(device: Device, stacks: Stacks) -> tuple[Plan, tuple[int, ...]] | No
     by_columns = 1 < m <= _TINY < n
     inner, outer = (m, n) if by_columns else (n, m)
     blocks, nbytes = (threads - 1 >> thread_bits) + 1, a.nbytes + b.nbytes + result.nbytes
-    teams = thread_bits > 0 and (k > _TINY or results < _FULL)  # small products share one kernel
+    teams = thread_bits > 0 and (k > _SHORT or results < _FULL)  # small products share one kernel
     plan = planned(device, _plan, a.dtype, teams, _rounded(blocks), 1 << nbytes.bit_length())
     return functools.partial(plan, nbytes=nbytes), (
         *(a_matrix, a_line, a_k, b_matrix, b_line, b_k),
