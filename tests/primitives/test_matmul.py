@@ -344,6 +344,7 @@ def test_small_products_read_any_strides(device):
 
 
 def test_stacks_of_tiny_matrices(fresh, monkeypatch):
+    monkeypatch.setattr(direct, "_SMALL_ON_ONE_THREAD", 1 << 20)
     monkeypatch.setattr(direct, "_FULL", 1 << 10)  # so that they take the kernel without teams
     shapes = [((700, 3, 3), (700, 3, 3)), ((700, 4, 4), (4,)), ((3,), (5, 140, 3, 2))]
     check_direct(fresh, [Product(xp.float32, *each) for each in shapes])

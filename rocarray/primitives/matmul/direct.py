@@ -19,9 +19,9 @@ _THREAD_BITS = 8
 #: Up to this much work, the kernel ends before the host has made a call to BLAS. Work counts
 #: multiplications, and `_RESULT_WORK` for each result. BLAS has no matrix unit for float32.
 _SMALL, _SMALL_IN_FLOAT32, _RESULT_WORK = 1 << 22, 20 << 20, 32
-_SMALL_ON_ONE_THREAD = 1 << 13
+_SMALL_ON_ONE_THREAD = 1 << 15
 #: Matrices with no longer side than this, or with k and one more side of at most half of it.
-_TINY, _TINY_ON_ONE_THREAD = 8, 4
+_TINY = 8
 #: A sum of up to this many products is one thread's.
 _SHORT = 16
 #: Results and k are counted in 32 bits.
@@ -40,11 +40,12 @@ def suits(target: Target, stacks: Stacks) -> bool:
     m, k, n = a.shape[-2], a.shape[-1], b.shape[-1]
     if a.dtype != b.dtype or a.dtype not in _FLOATS or result.size >= _MOST or k >= _MOST:
         return False
+    work = result.size * (k + _RESULT_WORK)
     if target.serial:
-        return result.size * k <= _SMALL_ON_ONE_THREAD or max(m, n, k) <= _TINY_ON_ONE_THREAD
+        return work <= _SMALL_ON_ONE_THREAD
     small = _SMALL_IN_FLOAT32 if a.dtype == dtypes.float32 else _SMALL
     return (
-        result.size * (k + _RESULT_WORK) <= small
+        work <= small
         or (a.dtype.itemsize > 2 and stacks.beside_a_vector is not None)
         or max(m, n, k) <= _TINY
         or 2 * max(min(m, n), k) <= _TINY
