@@ -21,7 +21,15 @@ from rocarray.ir.order import AxisOrder, ordered_layout
 from rocarray.ir.target import Target
 from rocarray.primitives import gather_plan, index_faults
 from rocarray.primitives.checked_indices import Check, are_checked
-from rocarray.primitives.lookup import FormBuilder, Lookup, can_look_up, counters, moved, table_of
+from rocarray.primitives.lookup import (
+    FormBuilder,
+    Lookup,
+    can_look_up,
+    counters,
+    moved,
+    once_met_again,
+    table_of,
+)
 from rocarray.primitives.picks import Described, Indexing, Picks, describe
 from rocarray.runtime import profiling
 from rocarray.runtime.device import Device
@@ -172,7 +180,8 @@ def gathered(x: ROCArray, indices: Sequence[ROCArray], picks: Picks) -> ROCArray
     if most > 2 and not is_good and x._device.pool.current.queue.capture is None:
         check_only(picks, x, indices)
         is_good = True
-    found = is_good and once(x._device, _gathering_lookup, described.exact)
+    prepare = once if most or result.nbytes >= _LONG_BYTES else once_met_again
+    found = is_good and prepare(x._device, _gathering_lookup, described.exact)
     if not found:
         out: ROCArray = bind(GATHER.named(picks.operation), (x, *indices), picks)
         return out

@@ -9,16 +9,25 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from rocarray.compiler.indexing import next_power_of_two
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Form, Move
-from rocarray.core.launch import Plan, launch, once
+from rocarray.core.launch import Plan, launch, once, planned
 from rocarray.core.primitive import Primitive, bind
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape, Strides, dense_strides, layout_of
 from rocarray.ir.order import copy_order, joined_order, ordered_layout
-from rocarray.primitives.join_plan import Region, plan_join
-from rocarray.primitives.lookup import FormBuilder, Lookup, can_look_up, counters, table_of
+from rocarray.primitives.join_plan import SLOTS, Region, plan_join, plan_rows, row_words
+from rocarray.primitives.lookup import (
+    FormBuilder,
+    Lookup,
+    can_look_up,
+    counters,
+    once_met_again,
+    table_of,
+)
+from rocarray.runtime import profiling
 from rocarray.runtime.device import Device
 
 #: An axis, and by how much it is rolled: more than 0, and less than its size.
@@ -27,6 +36,8 @@ Shifts: TypeAlias = tuple[tuple[int, int], ...]
 _AXES_A_PASS = 6
 #: The most pieces that a lookup chooses among.
 _FEW_PIECES = 4
+#: Below this many elements, planning a join takes longer than its kernel does.
+_SMALL = 1 << 18
 #: Runs this long are written about as fast as a dense array is.
 _RUN_BYTES = 32
 
@@ -138,9 +149,36 @@ def _fill(operation: str, out: ROCArray, arrays: Sequence[ROCArray], copies: _Co
 def _join(out: ROCArray, *given: Any) -> None:
     arrays, joint = given[:-1], given[-1]
     pieces = tuple([x._layout for x in arrays])
-    deferred = [place for place, x in enumerate(arrays) if x._buffer.job is not None]
-    computed = tuple([n for n in deferred if _is_worth_computing_in_place(arrays[n], joint)])
-    _fill(joint.operation, out, arrays, once(out._device, _joining_copies, joint, pieces, computed))
+    device = out._device
+    if out._layout.size >= _SMALL or not _are_rows(out._layout, joint, pieces):
+        deferred = [place for place, x in enumerate(arrays) if x._buffer.job is not None]
+        computed = tuple([n for n in deferred if _is_worth_computing_in_place(arrays[n], joint)])
+        _fill(joint.operation, out, arrays, once(device, _joining_copies, joint, pieces, computed))
+    elif copies := once_met_again(device, _joining_copies, joint, pieces):
+        _fill(joint.operation, out, arrays, copies)
+    else:
+        _join_rows(out, arrays, math.prod(out._layout.shape[: joint.axis or 0]))
+
+
+def _are_rows(result: Layout, joint: Joint, pieces: Sequence[Layout]) -> bool:
+    for x in pieces:
+        if not (x.contiguous and x.size and x.dtype is joint.dtype):
+            return False
+    return result.contiguous
+
+
+def _join_rows(out: ROCArray, arrays: Sequence[ROCArray], rows: int) -> None:
+    """Join row-major arrays that each give a part of every row, with no plan for their sizes."""
+    device, layout, offset = out._device, out._layout, 0
+    for first in range(0, len(arrays), SLOTS):
+        batch = arrays[first : first + SLOTS]
+        sizes = [x._layout.size for x in batch]
+        # A profile reports the bytes of a plan.
+        most = layout.size // len(arrays) if profiling.active else next_power_of_two(max(sizes))
+        plan = planned(device, plan_rows, layout.dtype, len(batch), most)
+        words = row_words(sizes, rows, layout.size // rows, offset)
+        launch(plan, (*batch, *[None] * (SLOTS - len(batch))), (out,), *words)
+        offset += sum(sizes) // rows
 
 
 #: `bind(JOIN, arrays, joint)`: `concat` and `stack`.
@@ -154,8 +192,8 @@ def join(arrays: Sequence[ROCArray], joint: Joint) -> ROCArray:
         if x._buffer.job is None or not _is_worth_computing_in_place(x, joint):
             pieces.append(x._layout)
     if len(pieces) == len(arrays):
-        found = once(arrays[0]._device, _joining_lookup, joint, tuple(pieces))
-        if found is not False:
+        prepare = once_met_again if pieces[0].size < _SMALL else once
+        if found := prepare(arrays[0]._device, _joining_lookup, joint, tuple(pieces)):
             return found.bound(arrays)
     result: ROCArray = bind(JOIN.named(joint.operation), arrays, joint)
     return result

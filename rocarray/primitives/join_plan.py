@@ -23,8 +23,10 @@ _AXES = 3
 #: The pieces that a kernel takes. 64 of 48 bytes leave room, within the 4 KB that arguments may
 #: fill, for those that HIP adds. The small kernel compiles faster and is sent fewer bytes.
 _CAPACITIES = (8, 64)
+SLOTS = _CAPACITIES[0]
 #: JoinRegion in the kernel, and the same bytes as its arguments.
 _REGION, _REGION_WORDS = struct.Struct("=10i"), struct.Struct("=5Q")
+_ALL_REGIONS, _ALL_WORDS = struct.Struct(f"={10 * SLOTS}i"), struct.Struct(f"={5 * SLOTS}Q")
 #: Beside a piece of this many bytes, a launch of its own costs nothing.
 _LARGE_BYTES = 256 << 20
 #: From this many bytes, a transposed piece is worth the elementwise kernel's squares.
@@ -123,6 +125,24 @@ def _batch(target: Target, source: DType, result: DType, pieces: list[_Piece]) -
     others = _usual_kernels(capacity, threads) if source == result else ()
     launch = Launch(_kernel(*types, capacity, threads), grid, constants, nbytes, companions=others)
     return Batch(launch, tuple(piece.place for piece in filled))
+
+
+def plan_rows(target: Target, dtype: DType, count: int, size: int) -> Launch:
+    """For `count` pieces of about `size`. Per call: the result, SLOTS arrays, and `row_words`."""
+    threads, item = target.block_threads(_THREADS), item_type(dtype.itemsize)
+    grid = (indexing.grid_size(target, ceil_div(size, threads * _UNROLL)), count, 1)
+    kernel, nbytes = _kernel(item, item, SLOTS, threads), 2 * count * size * dtype.itemsize
+    return Launch(kernel, grid, {}, nbytes, companions=_usual_kernels(SLOTS, threads))
+
+
+def row_words(sizes: Sequence[int], rows: int, pitch: int, offset: int) -> tuple[int, ...]:
+    """The regions of row-major pieces that lie side by side, from `offset` on in each row."""
+    fields: list[int] = []
+    for size in sizes:
+        inner = size // rows
+        fields += (offset, size, rows, inner, 0, inner, 1, 0, pitch, 1)
+        offset += inner
+    return _ALL_WORDS.unpack(_ALL_REGIONS.pack(*fields, *[0] * (10 * SLOTS - len(fields))))
 
 
 @functools.lru_cache(maxsize=16)

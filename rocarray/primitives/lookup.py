@@ -6,8 +6,8 @@ A form depends on dtypes and ranks. Strides and sizes are numbers, so new shapes
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Callable, Hashable, Sequence
+from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 from rocarray.core import policy, rewriting, storage
 from rocarray.core.array import ROCArray
@@ -28,6 +28,8 @@ Beyond: TypeAlias = Literal["wrap", "edge", "reflect", "symmetric"]
 _MOST_ELEMENTS, _MOST_AXES = 2**30, 4
 #: The most arrays of a deferred value that are moved in its place.
 _MOST_LEAVES = 4
+_MET = object()
+_T = TypeVar("_T")
 
 
 class Lookup(NamedTuple):
@@ -45,6 +47,22 @@ class Lookup(NamedTuple):
 
 #: A statement that looks in one array twice then has one leaf for it.
 table_of = functools.lru_cache(maxsize=4096)(Table)
+
+
+def once_met_again(device: Device, make: Callable[..., _T], *given: Hashable) -> _T | None:
+    """`once`, but None the first time, for small work that has a shorter way. Where shapes keep
+    changing, planning for each would cost more than it saves."""
+    key = (once_met_again, make, given)
+    found = device.plans.get(key)
+    if found is None:
+        is_for_good = device.plans_only or device.pool.current.queue.capture is not None
+        if not is_for_good and policy.settings.mode != "always":
+            device.remember(key, _MET)
+            return None
+    if found is None or found is _MET:
+        return device.remember(key, make(device, *given))
+    made: _T = found
+    return made
 
 
 def can_look_up(x: Layout) -> bool:

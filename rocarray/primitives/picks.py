@@ -10,7 +10,14 @@ from typing import NamedTuple
 from rocarray import interrupts
 from rocarray.compiler.walk import covering_count, lengthened
 from rocarray.ir import dtypes
-from rocarray.ir.layout import Layout, axis_order, broadcast_shapes, broadcast_strides, layout_of
+from rocarray.ir.layout import (
+    Layout,
+    Shape,
+    axis_order,
+    broadcast_shapes,
+    broadcast_strides,
+    layout_of,
+)
 from rocarray.ir.order import AxisOrder, broadcast_order, ordered_layout
 from rocarray.primitives.gather_plan import IndexedAxis, Selected
 from rocarray.primitives.index_faults import Bounds
@@ -98,10 +105,24 @@ class Described(NamedTuple):
     is_ready: bool
 
 
+def _like_longer(exact: Indexing, rest: Shape) -> Described | None:
+    """A short way for a vector of a new length that indexes the first axis."""
+    picks, x, (indices,) = exact
+    count, row = indices.size, math.prod(rest)
+    if picks.first or picks.along or picks.axes[0] or not (count and x.size) or len(rest) > 1:
+        return None
+    if (more := covering_count(count, row)) == count:
+        return None
+    longer = describe(picks, x, layout_of(indices.dtype, (more,), indices.strides))
+    return Described(layout_of(x.dtype, (count, *rest)), count, exact, *longer[3:])
+
+
 @functools.lru_cache(maxsize=1024)
 def describe(picks: Picks, x: Layout, *indices: Layout) -> Described:
     exact = covering = Indexing(picks, x, indices)
     shape, rest = indices[0].shape, x.shape[len(indices) :]
+    if len(shape) == 1 == len(indices) and (found := _like_longer(exact, rest)):
+        return found
     is_leading = shape and not picks.first and not picks.along and picks.axes[-1] < len(indices)
     for each in indices:
         is_leading = is_leading and each.shape == shape and (each.contiguous or len(shape) == 1)

@@ -153,3 +153,14 @@ def test_repeat_by_an_array(device):
 def test_errors(call, error, message):
     with pytest.raises(error, match=message):
         call(xp.zeros((3, 4)))
+
+
+@pytest.mark.parametrize("count", [2, 8, 19])
+def test_a_join_is_the_same_when_its_shapes_are_met_again(fresh, count):
+    hosts = [random_array((3, 1 + 150 * (n % 3), 4), np.int16, n) for n in range(count)]
+    pieces = [xp.asarray(each) for each in hosts]
+    for _ in range(3):
+        for axis in (1, None):
+            assert_same(xp.concat(pieces, axis=axis), np.concat(hosts, axis=axis))
+        for axis in (0, 3):
+            assert_same(xp.stack(pieces[::3], axis=axis), np.stack(hosts[::3], axis=axis))
