@@ -18,7 +18,14 @@ from rocarray.functions.arguments import as_array
 from rocarray.functions.trees import select
 from rocarray.ir import dtypes
 from rocarray.ir.layout import Layout
-from rocarray.primitives.masks import COORDINATES, COUNT_TRUE, PLACE_MASKED, is_selection, selection
+from rocarray.primitives.masks import (
+    COORDINATES,
+    COUNT_TRUE,
+    PLACE_MASKED,
+    SELECT_MASKED,
+    is_selection,
+    selection,
+)
 from rocarray.runtime import blocks
 from rocarray.runtime.blocks import Buffer
 
@@ -126,8 +133,11 @@ def nonzero(x: ArrayLike, /) -> tuple[ROCArray, ...]:
 def select_masked(operation: str, x: ROCArray, mask: ROCArray) -> ROCArray:
     """The elements of x where a mask of its shape is true."""
     ready, ends, total = counted(operation, mask)
-    job = once(x._device, selection, operation, x._layout, total)
-    selected: ROCArray = bind(job, (x, ready, ends))
+    selected: ROCArray
+    if x._layout.size < x._device.small_size:  # deferring it would cost more than its kernel
+        selected = bind(SELECT_MASKED.named(operation), (x, ready, ends), total)
+    else:
+        selected = bind(once(x._device, selection, operation, x._layout, total), (x, ready, ends))
     return selected
 
 

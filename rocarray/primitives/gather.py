@@ -48,12 +48,14 @@ class Followed:
 
     __slots__ = ("_check", "arrays", "described", "device", "key", "operation", "record")
 
-    def __init__(self, picks: Picks, device: Device, x: Layout, arrays: Sequence[ROCArray]) -> None:
+    def __init__(
+        self, described: Described, arrays: Sequence[ROCArray], is_good: bool = False
+    ) -> None:
+        picks, x, _ = described.exact
         self.operation = operation = picks.operation
-        self.device, self.record = device, None
-        described = describe(picks, x, *[each._layout for each in arrays])
-        if described.bounds and not are_checked(arrays, described.extents):
-            self.record = index_faults.new_record(operation, device, len(arrays))
+        self.device, self.record = arrays[0]._device, None
+        if described.bounds and not (is_good or are_checked(arrays, described.extents)):
+            self.record = index_faults.new_record(operation, self.device, len(arrays))
             self._check = Check(arrays)
         if not described.is_ready:
             arrays = [each if each.itemsize == 8 else _widened(operation, each) for each in arrays]
@@ -101,20 +103,16 @@ def check_only(picks: Picks, x: ROCArray, indices: Sequence[ROCArray]) -> None:
         )
         picks = Picks(picks.operation, axes, labels, 0, trusted)
         indices = [indices[place] for place in kept]
-    followed = Followed(picks, x._device, x._layout, indices)
+    followed = Followed(describe(picks, x._layout, *[each._layout for each in indices]), indices)
     followed.locate()
     followed.check()
 
 
-def _result(x: Layout, *given: Any) -> Layout:
-    return describe(given[-1], x, *given[:-1]).result
-
-
 def _lower(out: ROCArray, x: ROCArray, *given: Any) -> None:
-    picks, indices, layout = given[-1], given[:-1], out._layout
+    indices, described, is_good, layout = given[:-2], given[-2], given[-1], out._layout
     if not (layout.size and x._layout.size):
-        return check_only(picks, x, indices)
-    followed = Followed(picks, x._device, x._layout, indices)
+        return check_only(described.exact.picks, x, indices)
+    followed = Followed(described, indices, is_good)
     if layout.nbytes >= _LONG_BYTES:
         return _gather_long(out, x, followed)
     return _gather(out, x, followed, followed.key, None)
@@ -163,8 +161,8 @@ def _reading_order(indexing: Indexing) -> AxisOrder | None:
     return tuple(sorted(order, key=lambda axis: first <= axis < last))
 
 
-#: `bind(GATHER, [x, *indices], picks)`. Unless the indices are trusted, it waits to check them.
-GATHER = Primitive("indexing", _result, _lower)
+#: `bind(GATHER, [x, *indices], described, is_good)`. Unless they are good, it waits to check them.
+GATHER = Primitive("indexing", lambda *given: given[-2].result, _lower)
 
 
 def gathered(x: ROCArray, indices: Sequence[ROCArray], picks: Picks) -> ROCArray:
@@ -180,10 +178,10 @@ def gathered(x: ROCArray, indices: Sequence[ROCArray], picks: Picks) -> ROCArray
     if most > 2 and not is_good and x._device.pool.current.queue.capture is None:
         check_only(picks, x, indices)
         is_good = True
-    prepare = once if most or result.nbytes >= _LONG_BYTES else once_met_again
+    prepare = once_met_again if result.size < x._device.small_size and not most else once
     found = is_good and prepare(x._device, _gathering_lookup, described.exact)
     if not found:
-        out: ROCArray = bind(GATHER.named(picks.operation), (x, *indices), picks)
+        out: ROCArray = bind(GATHER.named(picks.operation), (x, *indices), described, is_good)
         return out
     views = [bind(VIEW, (each,), layout, 0) for each, layout in zip(indices, found[1], strict=True)]
     if not most:
@@ -221,9 +219,9 @@ def _gathering_lookup(
     form = _gathering_form(
         picks, x.dtype, len(x.shape), counters(result.shape), *[each.dtype for each in indices]
     )
-    job = Move(
-        picks.operation, device, form, result, functools.partial(_run_gather, device, described)
-    )
+    job = Move(picks.operation, device, form, result)
+    if job.is_large:
+        job.alone = functools.partial(_run_gather, device, described)
     return Lookup(job, (table_of(x),), (*described.extents, *x.steps)), views
 
 

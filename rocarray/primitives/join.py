@@ -36,8 +36,6 @@ Shifts: TypeAlias = tuple[tuple[int, int], ...]
 _AXES_A_PASS = 6
 #: The most pieces that a lookup chooses among.
 _FEW_PIECES = 4
-#: Below this many elements, planning a join takes longer than its kernel does.
-_SMALL = 1 << 18
 #: Runs this long are written about as fast as a dense array is.
 _RUN_BYTES = 32
 
@@ -150,7 +148,7 @@ def _join(out: ROCArray, *given: Any) -> None:
     arrays, joint = given[:-1], given[-1]
     pieces = tuple([x._layout for x in arrays])
     device = out._device
-    if out._layout.size >= _SMALL or not _are_rows(out._layout, joint, pieces):
+    if out._layout.size >= device.small_size or not _are_rows(out._layout, joint, pieces):
         deferred = [place for place, x in enumerate(arrays) if x._buffer.job is not None]
         computed = tuple([n for n in deferred if _is_worth_computing_in_place(arrays[n], joint)])
         _fill(joint.operation, out, arrays, once(device, _joining_copies, joint, pieces, computed))
@@ -192,8 +190,9 @@ def join(arrays: Sequence[ROCArray], joint: Joint) -> ROCArray:
         if x._buffer.job is None or not _is_worth_computing_in_place(x, joint):
             pieces.append(x._layout)
     if len(pieces) == len(arrays):
-        prepare = once_met_again if pieces[0].size < _SMALL else once
-        if found := prepare(arrays[0]._device, _joining_lookup, joint, tuple(pieces)):
+        device = arrays[0]._device
+        prepare = once_met_again if pieces[0].size < device.small_size else once
+        if found := prepare(device, _joining_lookup, joint, tuple(pieces)):
             return found.bound(arrays)
     result: ROCArray = bind(JOIN.named(joint.operation), arrays, joint)
     return result

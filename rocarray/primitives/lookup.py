@@ -55,8 +55,7 @@ def once_met_again(device: Device, make: Callable[..., _T], *given: Hashable) ->
     key = (once_met_again, make, given)
     found = device.plans.get(key)
     if found is None:
-        is_for_good = device.plans_only or device.pool.current.queue.capture is not None
-        if not is_for_good and policy.settings.mode != "always":
+        if not device.plans_only and device.current.queue.capture is None:
             device.remember(key, _MET)
             return None
     if found is None or found is _MET:

@@ -105,6 +105,17 @@ def _select(device: Device, x: Layout, *arrays: int) -> None:
     planned(device, _plan_masked, "select_masked", _covering(x))(*arrays, x.size)
 
 
+def _select_now(out: ROCArray, x: ROCArray, mask: ROCArray, ends: ROCArray, total: int) -> None:
+    if total:
+        launch(functools.partial(_select, x._device, x._layout), (x, mask, ends), (out,))
+
+
+#: `bind(SELECT_MASKED, [x, mask, ends], total)`: `selection`, at once.
+SELECT_MASKED = Primitive(
+    "indexing", lambda x, _mask, _ends, total: layout_of(x.dtype, (total,)), _select_now
+)
+
+
 def _place(x: ROCArray, values: ROCArray, mask: ROCArray, ends: ROCArray) -> None:
     if not values._layout.size:
         return

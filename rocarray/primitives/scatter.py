@@ -46,10 +46,11 @@ def _plans(device: Device, indexing: Indexing, values: Layout) -> _Plans:
 
 def _lower(x: ROCArray, values: ROCArray, *given: Any) -> None:
     picks, indices = given[-1], given[:-1]
-    result = describe(picks, x._layout, *[each._layout for each in indices]).result
+    described = describe(picks, x._layout, *[each._layout for each in indices])
+    result = described.result
     if not (result.size and x._layout.size):
         return check_only(picks, x, indices)
-    followed = Followed(picks, x._device, x._layout, indices)
+    followed = Followed(described, indices)
     if storage.may_overlap(x, values):
         values = evaluation.copy(values, picks.operation)
     key, described, layout = followed.key, followed.described, values._layout

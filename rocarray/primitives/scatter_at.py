@@ -70,10 +70,9 @@ def _lower(x: ROCArray, values: ROCArray, *given: Any) -> None:
     is_dense = described.places >= max(_TABLE_PLACES, x.size // _TABLE_ELEMENTS)
     can_total = kind == "f" or (kind in "iu" and not any(steps))
     if op.name in _SUMS and is_dense and can_total and len(indices) == x.ndim:
-        return _add_totals(
-            op, x, values, Followed(picks, x._device, layout_of(x.dtype, x.shape), indices)
-        )
-    followed = Followed(picks, x._device, x._layout, indices)
+        dense = describe(picks, layout_of(x.dtype, x.shape), *described.exact.indices)
+        return _add_totals(op, x, values, Followed(dense, indices))
+    followed = Followed(described, indices)
     offsets = followed.locate(dtypes.int32 if span(selected.axes) < 2**31 else dtypes.int64)
     values, rows = _in_rows(picks.operation, x, values, selected)
     any_order = op.name in _EXTREMES or (

@@ -279,3 +279,19 @@ def test_a_graph_checks_indices_that_were_good_before(device):
     graph.launch()
     with pytest.raises(IndexError, match="index 4 is out of bounds"):
         xp.synchronize()
+
+
+def test_a_write_that_is_repeated_still_voids_the_check(device):
+    x, indices, source = xp.arange(4), xp.asarray([0, 1]), xp.asarray([0, 1])
+    for write in (
+        lambda: indices.__setitem__(..., source),
+        lambda: indices.__iadd__(source - indices),
+    ):
+        source[0] = 0
+        for _ in range(40):
+            write()
+            assert_same(x[indices], [0, 1])
+        source[0] = 4
+        write()
+        with pytest.raises(IndexError, match="index 4"):
+            x[indices]

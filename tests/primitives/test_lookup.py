@@ -97,12 +97,12 @@ def test_a_move_takes_in_a_large_value(fresh, monkeypatch, program, launches):
         "kept = (a * 2)[:1, :1].reshape(1)[i[:1] * 0] + 1",
     ],
 )
-@pytest.mark.parametrize("large", [False, True])
-def test_a_move_reads_its_input_before_any_write(fresh, monkeypatch, program, large):
-    if large:
-        monkeypatch.setattr(policy, "LARGE", [1, 1])
-    ours, theirs = variables(xp), variables(np)
-    with xp.fusion.mode("always"):
-        exec(program, ours)
-        exec(program, theirs)
-        assert_same(ours["kept"], theirs["kept"])
+@pytest.mark.parametrize(("mode", "large"), [("auto", 9999), ("always", 9999), ("always", 1)])
+def test_a_move_reads_its_input_before_any_write(fresh, monkeypatch, program, mode, large):
+    monkeypatch.setattr(policy, "LARGE", [large, large])
+    with xp.fusion.mode(mode):
+        for _ in range(3):  # small shapes are deferred once they are met again
+            ours, theirs = variables(xp), variables(np)
+            exec(program, ours)
+            exec(program, theirs)
+            assert_same(ours["kept"], theirs["kept"])

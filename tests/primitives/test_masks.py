@@ -171,7 +171,8 @@ def test_a_masked_update_is_one_kernel_after_the_count(device, statement, shape)
         "a = z[m]; m.view('u1')[[0, 2]] = 1; kept = a, z[m]",
     ],
 )
-def test_selections_keep_their_values(device, program):
+@pytest.mark.parametrize("mode", ["auto", "always"])
+def test_selections_keep_their_values(device, program, mode):
     def outcome(library):
         hosts = {name: random_array((6, 7), np.int32, n) % 19 - 9 for n, name in enumerate("zc")}
         hosts["m"] = random_array((6, 7), np.bool_)
@@ -179,8 +180,9 @@ def test_selections_keep_their_values(device, program):
         exec(program, names | {"np": library}, names)
         return [*map(names.get, "zcm"), *names.get("kept", ())]
 
-    for got, expected in zip(outcome(xp), outcome(np), strict=True):
-        assert_same(got, expected)
+    with xp.fusion.mode(mode):
+        for got, expected in zip(outcome(xp), outcome(np), strict=True):
+            assert_same(got, expected)
 
 
 def test_a_mask_is_counted_again_after_any_write(device):

@@ -35,6 +35,10 @@ def _add_at(xp: Any, a: Any, indices: Any, values: Any) -> Any:
     return out
 
 
+def _laplacian(xp: Any, a: Any) -> Any:
+    return xp.roll(a, 1, 0) + xp.roll(a, -1, 0) + xp.roll(a, 1, 1) + xp.roll(a, -1, 1) - 4 * a
+
+
 def cases(size: int) -> Iterator[tuple[str, Case]]:
     """Each case, after its group."""
     rows = size // 1024
@@ -62,3 +66,6 @@ def cases(size: int) -> Iterator[tuple[str, Case]]:
     yield "joining", Case("concat of 2", (Data((size // 2,)),) * 2, _concat(0))
     yield "joining", Case("concat of 8, side by side", (Data((rows, 128)),) * 8, _concat(1))
     yield "joining", Case("concat of 128 small", (Data((size // 4096,)),) * 128, _concat(0))
+    grid = (Data((rows, 1024)),)
+    yield "joining", Case("roll along rows", grid, lambda xp, a: xp.roll(a, 3, 1))
+    yield "joining", Case("a Laplacian of four rolls", grid, _laplacian, scale=32)
