@@ -54,10 +54,9 @@ def once_met_again(device: Device, make: Callable[..., _T], *given: Hashable) ->
     changing, planning for each would cost more than it saves."""
     key = (once_met_again, make, given)
     found = device.plans.get(key)
-    if found is None:
-        if not device.plans_only and device.current.queue.capture is None:
-            device.remember(key, _MET)
-            return None
+    if found is None and not device.plans_only and device.current.queue.capture is None:
+        device.remember(key, _MET)
+        return None
     if found is None or found is _MET:
         return device.remember(key, make(device, *given))
     made: _T = found

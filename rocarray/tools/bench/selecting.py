@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
 from rocarray.tools.case import Case, Data
 
@@ -20,8 +21,15 @@ def _concat(axis: int) -> Callable[..., Any]:
     return lambda xp, *arrays: (getattr(xp, "concat", None) or xp.concatenate)(arrays, axis=axis)
 
 
+def _unseen(key: Any) -> Any:
+    """The mask or the indices, which each call is then to count or to check as if they were new."""
+    if isinstance(key, ROCArray):
+        key._buffer.facts = None
+    return key
+
+
 def _take(xp: Any, a: Any, indices: Any) -> Any:
-    return xp.take(a, indices, axis=0)
+    return xp.take(a, _unseen(indices), axis=0)
 
 
 def _add_at(xp: Any, a: Any, indices: Any, values: Any) -> Any:
@@ -31,7 +39,7 @@ def _add_at(xp: Any, a: Any, indices: Any, values: Any) -> Any:
     if hasattr(a, "at"):
         return a.at[indices].add(values)
     out = a.copy()
-    xp.add.at(out, indices, values)
+    xp.add.at(out, _unseen(indices), values)
     return out
 
 
@@ -51,15 +59,15 @@ def cases(size: int) -> Iterator[tuple[str, Case]]:
         yield "scans", Case(f"cumulative sum, {label}", inputs, _running_sum(axis), tolerance=64)
 
     vector, mask = Data((size,)), Data((size,), dtypes.bool_)
-    yield "selection", Case("a[mask]", (vector, mask), lambda xp, a, mask: a[mask])
-    yield "selection", Case("nonzero", (mask,), lambda xp, mask: xp.nonzero(mask))
+    yield "selection", Case("a[mask]", (vector, mask), lambda xp, a, mask: a[_unseen(mask)])
+    yield "selection", Case("nonzero", (mask,), lambda xp, mask: xp.nonzero(_unseen(mask)))
     elements, whole_rows = (
         Data((size // 4,), dtypes.int64, 0, size),
         Data((rows,), dtypes.int64, 0, rows),
     )
     yield "selection", Case("take, random elements", (vector, elements), _take)
     yield "selection", Case("take, random rows", (Data((rows, 1024)), whole_rows), _take)
-    count, places = size // 2, max(size // 1024, 1)
+    count, places = size // 4, size // 2048
     added = (Data((places,), low=0), Data((count,), dtypes.int64, 0, places), Data((count,), low=0))
     yield "selection", Case("add.at, 512 values to a place", added, _add_at, tolerance=64)
 
