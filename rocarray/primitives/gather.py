@@ -24,6 +24,7 @@ from rocarray.primitives.checked_indices import Check, are_checked
 from rocarray.primitives.lookup import (
     FormBuilder,
     Lookup,
+    can_fill,
     can_look_up,
     counters,
     moved,
@@ -170,7 +171,7 @@ def gathered(x: ROCArray, indices: Sequence[ROCArray], picks: Picks) -> ROCArray
     layouts = [each._layout for each in indices]
     described, job = describe(picks, x._layout, *layouts), x._buffer.job
     result, most = described.result, 0
-    if job is not None and job.is_large and result.size:
+    if job is not None and job.is_large and can_fill(x._device, result):
         # How many arrays can be gathered in the time that it takes to store x.
         row_bytes = result.nbytes // described.places
         most = 2 * x.nbytes // (described.places * max(row_bytes, _SECTOR_BYTES))
@@ -201,9 +202,7 @@ def _gathering_lookup(
     picks, x, indices = indexing
     described = describe(picks, x, *indices)
     result, ndim = described.result, len(described.result.shape)
-    if not (
-        ndim and described.is_ready and result.contiguous and can_look_up(result) and can_look_up(x)
-    ):
+    if not (ndim and described.is_ready and can_fill(device, result) and can_look_up(x)):
         return False
     if result.nbytes >= _LONG_BYTES and _reading_order(indexing) is not None:
         return False

@@ -22,6 +22,7 @@ from rocarray.primitives.join_plan import SLOTS, Region, plan_join, plan_rows, r
 from rocarray.primitives.lookup import (
     FormBuilder,
     Lookup,
+    can_fill,
     can_look_up,
     counters,
     once_met_again,
@@ -208,7 +209,7 @@ def _joining_lookup(
             return False
         numbers += x.steps
     result = _joined(joint, pieces)
-    if axis is None or not (result.contiguous and can_look_up(result)):
+    if axis is None or not (can_fill(device, result)):
         return False
     if not stacks:
         numbers[:0] = itertools.accumulate([x.shape[axis] for x in pieces[:-1]])

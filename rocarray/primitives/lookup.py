@@ -64,7 +64,7 @@ def once_met_again(device: Device, make: Callable[..., _T], *given: Hashable) ->
 
 
 def can_look_up(x: Layout) -> bool:
-    """Whether a lookup can address an array, or fill one, and adjacent threads then stay near."""
+    """Whether a lookup can address an array, and adjacent threads then stay near."""
     ndim = len(x.shape)
     if not (0 < x.size < _MOST_ELEMENTS and ndim <= _MOST_AXES):
         return False
@@ -72,6 +72,14 @@ def can_look_up(x: Layout) -> bool:
         return True
     is_near = x.high - x.low < _MOST_ELEMENTS * x.dtype.itemsize
     return is_near and (ndim < 2 or 0 in x.steps or copy_order(x) == tuple(range(ndim)))
+
+
+def can_fill(device: Device, result: Layout) -> bool:
+    """Whether a lookup is to give this result. The plain cpu cannot vectorize one, and so moves
+    large arrays faster as whole rows."""
+    if device.target.serial and result.size >= policy.LARGE[True]:
+        return False
+    return result.contiguous and can_look_up(result)
 
 
 def counters(shape: Shape) -> tuple[bool, ...]:
@@ -147,7 +155,9 @@ def shifted(
         lookup = once(device, _shifting, operation, each._layout, shape, shifts, beyond)
         return lookup.bound((each,))
 
-    if not (shape and can_look_up(x._layout) and can_look_up(result := layout_of(x.dtype, shape))):
+    if not (
+        shape and can_look_up(x._layout) and can_fill(device, result := layout_of(x.dtype, shape))
+    ):
         return None
     return moved(x, shape, move, _MOST_LEAVES if result.size <= 2 * x.size else 0)
 

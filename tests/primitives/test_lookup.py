@@ -38,6 +38,14 @@ def variables(library, shape=(48, 44), dtype=np.int32):
     return names | {"np": library}
 
 
+@pytest.fixture
+def as_a_gpu(device):
+    """A device with no plans yet. The plain cpu looks up nothing in a large array."""
+    chosen = xp.Device("cpu:gfx1100") if device.target.serial else device
+    with xp.Device.over(chosen.name, chosen.backend) as own:
+        yield own
+
+
 @pytest.mark.parametrize("form", ["{} * 3 - 1", "({} * 3).sum(-1)", "{}"])
 def test_a_move_shares_its_consumers_kernel(device, form):
     programs = [form.format(f"({each})") for each in MOVES]
@@ -74,7 +82,7 @@ def test_other_dtypes(device, dtype):
         ("np.stack([a * b, a + b])", 2),
     ],
 )
-def test_a_move_takes_in_a_large_value(fresh, monkeypatch, program, launches):
+def test_a_move_takes_in_a_large_value(as_a_gpu, monkeypatch, program, launches):
     monkeypatch.setattr(policy, "LARGE", [100, 100])
     names = variables(xp)
     with xp.fusion.mode("always"), xp.profile() as profile:
