@@ -104,6 +104,8 @@ class Pool:
         """The size of the block that holds `nbytes`."""
         if self._exact or nbytes == 0:
             return nbytes
+        if nbytes <= MIN_BLOCK << _CLASS_BITS:
+            return -(-nbytes // MIN_BLOCK) * MIN_BLOCK
         step = max(MIN_BLOCK, 1 << max(0, nbytes.bit_length() - 1 - _CLASS_BITS))
         return -(-nbytes // step) * step
 

@@ -153,29 +153,26 @@ class HostModule:
         interrupts.finalize(self, interrupts.call(_ctypes.dlclose, self._library._handle))
 
     def launcher(self, launch: Launch) -> Launcher:
-        packer, packed = launch.prepack()
+        kernel, (packer, packed) = launch.kernel, launch.prepack()
         pack, constants = packer.pack, packed[packer.size :]
-        run = self.runner(launch, len(packed))
-
-        def launcher(_stream: int, *values: float, then: Steps = ()) -> None:
-            run(pack(*values) + constants, then)
-
-        return launcher
-
-    def runner(self, launch: Launch, argument_bytes: int) -> Launcher:
-        """What runs the launch's whole grid, given all its arguments as packed bytes."""
-        kernel = launch.kernel
         entry = self._entry(f"{kernel.symbol}_host")
-        shape = ctypes.pointer(_HostLaunch(_runtime(), launch.grid, kernel.threads, argument_bytes))
+        shape = ctypes.pointer(_HostLaunch(_runtime(), launch.grid, kernel.threads, len(packed)))
         blocks = math.prod(launch.grid)
         weight = launch.nbytes * (16 if kernel.cooperative else 1)
         parts = max(1, min(core_count(), blocks, weight // _BYTES_PER_WORKER))
+        is_plain = parts == 1 and not (checking.sanitizing() or checking.shuffle_seed())
+        # Without declared types, ctypes takes prepared arguments in half the time.
+        bare, place = self._library[f"{kernel.symbol}_host"], ctypes.byref(shape.contents)
+        bare.restype, first, last = c_char_p, c_uint64.from_param(0), c_uint64.from_param(blocks)
 
-        def run(arguments: bytes, then: Steps = ()) -> None:
-            _spread(kernel.name, entry, shape, arguments, blocks, parts, then)
+        def launcher(_stream: int, *values: float, then: Steps = ()) -> None:
+            if then or not is_plain:
+                _spread(kernel.name, entry, shape, pack(*values) + constants, blocks, parts, then)
+            elif failure := bare(place, pack(*values) + constants, first, last):
+                raise DeviceError(f"{kernel.name}: {failure.decode(errors='replace')}")
 
-        run.__dict__["keeps_alive"] = self
-        return run
+        launcher.__dict__["keeps_alive"] = self
+        return launcher
 
     def _entry(self, symbol: str) -> Callable[..., bytes | None]:
         entry = self._library[symbol]
