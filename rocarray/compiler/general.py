@@ -20,6 +20,8 @@ from rocarray.ir.target import Target
 #: A grid is a power of two of blocks, up to this, so that a few launchers serve all sizes.
 _MOST_BLOCKS = 1 << 12
 _THREADS = 256
+#: The variant for one axis, which needs no division. It takes each layout's `step`, then the size.
+VECTORS = ("i64", 1)
 
 
 class General(NamedTuple):
@@ -56,17 +58,19 @@ def plan_map(target: Target, layouts: Sequence[Layout], positions: Sequence[Stri
     """For the results and inputs of `layouts`, and counters with strides for every axis."""
     first = layouts[0]
     shape, size = first.shape, first.size
-    index, ndim = _index_type(layouts, positions, shape), len(shape)
-    if not positions and (ndim < 2 or all(map(_is_flat, layouts, [size] * len(layouts)))):
-        steps = [(each.steps[-1] if ndim == 1 else 1) if each.size > 1 else 0 for each in layouts]
-        return General((index, 1), _blocks(target, -(-size // _THREADS)), 1, (*steps, size))
+    ndim, blocks = len(shape), _blocks(target, -(-size // _THREADS))
+    if not positions and ndim < 2:
+        return General(VECTORS, blocks, 1, (*[each.step for each in layouts], size))
+    if not positions and all(map(_is_flat, layouts, [size] * len(layouts))):
+        return General(VECTORS, blocks, 1, (*[int(each.size > 1) for each in layouts], size))
+    index = _index_type(layouts, positions, shape)
     strides = [(0,) * (ndim - len(each.steps)) + each.steps for each in layouts] + [*positions]
     if ndim > 2 or (ndim == 2 and abs(first.steps[0]) < abs(first.steps[1])):
         shape, strides = collapse(shape, strides, axis_order(first.steps))
     if len(shape) not in (1, 2, 4):
         shape, strides = indexing.padded(shape, strides, 1)
     constants = (*_divisors(shape, index), *[step for each in strides for step in each], size)
-    return General((index, len(shape)), _blocks(target, -(-size // _THREADS)), 1, constants)
+    return General((index, len(shape)), blocks, 1, constants)
 
 
 def _is_flat(layout: Layout, size: int) -> bool:

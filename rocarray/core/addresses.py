@@ -14,13 +14,12 @@ from rocarray.interrupts import Steps
 from rocarray.ir.layout import Layout
 from rocarray.runtime.blocks import Buffer, Queue, Source, observers
 from rocarray.runtime.device import Device
-from rocarray.runtime.pool import Pool
 
 #: Queues work, given the addresses that it writes, then those that it reads, then its numbers.
 Plan: TypeAlias = Callable[..., object]
 
-#: Given the result's buffer and offset and an expression's arguments, what a plan is called with.
-Values: TypeAlias = Callable[[Buffer, int, Any], tuple[float, ...]]
+#: A plan's arguments, given the result's buffer, offset and layout, and an expression's arguments.
+Values: TypeAlias = Callable[[Buffer, int, Layout, Any], tuple[float, ...]]
 
 _new = object.__new__
 
@@ -28,7 +27,7 @@ _new = object.__new__
 class Ready:
     """Generated work for given layouts. Its plan also takes `constants` and `then`."""
 
-    __slots__ = ("block_size", "constants", "is_one_pass", "launcher", "layouts", "missing", "plan")
+    __slots__ = ("constants", "is_one_pass", "launcher", "layouts", "missing", "plan")
 
     def __init__(
         self,
@@ -39,8 +38,6 @@ class Ready:
     ) -> None:
         self.plan = plan
         self.constants = constants
-        #: That of its result, once it has made one.
-        self.block_size = 0
         #: What a general kernel, whose plan does not know, reads and writes.
         self.layouts = layouts
         #: The plan without its checks for profiles and graphs, if it is a single launch.
@@ -92,39 +89,18 @@ def run_values(ready: Ready, queue: Queue, values: Sequence[float], then: Steps)
         ready.launcher(queue.handle, *values, *ready.constants)
 
 
-def values_for(starts: Sequence[int], length: int) -> Values:
-    """For flat arguments of that length, in which these places start an input."""
+def values_for(starts: Sequence[int], length: int, *, for_vectors: bool = False) -> Values:
+    """For flat arguments of that length, in which these places start an input.
+
+    `for_vectors` adds the constants of the general kernel for one axis.
+    """
     places = sorted(set(range(length)).difference(*(range(at, at + 3) for at in starts)))
     parts = [f"a[{at}].address + a[{at + 1}]" for at in starts] + [f"a[{at}]" for at in places]
-    values: Values = eval(f"lambda out, offset, a: (out.address + offset, {', '.join(parts)})")
+    if for_vectors:
+        parts += ["layout.step", *(f"a[{at + 2}].step" for at in starts), "layout.size"]
+    source = f"lambda out, offset, layout, a: (out.address + offset, {', '.join(parts)})"
+    values: Values = eval(source)
     return values
-
-
-def run_into_new(
-    ready: Ready,
-    pool: Pool,
-    queue: Queue,
-    layout: Layout,
-    name: str,
-    values: Values,
-    arguments: Any,
-) -> Buffer:
-    """`run_values`, with a new buffer for the result."""
-    if not (size := ready.block_size):
-        size = ready.block_size = pool.size_class(layout.nbytes)
-    buffer = Buffer()
-    buffer.job = buffer.notes = buffer.identity = None
-    buffer.depth, buffer.readers, buffer.token = 0, [], queue.token
-    try:
-        buffer.free_list = free_list = queue.arena[size]
-        buffer.address, buffer.__del__ = free_list.popped
-    except (KeyError, IndexError):
-        buffer = pool.take(size, name)
-    if observers or ready.launcher is None:
-        ready.start(*values(buffer, 0, arguments))
-    else:
-        ready.launcher(queue.handle, *values(buffer, 0, arguments), *ready.constants)
-    return buffer
 
 
 def run_alone(

@@ -8,10 +8,12 @@ and joins its operands' tuples, and nothing walks a tree before the launch.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rocarray import caches
+from rocarray.backends.base import Launcher
 from rocarray.compiler.source import scalar_parts
 from rocarray.core import addresses, policy
 from rocarray.core.jobs import Form
@@ -79,6 +81,10 @@ class Prepared(NamedTuple):
     #: Given the result's layout and the arguments, the layouts that the program asks for.
     layouts: Callable[[Layout, Arguments], tuple[Layout, ...]]
     values: addresses.Values
+    #: Launchers that take vectors of any length and stride, by the bits of a length that suits
+    #: them, and their values. With these, a new shape needs no plan at all.
+    for_vectors: dict[int, Launcher]
+    vector_values: addresses.Values
 
 
 def prepare(device: Device, expression: Expression) -> Prepared:
@@ -87,6 +93,7 @@ def prepare(device: Device, expression: Expression) -> Prepared:
     program = Joined(device, tuple([part or next(leaves) for part in expression.parts])).program(())
     starts = expression.inputs
     layouts = eval(f"lambda out, a: (out, {''.join(f'a[{start + 2}], ' for start in starts)})")
-    prepared = Prepared(program, layouts, addresses.values_for(starts, expression.length))
+    values = functools.partial(addresses.values_for, starts, expression.length)
+    prepared = Prepared(program, layouts, values(), {}, values(for_vectors=True))
     caches.remember(device.programs, expression, prepared, MAX_PROGRAMS)
     return prepared

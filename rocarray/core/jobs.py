@@ -49,7 +49,7 @@ class Job:
 
     __slots__ = (
         *("block_size", "depth", "device", "form", "is_large", "map_shape", "name"),
-        *("pack", "ready", "result", "shape", "size"),
+        *("pack", "ready", "runs", "result", "shape", "size"),
     )
 
     #: Turns a Python number into kernel arguments. The functions that keep a job set it.
@@ -70,6 +70,7 @@ class Job:
         self.depth = 1 if result.size else policy.AT_ONCE
         #: What runs it alone on small stored arrays, once that is known.
         self.ready: Any = None
+        self.runs = 0
 
 
 class Map(Job):

@@ -188,6 +188,8 @@ _parts: dict[tuple[Layout, int | None, int | None, bool], Layout] = {}
 def _part(whole: Layout, rows: int | None, columns: int | None, aligned: bool) -> Layout:
     """That many of the first two axes' elements. None drops an axis, and -1 leaves it whole."""
     shape, strides = whole.shape, whole.strides
+    if len(shape) == 1 and rows is not None:
+        return layout_of(whole.dtype, (rows,), strides, aligned)
     if columns != -1:
         shape = shape[:1] + shape[2:] if columns is None else (shape[0], columns, *shape[2:])
         strides = strides[:1] + strides[2:] if columns is None else strides

@@ -11,10 +11,12 @@ import weakref
 from collections.abc import Iterator, Sequence
 
 from rocarray import interrupts
+from rocarray.compiler.indexing import SMALL
 from rocarray.core import addresses, policy
 from rocarray.core.array import ROCArray
 from rocarray.core.expressions import Arguments, Expression, expression_of, prepare
 from rocarray.core.jobs import Job, Reduce, copy_form
+from rocarray.core.programs import Program
 from rocarray.ir.layout import Layout, may_share, same_elements
 from rocarray.runtime import blocks
 from rocarray.runtime.blocks import Buffer, Queue, Source, identity_of, observers
@@ -106,10 +108,9 @@ def store(x: ROCArray, will_wait: bool = False) -> None:
     current, token = pool.current, queue.token
     if current.queue is not queue or (observers and not current.is_storing):
         return _store_on(queue, x, will_wait)
-    program, layouts, values = device.programs.get(expression) or prepare(device, expression)
     layout = x._layout
-    ready = program.ready(None, layouts(layout, arguments))
-    buffer = addresses.run_into_new(ready, pool, queue, layout, expression.name, values, arguments)
+    buffer = pool.take(pool.size_class(layout.nbytes), expression.name)
+    _run(device, queue, expression, arguments, buffer, 0, layout, ())
     if expression.is_element:
         buffer.element_of = identity_of(arguments[0])
     # With another token, a synchronization has passed over it, which other streams may rely on.
@@ -118,6 +119,35 @@ def store(x: ROCArray, will_wait: bool = False) -> None:
     if x._arguments is arguments:
         x._memory, x._arguments, x._queue = buffer, None, None
     return None
+
+
+def _run(
+    device: Device,
+    queue: Queue,
+    expression: Expression,
+    arguments: Arguments,
+    buffer: Buffer,
+    offset: int,
+    layout: Layout,
+    then: interrupts.Steps,
+) -> None:
+    """Queue the kernel that stores an expression in these elements."""
+    prepared = device.programs.get(expression) or prepare(device, expression)
+    is_vector = len(layout.shape) < 2 and not observers
+    if is_vector and (launcher := prepared.for_vectors.get(layout.size.bit_length())):
+        if then:
+            launcher(
+                queue.handle, *prepared.vector_values(buffer, offset, layout, arguments), then=then
+            )
+        else:
+            launcher(queue.handle, *prepared.vector_values(buffer, offset, layout, arguments))
+        return
+    program: Program = prepared.program
+    ready = program.ready(None, prepared.layouts(layout, arguments))
+    addresses.run_values(ready, queue, prepared.values(buffer, offset, layout, arguments), then)
+    is_general = ready.layouts and ready.launcher and not (ready.missing or program.positions)
+    if is_vector and is_general and (layout.size < SMALL or not device.target.serial):
+        prepared.for_vectors[layout.size.bit_length()] = ready.launcher
 
 
 def _store_on(queue: Queue, x: ROCArray, will_wait: bool) -> None:
@@ -141,12 +171,12 @@ def reduce(
         if (joined := _join(job, arrays, queue)) is None:
             return None
         expression, arguments = joined[0], joined[1] + numbers
-        program, layouts, values = device.programs.get(expression) or prepare(device, expression)
-        ready = program.ready(job, layouts(layout, arguments))
-        out = _new(ROCArray)
-        out._memory = addresses.run_into_new(
-            ready, device.pool, queue, layout, job.name, values, arguments
-        )
+        prepared = device.programs.get(expression) or prepare(device, expression)
+        ready = prepared.program.ready(job, prepared.layouts(layout, arguments))
+        buffer = device.pool.take(job.block_size, job.name)
+        addresses.run_values(ready, queue, prepared.values(buffer, 0, layout, arguments), ())
+    out = _new(ROCArray)
+    out._memory = buffer
     out._device, out._layout, out._offset, out._arguments = device, layout, 0, None
     if expression.operations == 1 and ready.launcher and not ready.missing:
         job.ready = ready
@@ -175,18 +205,26 @@ def assign(
             store(replaced)
         return False
     expression, arguments = joined[0], joined[1] + numbers
-    program, layouts, values = device.programs.get(expression) or prepare(device, expression)
-    ready = program.ready(None, its_layouts := layouts(layout, arguments))
     steps: interrupts.Steps = ()
     if replaced is not None and replaced._arguments is not None:
         # The write changes what it stands for, so it comes to be a copy of the result.
         copy = expression_of(("copy", copy_form(layout.dtype), None))
         names = ("_expression", "_arguments", "_memory", "_queue")
         steps = map(setattr, itertools.repeat(replaced), names, (copy, target, queue.token, queue))
-    addresses.run_values(ready, queue, values(buffer, offset, arguments), steps)
-    if expression.operations == 1 and ready.launcher and not (ready.missing or layout.is_scalar):
-        job.ready = ready, its_layouts
+    _run(device, queue, expression, arguments, buffer, offset, layout, steps)
+    if expression.operations == 1 and job.ready is None and not layout.is_scalar:
+        _note_alone(job, expression, arguments)
     return True
+
+
+def _note_alone(job: Job, expression: Expression, arguments: Arguments) -> None:
+    """Let an assignment that has come twice with stored operands take the shortest way."""
+    job.runs += 1
+    if job.runs > 1 and (prepared := job.device.programs.get(expression)):
+        layouts = prepared.layouts(job.result, arguments)
+        ready = prepared.program.ready(None, layouts)
+        if ready.launcher and not ready.missing:
+            job.ready = ready, layouts
 
 
 def _meeting(arguments: Arguments, starts: Sequence[int], target: Source) -> int:

@@ -30,6 +30,7 @@ class Layout:
         *(
             "is_unrepeated",
             "itemsize",
+            "step",
             "result",
             "aligned",
             "contiguous",
@@ -71,6 +72,8 @@ class Layout:
         self.nbytes: int = size * itemsize
         #: The strides, with 0 for the axes of size 1: those that it broadcasts with.
         self.steps: Strides = steps
+        #: The last of those, or 0.
+        self.step: int = steps[-1] if steps else 0
         #: The half-open range of bytes that holds the elements, from the first one's address.
         self.low: int = low * itemsize
         self.high: int = high * itemsize

@@ -32,7 +32,6 @@ from rocarray.runtime.blocks import (
     WeakList,
     add_user,
     arena_of,
-    new_buffer,
     notes_of,
 )
 
@@ -111,8 +110,17 @@ class Pool:
 
     def take(self, size: int, operation: str) -> Buffer:
         """A block of `size`, which `size_class` gave, for work on the current stream."""
-        buffer = new_buffer(self.current.queue.token)
-        self.give_memory(buffer, size, operation)
+        queue, buffer = self.current.queue, Buffer()
+        buffer.job = buffer.notes = buffer.identity = None  # `new_buffer`, written out
+        buffer.depth, buffer.readers, buffer.token = 0, [], queue.token
+        try:
+            buffer.free_list = free_list = queue.arena[size]
+            buffer.address, buffer.__del__ = free_list.popped
+        except (KeyError, IndexError):
+            pass
+        else:
+            return buffer
+        buffer.free_list, (buffer.address, buffer.__del__) = self._find(size, operation)
         return buffer
 
     def give_memory(self, buffer: Buffer, size: int, operation: str) -> None:

@@ -46,7 +46,7 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize("mode", ["never", "always"])
+@pytest.mark.parametrize("mode", ["never", "auto", "always"])
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_signal_at_every_moment(name, mode):
     setup, action = (compile(code, name, "exec") for code in PROGRAMS[name])

@@ -11,9 +11,9 @@ from tests.support import assert_same
 MIB = 1 << 20
 
 
-@pytest.fixture(autouse=True, params=["never", "always"])
+@pytest.fixture(autouse=True, params=["never", "auto", "always"])
 def own(fresh, request):
-    """Every test runs fused and not."""
+    """Every test runs in each mode."""
     with xp.fusion.mode(request.param):
         yield fresh
 
@@ -128,13 +128,13 @@ def test_a_copy_to_another_device_follows_the_stream_that_it_is_given():
 
 
 def test_streams_take_turns_with_the_blas_workspace(own, monkeypatch):
-    x = xp.ones((100, 100))
+    x = xp.ones((600, 600))
     first, second = streams()  # the first stream waits for all earlier work
     waits = []
     monkeypatch.setattr(own.pool, "order_streams", lambda *pair: waits.append(pair))
     for stream in (first, first, second):
         with stream:
-            assert (x @ x).tolist() == [[100.0] * 100] * 100
+            assert (x @ x).tolist() == [[600.0] * 600] * 600
     assert waits == [(0, first.ptr), (first.ptr, second.ptr)]
 
 
