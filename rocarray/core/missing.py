@@ -26,7 +26,7 @@ class Missing:
     def __init__(self, device: Device, kernels: tuple[Kernel, ...]) -> None:
         self._device, self._kernels = device, kernels
         self._order: background.Order | None = None
-        self._is_due = False
+        self._is_due = self._was_sought = False
         self._runs, self._lost = 0, 0.0
         #: The seconds that the next run will lose.
         self.cost = 0.0
@@ -38,15 +38,17 @@ class Missing:
             return True
         self._runs += 1
         self._lost += self.cost
-        if self._order is None:
-            if self._runs >= policy.HOT_RUNS or (
-                self._runs > 1 and self._lost >= policy.WORTH_COMPILING_SECONDS
-            ):
+        is_costly = self._runs > 1 and self._lost >= policy.WORTH_COMPILING_SECONDS
+        if self._order is not None:
+            if self._order.built:
+                self._device.kernels.adopt(self._kernels, self._order.built)
+                self._is_due = True
+        elif is_costly or self._runs >= policy.HOT_RUNS:
+            # Another statement may have built them since. Asking the disk is slow, so only once.
+            if not self._was_sought:
+                self._was_sought = True
                 self._is_due = all(map(self._device.kernels.load_if_built, self._kernels))
-                self.request()
-        elif self._order.built:
-            self._device.kernels.adopt(self._kernels, self._order.built)
-            self._is_due = True
+            self.request()
         # On a busy machine the background compiler may never get a turn.
         self._is_due |= self._lost >= policy.WORTH_WAITING_SECONDS
         return self._is_due

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import rocarray as xp
+from rocarray.backends import disk_cache
 from rocarray.core import missing, policy
 from rocarray.runtime import background
 from rocarray.runtime.device import Device
@@ -58,8 +59,9 @@ def statistics(xp, x):
     ]
 
 
-def chain(x, steps):
-    for step in range(steps):
+def chain(x):
+    """One statement, with more numbers than a kernel for AMD takes."""
+    for step in range(24):
         x = x * 0.5 + step
     return x
 
@@ -78,13 +80,13 @@ def test_small_statements_share_two_kernels_and_give_their_own_kernels_bits(wait
 
 def test_a_small_statement_waits_once_however_long(waits, no_background):
     host = random_array(100, "f8")
-    assert_same(chain(xp.asarray(host), 49).max(), chain(host, 49).max())
+    assert_same(chain(xp.asarray(host)).max(), chain(host).max())
     assert waits == [MAPS + REDUCTIONS]
 
 
 def test_a_large_statement_waits_once_for_all_its_kernels(waits):
     host = random_array(policy.COMPILED_ELEMENTS, "f8")
-    assert_same(chain(xp.asarray(host), 49).max(), chain(host, 49).max())
+    assert_same(chain(xp.asarray(host)).max(), chain(host).max())
     assert len(waits) == 1
     assert len(waits[0]) > 1  # the merge of its splits, at least
     assert not {*MAPS, *REDUCTIONS} & loaded()
@@ -157,6 +159,15 @@ def test_a_loop_does_not_depend_on_the_background_compiler(waits, no_background,
         step(x)
     assert no_background
     assert waits == [MAPS + REDUCTIONS, ["multiply_add_max_i32"]]
+
+
+def test_a_loop_asks_the_disk_for_its_kernel_only_once_more(waits, no_background, monkeypatch):
+    step(x := xp.asarray(np.ones(100, "i4")))
+    reads, read = [], disk_cache.read
+    monkeypatch.setattr(disk_cache, "read", lambda name: reads.append(name) or read(name))
+    for _ in range(4 * policy.HOT_RUNS):
+        step(x)
+    assert len(reads) == len(set(reads)) > 0
 
 
 def test_a_profile_times_a_statements_own_kernel(waits):
