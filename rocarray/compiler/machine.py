@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from rocarray.compiler.indexing import magic_divisor
+from rocarray.compiler.source import vector_declaration, vector_function
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.expr import Formula
@@ -84,14 +85,16 @@ def machine_kernel(
     cooperative: bool = False,
 ) -> Kernel:
     """A kernel that passes its one parameter to the family's function `call`."""
-    vectors = {each: _vector_function(target, each) for each in instructions.opcodes}
-    externs = "".join(_extern(each, symbol) for each, symbol in vectors.items() if symbol)
+    externs = ""
     functions, cases = [], []
     for each, opcode in instructions.opcodes.items():
-        statements = _statements(each, vectors[each])
+        arity = len(each.arguments)
+        vector = vector_function(target.vector_math, each.libm, each.result, arity)
+        externs += vector_declaration(vector, each.result, arity)
+        statements = _statements(each, vector)
         if each.libm and target.vendor == "amd":
             # Inlined, each one's constants would be hoisted out of the loop, and spill registers.
-            registers = [f"r{n + 1}" for n in range(len(each.arguments))]
+            registers = [f"r{n + 1}" for n in range(arity)]
             functions.append(
                 f"  static __device__ __noinline__ Value apply{opcode}"
                 f"(Value {', Value '.join(registers)}) {{ {statements} }}\n"
@@ -117,23 +120,11 @@ def machine_kernel(
     )
 
 
-def _vector_function(target: Target, instruction: Instruction) -> str | None:
-    name, result = instruction.libm, instruction.result
-    if name not in target.vector_math or result not in (dtypes.float32, dtypes.float64):
-        return None
-    return f"RA_VECTOR_{C_TYPES[result]}({'v' * len(instruction.arguments)}, {name})"
-
-
-def _extern(instruction: Instruction, function: str) -> str:
-    vector = f"host::Vector_{C_TYPES[instruction.result]}"
-    return f'extern "C" {vector} {function}({", ".join([vector] * len(instruction.arguments))});\n'
-
-
-def _statements(instruction: Instruction, vector_function: str | None) -> str:
+def _statements(instruction: Instruction, vector: str | None) -> str:
     values = [f"get<{C_TYPES[dtype]}>(r{n})" for n, dtype in enumerate(instruction.arguments, 1)]
-    if vector_function:
+    if vector:
         packs = ", ".join(f"splat<1>({value})" for value in values)
-        return f"return held<WORDS>(host::map_vectors({vector_function}, {packs})[0]);"
+        return f"return held<WORDS>(host::map_vectors({vector}, {packs})[0]);"
     fetch = "{}" if instruction.raw else "widen({})"
     names = "".join(f"const auto x{n} = {fetch.format(x)}; " for n, x in enumerate(values, 1))
     return f"{names}return held<WORDS>(cast<{C_TYPES[instruction.result]}>({instruction.code}));"

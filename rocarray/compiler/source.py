@@ -169,16 +169,24 @@ class SourceBuilder:
         return [*lines, f"return {{{stored}}};" if stored else f"return t{len(self.expr) - 1};"]
 
     def _vector_function(self, node: Node) -> str | None:
-        """glibc's name for the vector form of the node's function, if it is to be used."""
-        name = node.formula.libm
-        if name not in self.vector_math or node.dtype not in (dtypes.float32, dtypes.float64):
-            return None
-        return f"RA_VECTOR_{C_TYPES[node.dtype]}({'v' * len(node.args)}, {name})"
+        return vector_function(self.vector_math, node.formula.libm, node.dtype, len(node.args))
 
     def _vector_declaration(self, node: Node) -> str:
-        function, vector = self._vector_function(node), f"host::Vector_{C_TYPES[node.dtype]}"
-        arguments = ", ".join([vector] * len(node.args))
-        return f'extern "C" {vector} {function}({arguments});\n' if function else ""
+        return vector_declaration(self._vector_function(node), node.dtype, len(node.args))
+
+
+def vector_function(
+    known: frozenset[str], name: str | None, dtype: DType, arity: int
+) -> str | None:
+    """glibc's name for the vector form of a math function, if it is to be used."""
+    if name not in known or dtype not in (dtypes.float32, dtypes.float64):
+        return None
+    return f"RA_VECTOR_{C_TYPES[dtype]}({'v' * arity}, {name})"
+
+
+def vector_declaration(function: str | None, dtype: DType, arity: int) -> str:
+    vector = f"host::Vector_{C_TYPES[dtype]}"
+    return f'extern "C" {vector} {function}({", ".join([vector] * arity)});\n' if function else ""
 
 
 def _pack(dtype: DType) -> str:

@@ -184,7 +184,7 @@ class Program:
             index, results = str(plan.variant[0]), job.result.size
             merge = reduce.plan_merge(device.target, job.reducer, index, results, plan.splits)
         key = (job and job.reducer, *plan[:3])
-        kernels = () if key in self._general else (self._general_kernel(job, plan),)
+        kernels = [] if key in self._general else [self._general_kernel(job, plan)]
 
         def link() -> Ready:
             if (start := self._general.get(key)) is None:
@@ -194,7 +194,7 @@ class Program:
                 return _reduction(job, start, plan.constants, layouts, merge)
             return Ready(start, plan.constants, layouts)
 
-        return _Draft((*kernels, merge.kernel) if kernels and merge else kernels, link)
+        return _Draft((*kernels, merge.kernel) if kernels and merge else (*kernels,), link)
 
     def _general_kernel(self, job: Reduce | None, plan: general.General) -> Kernel:
         target, variant = self.device.target, plan.variant

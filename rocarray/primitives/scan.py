@@ -108,7 +108,8 @@ def _levels(device: Device, running: Running, x: Layout, out: Layout, axis: int)
     operands = [Operand(each.strides, each.dtype.itemsize, each.aligned) for each in (out, x)]
     wide = dtypes.widened(out.dtype)
     state_bytes = wide.itemsize * (1 if types.state == C_TYPES[wide] else 2)
-    levels, totals_bytes = [], []
+    levels: list[Launch] = []
+    totals_bytes: list[int] = []
     while True:
         level = _plan_level(device.target, types, shape, axis, operands)
         splits, rows = int(level.constants["splits"]), int(level.constants["rows"])

@@ -31,14 +31,13 @@ _FULL = 1 << 18
 #: The most products that one thread adds, which bounds the error; and as many where most of the
 #: GPU would wait for it.
 _CHAIN, _CHAIN_OF_FEW = 256, 64
-_FLOATS = frozenset(dtype for dtype in dtypes.ALL if dtypes.kind(dtype) in "fc")
 
 
 def suits(target: Target, stacks: Stacks) -> bool:
     """Whether a product that is not empty is of a kind that the kernel serves well."""
     a, b, _, result = stacks
     m, k, n = a.shape[-2], a.shape[-1], b.shape[-1]
-    if a.dtype != b.dtype or a.dtype not in _FLOATS or result.size >= _MOST or k >= _MOST:
+    if a.dtype != b.dtype or dtypes.kind(a.dtype) not in "fc" or result.size >= _MOST or k >= _MOST:
         return False
     work = result.size * (k + _RESULT_WORK)
     if target.serial:
