@@ -37,6 +37,8 @@ PROGRAMS = {
     "elements and scalars": ("s = x[5]", "s += x[x.argmax()]; x[0] = s * 2"),
     "index arrays": ("i = m.asarray([5, 1, 5])", "x[i] = m.asarray([1, 2, 3], dtype='i4')"),
     "a mask": ("", "x[x > 5] = 0"),
+    "a masked update": ("k = x > 5; y = x[k] * 2", "x[k] = y"),
+    "a roll over its input": ("y = m.roll(x, 1)", "x[...] = y + 1"),
     "sorting in place": ("v = x[::-1]", "v.sort()"),
     "a borrowed array is dropped": (
         "",
