@@ -32,8 +32,9 @@ NOTICEABLE_BYTES = 64 << 10
 #: that many elements.
 MAX_TUNED_LAYOUTS, GENERAL_ELEMENTS = 8, [1 << 22, 1 << 15]
 
-#: From this many elements, a statement waits for its own kernel. Smaller ones are interpreted.
-COMPILED_ELEMENTS = 1 << 18
+#: From this many elements, a statement waits for its own kernel; smaller ones are interpreted.
+#: It is at least LARGE, below which a formula may run as many statements.
+COMPILED_ELEMENTS = [LARGE[0], 1 << 18]
 #: Round figures for what interpreting loses: seconds a launch, and seconds for one node of one
 #: element, on a GPU and on the cpu.
 LAUNCH_SECONDS, NODE_SECONDS = 5e-6, [2e-11, 3e-9]

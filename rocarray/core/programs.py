@@ -98,9 +98,9 @@ class Program:
             if len(tuned) < policy.MAX_TUNED_LAYOUTS:
                 tuned.add(layouts)
             own = self._tuned(job, layouts, shape, positions)
-        if not own.kernels or insist or size >= policy.COMPILED_ELEMENTS or must_wait(self.device):
+        if not own.kernels or insist or size >= policy.COMPILED_ELEMENTS[target.serial]:
             return own
-        return self._stand_in(own, job, layouts, size) or own
+        return own if must_wait(self.device) else self._stand_in(own, job, layouts, size) or own
 
     def _stand_in(
         self, own: _Draft, job: Reduce | None, layouts: Layouts, size: int

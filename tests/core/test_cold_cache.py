@@ -85,18 +85,18 @@ def test_a_small_statement_waits_once_however_long(waits, no_background):
 
 
 def test_a_large_statement_waits_once_for_all_its_kernels(waits):
-    host = random_array(policy.COMPILED_ELEMENTS, "f8")
+    host = random_array(max(policy.COMPILED_ELEMENTS), "f8")
     assert_same(chain(xp.asarray(host)).max(), chain(host).max())
     assert len(waits) == 1
     assert len(waits[0]) > 1  # the merge of its splits, at least
     assert not {*MAPS, *REDUCTIONS} & loaded()
 
 
-@pytest.mark.parametrize("size", [1000, policy.COMPILED_ELEMENTS])
-def test_black_scholes_waits_once(waits, no_background, size):
-    case = next(each for each in programs.cases(size) if each.name == "Black-Scholes")
+@pytest.mark.parametrize("size", [250, 2**17, 2**18, 2**20])
+def test_black_scholes_waits_twice_at_most(waits, no_background, size):
+    case = next(each for each in programs.cases(4 * size) if each.name == "Black-Scholes")
     assert dataclasses.replace(case, fused=False).check(xp.Device()) <= 1
-    assert len(waits) == 1
+    assert 1 <= len(waits) <= 2
 
 
 @pytest.mark.parametrize(
