@@ -33,6 +33,8 @@ _THREADS = 256
 _FULL_GRID = 4096
 #: Blocks that go down columns have several results to merge at their end, so they run longer.
 _COLUMNS_GRID = 2048
+#: With a block each, this many rows keep a GPU's memory busy.
+_MANY_ROWS = 256
 #: The most elements that one accumulator takes before a split is made, which bounds the error.
 _MAX_CHAIN = 512
 #: The fewest packs that are worth a thread's share of the merging.
@@ -254,12 +256,12 @@ def _width(target: Target, dtype: DType, row: int, by_columns: bool) -> int:
 
 def _split_rows(threads: int, rows: int, packs: int, width: int) -> _Split:
     # Four packs or more for each lane repay the merging of lanes, and keep four loads in flight.
-    lanes = min(threads, next_power_of_two(ceil_div(packs, 4)))
-    if lanes > 32 and rows >= _FULL_GRID * threads // 32 and packs * width <= 32 * _MAX_CHAIN:
-        lanes = 32  # inside one wave, no barrier is needed
+    # Between waves it takes eight, which array/rows.hip can still hold in registers.
+    lanes = min(threads, next_power_of_two(ceil_div(packs, 4 if packs <= 128 else 8)))
     chain = _MAX_CHAIN if threads == 1 else _MAX_CHAIN // width
-    blocks = _FULL_GRID if threads > 1 else 1
-    return _split(lanes, ceil_div(rows, threads // lanes), packs, chain, blocks)
+    # A second launch costs more than it saves where there are many rows of moderate length.
+    whole = threads == 1 or (rows >= _MANY_ROWS and packs <= 4 * _MIN_STEPS * lanes)
+    return _split(lanes, ceil_div(rows, threads // lanes), packs, chain, 1 if whole else _FULL_GRID)
 
 
 def _split_columns(threads: int, packs: int, steps: int) -> _Split:

@@ -130,6 +130,10 @@ class SourceBuilder:
         """The struct's definition, and the declarations that it needs."""
         given = "Outputs" if self.results else _pack(self.expr[-1].dtype)
         self.method(f"{given} compute(const Inputs& in)", self._compute())
+        return self.struct()
+
+    def struct(self) -> str:
+        """`text`, without the method `compute`."""
         outputs = "".join(f" {_pack(node.dtype)} {name};" for name, node in self.outputs())
         fields = "".join(f"  {param.ctype} {param.name};\n" for param in self.params())
         inputs = "".join(
@@ -144,29 +148,32 @@ class SourceBuilder:
         )
 
     def _compute(self) -> list[str]:
-        lines = []
-        places = [place for place, node in enumerate(self.expr) if node.formula in (LOAD, POSITION)]
-        pointers = dict(zip(places, operand_names(self.expr), strict=True))
-        for place, node in enumerate(self.expr):
-            ctype = C_TYPES[node.dtype]
-            if node.formula == LOAD and node.dtype == dtypes.bool_:
-                lines.append(f"const auto t{place} = truths(in.{pointers[place]});")
-            elif node.formula in (LOAD, POSITION):
-                lines.append(f"const auto& t{place} = in.{pointers[place]};")
-            elif node.formula == SCALAR:
-                value = f"cast<{ctype}>(scalar{place}_0)"
-                if dtypes.kind(node.dtype) == "c":
-                    value = f"{ctype}{{scalar{place}_0, scalar{place}_1}}"
-                lines.append(f"const auto t{place} = splat<WIDTH>({value});")
-            elif function := self._vector_function(node):
-                packs = ", ".join(f"t{arg}" for arg in node.args)
-                lines.append(f"const auto t{place} = host::map_vectors({function}, {packs});")
-            else:
-                lines += _node_loop(
-                    place, node, [pointers[arg] for arg in node.args[: node.formula.tables]]
-                )
+        lines = [line for place in range(len(self.expr)) for line in self.node_lines(place)]
         stored = ", ".join(f"t{place}" for place in self.results)
         return [*lines, f"return {{{stored}}};" if stored else f"return t{len(self.expr) - 1};"]
+
+    def _operand_name(self, place: int) -> str:
+        return operand_names(self.expr[: place + 1])[-1]
+
+    def node_lines(self, place: int) -> list[str]:
+        """Statements that define the node's pack `t<place>`, from `in` and its arguments' packs."""
+        node = self.expr[place]
+        ctype = C_TYPES[node.dtype]
+        if node.formula in (LOAD, POSITION):
+            name = self._operand_name(place)
+            if node.formula == LOAD and node.dtype == dtypes.bool_:
+                return [f"const auto t{place} = truths(in.{name});"]
+            return [f"const auto& t{place} = in.{name};"]
+        if node.formula == SCALAR:
+            value = f"cast<{ctype}>(scalar{place}_0)"
+            if dtypes.kind(node.dtype) == "c":
+                value = f"{ctype}{{scalar{place}_0, scalar{place}_1}}"
+            return [f"const auto t{place} = splat<WIDTH>({value});"]
+        if function := self._vector_function(node):
+            packs = ", ".join(f"t{arg}" for arg in node.args)
+            return [f"const auto t{place} = host::map_vectors({function}, {packs});"]
+        tables = [self._operand_name(arg) for arg in node.args[: node.formula.tables]]
+        return _node_loop(place, node, tables)
 
     def _vector_function(self, node: Node) -> str | None:
         return vector_function(self.vector_math, node.formula.libm, node.dtype, len(node.args))

@@ -11,6 +11,7 @@ from rocarray import interrupts
 from rocarray.core import addresses, nodes, policy, schedule, small
 from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Job, Map, copy_job
+from rocarray.core.row_statements import RowStatement
 from rocarray.core.statements import Shared, Statement
 from rocarray.ir.layout import Layout, layout_of, may_share, same_elements
 from rocarray.runtime import blocks
@@ -154,21 +155,40 @@ def assign(job: Job, arrays: Sequence[ROCArray], numbers: tuple[float, ...]) -> 
         if device.recorded:
             small.release(device, buffer, target)
         try:
-            while not _try_assignment(job, target, inputs, numbers, is_frugal=False):
-                pass
+            _assign(job, target, inputs, numbers, schedule.USUAL)
         except MemoryError as error:
             interrupts.pass_on(error)
-            while not _try_assignment(job, target, inputs, numbers, is_frugal=True):
-                pass
+            _assign(job, target, inputs, numbers, schedule.FRUGAL)
+
+
+def _assign(
+    job: Job,
+    target: Source,
+    inputs: list[Source],
+    numbers: Sequence[float],
+    manner: schedule.Manner,
+) -> None:
+    while True:
+        statement = Statement(job, manner.store_inside, manner.takes_rows)
+        statement.visit(job, inputs, numbers)
+        is_whole = statement.frame is None
+        if statement.frame is not None:
+            statement = RowStatement(job, manner.store_inside, statement.frame)
+            is_whole = statement.gather(inputs, numbers)
+        if is_whole and _try_assignment(statement, target, inputs, numbers, manner):
+            return
+        manner = manner.after(statement)
 
 
 def _try_assignment(
-    job: Job, target: Source, inputs: list[Source], numbers: Sequence[float], is_frugal: bool
+    statement: Statement,
+    target: Source,
+    inputs: list[Source],
+    numbers: Sequence[float],
+    manner: schedule.Manner,
 ) -> bool:
     """Queue the kernel, or else store something that is in its way and return False."""
-    buffer = target[0]
-    statement = Statement(job, (schedule.FRUGAL if is_frugal else schedule.USUAL).store_inside)
-    statement.visit(job, inputs, numbers)
+    job, buffer, is_frugal = statement.job, target[0], manner.is_frugal
     overwritten, is_in_step = _overwritten(statement, target)
     kept: list[Shared] = []
     replaced = None
@@ -189,7 +209,11 @@ def _try_assignment(
             if not is_in_step and needed:
                 schedule.store_all(needed[:1])
                 return False
-            if job.form.is_copy and operands[0] in needed and operands[0].job.shape == job.shape:
+            if (
+                job.form.is_copy
+                and operands[0] in needed
+                and operands[0].job.map_shape == job.shape
+            ):
                 needed.remove(replaced := operands[0])
         if not schedule.choose_kept(statement, kept, needed, operands, is_frugal):
             return False
@@ -203,7 +227,9 @@ def _try_assignment(
         sources.append((node, 0, node.job.result))
     sources += statement.leaves
     program = statement.joined().program(tuple([each.number for each in kept]) if kept else ())
-    ready = program.ready(None, tuple(map(schedule.layout_of_source, sources)), is_frugal)
+    ready = statement.ready(program, tuple(map(schedule.layout_of_source, sources)), is_frugal)
+    if ready is None:
+        return False
     steps: interrupts.Steps = ()
     if results:
         for node in results:
@@ -264,9 +290,5 @@ def _assign_through_copy(
     layout = layout_of(dtype, job.shape)
     whole = (device.pool.take(device.pool.size_class(layout.nbytes), job.name), 0, layout)
     copy = copy_job(job.name, device, job.result)
-    while not _try_assignment(
-        Map(job.name, device, job.form, layout), whole, inputs, numbers, False
-    ):
-        pass
-    while not _try_assignment(copy, target, [whole], (), False):
-        pass
+    _assign(Map(job.name, device, job.form, layout), whole, inputs, numbers, schedule.USUAL)
+    _assign(copy, target, [whole], (), schedule.USUAL)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from rocarray.compiler.reduce import Reducer
+from rocarray.compiler.rows import RowOrder
 from rocarray.core import policy
 from rocarray.ir.dtypes import DType, bool_
 from rocarray.ir.expr import LOAD, SCALAR, Expr, Node
@@ -110,7 +111,10 @@ class Move(Job):
 class Reduce(Job):
     """Reduces its expression over `axes`, in the order that suits the strides `guide`."""
 
-    __slots__ = ("axes", "divisor", "guide", "out", "reducer")
+    __slots__ = ("axes", "divisor", "guide", "out", "reducer", "row_order")
+
+    #: Set by core/row_frames.py when it is first needed.
+    row_order: RowOrder | None
 
     def __init__(
         self,

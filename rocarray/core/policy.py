@@ -21,6 +21,8 @@ MAX_RUNS = 2
 MAX_EXPANDING_RUNS, CHEAP_OPERATIONS = 8, 8
 #: One kernel stores at most this many of the values that were asked for.
 MAX_ROOTS = 8
+#: One kernel holds at most this many reductions along rows.
+MAX_ROW_REDUCTIONS = 6
 #: A view takes in a value that is not stored while its depth times its uses is at most this.
 MAX_VIEWED_WORK = 6
 #: The most that the expression of a small array holds.

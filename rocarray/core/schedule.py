@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 from rocarray import interrupts
 from rocarray.core import addresses, nodes, policy
 from rocarray.core.jobs import Job, Map, Move, Reduce
+from rocarray.core.row_frames import frame_for
+from rocarray.core.row_statements import RowStatement
 from rocarray.core.statements import Shared, Statement
 from rocarray.interrupts import Steps
 from rocarray.ir.layout import same_elements
@@ -32,13 +34,19 @@ class Manner(NamedTuple):
     may_overwrite: bool = True
     #: Whether memory is short, so that it stores nothing that it could do without.
     is_frugal: bool = False
+    #: Whether reductions along rows may share a kernel with what uses them.
+    takes_rows: bool = True
+
+    def after(self, statement: Statement) -> Manner:
+        """For the next attempt at a statement that did not run."""
+        return self._replace(takes_rows=False) if statement.is_refused else self
 
     def store_inside(self, node: Buffer) -> None:
         """Store a value that a statement of the current stream needs."""
         _evaluate(node, (), self, False)
 
 
-USUAL, FRUGAL = Manner(), Manner(is_frugal=True)
+USUAL, FRUGAL = Manner(), Manner(is_frugal=True, takes_rows=False)
 #: Weak references to the statement that has last looked for memory, and to its root.
 _under_way: list[Callable[[], Any]] = [lambda: None]
 
@@ -71,7 +79,7 @@ def store(
         except MemoryError as error:
             interrupts.pass_on(error)
             for node in (root, *others):
-                _evaluate(node, (), manner._replace(is_frugal=True), True)
+                _evaluate(node, (), manner._replace(is_frugal=True, takes_rows=False), True)
     finally:
         if current.is_storing is not was_storing or queue is not previous:
             current.queue, current.is_storing = previous, was_storing
@@ -80,7 +88,7 @@ def store(
 
 
 def store_all(roots: Sequence[Buffer], *, will_wait: bool = False) -> None:
-    """Store these nodes, in order. Maps of one shape that share an input share a kernel."""
+    """Store these nodes, in order. Those of one shape that share an input share a kernel."""
     if len(roots) == 1:
         if roots[0].job is not None:
             store(roots[0], will_wait=will_wait)
@@ -96,10 +104,13 @@ def _groups(roots: Sequence[Buffer]) -> list[list[Buffer]]:
     for node in dict.fromkeys(roots):
         if (job := node.job) is None:
             continue
-        if job.map_shape is None or not job.form.is_plain or (type(job) is Move and job.alone):
+        frame = frame_for(job, node)
+        is_shareable = frame is not None or (job.map_shape is not None and job.form.is_plain)
+        if not is_shareable or (type(job) is Move and job.alone):
             groups.append([node])
             continue
-        kind = (node.queue, node.token, job.shape, job.result.steps)
+        shape = (frame.shape, frame.order.axes) if frame else (job.shape, job.result.steps)
+        kind = (node.queue, node.token, shape, frame is None)
         keys = [(kind, id(buffer)) for buffer in (node, *nodes.buffers_below(node))]
         group = next(filter(None, map(latest.get, keys)), None)
         if group is None or len(group) >= policy.MAX_ROOTS:
@@ -110,6 +121,7 @@ def _groups(roots: Sequence[Buffer]) -> list[list[Buffer]]:
 
 
 def _evaluate(root: Buffer, others: Sequence[Buffer], manner: Manner, is_outermost: bool) -> None:
+    may_grow = is_outermost and manner is USUAL
     while (job := root.job) is not None:
         device = job.device
         if not job.result.size:
@@ -119,21 +131,32 @@ def _evaluate(root: Buffer, others: Sequence[Buffer], manner: Manner, is_outermo
         if type(job) is Move and job.alone is not None:
             _run_move(root, job.alone, manner)
             continue
-        statement = Statement(job, manner.store_inside)
-        for node in others:
-            if node.job is not None:
-                statement.visit_shared(node, 1 << 30)
-        statement.visit(job, root.inputs, root.numbers)
+        statement = Statement(job, manner.store_inside, manner.takes_rows)
+        if others and manner.takes_rows:
+            statement.frame = frame_for(job, root)
+        if statement.frame is None:
+            for node in others:
+                if node.job is not None and node.job.map_shape == job.shape == job.map_shape:
+                    statement.visit_shared(node, 1 << 30)
+            statement.visit(job, root.inputs, root.numbers)
+        if statement.frame is not None:
+            statement = RowStatement(job, manner.store_inside, statement.frame)
+            if not statement.gather(root.inputs, root.numbers, others):
+                manner = manner.after(statement)
+                continue
+        if root.job is None:  # the search for memory for one of its inputs has stored it
+            break
         kept: list[Shared] = []
         if statement.shared:
-            may_grow = is_outermost and job.is_large and manner is USUAL and job.form.is_plain
-            if may_grow and type(job) is Map and (siblings := _siblings(statement, root, others)):
+            can_grow = may_grow and job.is_large and job.form.is_plain and type(job) is Map
+            if can_grow and (siblings := _siblings(statement, root, others)):
                 *others, root = sorted([root, *others, *siblings], key=_depth_of)
                 continue
             if not choose_kept(statement, kept, others, (), manner.is_frugal):
                 continue
         if _run(statement, root, kept, manner):
             break
+        manner = manner.after(statement)
     for node in others:
         _evaluate(node, (), manner, is_outermost)
 
@@ -154,6 +177,7 @@ def _siblings(statement: Statement, root: Buffer, others: Sequence[Buffer]) -> l
         for node in nodes.named_above(candidates)
         if node is not root
         and node not in statement.shared
+        and node not in others
         and node.token is root.token
         and node.job.map_shape == root.job.shape
         and node.job.result.steps == root.job.result.steps
@@ -182,8 +206,9 @@ def choose_kept(
             return False
         if shared.outside <= 0:
             continue
-        fits = node.job.shape == job.map_shape and node.job.form.is_plain
-        if node in needed or not (
+        fits = statement.can_keep(node)
+        is_needed = node in needed or (fits and not statement.is_elementwise(node))
+        if is_needed or not (
             is_frugal or _is_better_deferred(statement, shared, fits, node in operands)
         ):
             if not fits:
@@ -242,7 +267,11 @@ def _dead_inputs(statement: Statement, results: Sequence[Buffer]) -> dict[Buffer
             continue
         reads = [each[1:] for each in statement.leaves if each[0] is leaf[0]]
         for node in results:
-            if node not in found and not addresses.has_memory(node):
+            if (
+                node not in found
+                and not addresses.has_memory(node)
+                and statement.is_elementwise(node)
+            ):
                 fits = node.job.block_size == leaf[0].free_list.size  # type: ignore[union-attr]
                 if fits and all(same_elements(*each, 0, node.job.result) for each in reads):
                     found[node] = leaf[0]
@@ -271,10 +300,11 @@ def _run(statement: Statement, root: Buffer, kept: list[Shared], manner: Manner)
         sources.append((shared.node, 0, shared.node.job.result))
     sources += leaves
     program = statement.joined().program(tuple([each.number for each in kept]) if kept else ())
-    reduction = job if type(job) is Reduce else None
-    ready = program.ready(reduction, tuple(map(layout_of_source, sources)), manner.is_frugal)
+    ready = statement.ready(program, tuple(map(layout_of_source, sources)), manner.is_frugal)
+    if ready is None:
+        return False
     dead = {}
-    if job.is_large and manner.may_overwrite and not reduction and ready.is_one_pass:
+    if job.is_large and manner.may_overwrite and type(job) is not Reduce and ready.is_one_pass:
         dead = _dead_inputs(statement, results)
     for node in results:
         if node.job is not None and node not in dead and not addresses.has_memory(node):

@@ -8,8 +8,10 @@ from typing import Any
 
 from rocarray import caches
 from rocarray.core import distribute, nodes, policy
-from rocarray.core.jobs import Form, Job
-from rocarray.core.programs import MAX_PROGRAMS, Program
+from rocarray.core.addresses import Ready
+from rocarray.core.jobs import Form, Job, Reduce
+from rocarray.core.programs import MAX_PROGRAMS, Layouts, Program
+from rocarray.core.row_frames import Frame, frame_for
 from rocarray.ir.expr import LOAD, Node
 from rocarray.ir.layout import Strides, Table
 from rocarray.runtime.blocks import Buffer, Source
@@ -18,7 +20,7 @@ from rocarray.runtime.device import Device
 #: In a signature, what comes before a node that may be met again.
 _SHARED = None
 #: The references to a node that only one input names: that one, a variable, and the argument.
-_ONE_USE = 3
+ONE_USE = 3
 
 
 class Shared:
@@ -44,8 +46,10 @@ class Statement:
 
     __slots__ = (
         "__weakref__",
+        "frame",
         "has_stored",
         "has_views",
+        "is_refused",
         "job",
         "leaves",
         "numbers",
@@ -53,9 +57,10 @@ class Statement:
         "shared",
         "signature",
         "store",
+        "takes_rows",
     )
 
-    def __init__(self, job: Job, store: Callable[[Buffer], None]) -> None:
+    def __init__(self, job: Job, store: Callable[[Buffer], None], takes_rows: bool = False) -> None:
         self.job = job
         self.store = store
         self.signature: list[Any] = []
@@ -66,6 +71,11 @@ class Statement:
         self.runs = 0
         #: Whether a value was stored for it, and whether it holds nodes that distribute.py made.
         self.has_stored = self.has_views = False
+        #: Whether to look for reductions along rows that could share its kernel. With their
+        #: `frame`, the visit is void, and a RowStatement takes over. That may be refused.
+        self.takes_rows = takes_rows
+        self.frame: Frame | None = None
+        self.is_refused = False
 
     def visit(self, job: Job, inputs: Sequence[Source], numbers: Sequence[float]) -> None:
         signature, leaves = self.signature, self.leaves
@@ -78,13 +88,15 @@ class Statement:
             elif source[2] is inner.result and (
                 inner.map_shape == self.job.shape or self._broadcasts(inner)
             ):
-                if (references := getrefcount(source[0])) != _ONE_USE:
-                    self.visit_shared(node, references - _ONE_USE)
+                if (references := getrefcount(source[0])) != ONE_USE:
+                    self.visit_shared(node, references - ONE_USE)
                     continue
                 if node.runs > self.runs:
                     self.runs = node.runs
                 self.visit(inner, node.inputs, node.numbers)
             elif not (inner.is_large and self._visit_view(source, getrefcount(source[0]) - 2)):
+                if self.takes_rows and self._finds_rows(node):
+                    continue
                 self.store(node)
                 self.has_stored = True
                 signature.append(leaves.setdefault(source, ~len(leaves)))
@@ -104,6 +116,10 @@ class Statement:
         shared.runs = self.runs
         if before > self.runs:
             self.runs = before
+
+    def _finds_rows(self, node: Buffer) -> bool:
+        self.frame = self.frame or frame_for(self.job, node)
+        return self.frame is not None
 
     def _broadcasts(self, inner: Job) -> bool:
         """Whether a smaller map is computed again for each of its copies, to save its launch."""
@@ -129,6 +145,18 @@ class Statement:
             self.has_views = True
             self.visit(part.job, part.inputs, part.numbers)
         return part is not None
+
+    def can_keep(self, node: Buffer) -> bool:
+        """Whether the kernel can store one of its shared nodes as well."""
+        return bool(node.job.shape == self.job.map_shape and node.job.form.is_plain)
+
+    def is_elementwise(self, node: Buffer) -> bool:
+        """Whether a node that it can store has an element for each that the kernel reads."""
+        return node.job is not None and node.job.map_shape is not None
+
+    def ready(self, program: Program, layouts: Layouts, insist: bool) -> Ready | None:
+        """None if the statement is refused."""
+        return program.ready(self.job if type(self.job) is Reduce else None, layouts, insist)
 
     def joined(self) -> Joined:
         device, key = self.job.device, tuple(self.signature)

@@ -22,6 +22,9 @@ class Formula(NamedTuple):
     header: str | None = None
     #: How many of its first arguments are tables: LOAD nodes that it is given as pointers.
     tables: int = 0
+    #: If set, the node reduces each row of its first argument in this type, and `code` is a struct
+    #: of reducers.h. The second argument is the divisor. Only compiler/rows.py takes such nodes.
+    accumulator: DType | None = None
 
 
 #: The element of an array.

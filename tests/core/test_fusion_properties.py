@@ -38,6 +38,14 @@ MOVES = [
     lambda xp, a, b, rows: a[rows] - b,
     lambda xp, a, b, rows: (a + 1)[rows[::-1]],
 ]
+#: Reductions along rows and what uses them. Integer sums, and all extremes, are exact.
+ROWS = [
+    lambda xp, a, b: a - xp.max(b, axis=1, keepdims=True),
+    lambda xp, a, b: (a - b).min(1)[:, None] * b,
+    lambda xp, a, b: a + (a.sum(1, a.dtype) - 3 * b.max(1))[:, None],
+    lambda xp, a, b: (d := a - a.min(1)[:, None]) * (d * b).sum(1, a.dtype)[:, None],
+    lambda xp, a, b: xp.where((a > b).any(1)[:, None], a, a.argmax(1).astype(a.dtype)[:, None]),
+]
 
 
 def write_program(seed, length, more=()):
@@ -74,6 +82,13 @@ def run(xp, program, inputs):
             held[target] = MOVES[choice % 8](xp, a, held[second], rows)
         elif kind == "assign moved":
             held[target][...] = MOVES[choice % 8](xp, a, held[second], rows)
+        elif kind == "rows":
+            held[target] = ROWS[choice % 5](xp, a, held[second])
+        elif kind == "assign rows":
+            held[target][...] = ROWS[choice % 5](xp, a, held[second])
+        elif kind == "keep a row's result":
+            seen.append((a - b).max(1) * 3 if choice % 2 else a.min(1))
+            held[target] -= seen[-1][:, None]
         elif kind == "new keys":
             mask[...], rows[choice % 50] = a > b, choice % 50
         elif kind == "masked" and choice % 3 == 0:
@@ -136,6 +151,20 @@ def test_programs_that_move_elements(sized, seed, dtype):
 @pytest.mark.parametrize("seed", range(100, 130))
 def test_many_more_programs_that_move_elements(sized, seed):
     check_program(seed, "i4", 40, MOVING)
+
+
+ALONG_ROWS = ["rows"] * 6 + ["assign rows", "keep a row's result"] * 2 + ["move"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_programs_that_reduce_rows(sized, seed):
+    check_program(seed, "i4", 24, ALONG_ROWS)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(100, 130))
+def test_many_more_programs_that_reduce_rows(sized, seed):
+    check_program(seed, "i4", 40, ALONG_ROWS)
 
 
 #: Statements over arrays `a` and `b`, scalars `s` and `t`, a 0-d array `z`, and a history.

@@ -16,6 +16,7 @@ from rocarray.tools.bench import (
     fft_and_random,
     layers,
     programs,
+    rows,
     selecting,
     solvers,
     sorting,
@@ -53,17 +54,17 @@ def _hundred_steps(xp: Any, a: Any, b: Any) -> Any:
 
 
 def _elementwise(size: int) -> Iterator[Workload]:
-    rows, columns = matrix_shape(size)
-    vector, matrix = Data((size,)), Data((rows, columns))
+    height, columns = matrix_shape(size)
+    vector, matrix = Data((size,)), Data((height, columns))
     table: list[tuple[str, tuple[Data, ...], Callable[..., Any]]] = [
         ("a + b", (vector, vector), _add),
         ("a * 2.5", (vector,), lambda xp, a: a * 2.5),
         ("exp(a)", (vector,), lambda xp, a: xp.exp(a)),
         ("a + row", (matrix, Data((columns,))), _add),
-        ("a + column", (matrix, Data((rows, 1))), _add),
+        ("a + column", (matrix, Data((height, 1))), _add),
         ("a + b, float16", (Data((size,), dtypes.float16),) * 2, _add),
         ("a + b, int8", (Data((size,), dtypes.int8, -100, 100),) * 2, _add),
-        ("a + b.T", (matrix, Data((columns, rows))), lambda xp, a, b: a + b.T),
+        ("a + b.T", (matrix, Data((columns, height))), lambda xp, a, b: a + b.T),
     ]
     for name, inputs, function in table:
         yield Workload("elementwise", Case(name, inputs, function))
@@ -130,6 +131,7 @@ def workloads(size: int) -> Iterator[Workload]:
     yield from (Workload("attention", *each) for each in attention.cases(size))
     yield Workload("attention", *attention.long_sequence(size), shows_memory=True)
     yield from (Workload("chains", case) for case in programs.chains(size))
+    yield from (Workload("rows", case) for case in rows.cases(size))
     yield from (Workload("programs", case, shows_memory=True) for case in programs.cases(size))
     small = (Data((1000,)),) * 2
     yield Workload("latency", Case("a + b, 1000 elements", small, _add), latency=True)
