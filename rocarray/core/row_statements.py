@@ -147,7 +147,8 @@ class _Plan:
         self._ready: Ready | None = None
         self._missing: Missing | None = None
         size = math.prod(frame.shape)
-        if launch is None or size >= policy.COMPILED_ELEMENTS or must_wait(device):
+        is_large = size >= policy.COMPILED_ELEMENTS[device.target.serial]
+        if launch is None or is_large or must_wait(device):
             return
         if not device.kernels.load_if_built(launch.kernel):
             key = (Missing, launch.kernel)
