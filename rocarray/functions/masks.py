@@ -133,12 +133,13 @@ def nonzero(x: ArrayLike, /) -> tuple[ROCArray, ...]:
 def select_masked(operation: str, x: ROCArray, mask: ROCArray) -> ROCArray:
     """The elements of x where a mask of its shape is true."""
     ready, ends, total = counted(operation, mask)
-    selected: ROCArray
     if x._layout.size < x._device.small_size:  # deferring it would cost more than its kernel
-        selected = bind(SELECT_MASKED.named(operation), (x, ready, ends), total)
-    else:
-        selected = bind(once(x._device, selection, operation, x._layout, total), (x, ready, ends))
-    return selected
+        selected: ROCArray = bind(SELECT_MASKED.named(operation), (x, ready, ends), total)
+        return selected
+    deferred: ROCArray = bind(
+        once(x._device, selection, operation, x._layout, total), (x, ready, ends)
+    )
+    return deferred
 
 
 def update_masked(operation: str, x: ROCArray, found: Counted, values: ROCArray) -> bool:

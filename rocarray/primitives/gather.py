@@ -179,8 +179,11 @@ def gathered(x: ROCArray, indices: Sequence[ROCArray], picks: Picks) -> ROCArray
     if most > 2 and not is_good and x._device.pool.current.queue.capture is None:
         check_only(picks, x, indices)
         is_good = True
-    prepare = once_met_again if result.size < x._device.small_size and not most else once
-    found = is_good and prepare(x._device, _gathering_lookup, described.exact)
+    found = None
+    if is_good and result.size < x._device.small_size and not most:
+        found = once_met_again(x._device, _gathering_lookup, described.exact)
+    elif is_good:
+        found = once(x._device, _gathering_lookup, described.exact)
     if not found:
         out: ROCArray = bind(GATHER.named(picks.operation), (x, *indices), described, is_good)
         return out
