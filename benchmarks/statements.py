@@ -4,8 +4,8 @@
 
 On a GPU the peers are CuPy and PyTorch, where installed; on the cpu device, NumPy. Every result of
 every call is computed, and each round of calls ends on an idle device. Each answer is compared with
-NumPy's, before the timing and after it. The groups are formula, stencil, shapes, calls, cpu, growth
-and stream, which repeats the calls once a stream has been made.
+NumPy's, before the timing and after it. The groups are formula, stencil, shapes, jit, calls, cpu,
+growth and stream, which repeats the calls once a stream has been made.
 """
 
 from __future__ import annotations
@@ -139,6 +139,31 @@ def add_in_place(xp: Any, d: Any) -> Any:
     return d.x
 
 
+def hundred_statements(xp: Any, x: Any, y: Any, m: Any, rate: float) -> Any:
+    """Twenty rounds of five: formulas, a sum, a write to a slice and a product."""
+    for _ in range(20):
+        v = 0.5 * y + rate * xp.sin(x)
+        x = x + 0.1 * v
+        x = x - xp.mean(x)
+        v[1:] += 0.25 * x[:-1]
+        y = 0.02 * (m @ v)
+    return x + y
+
+
+JITTED = rocarray.jit(hundred_statements)
+
+
+def on_new_arrays(rates: Callable[[int], float]) -> Callable[[Any, Any], Any]:
+    """Each call takes other views as its arguments. The peers run the plain function."""
+
+    def run(xp: Any, d: Any) -> Any:
+        k = next(d.lengths)
+        function = JITTED if isinstance(d.m, rocarray.ROCArray) else hundred_statements
+        return function(xp, d.n[k % 64], d.u[k // 8 * 4 :][:64], d.m, rates(k))
+
+    return run
+
+
 HOST = np.arange(16, dtype=np.float32)
 SINGLE_CALLS: dict[str, Callable[[Any, Any], Any]] = {
     "x + y": lambda xp, d: d.x + d.y,
@@ -211,6 +236,9 @@ def statements(device: rocarray.Device) -> Iterator[Statement]:
     yield Statement(
         "shapes", "v[:k] * 2, new k", lambda xp, d: d.v[: next(d.lengths)] * 2, (1, "cupy")
     )
+    yield Statement("jit", "100 statements", on_new_arrays(lambda k: 0.1), (1 / 8, "torch"), 32)
+    changing = on_new_arrays(lambda k: 1 / k)
+    yield Statement("jit", "the same, with a new float", changing, (1 / 8, "torch"), 32)
     for group in ("calls", "stream"):
         for name, run in SINGLE_CALLS.items():
             yield Statement(group, name, run, (1.1, "torch"))

@@ -64,6 +64,7 @@ from rocarray.interop import einops as _einops  # registers with einops, if that
 from rocarray.interop import xarray as _xarray  # adapts xarray, if that is ever imported
 from rocarray.ir import dtypes as _dtypes
 from rocarray.raw import *
+from rocarray.transforms import *
 
 _methods.install()
 

@@ -70,14 +70,21 @@ def call_at(plan: Plan, source: Source, *numbers: Any) -> None:
 
 
 def call_on(plan: Plan, result: Buffer, sources: Sequence[Source]) -> None:
-    plan(result.address, *[buffer.address + offset for buffer, offset, _ in sources])
+    """For a node's own plan."""
+    if observers and (tape := result.queue.tape):
+        tape.add(plan, [(result, 0, result.job.result), *sources], 1, ())
+    else:
+        plan(result.address, *[buffer.address + offset for buffer, offset, _ in sources])
 
 
 def run(
     ready: Ready, queue: Queue, sources: Collection[Source], numbers: Sequence[float], then: Steps
 ) -> None:
     """Queue generated work on the current stream. `sources` is the results, then the inputs."""
-    run_values(ready, queue, [*[each[0].address + each[1] for each in sources], *numbers], then)
+    if observers and (tape := queue.tape):
+        tape.add_generated(ready, sources, numbers, then)
+    else:
+        run_values(ready, queue, [*[each[0].address + each[1] for each in sources], *numbers], then)
 
 
 def run_values(ready: Ready, queue: Queue, values: Sequence[float], then: Steps) -> None:

@@ -14,6 +14,9 @@ def outside_graph(operation: str, device: Device, dtype: DType, shape: Shape) ->
     queue = device.pool.current.queue
     graph_arena, queue.arena = queue.arena, queue.own_arena
     try:
-        return storage.new_array(operation, device, dtype, shape)
+        array = storage.new_array(operation, device, dtype, shape)
     finally:
         queue.arena = graph_arena
+    if queue.tape:
+        queue.tape.meet(array._buffer)
+    return array

@@ -47,6 +47,8 @@ def store(operation: str, out: ROCArray, value: Value) -> None:
 def update(job: Assign, arrays: Sequence[ROCArray], numbers: Sequence[float]) -> None:
     """An in-place operator on the first array. If nothing can tell, that stays deferred."""
     out = arrays[0]
+    if blocks.observers and job.device.current.queue.tape:
+        small.store(out)  # a tape records nodes only
     if out._arguments is not None:  # it has no views yet
         with blocks.lock:
             result = bind(job_of(Map, job.name, job.device, job.form, job.result), arrays, *numbers)

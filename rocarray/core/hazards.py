@@ -15,7 +15,7 @@ from rocarray.core.row_statements import RowStatement
 from rocarray.core.statements import Shared, Statement
 from rocarray.ir.layout import Layout, layout_of, may_share, same_elements
 from rocarray.runtime import blocks
-from rocarray.runtime.blocks import Buffer, Source
+from rocarray.runtime.blocks import Buffer, Source, observers
 from rocarray.runtime.device import Device
 
 
@@ -107,6 +107,7 @@ def can_replace(job: Job, arrays: Sequence[ROCArray]) -> bool:
         (free_list := x._buffer.free_list) is None
         or free_list.arena is not queue.arena
         or free_list.size != job.block_size
+        or (queue.capture is not None and x._buffer.token is not queue.token)
     ):
         return False
     edges = nodes.readers_of(x._buffer)[1]
@@ -143,7 +144,7 @@ def assign(job: Job, arrays: Sequence[ROCArray], numbers: tuple[float, ...]) -> 
         return
     buffer.facts = None
     with blocks.lock:
-        is_small = job.size < device.small_size
+        is_small = job.size < device.small_size and not (observers and queue.tape)
         is_read = buffer.readers and nodes.readers_of(buffer)[1]
         if is_small and not is_read and small.assign(job, queue, target, operands, numbers):
             return

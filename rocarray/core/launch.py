@@ -10,7 +10,8 @@ from rocarray.core import addresses, hazards, schedule, small
 from rocarray.core.addresses import Plan
 from rocarray.core.array import ROCArray
 from rocarray.ir.kernel import Launch
-from rocarray.runtime import blocks
+from rocarray.runtime import blocks, open_captures
+from rocarray.runtime.blocks import observers
 from rocarray.runtime.device import Device
 
 __all__ = ["Plan", "launch", "once", "planned"]
@@ -50,7 +51,25 @@ def launch(
     for x in reads:
         if x is not None and x._memory.token is not (token or x._device.current.queue.token):
             hazards.admit(x._device, x._memory)
+    if observers and _is_taped(plan, reads, writes, numbers):
+        return
     addresses.call(plan, (*writes, *reads), numbers)
+
+
+def _is_taped(
+    plan: Plan,
+    reads: Sequence[ROCArray | None],
+    writes: Sequence[ROCArray | None],
+    numbers: Sequence[Any],
+) -> bool:
+    """Hand the call to the tape that this thread is recording, if there is one."""
+    capture = open_captures.of_this_thread()
+    tape = capture and capture.tape
+    if not tape or tape.device.pool.current.queue is not tape.queue:
+        return False
+    sources = [None if x is None else (x._buffer, x._offset, x._layout) for x in (*writes, *reads)]
+    tape.add(plan, sources, len(writes), numbers)
+    return True
 
 
 def once(device: Device, make: Callable[..., _T], *given: Hashable) -> _T:

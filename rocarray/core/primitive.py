@@ -90,7 +90,7 @@ def bind(primitive: Job | View | Primitive, arrays: Sequence[Any], *parameters: 
         return out
     if device.backlog is None:
         backlog.open_backlog(device)
-    if 0 < job.size < device.small_size:
+    if 0 < job.size < device.small_size and not (observers and queue.tape):
         if type(job) is Reduce:
             out = small.reduce(job, queue, arrays, parameters)
         else:

@@ -70,7 +70,9 @@ def mutable(result: ROCArray) -> ROCArray:
 def check_update(operation: str, scalar: ROCArray) -> None:
     """`s += y` only makes a new scalar, which would not carry a total from launch to launch."""
     queue = scalar._device.current.queue
-    if queue.capture is None or (scalar._arguments is not None and scalar._queue is queue):
+    if queue.capture is None or queue.tape:
+        return
+    if scalar._arguments is not None and scalar._queue is queue:
         return
     if (buffer := scalar._buffer).job is not None and buffer.queue is queue:
         return

@@ -17,7 +17,7 @@ from rocarray.ir.layout import (
     overlap,
     scalar_layout,
 )
-from rocarray.runtime.blocks import Notes, notes_of
+from rocarray.runtime.blocks import Notes, notes_of, observers
 from rocarray.runtime.device import Device
 
 __all__ = ["allocate", "require_writable"]
@@ -60,7 +60,8 @@ def as_array(operation: str, scalar: ROCArray) -> ROCArray:
 def whole_memory(x: ROCArray) -> ROCArray:
     """What to list among `writes` for a kernel that may write any of the memory that x views."""
     hazards.force(x._buffer)
-    if (free_list := x._memory.free_list) is None or not (x._memory.readers or x._device.recorded):
+    is_needed = x._memory.readers or x._device.recorded or observers  # a tape must see all of it
+    if (free_list := x._memory.free_list) is None or not is_needed:
         return x  # nothing deferred reads any of it
     whole: ROCArray = bind(VIEW, (x,), layout_of(uint8, (free_list.size,)), -x._offset)
     return whole

@@ -6,7 +6,7 @@ import functools
 import math
 import struct
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, NoReturn, Protocol, TypeAlias
 
 from rocarray import interrupts
 from rocarray.core.array import PythonScalar, ROCArray
@@ -44,6 +44,23 @@ class Term(NamedTuple):
 
 
 Value: TypeAlias = ROCArray | Scalar | Position | Term
+
+
+class StandIn(Protocol):
+    """Stands for a Python number in a jitted function, so that its value may change."""
+
+    #: The type of that number.
+    kind: type[Any]
+
+    def on_device(self, dtype: DType) -> ROCArray:
+        """A scalar that at each call holds what `Scalar(number, dtype)` would."""
+
+    def refuse(self) -> NoReturn:
+        """Have the function recorded again, with the number itself."""
+
+
+#: The classes that are such. Asking `isinstance` would count as a look at the number.
+STAND_INS: set[type[Any]] = set()
 
 
 def cast(value: Value, dtype: DType) -> Value:

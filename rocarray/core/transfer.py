@@ -10,7 +10,7 @@ import numpy.typing as npt
 
 from rocarray.core import addresses, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.evaluation import compute_as
+from rocarray.core.evaluation import compute_as, copy_as
 from rocarray.core.launch import launch
 from rocarray.ir import dtypes
 from rocarray.ir.order import copy_order, lies_in, ordered_layout, result_layout, walk_order
@@ -18,12 +18,16 @@ from rocarray.runtime import blocks
 from rocarray.runtime.blocks import observers
 from rocarray.runtime.device import Device, refuse_in_capture
 
+#: The most host data that a jitted function may take as a constant.
+MAX_CONSTANT_BYTES = 64 << 10
 #: What turns the bytes of one element into a Python number.
 _UNPACKERS = {np.dtype(code): struct.Struct(code).unpack for code in "?bhiqBHIQefd"}
 
 
 def upload(operation: str, host: npt.NDArray[Any], device: Device) -> ROCArray:
     """A copy of a NumPy array on `device`, in the same memory order."""
+    if observers and host.nbytes <= MAX_CONSTANT_BYTES and device.pool.current.queue.tape:
+        return _constant(operation, host, device)
     dtype = dtypes.of_data(operation, host.dtype)
     order, dense = None, host
     if not host.flags.c_contiguous:
@@ -37,6 +41,12 @@ def upload(operation: str, host: npt.NDArray[Any], device: Device) -> ROCArray:
         if not host.dtype.isnative:
             storage.notes(out).was_big_endian = True
     return out
+
+
+def _constant(operation: str, host: npt.NDArray[Any], device: Device) -> ROCArray:
+    """Host data in a jitted function is sent once. Each call gets a copy, which it may write."""
+    kept = device.pool.current.queue.tape.apart(lambda: upload(operation, host, device))
+    return copy_as(operation, kept, kept._layout)
 
 
 def _send(address: int, device: Device, host: npt.NDArray[Any]) -> None:

@@ -18,8 +18,8 @@ from rocarray.core.array import OPERANDS, TYPED, ArrayLike, ROCArray
 from rocarray.core.jobs import Assign, Form, Job, Map, job_of
 from rocarray.core.primitive import bind
 from rocarray.core.shortcuts import Operator, Template
-from rocarray.core.terms import Scalar, Term, Value, cast, lower, scalar_packer
-from rocarray.functions import trees
+from rocarray.core.terms import STAND_INS, Scalar, Term, Value, cast, lower, scalar_packer
+from rocarray.functions import stand_ins, trees
 from rocarray.functions.arguments import (
     Input,
     as_input,
@@ -122,10 +122,11 @@ def _call(op: Op | Recipe, given: Sequence[Any], out: ROCArray | None) -> Any:
             else:
                 return bind(job, arrays, *packed) if out is None else (job, arrays, packed)
 
-    name, device = op.title, common_device(op.title, *given, out)
-    inputs = [as_input(name, each, device) for each in given]
+    name, marked = op.title, stand_ins.marked(given, exponent=op is _POW)
+    device = common_device(name, *marked, out)
+    inputs = [as_input(name, each, device) for each in marked]
     shape = common_shape(name, inputs)
-    value: Value = _term(op, inputs)
+    value = stand_ins.filled(_term(op, inputs), given, marked)
     if out is not None:
         _check_fit(name, out, value.dtype, shape, broadcasts_to(shape, out.shape))
         value = cast(value, out.dtype)
@@ -290,7 +291,7 @@ def binary(op: Op) -> Callable[..., ROCArray]:
 def _takes(name: str, x: ROCArray, other: object) -> bool:
     """Other libraries' operands get their turn. As in NumPy, so does the list of `[0] * n`."""
     counts = name == "multiply" and x._layout.is_scalar and x.dtype.kind in "iu"
-    return isinstance(other, (*TYPED, range) if counts else OPERANDS)
+    return type(other) in STAND_INS or isinstance(other, (*TYPED, range) if counts else OPERANDS)
 
 
 def operators(name: str) -> tuple[Operator, Operator, Operator]:

@@ -19,7 +19,7 @@ from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Assign, Job, copy_form, number_form
 from rocarray.core.launch import once
 from rocarray.core.primitive import VIEW, bind
-from rocarray.core.terms import Scalar, Value, cast, scalar_packer
+from rocarray.core.terms import STAND_INS, Scalar, Value, cast, scalar_packer
 from rocarray.functions import gathering, index_keys, masks
 from rocarray.functions.arguments import as_input, common_device, in_dtype
 from rocarray.functions.data_types import warn_if_imaginary_is_lost
@@ -271,6 +271,8 @@ def assign(operation: str, out: ROCArray, given: Any) -> None:
         else:
             bind(job, (out,), *numbers)
             return None
+    elif kind in STAND_INS and given.kind in _NUMBERS:
+        return assign(operation, out, given.on_device(want.dtype))
     device = common_device(operation, out, given)
     value = assigned_value(operation, given, out.dtype, out.shape, device)
     return evaluation.store(operation, out, value)

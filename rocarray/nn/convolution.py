@@ -198,7 +198,10 @@ class _Vendor:
                 )
             except DeviceError:
                 self.plan = None
+                if is_taped:  # the launches that were to follow are fixed by then
+                    raise
 
+        is_taped = bool(device.pool.current.queue.tape)
         launch(submit, (_dense(x), _dense(weight)), (out, work))
         return self.plan is not None
 

@@ -185,6 +185,8 @@ class Capture:
         self.preludes: list[Callable[[], None]] = []
         #: What raises the errors that its kernels have flagged, after a launch has finished.
         self.checks: list[Callable[[], None]] = []
+        #: The `Tape` of core/tape.py that keeps the launches, if the driver is not to see them.
+        self.tape: Any = None
 
 
 class Token:
@@ -219,6 +221,11 @@ class Queue:
         self.left_deferred: WeakList[Buffer] = []
         #: Replaced when a capture begins or ends, and when other streams may rely on its work.
         self.token = Token()
+
+    @property
+    def tape(self) -> Any:
+        """What records its launches for `jit`, or None."""
+        return self.capture and self.capture.tape
 
     def may_follow(self, other: Queue) -> bool:
         """Whether its work may wait for `other`'s earlier work without any event."""

@@ -73,6 +73,8 @@ class Device:
     replays: int
     #: What `report_faults` is to run, and the stream that must have finished first.
     checks: dict[Callable[[], None], blocks.Queue]
+    #: Held to wait for the whole device, to begin a capture, and throughout those of `jit`.
+    waiting: threading.RLock
     #: Whether compiling is free, because this device only plans.
     plans_only = False
     #: What every operation is told once the GPU has failed for good.
@@ -105,6 +107,7 @@ class Device:
         device.has_streams = False
         device.replays = 0
         device.checks = {}
+        device.waiting = threading.RLock()
         device._handle_user = device.pool.default_queue.own_arena
         _made.append(weakref.ref(device))
         return device
@@ -135,10 +138,11 @@ class Device:
 
     def synchronize(self) -> None:
         """Wait for all of this device's work, deferred work included."""
-        if open_captures.any_block(self.pool):
-            refuse_in_capture("synchronize")
-        self.flush()
-        self.backend.synchronize()
+        with self.waiting:
+            if open_captures.any_block(self.pool):
+                refuse_in_capture("synchronize")
+            self.flush()
+            self.backend.synchronize()
         self.report_faults()
 
     def flush(self, queue: blocks.Queue | None = None, *, everything: bool = False) -> None:
@@ -249,7 +253,7 @@ class Device:
         if queue.capture is not None:
             if transfer:
                 refuse_in_capture(f"a copy from {name}")
-            if self.kind != "cpu":
+            if self.kind != "cpu" and queue.capture.tape is None:
                 work()
             queue.capture.work.append(work)
             queue.capture.nbytes += nbytes
@@ -311,7 +315,7 @@ def all_devices() -> list[Device]:
 
 
 def refuse_in_capture(what: str) -> NoReturn:
-    raise RuntimeError(
+    raise open_captures.CaptureError(
         f"{what} needs the host to wait for the device, which cannot be part of a graph. Do it "
         "before or after the capture, and avoid operations whose shape depends on the data."
     )
@@ -437,6 +441,7 @@ def _after_fork() -> None:
     forking.after_fork()
     forking.abandon_imports()
     for device in _opened.values():
+        device.waiting = threading.RLock()
         device.pool.after_fork(keep_blocks=device.kind == "cpu")
         if device.kind != "cpu":
             device.plans.clear()

@@ -11,7 +11,7 @@ from rocarray import interrupts
 from rocarray.backends.errors import DeviceError
 from rocarray.runtime import open_captures
 from rocarray.runtime.blocks import Arena, Capture, Queue
-from rocarray.runtime.device import Device, DeviceLike
+from rocarray.runtime.device import Device, DeviceLike, all_devices
 
 
 class _Stream(Protocol):
@@ -19,24 +19,27 @@ class _Stream(Protocol):
     _queue: Queue
 
 
-def begin_capture(device: Device, queue: Queue) -> None:
+def begin_capture(device: Device, queue: Queue, *, settles: bool = True) -> None:
     pool = device.pool
     if queue is pool.default_queue:
         raise RuntimeError("begin_capture: the default stream cannot be captured; make a Stream()")
-    if open_captures.any_block(pool):
-        raise RuntimeError(
-            f"begin_capture: another capture on {device.kind} has not ended; call end_capture() "
-            "on its stream"
+    with device.waiting:
+        if open_captures.any_block(pool):
+            raise open_captures.CaptureError(
+                f"begin_capture: another capture on {device.kind} has not ended; call "
+                "end_capture() on its stream"
+            )
+        if settles:
+            device.flush(everything=True)
+            device.synchronize()
+            pool.sweep()
+            device.backend.blas()  # starting it makes calls that a capture cannot hold
+        opening = open_captures.add(
+            queue, pool.new_arena(queue.handle, of_graph=True), pool, device.backend
         )
-    device.flush(everything=True)
-    device.synchronize()
-    pool.sweep()
-    device.backend.blas()  # starting it makes calls that a capture cannot hold
-    opening = open_captures.add(
-        queue, pool.new_arena(queue.handle, of_graph=True), pool, device.backend
-    )
-    device.backend.queues.begin_capture(queue.handle)
-    interrupts.atomically(opening)
+        with pool._lock:  # another thread may be waiting for the device, to free memory
+            device.backend.queues.begin_capture(queue.handle)
+            interrupts.atomically(opening)
 
 
 class _SureExit:
@@ -76,6 +79,9 @@ class Graph:
     [11.0, 11.0, 11.0]
     """
 
+    #: Whether a capture starts by finishing all earlier work.
+    _settles = True
+
     def __init__(self, device: DeviceLike = None) -> None:
         self.device = Device(device)
         self._capture: Capture | None = None
@@ -91,7 +97,7 @@ class Graph:
             raise RuntimeError("Graph: each graph is captured once; make a new one")
         current, queue = self.device.pool.current, self.device.new_queue(non_blocking=True)
         self._leaving += [(current, "queue", current.queue), (queue, "is_abandoned", True)]
-        begin_capture(self.device, queue)
+        begin_capture(self.device, queue, settles=self._settles)
         self._queue = current.queue = queue
         self._was_entered = True
         return self
@@ -187,3 +193,29 @@ class Graph:
         assert self._capture is not None
         for work in self._capture.work:
             work()
+
+
+def capture_launches(device: Device, work: Callable[[], object]) -> Callable[[], None] | None:
+    """What queues, as one graph, the launches that `work` makes on bare addresses.
+
+    Their hazards are the caller's. Other threads that want to wait for the device are held up
+    meanwhile, and not refused. None if one of them is capturing.
+    """
+    graph = Graph(device)
+    graph._settles = False
+
+    def capture_holding(devices: list[Device]) -> None:
+        if devices:
+            with devices[0].waiting:
+                capture_holding(devices[1:])
+        elif not open_captures.any_block(device.pool):
+            with graph:
+                work()
+
+    capture_holding([each for each in all_devices() if each.kind == device.kind])
+    if (capture := graph._capture) is None:
+        return None
+    start = graph._replay if graph._handle else graph._repeat_work
+    return functools.partial(
+        device.submit, "graph", capture.nbytes, start, uses_handle=capture.uses_handle
+    )

@@ -8,6 +8,7 @@ import itertools
 import operator
 import threading
 import weakref
+from collections.abc import Callable
 from typing import NamedTuple
 
 from rocarray import interrupts
@@ -18,11 +19,16 @@ from rocarray.runtime.blocks import Arena, Capture, Queue, Token
 from rocarray.runtime.pool import Pool
 
 
+class CaptureError(RuntimeError):
+    """Something was asked for that a graph cannot hold."""
+
+
 class _Open(NamedTuple):
     queue: weakref.ref[Queue]
     own_arena: Arena
     pool: Pool
-    backend: Backend
+    #: None for a tape, of which the driver knows nothing.
+    backend: Backend | None
     thread: int
 
 
@@ -39,6 +45,26 @@ def add(queue: Queue, arena: Arena, pool: Pool, backend: Backend) -> Steps:
         interrupts.call(operator.setitem, _open, arena, entry),
         interrupts.call(blocks.observers.append, arena),
     )
+
+
+def around_tape(queue: Queue, pool: Pool) -> tuple[Callable[[], object], Callable[[], object]]:
+    """C functions that send this thread's work to a tape's queue, and that undo it.
+
+    Unlike a graph's capture, this keeps no other thread from waiting for the device.
+    """
+    key, current = Arena(queue.handle), pool.current
+    entry = _Open(weakref.ref(queue), queue.own_arena, pool, None, threading.get_ident())
+    opening = itertools.chain(
+        interrupts.assignments([(current, "queue", queue)]),
+        interrupts.call(operator.setitem, _open, key, entry),
+        interrupts.call(blocks.observers.append, key),
+    )
+    closing = itertools.chain(
+        interrupts.assignments([(current, "queue", current.queue), (queue.capture, "tape", None)]),
+        interrupts.call(operator.delitem, _open, key),
+        interrupts.call(blocks.observers.remove, key),
+    )
+    return interrupts.destructor(opening), interrupts.destructor(closing)
 
 
 def remove(arena: Arena) -> None:
@@ -62,6 +88,8 @@ def any_block(pool: Pool) -> bool:
     """Whether a capture keeps this pool's device from waiting."""
     if not _open:
         return False
+    if pool.current.queue.tape:
+        return True
     if pool.capturing:
         _discard_abandoned()
     return pool.capturing
@@ -74,7 +102,7 @@ def refuse_outside_work(operation: str, pool: Pool) -> None:
     if _is_this_threads():
         _discard_abandoned()
     if _is_this_threads():
-        raise RuntimeError(
+        raise CaptureError(
             f"{operation}: this thread is capturing a graph on another stream or device, so this "
             "work would run now, and not at the graph's launches. Keep it on the captured stream "
             "(`with stream:`), or do it before or after the capture."
@@ -98,7 +126,7 @@ def _discard_abandoned() -> None:
     gc.collect()
     with blocks.lock:
         for arena, each in list(_open.items()):
-            if (queue := each.queue()) is None or queue.is_abandoned:
+            if each.backend and ((queue := each.queue()) is None or queue.is_abandoned):
                 remove(arena)
                 each.pool.retire(functools.partial(setattr, arena, "closed", True))
                 if handle := each.backend.queues.end_capture(arena.stream):

@@ -141,7 +141,10 @@ class Pool:
     def note_use(self, buffer: Buffer, *, reads: bool = True) -> None:
         """Record that work on the current stream is about to use a buffer that has its memory."""
         queue, arena = self.current.queue, arena_of(buffer)
-        if arena is not queue.arena:
+        if queue.capture is not None and queue.tape:
+            if buffer.token is not queue.token:
+                queue.tape.meet(buffer)
+        elif arena is not queue.arena:
             if queue.capture is not None:
                 _note_captured(buffer, queue.capture, reads)
             else:
@@ -327,7 +330,8 @@ def _note_shared(buffer: Buffer, queue: Queue, reads: bool) -> None:
     if reads and arena is not None and not arena.has_values:
         raise RuntimeError(
             "an array that was made in a capture has no value until its graph has run; call "
-            "graph.launch() first"
+            "graph.launch() first. One that was made in a call of a jitted function that raised "
+            "never has one."
         )
     add_user(buffer, queue.arena)
     if len(users := notes_of(buffer).users) > _MAX_USERS:

@@ -14,6 +14,7 @@ from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.layout import dense_strides
 from rocarray.runtime.device import Device, all_devices, refuse_in_capture
+from rocarray.runtime.open_captures import CaptureError
 from rocarray.sharing import dlpack
 
 _VERSION = 3
@@ -32,6 +33,8 @@ class Address(int):
 
 def address_of(x: ROCArray) -> int:
     dlpack.refuse_element("data_ptr", x)
+    if x.device.pool.current.queue.tape:
+        raise CaptureError("data_ptr: an address holds for one call only; pass the array itself")
     address, _ = dlpack.expose(x, reads=False)
     return Address(address if x.size else 0)
 

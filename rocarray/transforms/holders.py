@@ -1,0 +1,83 @@
+"""What holds values: lists, dicts, cells and objects. Reading, copying and changing them alike."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Callable
+from types import CellType, MemberDescriptorType
+from typing import Any
+
+from rocarray import interrupts
+
+#: The value of a name that has none.
+ABSENT: Any = object()
+
+
+def is_structure(value: object) -> bool:
+    """Whether an argument or a result is taken apart, and not known by its identity."""
+    return isinstance(value, (tuple, list, dict)) or dataclasses.is_dataclass(type(value))
+
+
+def contents(holder: Any) -> dict[Any, Any]:
+    """A copy of its items, or of its own attributes."""
+    if isinstance(holder, (list, tuple)):
+        return dict(enumerate(holder))
+    if isinstance(holder, dict):
+        return dict(holder)
+    if type(holder) is CellType:
+        with interrupts.suppress(ValueError):
+            return {"cell_contents": holder.cell_contents}
+        return {}
+    found = dict(vars(holder)) if type(holder).__dictoffset__ else {}
+    for kind in type(holder).__mro__:
+        if "__slots__" in vars(kind):
+            for name, slot in vars(kind).items():
+                if type(slot) is MemberDescriptorType:
+                    with interrupts.suppress(AttributeError):
+                        found[name] = slot.__get__(holder)
+    return found
+
+
+def differences(before: dict[Any, Any], after: dict[Any, Any]) -> dict[Any, Any]:
+    """What `update` takes to turn one result of `contents` into another."""
+    gone = {key: ABSENT for key in before if key not in after}
+    return gone | {key: x for key, x in after.items() if before.get(key, ABSENT) is not x}
+
+
+def update(holder: Any, changes: dict[Any, Any]) -> None:
+    """Set these items or attributes, or for ABSENT remove them."""
+    if isinstance(holder, list):
+        holder[:] = [x for x in (contents(holder) | changes).values() if x is not ABSENT]
+        return
+    base: Any = type if isinstance(holder, type) else object
+    for key, value in changes.items():
+        if isinstance(holder, dict):
+            if value is ABSENT:
+                holder.pop(key, None)
+            else:
+                holder[key] = value
+        elif value is not ABSENT:
+            base.__setattr__(holder, key, value)
+        elif key in contents(holder):
+            base.__delattr__(holder, key)
+
+
+def maker(structure: Any) -> Callable[[list[Any]], Any]:
+    """What builds another of its kind from values, given in the order of `contents`."""
+    kind, keys = type(structure), list(contents(structure))
+    if kind is tuple or kind is list:
+        return kind
+    if kind is dict:
+        return lambda values: dict(zip(keys, values, strict=True))
+    if isinstance(structure, tuple):
+        return lambda values: tuple.__new__(kind, values)
+    empty = copy.copy(structure)
+    update(empty, dict.fromkeys(keys))
+
+    def make(values: list[Any]) -> Any:
+        made = copy.copy(empty)
+        update(made, dict(zip(keys, values, strict=True)))
+        return made
+
+    return make

@@ -1,0 +1,90 @@
+"""The names that a function's code reads and assigns, found in its bytecode."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import re
+import sys
+import sysconfig
+from collections.abc import Iterator
+from types import CodeType
+
+_GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
+_LOADS = (*_GLOBAL_LOADS, "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
+_STORES = tuple(f"{x}_{y}" for x in ("STORE", "DELETE") for y in ("GLOBAL", "DEREF", "ATTR"))
+_NOISE = ("EXTENDED_ARG", "NOP")
+#: With these, code can read or assign an attribute that it does not name.
+_REFLECTION = frozenset(["getattr", "hasattr", "setattr", "vars", "__dict__", "attrgetter"])
+#: What follows the load of a name in `n += 1`, `n[0] += 1` and `n.append(...)`.
+_TALLY = re.compile(r"(constant COPY COPY item )?constant \+= |add ")
+_TALLY_LENGTH = 6
+
+
+class Names:
+    """Those of all the code that one jitted function has been found to reach."""
+
+    def __init__(self) -> None:
+        #: The variables and attributes whose values the code can use.
+        self.read: set[str] = set()
+        #: Those, and the ones that it only counts or collects in.
+        self.loaded: set[str] = set()
+        self.assigned: set[str] = set()
+        self.is_reflective = False
+        #: Whether it may call `type`.
+        self.asks_types = False
+        #: For each function's code, the globals that it and the functions inside it load.
+        self.globals_of: dict[CodeType, tuple[str, ...]] = {}
+
+    def add(self, code: CodeType) -> tuple[str, ...]:
+        found = []
+        for steps in _instructions(code):
+            for place, step in enumerate(steps):
+                if step.opname in _STORES:
+                    self.assigned.add(step.argval)
+                elif step.opname in _LOADS or step.opname.endswith("DEREF"):
+                    self.loaded.add(step.argval)
+                    after = steps[place + 1 : place + 1 + _TALLY_LENGTH]
+                    if not _TALLY.match("".join(f"{_role(each)} " for each in after)):
+                        self.read.add(step.argval)
+                    found += [step.argval] * (step.opname in _GLOBAL_LOADS)
+                elif step.opname == "MATCH_CLASS":
+                    self.is_reflective = True
+        self.is_reflective |= not _REFLECTION.isdisjoint(self.loaded)
+        self.asks_types |= "type" in found
+        self.globals_of[code] = names = tuple(dict.fromkeys(found))
+        return names
+
+
+def _instructions(code: CodeType) -> Iterator[list[dis.Instruction]]:
+    yield [each for each in dis.get_instructions(code) if each.opname not in _NOISE]
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
+
+
+def _role(step: dis.Instruction) -> str:
+    if step.opname in ("LOAD_CONST", "LOAD_SMALL_INT"):
+        return "constant"
+    if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval in ("append", "add", "extend"):
+        return "add"
+    if step.opname == "BINARY_OP":
+        return "item" if step.argrepr == "[]" else step.argrepr
+    return "item" if step.opname == "BINARY_SUBSCR" else step.opname
+
+
+def package_of(module: object) -> str:
+    return module.partition(".")[0] if isinstance(module, str) else ""
+
+
+@functools.lru_cache(maxsize=1024)
+def is_installed(module: str | None) -> bool:
+    """Whether a module is rocarray's, Python's or an installed package's, and not the user's."""
+    package = package_of(module)
+    if package == "__main__":
+        return False
+    found = sys.modules.get(package)
+    path = vars(found).get("__file__") if found else None
+    if package == "rocarray" or not path:
+        return package == "rocarray" or package in sys.stdlib_module_names
+    return path.startswith(sysconfig.get_path("stdlib")) or "-packages/" in path

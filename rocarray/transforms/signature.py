@@ -1,0 +1,281 @@
+"""A call's signature: all that its launches can depend on, in its arguments and what it names."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import struct
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from rocarray import interrupts
+from rocarray.core import hazards
+from rocarray.core.array import ROCArray
+from rocarray.core.transfer import MAX_CONSTANT_BYTES
+from rocarray.runtime.device import Device
+from rocarray.transforms import holders
+from rocarray.transforms.holders import ABSENT
+from rocarray.transforms.names import Names, is_installed, package_of
+
+#: The numbers that may change without a new recording.
+NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64, np.int32])
+#: A container that the function names is known by its identity and length from this length on.
+_MAX_ITEMS = 4096
+_BY_VALUE = frozenset([type(None), bool, int, str, bytes, range, type(Ellipsis), object])
+_IMMUTABLE = (float, complex, np.generic, np.dtype, enum.Enum, Device, type, types.ModuleType)
+_COLLECTIONS = (list, dict, set, collections.deque)
+#: Where `dataclasses` and `namedtuple` say that their methods are.
+_GENERATED = "<string>"
+_bits = struct.Struct("d").pack
+
+
+def exactly(number: Any) -> object:
+    """A key that tells -0.0 from 0.0, and finds a NaN again."""
+    return _bits(number) if isinstance(number, (float, np.float32)) else number
+
+
+def is_immutable(value: object) -> bool:
+    return type(value) in _BY_VALUE or isinstance(value, _IMMUTABLE)
+
+
+class Signature:
+    """One walk over a function and its arguments. Calls with equal keys list like things alike."""
+
+    def __init__(
+        self, names: Names, package: str, function: object, given: tuple[Any, ...]
+    ) -> None:
+        self._names, self._package = names, package
+        self.key: list[Any] = []
+        #: Every array and every other thing with an identity, once. What is named comes first.
+        self.objects: list[Any] = []
+        self.places: dict[int, int] = {}
+        self.arrays: list[ROCArray] = []
+        #: The numbers among the arguments. The key has only their types.
+        self.numbers: list[Any] = []
+        #: The places of the objects that only the arguments lead to, by way of structures alone.
+        self.passed: set[int] = set()
+        #: Whether the function can reach one of those in another way too.
+        self.is_entangled = False
+        #: The places of the holders that the function may change. True if it does so by name.
+        self.holders: dict[int, bool] = {}
+        #: What else it may change, though no replay can: sets, queues and NumPy arrays.
+        self.watched: list[Any] = []
+        #: The objects whose ids are in the key, and so must outlive it.
+        self.pinned: list[Any] = []
+        self._named(function)
+        self._argument(given)
+
+    def watched_state(self) -> list[object]:
+        return [x.tobytes() if isinstance(x, np.ndarray) else [*map(id, x)] for x in self.watched]
+
+    def _is_new(self, value: object, is_passed: bool = False) -> bool:
+        count = len(self.objects)
+        place = self.places.setdefault(id(value), count)
+        if place != count:
+            self.key += (ABSENT, place)
+            self.is_entangled |= not is_passed and place in self.passed
+            return False
+        self.objects.append(value)
+        if is_passed:
+            self.passed.add(place)
+        return True
+
+    def _array(self, x: ROCArray) -> None:
+        self.arrays.append(x)
+        self.key += (x._layout, x._device)
+        if (notes := x._buffer.notes) is not None or x._layout.is_scalar:
+            marks = (notes.is_exposed, notes.was_big_endian) if notes else ()
+            if any(traits := (hazards.why_read_only(x), *marks)):
+                self.key.append(traits)
+
+    def _argument(self, value: Any) -> None:
+        kind = type(value)
+        if kind is ROCArray:
+            if self._is_new(value, True):
+                self._array(value)
+        elif kind in NUMBERS:
+            self.key.append(kind)
+            self.numbers.append(value)
+        elif kind is tuple or kind is dict or holders.is_structure(value):
+            if kind is tuple and not value:
+                self.key.append(())
+            elif self._is_new(value, True):
+                for each in self._opened(value):
+                    self._argument(each)
+        elif isinstance(value, np.ndarray) and value.nbytes > MAX_CONSTANT_BYTES:
+            raise TypeError(
+                f"jit: an argument is a NumPy array of shape {value.shape}, which would need the "
+                "host at each call; convert it with rocarray.asarray"
+            )
+        else:
+            self._named(value)
+
+    def _opened(self, structure: Any) -> Iterable[Any]:
+        """Its values, once the rest of it is in the key."""
+        kind, place = type(structure), len(self.objects) - 1
+        if not isinstance(structure, tuple):
+            self.holders[place] = False
+        if kind is tuple or kind is list:
+            self.key += (kind, len(structure))
+            return structure
+        items = structure if kind is dict else holders.contents(structure)
+        self.key += (kind, tuple(items), tuple(map(type, items)))
+        if kind is not dict:
+            self._class(kind)
+        return items.values()  # type: ignore[no-any-return]
+
+    def _named(self, value: Any) -> None:
+        kind = type(value)
+        if kind in _BY_VALUE:
+            self.key += (kind, value)
+        elif kind is float:
+            self.key += (kind, _bits(value))
+        elif kind is ROCArray:
+            if self._is_new(value):
+                self._array(value)
+        elif kind is complex or isinstance(value, np.generic):
+            self.key += (kind, np.asarray(value).tobytes())
+        elif kind is slice:
+            self.key.append(kind)
+            self._all((value.start, value.stop, value.step))
+        elif isinstance(value, np.dtype):
+            self.key += (kind, value)
+        elif kind is tuple and not value:
+            self.key.append(())
+        elif self._is_new(value):
+            self._inside(value, kind)
+
+    def _all(self, values: Iterable[Any]) -> None:
+        for each in values:
+            self._named(each)
+
+    def _inside(self, value: Any, kind: type[Any]) -> None:
+        if kind is types.FunctionType:
+            self._function(value)
+        elif kind is types.ModuleType:
+            self._pin(value)
+            if self._is_users(value.__name__):
+                self._attributes(vars(value))
+        elif kind in _PARTS:
+            self.key.append(kind)
+            self._all(_PARTS[kind](value))
+        elif isinstance(value, (tuple, list, dict)) and len(value) < _MAX_ITEMS:
+            self._all(self._opened(value))
+        elif isinstance(value, (set, frozenset, collections.deque)) and len(value) < _MAX_ITEMS:
+            self.key += (kind, len(value))
+            self.watched.append(value)
+            self._all(list(value))
+        elif isinstance(value, np.ndarray) and value.nbytes <= MAX_CONSTANT_BYTES:
+            self.key += (kind, value.dtype, value.shape, value.strides, value.tobytes())
+            self.watched.append(value)
+        else:
+            self._pin(value)
+            self._object(value, kind)
+
+    def _pin(self, value: object) -> None:
+        self.key.append(id(value))
+        self.pinned.append(value)
+
+    def _is_users(self, module: str | None) -> bool:
+        return not is_installed(module) or package_of(module) == self._package != "rocarray"
+
+    def _object(self, value: Any, kind: type[Any]) -> None:
+        if isinstance(value, (tuple, *_COLLECTIONS)):
+            self.key.append(len(value))
+        elif isinstance(value, type):
+            if self._is_users(value.__module__):
+                self._attributes(vars(value), with_special=True)
+                self._all(value.__bases__)
+        else:
+            own = holders.contents(value)
+            self._named(own.get("__wrapped__"))
+            if package_of(kind.__module__) != "rocarray":
+                self._attributes(own, place=self.places[id(value)])
+                self._class(kind)
+
+    def _class(self, kind: type[Any]) -> None:
+        if self._is_users(kind.__module__):
+            self._named(kind)
+
+    def _attributes(self, own: Any, *, place: int = -1, with_special: bool = False) -> None:
+        """Those that any of the code names. `place` is their holder's, if not the latest."""
+        self.holders[len(self.objects) - 1 if place < 0 else place] = True
+        names = self._names
+        for name, value in list(own.items()):
+            if name.startswith("__") and name.endswith("__"):
+                is_method = with_special and type(value) is types.FunctionType
+                if is_method and value.__code__.co_filename != _GENERATED:
+                    self._variable(name, value)
+            elif name in names.loaded or names.is_reflective:
+                self._variable(name, value)
+        self.key.append(ABSENT)
+
+    def _variable(self, name: str, value: object) -> None:
+        if name in self._names.read or not self.is_only_a_tally(name, value):
+            self.key.append(name)
+            self._named(value)
+
+    def is_only_a_tally(self, name: str, value: object) -> bool:
+        """Whether the code only counts or logs in it. That is done once, when it is recorded."""
+        if name in self._names.read or name not in self._names.loaded:
+            return False
+        if isinstance(value, _COLLECTIONS):
+            return ROCArray not in map(type, value.values() if isinstance(value, dict) else value)
+        return type(value) in NUMBERS
+
+    def _function(self, function: types.FunctionType) -> None:
+        code, scope = function.__code__, function.__globals__
+        module = scope.get("__name__")
+        if not self._is_users(module):
+            self._pin(function)
+            self._named(vars(function).get("__wrapped__"))
+            if function.__closure__ and package_of(module) != "rocarray":
+                held = [_held(cell) for cell in function.__closure__]
+                self._all(each for each in held if callable(each) or type(each) is ROCArray)
+            return
+        loaded = self._names.globals_of.get(code)
+        if loaded is None:
+            loaded = self._names.add(code)
+        self.key.append(id(code))
+        self.pinned.append(code)
+        if own := vars(function):
+            self._attributes(own)
+        if self._is_new(scope):
+            self.holders[len(self.objects) - 1] = True
+            self._pin(scope)
+        for name in loaded:
+            if name in scope:
+                self._variable(name, scope[name])
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            value = _held(cell)
+            if self.is_only_a_tally(name, value):
+                continue
+            if name in self._names.assigned and self._is_new(cell):
+                self.holders[len(self.objects) - 1] = False
+            if name in self._names.loaded or name == "__class__":
+                self._variable(name, value)
+        if function.__defaults__ or function.__kwdefaults__:
+            self._all((function.__defaults__, function.__kwdefaults__))
+
+
+def _held(cell: types.CellType) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError as error:
+        interrupts.pass_on(error)
+        return ABSENT
+
+
+#: What is inside Python's own wrappers of a function.
+_PARTS: dict[type[Any], Callable[[Any], Iterable[Any]]] = {
+    types.MethodType: lambda x: (x.__func__, x.__self__),
+    functools.partial: lambda x: (x.func, x.args, x.keywords),
+    functools.cached_property: lambda x: (x.func,),
+    property: lambda x: (x.fget, x.fset),
+    staticmethod: lambda x: (x.__func__,),
+    classmethod: lambda x: (x.__func__,),
+}
