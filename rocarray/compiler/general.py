@@ -22,6 +22,8 @@ _MOST_BLOCKS = 1 << 12
 _THREADS = 256
 #: The variant for one axis, which needs no division. It takes each layout's `step`, then the size.
 VECTORS = ("i64", 1)
+#: The variant that reduces vectors to one number.
+TOTALS = ("i64", 1, 1)
 
 
 class General(NamedTuple):
@@ -98,32 +100,33 @@ def plan_reduction(
     out: Strides,
 ) -> General:
     """As `reduce.plan_reduction`, for a small shape. Elements meet in the order of `guide`."""
-    ndim, index = len(shape), _index_type(layouts, positions, shape)
-    if ndim == 1 and axes and not (positions or reducer.finds_place) and index == "i32":
-        count, results = shape[0], 1  # a dot product, or the sum of a vector
-        constants = [count, *magic_divisor(count or 1), 1, 1, 0, count]
-        for each in layouts:
-            constants += (0, 0, 0, each.steps[0] if each.steps else 0)
-        constants += (0, 0)
-        variant: tuple[str | int, ...] = (index, 2, 2)
-    else:
-        strides = [(0,) * (ndim - len(each.steps)) + each.steps for each in layouts] + [*positions]
-        if reducer.finds_place:
-            strides.insert(0, reduce.row_major_over(shape, axes))
-        order = [axis for axis in axis_order(guide) if shape[axis] != 1]
-        reduced, kept = _axes(tuple(order), axes)
-        extents = (*shape, 1)
-        along, across = (tuple([extents[axis] for axis in each]) for each in (reduced, kept))
-        count, results = math.prod(along), math.prod(across)
-        index = index if results < MAX_32_BIT else "i64"
-        constants = [*_divisors(along, index), *_divisors(across, index), along[-1]]
-        picked = (*reduced[:-1], *kept, reduced[-1])
-        for steps in strides:
-            constants += map((*steps, 0).__getitem__, picked)
-        constants += map((*out, 0).__getitem__, kept)
-        variant = (index, len(reduced), len(kept))
-    lanes, groups, splits, span = reduce.general_split(
-        target.block_threads(_THREADS), results, count
-    )
-    constants += (results, groups, count, span, lanes.bit_length() - 1)
-    return General(variant, _blocks(target, groups), splits, tuple(constants))
+    ndim, threads = len(shape), reduce.block_threads(target)
+    if ndim == 1 and axes and not (positions or reducer.finds_place):
+        return General(TOTALS, 1, *plan_total(threads, shape[0], layouts))
+    index = _index_type(layouts, positions, shape)
+    strides = [(0,) * (ndim - len(each.steps)) + each.steps for each in layouts] + [*positions]
+    if reducer.finds_place:
+        strides.insert(0, reduce.row_major_over(shape, axes))
+    order = [axis for axis in axis_order(guide) if shape[axis] != 1]
+    reduced, kept = _axes(tuple(order), axes)
+    extents = (*shape, 1)
+    along, across = (tuple([extents[axis] for axis in each]) for each in (reduced, kept))
+    count, results = math.prod(along), math.prod(across)
+    index = index if results < MAX_32_BIT else "i64"
+    values = [*_divisors(along, index), *_divisors(across, index), along[-1]]
+    picked = (*reduced[:-1], *kept, reduced[-1])
+    for steps in strides:
+        values += map((*steps, 0).__getitem__, picked)
+    values += map((*out, 0).__getitem__, kept)
+    lanes, groups, splits, span = reduce.general_split(threads, results, count)
+    values += (results, groups, count, span, lanes.bit_length() - 1)
+    return General((index, len(reduced), len(kept)), _blocks(target, groups), splits, tuple(values))
+
+
+def plan_total(threads: int, count: int, layouts: Sequence[Layout]) -> tuple[int, tuple[int, ...]]:
+    """The splits and the constants of `TOTALS`."""
+    lanes, _, splits, span = reduce.general_split(threads, 1, count)
+    constants: tuple[int, ...] = (count,)
+    for each in layouts:
+        constants += (0, each.step)
+    return splits, (*constants, 0, 1, 1, count, span, lanes.bit_length() - 1)

@@ -136,6 +136,11 @@ class Reduce(Job):
         #: The result's strides along the axes of `shape`.
         self.out = out
 
+    def resized(self, size: int, guide: Strides) -> Reduce:
+        """The same for vectors of another length, which is also the divisor."""
+        result, reducer = self.result, self.reducer
+        return Reduce(self.device, self.form, result, reducer, (size,), (0,), guide, (0,), size)
+
 
 _J = TypeVar("_J", Map, Assign)
 

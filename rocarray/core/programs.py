@@ -60,6 +60,9 @@ class Program:
     ) -> None:
         self.device, self.expr, self.results, self.positions = device, expr, results, positions
         self.operations = sum(bool(node.args) for node in expr)
+        self._threads = reduce.block_threads(device.target)
+        #: What reduces small vectors of any length, by reducer and splits.
+        self._totals: dict[tuple[reduce.Reducer, int], Plan] = {}
         self._tuned_layouts: set[Layouts] = set()
         #: The general kernels' plans, by reducer, variant and grid.
         self._general: dict[tuple[Any, ...], Plan] = {}
@@ -70,12 +73,22 @@ class Program:
         """For a reduction or a map. With `insist`, it waits for its own kernel."""
         key = (self, job, layouts)
         ready: Ready | None = self.device.plans.get(key)
+        if ready is None and job and self._totals and (ready := self._total(job, layouts)):
+            return self.device.remember(key, ready)
         if ready is None or (ready.missing and (insist or ready.missing.is_due())):
             kernels, link = self.draft(job, layouts, insist or ready is not None)
             if len(kernels) > 1:
                 self.device.load_together(kernels)
             ready = self.device.remember(key, link())
         return ready
+
+    def _total(self, job: Reduce, layouts: Layouts) -> Ready | None:
+        """A vector of a new length, by the plan of an earlier one."""
+        if len(job.shape) != 1 or not job.axes or job.size >= indexing.SMALL:
+            return None
+        splits, constants = general.plan_total(self._threads, job.size, layouts[1:])
+        plan = self._totals.get((job.reducer, splits))
+        return plan and Ready(plan, (0, job.divisor, *constants), layouts if splits == 1 else ())
 
     def draft(self, job: Reduce | None, layouts: Layouts, insist: bool = False) -> _Draft:
         target = self.device.target
@@ -190,9 +203,12 @@ class Program:
             if (start := self._general.get(key)) is None:
                 grid = (plan.blocks, plan.splits, 1)
                 start = self._general[key] = device.prepare(Launch(kernels[0], grid, {}, 0))
-            if job:
-                return _reduction(job, start, plan.constants, layouts, merge)
-            return Ready(start, plan.constants, layouts)
+            if not job:
+                return Ready(start, plan.constants, layouts)
+            ready = _reduction(job, start, plan.constants, layouts, merge)
+            if plan.variant == general.TOTALS:
+                self._totals[job.reducer, plan.splits] = ready.plan
+            return ready
 
         return _Draft((*kernels, merge.kernel) if kernels and merge else (*kernels,), link)
 
@@ -284,16 +300,17 @@ def _general_plan(
 def _reduction(
     job: Reduce, first: Plan, constants: tuple[int, ...], layouts: Layouts, merge: Launch | None
 ) -> Ready:
+    given = (0, job.divisor, *constants)  # the null stands for partial results
     if merge is None:
-        return Ready(first, (0, job.divisor, *constants), layouts)
-    device, second = job.device, job.device.prepare(merge)
+        return Ready(first, given, layouts)
+    device, second, null = job.device, job.device.prepare(merge), -len(given)
 
     def plan(out: int, *arguments: float, then: Steps = ()) -> None:
         _memory, partials = addresses.scratch(device, merge.nbytes, job.name)
-        first(out, *arguments, partials, job.divisor, *constants)
-        second(out, partials, job.divisor, then=then)
+        first(out, *arguments[:null], partials, *arguments[null + 1 :])
+        second(out, partials, arguments[null + 1], then=then)
 
-    return Ready(plan, is_one_pass=False)
+    return Ready(plan, given, is_one_pass=False)
 
 
 class _Step(NamedTuple):

@@ -92,6 +92,8 @@ def reduce_axes(
     job = once(device, evaluation.reduce_job, *given)
     if is_default and _is_simple(axis):
         device.remember((reducer.name, layout, axis, bool(keepdims)), job)
+        if axis is None and len(layout.shape) == 1 and not keepdims:
+            device.remember((reducer.name, layout.dtype), job)
     result: ROCArray = bind(job, (x,))
     return result
 
@@ -111,8 +113,15 @@ def _repeated(name: str, x: Any, axis: Axes, keepdims: bool) -> ROCArray | None:
         or not (axis is None or _is_simple(axis))
     ):
         return None
-    job: Reduce | None = x._device.plans.get((name, x._layout, axis, keepdims))
-    return None if job is None else bind(job, (x,))
+    device, layout = x._device, x._layout
+    job: Reduce | None = device.plans.get(key := (name, layout, axis, keepdims))
+    if job is None:
+        is_total = axis is None and len(layout.shape) == 1 and layout.size and not keepdims
+        if not is_total or (job := device.plans.get((name, layout.dtype))) is None:
+            return None
+        job = device.remember(key, job.resized(layout.size, layout.steps))
+    result: ROCArray = bind(job, (x,))
+    return result
 
 
 def masked(name: str, x: ROCArray, value: Value, where: ArrayLike, neutral: PythonScalar) -> Value:
