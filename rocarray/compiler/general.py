@@ -36,6 +36,10 @@ class General(NamedTuple):
     #: The arguments that follow those of each call.
     constants: tuple[int, ...]
 
+    @property
+    def is_brief(self) -> bool:
+        return self.splits == 1 and self.blocks * _THREADS <= indexing.SMALL
+
 
 def _index_type(layouts: Sequence[Layout], positions: Sequence[Strides], shape: Shape) -> str:
     for layout in layouts:

@@ -7,12 +7,12 @@ from collections.abc import Callable, Collection, Sequence
 from sys import getrefcount
 from typing import Any, TypeAlias
 
-from rocarray.backends.base import Launcher
 from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Job
 from rocarray.interrupts import Steps
 from rocarray.ir.layout import Layout
 from rocarray.runtime.blocks import Buffer, Queue, Source, observers
+from rocarray.runtime.bundles import Send
 from rocarray.runtime.device import Device
 
 #: Queues work, given the addresses that it writes, then those that it reads, then its numbers.
@@ -27,7 +27,7 @@ _new = object.__new__
 class Ready:
     """Generated work for given layouts. Its plan also takes `constants` and `then`."""
 
-    __slots__ = ("constants", "is_one_pass", "launcher", "layouts", "missing", "plan")
+    __slots__ = ("constants", "is_one_pass", "layouts", "missing", "plan", "send")
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class Ready:
         #: What a general kernel, whose plan does not know, reads and writes.
         self.layouts = layouts
         #: The plan without its checks for profiles and graphs, if it is a single launch.
-        self.launcher: Launcher | None = getattr(plan, "launcher", None)
+        self.send: Send | None = getattr(plan, "send", None)
         #: Whether each element of its inputs is read before any result's is written in its place.
         self.is_one_pass = is_one_pass
         #: The kernel that this stands in for, if any; see programs.py.
@@ -88,12 +88,10 @@ def run(
 
 
 def run_values(ready: Ready, queue: Queue, values: Sequence[float], then: Steps) -> None:
-    if observers or ready.launcher is None:
+    if observers or ready.send is None:
         ready.start(*values, then=then)
-    elif then:
-        ready.launcher(queue.handle, *values, *ready.constants, then=then)
     else:
-        ready.launcher(queue.handle, *values, *ready.constants)
+        ready.send(queue, (*values, *ready.constants), then)
 
 
 def values_for(starts: Sequence[int], length: int, *, for_vectors: bool = False) -> Values:
@@ -131,7 +129,7 @@ def run_alone(
     out = _new(ROCArray)
     out._device, out._layout, out._offset = job.device, job.result, 0
     out._memory, out._arguments = buffer, None
-    ready.launcher(queue.handle, buffer.address, *values, *numbers, *ready.constants)
+    ready.send(queue, (buffer.address, *values, *numbers, *ready.constants))
     return out
 
 
@@ -153,7 +151,7 @@ def assign_alone(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float])
             return False
         values.append(buffer.address + x._offset)
     target.facts = None
-    ready.launcher(queue.handle, *values, *numbers, *ready.constants)
+    ready.send(queue, (*values, *numbers, *ready.constants))
     return True
 
 

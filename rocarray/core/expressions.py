@@ -13,14 +13,15 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rocarray import caches
-from rocarray.backends.base import Launcher
 from rocarray.compiler.source import scalar_parts
 from rocarray.core import addresses, policy
-from rocarray.core.jobs import Form
+from rocarray.core.jobs import Form, copy_form
 from rocarray.core.programs import MAX_PROGRAMS, Program
 from rocarray.core.statements import Joined
+from rocarray.ir.dtypes import DType
 from rocarray.ir.expr import SCALAR
 from rocarray.ir.layout import Layout
+from rocarray.runtime.bundles import Send
 from rocarray.runtime.device import Device
 
 MAX_EXPRESSIONS = 1 << 14
@@ -74,6 +75,11 @@ def expression_of(key: tuple[Any, ...]) -> Expression:
     return _interned.get(key) or caches.remember(_interned, key, Expression(*key), MAX_EXPRESSIONS)
 
 
+@functools.cache
+def copy_of(dtype: DType) -> Expression:
+    return expression_of(("copy", copy_form(dtype), None))
+
+
 class Prepared(NamedTuple):
     """An expression on one device."""
 
@@ -81,9 +87,9 @@ class Prepared(NamedTuple):
     #: Given the result's layout and the arguments, the layouts that the program asks for.
     layouts: Callable[[Layout, Arguments], tuple[Layout, ...]]
     values: addresses.Values
-    #: Launchers that take vectors of any length and stride, by the bits of a length that suits
+    #: Launches that take vectors of any length and stride, by the bits of a length that suits
     #: them, and their values. With these, a new shape needs no plan at all.
-    for_vectors: dict[int, Launcher]
+    for_vectors: dict[int, Send]
     vector_values: addresses.Values
 
 

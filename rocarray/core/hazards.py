@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from sys import getrefcount
 
 from rocarray import interrupts
-from rocarray.core import addresses, nodes, policy, schedule, small
+from rocarray.core import addresses, nodes, policy, schedule, small, small_writes
 from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Job, Map, copy_job
 from rocarray.core.row_statements import RowStatement
@@ -38,7 +38,9 @@ def release(device: Device, buffer: Buffer, offset: int = 0, layout: Layout | No
     """Store every value that depends on these elements of a stored buffer, or on any."""
     with blocks.lock:
         if device.recorded:
-            small.release(device, buffer, None if layout is None else (buffer, offset, layout))
+            small_writes.release(
+                device, buffer, None if layout is None else (buffer, offset, layout)
+            )
         if buffer.readers and (found := nodes.dependents(buffer, offset, layout)):
             schedule.store_all(found)
 
@@ -146,7 +148,7 @@ def assign(job: Job, arrays: Sequence[ROCArray], numbers: tuple[float, ...]) -> 
     with blocks.lock:
         is_small = job.size < device.small_size and not (observers and queue.tape)
         is_read = buffer.readers and nodes.readers_of(buffer)[1]
-        if is_small and not is_read and small.assign(job, queue, target, operands, numbers):
+        if is_small and not is_read and small_writes.assign(job, queue, target, operands, numbers):
             return
         inputs = []
         for x in operands:
@@ -154,7 +156,7 @@ def assign(job: Job, arrays: Sequence[ROCArray], numbers: tuple[float, ...]) -> 
                 admit(device, x._memory)
             inputs.append((x._memory, x._offset, x._layout))
         if device.recorded:
-            small.release(device, buffer, target)
+            small_writes.release(device, buffer, target)
         try:
             _assign(job, target, inputs, numbers, schedule.USUAL)
         except MemoryError as error:

@@ -202,7 +202,8 @@ class Program:
         def link() -> Ready:
             if (start := self._general.get(key)) is None:
                 grid = (plan.blocks, plan.splits, 1)
-                start = self._general[key] = device.prepare(Launch(kernels[0], grid, {}, 0))
+                launch = Launch(kernels[0], grid, {}, 0, is_brief=plan.is_brief)
+                start = self._general[key] = device.prepare(launch)
             if not job:
                 return Ready(start, plan.constants, layouts)
             ready = _reduction(job, start, plan.constants, layouts, merge)

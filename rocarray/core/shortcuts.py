@@ -114,7 +114,8 @@ def with_number(
         if given is not None:
             if x._arguments is not given:  # another thread has stored it, and may write its inputs
                 return otherwise(x, number)
-            x._memory = token.used
+            if not key[0].is_copy:
+                x._memory = token.used
         if len(recorded) >= LONG:
             small.tidy(device)
         return out
@@ -171,9 +172,9 @@ def with_other(name: str, find: Find, number: Operator, otherwise: Operator) -> 
         recorded.append(_reference(out))
         if x._arguments is not first or y._arguments is not second:
             return otherwise(x, y)
-        if first is not None:
+        if first is not None and not left.is_copy:
             x._memory = token.used
-        if second is not None:
+        if second is not None and not key[1].is_copy:
             y._memory = token.used
         if len(recorded) >= LONG:
             small.tidy(device)

@@ -1,12 +1,11 @@
 """Recording and running the operations on small arrays, whose values are expressions.
 
-A value is taken into the first operation that uses it, and stored for a second. The device lists
-these arrays weakly, and a write first stores those that read what it changes.
+A value is taken into the first operation that uses it, and stored for a second unless it is a
+plain copy. The device lists these arrays weakly, for writes to find; see small_writes.py.
 """
 
 from __future__ import annotations
 
-import itertools
 import weakref
 from collections.abc import Iterator, Sequence
 
@@ -15,24 +14,22 @@ from rocarray.compiler.indexing import SMALL
 from rocarray.core import addresses, policy
 from rocarray.core.array import ROCArray
 from rocarray.core.expressions import Arguments, Expression, expression_of, prepare
-from rocarray.core.jobs import Job, Reduce, copy_form
+from rocarray.core.jobs import Job, Reduce
 from rocarray.core.programs import Program
-from rocarray.ir.layout import Layout, may_share, same_elements
+from rocarray.ir.layout import Layout
 from rocarray.runtime import blocks
-from rocarray.runtime.blocks import Buffer, Queue, Source, identity_of, observers
+from rocarray.runtime.blocks import Buffer, Queue, identity_of, observers
 from rocarray.runtime.device import Device
 
 #: A shorter list of recorded arrays is not worth tidying.
 LONG = 128
 #: A write or a tidying leaves this many deferred, so that neither grows with the live values.
-_MOST_KEPT = 16
+MOST_KEPT = 16
 
 _new, _reference = object.__new__, weakref.ref
 
 
-def _join(
-    job: Job, arrays: Sequence[ROCArray], queue: Queue
-) -> tuple[Expression, Arguments] | None:
+def join(job: Job, arrays: Sequence[ROCArray], queue: Queue) -> tuple[Expression, Arguments] | None:
     """The job's expression and its inputs. None if one of them is a node, or shared."""
     token, key = queue.token, (job.name, job.form)
     arguments: Arguments = ()
@@ -56,9 +53,9 @@ def _join(
     if expression.operations > 1:
         if expression.is_too_long:
             store(max(arrays, key=lambda x: len(x._arguments or ())))
-            return _join(job, arrays, queue)
+            return join(job, arrays, queue)
         for x in arrays:
-            if x._memory is token:
+            if x._memory is token and not x._expression.is_copy:
                 x._memory = token.used
     return expression, arguments
 
@@ -68,7 +65,7 @@ def record(
 ) -> ROCArray | None:
     """An array that stands for a map's result. None if the graph must take it."""
     with blocks.lock:
-        if (joined := _join(job, arrays, queue)) is None:
+        if (joined := join(job, arrays, queue)) is None:
             return None
         return new_value(job.device, queue, job.result, joined[0], joined[1] + numbers)
 
@@ -110,7 +107,7 @@ def store(x: ROCArray, will_wait: bool = False) -> None:
         return _store_on(queue, x, will_wait)
     layout = x._layout
     buffer = pool.take(pool.size_class(layout.nbytes), expression.name)
-    _run(device, queue, expression, arguments, buffer, 0, layout, ())
+    run(device, queue, expression, arguments, buffer, 0, layout, ())
     if expression.is_element:
         buffer.element_of = identity_of(arguments[0])
     # With another token, a synchronization has passed over it, which other streams may rely on.
@@ -121,7 +118,7 @@ def store(x: ROCArray, will_wait: bool = False) -> None:
     return None
 
 
-def _run(
+def run(
     device: Device,
     queue: Queue,
     expression: Expression,
@@ -134,20 +131,20 @@ def _run(
     """Queue the kernel that stores an expression in these elements."""
     prepared = device.programs.get(expression) or prepare(device, expression)
     is_vector = len(layout.shape) < 2 and not observers
-    if is_vector and (launcher := prepared.for_vectors.get(layout.size.bit_length())):
-        if then:
-            launcher(
-                queue.handle, *prepared.vector_values(buffer, offset, layout, arguments), then=then
-            )
-        else:
-            launcher(queue.handle, *prepared.vector_values(buffer, offset, layout, arguments))
+    if is_vector and (send := prepared.for_vectors.get(layout.size.bit_length())):
+        send(queue, prepared.vector_values(buffer, offset, layout, arguments), then)
         return
     program: Program = prepared.program
     ready = program.ready(None, prepared.layouts(layout, arguments))
     addresses.run_values(ready, queue, prepared.values(buffer, offset, layout, arguments), then)
-    is_general = ready.layouts and ready.launcher and not (ready.missing or program.positions)
-    if is_vector and is_general and (layout.size < SMALL or not device.target.serial):
-        prepared.for_vectors[layout.size.bit_length()] = ready.launcher
+    is_general = ready.layouts and not (ready.missing or program.positions)
+    if (
+        is_vector
+        and is_general
+        and ready.send
+        and (layout.size < SMALL or not device.target.serial)
+    ):
+        prepared.for_vectors[layout.size.bit_length()] = ready.send
 
 
 def _store_on(queue: Queue, x: ROCArray, will_wait: bool) -> None:
@@ -168,7 +165,7 @@ def reduce(
     """A reduction's result, queued now. None if the graph must take it."""
     device, layout = job.device, job.result
     with blocks.lock:
-        if (joined := _join(job, arrays, queue)) is None:
+        if (joined := join(job, arrays, queue)) is None:
             return None
         expression, arguments = joined[0], joined[1] + numbers
         prepared = device.programs.get(expression) or prepare(device, expression)
@@ -178,94 +175,9 @@ def reduce(
     out = _new(ROCArray)
     out._memory = buffer
     out._device, out._layout, out._offset, out._arguments = device, layout, 0, None
-    if expression.operations == 1 and ready.launcher and not ready.missing:
+    if expression.operations == 1 and ready.send and not ready.missing:
         job.ready = ready
     return out
-
-
-def assign(
-    job: Job, queue: Queue, target: Source, arrays: Sequence[ROCArray], numbers: Arguments
-) -> bool:
-    """Store a job's value in elements that no node reads. False if the graph must take it.
-
-    The caller holds `blocks.lock`.
-    """
-    device, (buffer, offset, layout) = job.device, target
-    replaced = None
-    for x in arrays:
-        if x._memory is buffer and _meeting((buffer, x._offset, x._layout), (0,), target) < 0:
-            return False
-    if device.recorded:
-        is_whole = job.form.is_copy and arrays[0]._layout.shape == layout.shape
-        replaced = release(device, buffer, target, arrays[0] if is_whole else None)
-        if replaced is not None and replaced._expression.is_copy:
-            return True  # it holds these very elements
-    if (joined := _join(job, arrays, queue)) is None:
-        if replaced is not None:
-            store(replaced)
-        return False
-    expression, arguments = joined[0], joined[1] + numbers
-    steps: interrupts.Steps = ()
-    if replaced is not None and replaced._arguments is not None:
-        # The write changes what it stands for, so it comes to be a copy of the result.
-        copy = expression_of(("copy", copy_form(layout.dtype), None))
-        names = ("_expression", "_arguments", "_memory", "_queue")
-        steps = map(setattr, itertools.repeat(replaced), names, (copy, target, queue.token, queue))
-    _run(device, queue, expression, arguments, buffer, offset, layout, steps)
-    if expression.operations == 1 and job.ready is None and not layout.is_scalar:
-        _note_alone(job, expression, arguments)
-    return True
-
-
-def _note_alone(job: Job, expression: Expression, arguments: Arguments) -> None:
-    """Let an assignment that has come twice with stored operands take the shortest way."""
-    job.runs += 1
-    if job.runs > 1 and (prepared := job.device.programs.get(expression)):
-        layouts = prepared.layouts(job.result, arguments)
-        ready = prepared.program.ready(None, layouts)
-        if ready.launcher and not ready.missing:
-            job.ready = ready, layouts
-
-
-def _meeting(arguments: Arguments, starts: Sequence[int], target: Source) -> int:
-    """0 if no input meets the target, 1 if each that does is read just where it is, else -1."""
-    buffer, offset, layout = target
-    found = 0
-    for start in starts:
-        if arguments[start] is buffer:
-            first, its_layout = arguments[start + 1], arguments[start + 2]
-            if first == offset and same_elements(first, its_layout, offset, layout):
-                found = 1
-            elif may_share(first, its_layout, offset, layout):
-                return -1
-    return found
-
-
-def release(
-    device: Device, buffer: Buffer, target: Source | None = None, spared: ROCArray | None = None
-) -> ROCArray | None:
-    """Store the values that read the target's elements, or any of the buffer's.
-
-    `spared` is returned instead, if it reads each of them just where it is. The caller holds
-    `blocks.lock`.
-    """
-    recorded, kept, count, found = device.recorded, [], 0, None
-    for reference in recorded:  # and those that other threads add meanwhile
-        count += 1
-        if (x := reference()) is None or (arguments := x._arguments) is None:
-            continue
-        if buffer in arguments:
-            meeting = -1 if target is None else _meeting(arguments, x._expression.inputs, target)
-            if meeting > 0 and x is spared:
-                found = x
-            elif meeting:
-                store(x)
-                continue
-        kept.append(reference)
-    recorded[:count] = kept
-    if len(kept) > _MOST_KEPT:
-        _store_oldest(device, spared)
-    return found
 
 
 def live(device: Device) -> Iterator[ROCArray]:
@@ -285,11 +197,11 @@ def tidy(device: Device) -> None:
             if (x := each()) is not None and x._arguments is not None
         ]
         if len(recorded) > LONG // 2:
-            _store_oldest(device, None)
+            store_oldest(device, None)
 
 
-def _store_oldest(device: Device, spared: ROCArray | None) -> None:
-    for reference in device.recorded[:-_MOST_KEPT]:
+def store_oldest(device: Device, spared: ROCArray | None) -> None:
+    for reference in device.recorded[:-MOST_KEPT]:
         if (x := reference()) is not None and x is not spared:
             store(x, will_wait=True)  # nothing waits, but nothing has relied on it yet
 

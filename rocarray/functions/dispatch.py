@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable, Sequence
+from sys import getrefcount
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,6 +19,7 @@ from rocarray.core.array import OPERANDS, TYPED, ArrayLike, ROCArray
 from rocarray.core.jobs import Assign, Form, Job, Map, job_of
 from rocarray.core.primitive import bind
 from rocarray.core.shortcuts import Operator, Template
+from rocarray.core.small_writes import write
 from rocarray.core.terms import STAND_INS, Scalar, Term, Value, cast, lower, scalar_packer
 from rocarray.functions import stand_ins, trees
 from rocarray.functions.arguments import (
@@ -35,6 +37,7 @@ from rocarray.ir.expr import SCALAR
 from rocarray.ir.layout import Layout, Shape, broadcast_shapes, broadcasts_to
 from rocarray.ir.order import result_layout
 from rocarray.primitives.elementwise import OPS, Op
+from rocarray.runtime.blocks import observers
 
 _POW = OPS["pow"]
 _MAX_TEMPLATES = 8192
@@ -315,8 +318,14 @@ def operators(name: str) -> tuple[Operator, Operator, Operator]:
         if not (is_array or type(other) in _NUMBERS or _takes(name, x, other)):
             return other * int(x) if isinstance(other, (list, tuple)) else NotImplemented
         if layout.is_scalar:
-            scalars.check_update(name, x)
+            if observers:
+                scalars.check_update(name, x)
             return forward(x, other)
+        if layout.size < device.small_size and x._arguments is None and not observers:
+            # With a stored operand, and no views of x, `update` has a shorter way still.
+            is_worth = other._arguments or getrefcount(x._memory) > 2 if is_array else True
+            if is_worth and (is_array or type(other) in _NUMBERS) and write(x, forward(x, other)):
+                return x
         if is_array and other._device is device:
             job = device.plans.get((op, layout, other._layout, Assign, layout))
             if job is not None:

@@ -19,6 +19,7 @@ from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Assign, Job, copy_form, number_form
 from rocarray.core.launch import once
 from rocarray.core.primitive import VIEW, bind
+from rocarray.core.small_writes import write
 from rocarray.core.terms import STAND_INS, Scalar, Value, cast, scalar_packer
 from rocarray.functions import gathering, index_keys, masks
 from rocarray.functions.arguments import as_input, common_device, in_dtype
@@ -182,7 +183,8 @@ def setitem(x: ROCArray, key: Any, value: Any, /) -> None:
     if (view := _view(x, key)) is not None:
         if type(key) is int and view._layout.shape and getattr(x, "_last_row", None) == key:
             _refuse_compiled_swap(view, value)
-        assign("assignment", view, value)
+        if type(value) is not ROCArray or not write(view, value):
+            assign("assignment", view, value)
     else:
         entries = key if isinstance(key, tuple) else (key,)
         device = common_device("assignment", x, value)

@@ -122,6 +122,9 @@ class Launch(NamedTuple):
     packed: tuple[struct.Struct, bytes] | None = None
     #: Kernels that are likely to follow. If this one must be compiled, they share its compile.
     companions: tuple[Kernel, ...] = ()
+    #: Whether one block of 256 threads would give the same result in a few microseconds. Such
+    #: launches may be joined, so the kernel's pointers must not be `__restrict__`.
+    is_brief: bool = False
 
     def check(self) -> None:
         """Refuse a launch that any supported GPU would refuse, whichever device is in use."""

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from rocarray.interrupts import Finalizer
 from rocarray.ir.layout import Layout
+from rocarray.runtime.held import Held
 
 _T = TypeVar("_T")
 
@@ -203,12 +204,12 @@ class Queue:
     """A stream, as launches and the pool see it."""
 
     __slots__ = (
-        *("__weakref__", "arena", "blocking", "capture", "deferred", "handle", "is_abandoned"),
-        *("left_deferred", "own_arena", "token"),
+        *("__weakref__", "arena", "blocking", "capture", "deferred", "held", "is_abandoned"),
+        *("left_deferred", "own_arena", "stream", "token"),
     )
 
-    def __init__(self, arena: Arena, *, blocking: bool = True) -> None:
-        self.handle = arena.stream
+    def __init__(self, arena: Arena, held: Held, *, blocking: bool = True) -> None:
+        self.stream, self.held = arena.stream, held
         #: Whether it and the default stream wait for each other.
         self.blocking = blocking
         #: Where new arrays come from: its own arena, or during a capture the graph's.
@@ -226,6 +227,13 @@ class Queue:
     def tape(self) -> Any:
         """What records its launches for `jit`, or None."""
         return self.capture and self.capture.tape
+
+    @property
+    def handle(self) -> int:
+        """What to give the driver, which now has all the work that came before."""
+        if self.held.records:
+            self.held.start()
+        return self.stream
 
     def may_follow(self, other: Queue) -> bool:
         """Whether its work may wait for `other`'s earlier work without any event."""

@@ -14,11 +14,12 @@ from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
 
 from rocarray import caches, interrupts
 from rocarray.backends import discovery, forking, kinds
-from rocarray.backends.base import Backend
+from rocarray.backends.base import Backend, Launcher
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError, loss_watchers
 from rocarray.ir.kernel import Kernel, Launch
 from rocarray.ir.target import Target
 from rocarray.runtime import blocks, display, open_captures, profiling
+from rocarray.runtime.bundles import Bundler
 from rocarray.runtime.kernel_cache import KernelCache
 from rocarray.runtime.pool import Pool, format_bytes
 
@@ -81,6 +82,7 @@ class Device:
     _lost: str | None = None
     #: The stream that last called BLAS or the solver.
     _handle_user: blocks.Arena
+    _bundler: Bundler
 
     def __new__(cls, name: DeviceLike = None) -> Device:
         if name is None:
@@ -101,6 +103,7 @@ class Device:
         device.target = backend.compiler.target
         device.pool = Pool(name, backend)
         device.kernels = KernelCache(backend)
+        device._bundler = Bundler(device.pool.held, backend.compiler, device.kernels, device._load)
         device.plans, device.programs = {}, {}
         device.current, device.small_size, device.recorded = device.pool.current, 0, []
         device.backlog = None
@@ -142,7 +145,7 @@ class Device:
             if open_captures.any_block(self.pool):
                 refuse_in_capture("synchronize")
             self.flush()
-            self.backend.synchronize()
+            self.pool.wait()
         self.report_faults()
 
     def flush(self, queue: blocks.Queue | None = None, *, everything: bool = False) -> None:
@@ -179,7 +182,7 @@ class Device:
             arena.closed = True
             queues.destroy_stream(arena.stream)
 
-        queue = blocks.Queue(arena, blocking=not non_blocking)
+        queue = blocks.Queue(arena, self.pool.held, blocking=not non_blocking)
         self.pool.retire_after(queue, destroy)
         with blocks.lock:
             self.pool.queues = [each for each in self.pool.queues if each()] + [weakref.ref(queue)]
@@ -192,16 +195,19 @@ class Device:
         caches.remember(self.plans, key, plan, MAX_PLANS)
         return plan
 
-    def prepare(self, launch: Launch) -> Callable[..., None]:
-        """What starts `launch`, given the arguments that are not among its constants."""
+    def _load(self, launch: Launch) -> Launcher:
         launch.check()
         try:
-            launcher = self.kernels.module(launch.kernel, launch.companions).launcher(launch)
+            return self.kernels.module(launch.kernel, launch.companions).launcher(launch)
         except MemoryError as error:  # code takes memory too, and the pool may hold the last of it
             interrupts.pass_on(error)
             self.pool.release()
-            launcher = self.kernels.module(launch.kernel, launch.companions).launcher(launch)
-        kernel = launch.kernel
+            return self.kernels.module(launch.kernel, launch.companions).launcher(launch)
+
+    def prepare(self, launch: Launch) -> Callable[..., None]:
+        """What starts `launch`, given the arguments that are not among its constants."""
+        kernel, launcher = launch.kernel, self._load(launch)
+        send, is_brief = self._bundler.sender(launch, launcher), launch.is_brief
         observers, current = blocks.observers, self.pool.current
 
         def start(
@@ -211,12 +217,12 @@ class Device:
                 work = functools.partial(launcher, current.queue.handle, *arguments, then=then)
                 self.submit(kernel.name, nbytes, work, operations=kernel.operations)
                 interrupts.atomically(then)  # still to do if the work was only kept
-            elif then:
-                launcher(current.queue.handle, *arguments, then=then)
+            elif then or is_brief:
+                send(current.queue, arguments, then)
             else:
                 launcher(current.queue.handle, *arguments)
 
-        start.__dict__["launcher"] = launcher  # for callers that know no profile or graph is on
+        start.__dict__["send"] = send  # for callers that know no profile or graph is on
         return start
 
     def load_together(self, kernels: Iterable[Kernel]) -> None:

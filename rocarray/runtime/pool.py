@@ -34,6 +34,7 @@ from rocarray.runtime.blocks import (
     arena_of,
     notes_of,
 )
+from rocarray.runtime.held import Held
 
 #: Size classes in each doubling, as a power of two. Sixteen waste at most 6%.
 _CLASS_BITS = 4
@@ -78,7 +79,8 @@ class Pool:
         self._exact = os.environ.get("ROCARRAY_POOL") == "0" or (
             device_name.startswith("cpu") and sanitizing()
         )
-        self.default_queue = Queue(self.new_arena(0))
+        self.held = Held()
+        self.default_queue = Queue(self.new_arena(0), self.held)
         self.current = CurrentQueue(self.default_queue)
         #: Every stream that is still in use.
         self.queues: WeakList[Queue] = [weakref.ref(self.default_queue)]
@@ -192,12 +194,19 @@ class Pool:
     def _order_after(self, arena: Arena, users: set[Arena | None]) -> None:
         for user in users:
             if user is None:
-                self._backend.synchronize()
+                self.wait()
             elif not user.closed:
                 self.order_streams(user.stream, arena.stream)
 
+    def wait(self) -> None:
+        """Wait for all the work that was launched."""
+        if self.held.records:
+            self.held.start()
+        self._backend.synchronize()
+
     def order_streams(self, first: int, then: int) -> None:
         """Make the later work of the stream `then` wait for the work so far of `first`."""
+        self.held.start()
         queues = self._backend.queues
         event = queues.create_event(timed=False)
         try:
@@ -243,7 +252,7 @@ class Pool:
             if self.capturing:
                 return
             if due := len(self._retired):
-                self._backend.synchronize()
+                self.wait()
                 for _ in range(due):
                     self._retired.popleft()()
             if closed := [arena for arena in self._arenas if arena.closed]:
@@ -269,7 +278,7 @@ class Pool:
                 unused.append((free_list, entry, set()))
         try:
             if unused:
-                self._backend.synchronize()
+                self.wait()
             while unused:
                 free_list, (address, _), _ = unused.pop()
                 free_list.arena.reserved -= free_list.size
@@ -298,11 +307,13 @@ class Pool:
     def after_fork(self, *, keep_blocks: bool) -> None:
         """Drop what a child cannot use: a lock that may be held, and a GPU's addresses."""
         self._lock = threading.RLock()
+        self.held.after_fork()
         if not keep_blocks:
             self.forget_blocks()
 
     def forget_blocks(self) -> None:
         """Have every later request ask the device."""
+        self.held.records.clear()
         for arena in self._arenas:
             arena.clear()
 

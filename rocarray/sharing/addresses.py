@@ -114,7 +114,7 @@ def _from_interface(owner: object, interface: Mapping[str, Any]) -> ROCArray:
         if device.pool.current.queue.capture is not None:
             refuse_in_capture("asarray of another library's array")
         if stream == _THREAD_STREAM:
-            device.backend.synchronize()
+            device.pool.wait()
         elif (producer := 0 if stream == _LEGACY_STREAM else stream) != device.stream:
             device.pool.order_streams(producer, device.stream)
     strides = tuple(step // dtype.itemsize for step in steps)

@@ -140,7 +140,7 @@ def _return_when_idle(device: Device, give_back: Callable[[], object]) -> None:
         device.pool.retire(give_back)
         return
     try:
-        device.backend.synchronize()
+        device.pool.wait()
     except RuntimeError as error:
         interrupts.pass_on(error)
         device.pool.retire(give_back)

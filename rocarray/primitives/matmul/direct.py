@@ -98,7 +98,9 @@ def _rounded(count: int) -> int:
 
 def _plan(target: Target, dtype: DType, teams: bool, blocks: int, nbytes: int) -> Launch:
     kernel = _kernel(C_TYPES[dtype], teams, target.block_threads(1 << _THREAD_BITS))
-    return Launch(kernel, (indexing.grid_size(target, blocks), 1, 1), {}, nbytes)
+    return Launch(
+        kernel, (indexing.grid_size(target, blocks), 1, 1), {}, nbytes, is_brief=blocks == 1
+    )
 
 
 @functools.lru_cache(maxsize=16)

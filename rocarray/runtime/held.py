@@ -1,0 +1,56 @@
+"""The brief launches that a device holds back, so as to start them as one; see bundles.py.
+
+They belong to the default stream. Asking for any stream's handle starts them, and so does a wait
+for the device. The driver therefore sees all work in the program's order.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Sequence
+
+from rocarray import interrupts
+from rocarray.backends.base import Launcher
+from rocarray.ir.bundle import CAPACITY
+
+
+class Held:
+    __slots__ = ("bundle", "is_starting", "latest", "lock", "records", "room")
+
+    #: Starts the records.
+    bundle: Launcher
+    #: The last record's own launcher and arguments, which are faster if it stays alone.
+    latest: tuple[Launcher, Sequence[float]]
+
+    def __init__(self) -> None:
+        self.records: list[bytes] = []
+        #: The bytes that may still be added to them.
+        self.room = CAPACITY
+        self.lock = threading.RLock()
+        self.is_starting = False
+
+    def start(self) -> None:
+        """The records stay listed until the driver has them, so that other threads wait for it."""
+        with self.lock:
+            if not (records := self.records):
+                return
+            if self.is_starting:
+                raise RuntimeError(
+                    "a signal handler has used an array while its device was starting work; let "
+                    "the handler set a flag or raise, and use the array after it has returned"
+                )
+            emptied = itertools.chain(
+                interrupts.call(records.clear), interrupts.call(setattr, self, "room", CAPACITY)
+            )
+            try:
+                self.is_starting = True
+                if len(records) == 1:
+                    self.latest[0](0, *self.latest[1], then=emptied)
+                else:
+                    self.bundle(0, b"".join(records), then=emptied)  # type: ignore[arg-type]
+            finally:
+                self.is_starting = False
+
+    def after_fork(self) -> None:
+        self.lock, self.is_starting = threading.RLock(), False
