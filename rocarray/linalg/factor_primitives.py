@@ -43,7 +43,7 @@ def _cholesky(out: ROCArray, x: ROCArray, operation: str, upper: bool) -> None:
     factor, info = routines(a).cholesky()
     rounded = a._replace(value=cast(factor.mT if upper else factor, out.dtype))
     evaluation.store(operation, out, rounded.triangle(upper=upper).value)
-    a.check(info, _INDEFINITE, largest)
+    check(operation, a.flagged(info, largest), _INDEFINITE)
 
 
 CHOLESKY = Primitive("cholesky", _square_result, _cholesky)

@@ -13,6 +13,7 @@ from numpy.linalg import LinAlgError
 from rocarray.compiler.reduce import Reducer
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.core.captured import outside_graph
 from rocarray.core.terms import Position, Scalar, Term, Value, cast
 from rocarray.functions.arguments import as_array
 from rocarray.functions.trees import BINADE, select, term
@@ -169,15 +170,40 @@ class Matrices(NamedTuple):
 
     def check(self, info: ROCArray, problem: str, largest: ROCArray | None = None) -> None:
         """Wait, and raise for the first matrix that is not finite or whose `info` is not 0."""
-        if largest is not None:
-            finite = term("isfinite", largest[..., 0, 0])
-            flags = select(finite, info, Scalar(_NOT_FINITE, info.dtype))
-            info = evaluation.compute(_SHARED, self.device, flags, info.shape)
-        check(self.operation, info, problem)
+        _check_now(self.operation, self.flagged(info, largest), problem)
+
+    def flagged(self, info: ROCArray, largest: ROCArray | None) -> ROCArray:
+        """`info`, with a flag for each matrix that is not finite."""
+        if largest is None:
+            return info
+        finite = term("isfinite", largest[..., 0, 0])
+        flags = select(finite, info, Scalar(_NOT_FINITE, info.dtype))
+        return evaluation.compute(_SHARED, self.device, flags, info.shape)
 
 
 def check(operation: str, info: ROCArray, problem: str) -> None:
-    """Wait, and raise for the first matrix whose `info` is not 0."""
+    """Raise for the first matrix whose `info` is not 0: now, or under `jit` at the next wait."""
+    device = info.device
+    if not (tape := device.current.queue.tape):
+        return _check_now(operation, info, problem)
+    # No later call wipes a finding before it is reported.
+    kept = outside_graph(operation, device, info.dtype, info.shape)
+    evaluation.store(_SHARED, kept, select(info, info, kept))
+
+    def report() -> None:
+        try:
+            _check_now(f"{operation}, in a jitted function", kept, problem)
+        except LinAlgError:
+            kept.fill(0)
+            device.backend.queues.finish_stream(device.stream)
+            raise
+
+    tape.capture.setups.append(functools.partial(kept.fill, 0))
+    tape.capture.checks.append(report)
+    return None
+
+
+def _check_now(operation: str, info: ROCArray, problem: str) -> None:
     if info.size > _FETCHED_WHOLE:
         # As integers: a reduction of bools keeps a lane mask for each, and spills them at wave 64.
         reducer, sizes = Reducer(_SHARED, "Max", info.dtype, info.dtype), term("abs", info)

@@ -52,6 +52,11 @@ class _Pattern:
                 if len(values) >= (_INTEGER_VALUES if hasattr(x, "__index__") else _FLOAT_VALUES):
                     self.varying |= {place}
 
+    def forget_values(self) -> None:
+        self.varying = frozenset()
+        for values in self._values:
+            values.clear()
+
     def fix(self, places: frozenset[int] | set[int]) -> None:
         self._fixed |= places
         self.varying -= places
@@ -134,7 +139,7 @@ class Jitted(Generic[_P, _R]):
         if pattern is None:
             pattern = caches.remember(self._patterns, key, _Pattern(signature), MAX_RECORDINGS)
         # `type(x)` is the one look at a stand-in that it cannot notice.
-        if not signature.is_entangled and not self._names.asks_types:
+        if not (signature.is_entangled or self._names.asks_types):
             pattern.note_values(signature.numbers)
         while True:
             varying = pattern.varying
@@ -155,6 +160,8 @@ class Jitted(Generic[_P, _R]):
                     raise
         if recorder.recording:
             caches.remember(self._recordings, own_key, recorder.recording, MAX_RECORDINGS)
+        else:
+            pattern.forget_values()  # the function keeps things, and could keep a stand-in
         return self.__wrapped__(*given[0], **given[1]) if result is UNSUITED else result
 
 

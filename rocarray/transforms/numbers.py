@@ -50,6 +50,7 @@ class Numbers:
         self.scalars: dict[tuple[int, DType], ROCArray] = {}
         #: The places of the arguments whose values were needed after all.
         self.seen: set[int] = set()
+        self._made: list[Varying] = []
         self._sent: list[tuple[int, Callable[[Any], bytes]]] = []
 
     def argument(self, place: int, value: Any) -> Varying:
@@ -63,7 +64,8 @@ class Numbers:
         roots: frozenset[int],
     ) -> Varying:
         self._formulas.append(_Formula(function, operands, type(value)))
-        return Varying(self, len(self._formulas) - 1, value, roots)
+        self._made.append(number := Varying(self, len(self._formulas) - 1, value, roots))
+        return number
 
     def on_device(self, formula: int, dtype: DType) -> ROCArray:
         tape = self._tape
@@ -81,6 +83,8 @@ class Numbers:
     def close(self) -> None:
         self._tape = None
         self.scalars.clear()
+        while self._made:
+            vars(object)["__class__"].__set__(self._made.pop(), _Kept)
 
     def evaluate(self, arguments: Sequence[Any]) -> tuple[list[Any], list[int]]:
         """The value of each formula, and two words for each scalar.
@@ -111,7 +115,7 @@ def _encoder(dtype: DType) -> Callable[[Any], bytes]:
 
 
 class Varying:
-    """A `StandIn`. One that outlives its recording acts as the number that it stood for."""
+    """A `StandIn`."""
 
     __slots__ = ("_formula", "_numbers", "_roots", "_value")
     __array_ufunc__ = None  # NumPy's scalars then leave their operators to it
@@ -149,13 +153,19 @@ class Varying:
         own = [x for x in operands if type(x) is Varying and x._numbers is self._numbers]
         constants = [x for x in operands if type(x) in _OPERANDS]
         if not self._numbers.is_open or len(own) + len(constants) < len(operands):
-            return function(*[x._look() if type(x) is Varying else x for x in operands])
+            return function(*[x._look() if type(x) in (Varying, _Kept) else x for x in operands])
         value = function(*[x._value if type(x) is Varying else x for x in operands])
         if type(value) not in NUMBERS:
             self.refuse()
         places = tuple((x._formula, None) if type(x) is Varying else (None, x) for x in operands)
         roots = frozenset().union(*[x._roots for x in own])
         return self._numbers.derived(function, places, value, roots)
+
+
+class _Kept(Varying):
+    """One that has outlived its recording, and acts as the number that it stood for."""
+
+    __slots__ = ()
 
 
 def formula_of(number: Varying) -> int:

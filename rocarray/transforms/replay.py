@@ -13,7 +13,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from rocarray import caches
+from rocarray import caches, interrupts
+from rocarray.backends.errors import DeviceError
 from rocarray.core import hazards, storage
 from rocarray.core.launch import launch
 from rocarray.core.tape import Slot, Tape, play
@@ -172,12 +173,20 @@ class Replay:
         if not self._wants_graph:
             return one_by_one
         sightings = self._sightings.pop(key, 0)
-        if sightings < self._patience or not (graph := capture_launches(self._device, one_by_one)):
+        if sightings < self._patience or not (graph := self._captured(one_by_one)):
             caches.remember(self._sightings, key, sightings + 1, _MAX_SIGHTINGS)
             return one_by_one
         if len(self._graphs) >= _MAX_GRAPHS:
             self._patience *= 2  # or else a long cycle of addresses would be captured for ever
         return caches.remember(self._graphs, key, graph, _MAX_GRAPHS)
+
+    def _captured(self, work: Callable[[], None]) -> Callable[[], None] | None:
+        try:
+            return capture_launches(self._device, work)
+        except (DeviceError, MemoryError) as error:  # a library may make calls that no graph holds
+            interrupts.pass_on(error)
+            self._wants_graph = False
+            return None
 
 
 def _smallest(uses: Sequence[Use], roles: Sequence[Role], budget: int) -> list[Use]:

@@ -258,6 +258,28 @@ def test_libraries_and_other_families(device):
     check(function, lambda n: (new(n, (40, 40), np.float64), new(n)))
 
 
+def test_a_users_kernel_may_reach_past_its_view(device):
+    source = 'extern "C" __global__ void add(float* x) { x[threadIdx.x] += 1; }'
+    kernel = xp.RawKernel(source, "add")
+
+    def function(x):
+        for _ in range(4):
+            kernel((1,), (6,), (x,))
+
+    jitted = xp.jit(function)
+    for _ in range(3):
+        x = xp.zeros(6, xp.float32)
+        before = x[3:] + x[3:]
+        jitted(x[:1])
+        assert (x.tolist(), before.tolist()) == ([4] * 6, [0] * 3)
+
+
+def test_every_fusion_mode(device):
+    for mode in ("always", "never"):
+        with xp.fusion.mode(mode):
+            check(lambda x, t: smooth(x * t + x).sum(), lambda n: (new(n), n / 3), recordings=2)
+
+
 def test_host_data_is_a_constant_that_each_call_gets_afresh(device):
     table = np.arange(6, dtype=np.float32)
 
@@ -336,6 +358,22 @@ def test_a_changing_number_raises_as_in_the_plain_call(device):
         jitted(x, 0)
     with pytest.raises(OverflowError, match="out of bounds for int8"):
         jitted(x, 300)
+
+
+def test_a_number_that_the_function_keeps_stays_usable(device):
+    log = []
+
+    def logging(x, t):
+        log.append(t)
+        return x * t
+
+    jitted = xp.jit(logging)
+    for t in (1.5, 2.5):
+        jitted(new(), t)
+    assert (log, log[1] + log[1]) == ([1.5, 2.5], 5)
+    assert_same(new() * log[1], new().get() * 2.5)
+    boxed = xp.jit(lambda t: types.SimpleNamespace(t=t))
+    assert [type(boxed(t).t) for t in (1.5, 2.5, 3.5)] == [float] * 3
 
 
 def test_numbers_that_are_equal_but_not_alike(device):
@@ -469,6 +507,23 @@ def test_arrays_that_the_function_keeps_have_their_values(device):
     assert len(history) == 3
 
 
+def test_an_array_that_the_signature_misses_is_followed_and_written(device):
+    total = xp.zeros(1 << 20, xp.float32)
+    pending = new() + new()
+    fetch = {0: total, 1: pending}.get
+
+    def function():
+        for each in (fetch(0), fetch(1)):
+            each += 1
+
+    jitted, runs = counted(function)
+    for _ in range(3):
+        jitted()
+    assert_same(total, np.full(1 << 20, 3, np.float32))
+    assert_same(pending, 2 * new().get() + 1 + 1 + 1)
+    assert len(runs) == 1
+
+
 def test_a_result_of_the_users_own_class(device):
     jitted = xp.jit(lambda x: types.SimpleNamespace(y=x + x))
     for n, result in enumerate([jitted(new(n)) for n in range(3)]):
@@ -499,6 +554,23 @@ def test_a_bad_index_raises_at_the_next_wait(device):
         with pytest.raises(IndexError, match="index 6 is out of bounds"):
             result.get()
         assert_same(jitted(new(), good), smooth(new().get()[[0, 5, 2]]))
+
+
+@pytest.mark.parametrize("side", [3, 40])
+def test_solvers_work_and_a_bad_matrix_raises_at_the_next_wait(device, side):
+    def function(m, v):
+        return xp.linalg.solve(m, v), xp.linalg.inv(m), xp.linalg.cholesky(m)
+
+    def make(n):
+        return new(n, (side, side), np.float64) + 4 * side * xp.eye(side), new(n, (side,))
+
+    check(function, make)
+    jitted = xp.jit(lambda m, v: xp.linalg.solve(m, v))
+    for _ in range(2):
+        result = jitted(xp.zeros((side, side)), make(0)[1])
+        with pytest.raises(np.linalg.LinAlgError, match="solve, in a jitted function"):
+            result.get()
+        assert_same(jitted(*make(0)), xp.linalg.solve(*make(0)).get())
 
 
 NEEDS_HOST = {
