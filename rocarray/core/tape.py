@@ -57,7 +57,7 @@ class Tape:
         #: No WeakKeyDictionary, whose callbacks would discard a signal handler's exception.
         self._made: dict[weakref.ref[Buffer], Slot] = {}
         self._own_queue = device.pool.current.queue
-        self.queue = Queue(self._own_queue.arena)
+        self.queue = Queue(self._own_queue.arena, device.pool.held)
         self.queue.capture = self.capture = Capture()
 
     def record(self, work: Callable[[], _T]) -> _T:
@@ -98,7 +98,7 @@ class Tape:
 
     def abandon(self) -> None:
         """Let every use of an array that was made in the recording raise, since it has no value."""
-        never_run = FreeList(Arena(self.queue.handle, of_graph=True), 0)
+        never_run = FreeList(Arena(self.queue.stream, of_graph=True), 0)
         with blocks.lock:
             waiting = [x for each in self.queue.deferred if (x := each()) is not None]
             for buffer in (*self.survivors(), *waiting):

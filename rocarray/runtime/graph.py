@@ -191,6 +191,7 @@ class Graph:
 
     def _repeat_work(self) -> None:
         assert self._capture is not None
+        self.device.pool.held.start()
         for work in self._capture.work:
             work()
 

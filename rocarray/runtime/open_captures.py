@@ -52,7 +52,7 @@ def around_tape(queue: Queue, pool: Pool) -> tuple[Callable[[], object], Callabl
 
     Unlike a graph's capture, this keeps no other thread from waiting for the device.
     """
-    key, current = Arena(queue.handle), pool.current
+    key, current = Arena(queue.stream), pool.current
     entry = _Open(weakref.ref(queue), queue.own_arena, pool, None, threading.get_ident())
     opening = itertools.chain(
         interrupts.assignments([(current, "queue", queue)]),
