@@ -28,6 +28,8 @@ _SERIAL_HELD_BYTES = 1 << 18
 _MAX_UNROLLED = 1024
 #: This many steps are always unrolled. Teams of under 32 lanes have no more.
 _FEW_STEPS = 4
+#: A compiler holds a bool that two sweeps compute, and AMD has scalar registers for only so many.
+_MAX_MASKS = 32
 #: What a thread loads ahead of its use, unless it is going to hold it anyway.
 _AHEAD_BYTES = 64
 #: The reducers that subtract a row's first element, and those that take an index type.
@@ -156,6 +158,10 @@ class _Program:
             return team.held * self._pack_bytes(held) <= _SERIAL_HELD_BYTES
         steps = sum(bool(node.args) for n, node in enumerate(self.expr) if n not in self.per_row)
         steps += sum(len(sweep.folds) for sweep in self.sweeps)
+        computed = [n for sweep in self.sweeps for n in sweep.computed]
+        masks = [n for n in computed if self.expr[n].dtype == dtypes.bool_]
+        if len(masks) > len(set(masks)) and team.held * team.width > _MAX_MASKS:
+            return False
         is_short = team.held <= _FEW_STEPS or team.held * team.width * steps <= _MAX_UNROLLED
         return is_short and 0 < self.held_bytes() <= _HELD_BYTES
 
@@ -216,8 +222,9 @@ class _Program:
             )
         self.defined.update(sweep.folds)
         body += [self._store(n) for n in self.wide if sweep.stores]
-        # GCC would copy a reference's packs through memory, in halves.
-        call = f"team.sweep<{self._ahead(number)}>(*this, [&](const Inputs in, auto step) {{"
+        # GCC would copy a reference's packs in halves, and LLVM would not inline a long body.
+        head = "[&](const Inputs in, auto step) __attribute__((always_inline))"
+        call = f"team.sweep<{self._ahead(number)}>(*this, {head} {{"
         tiled = self.variant.tiled if sweep.stores else ()
         names = result_names(len(self.variant.results))
         writes = "".join(f" {self._tile(n)}::write(team, length, slot, {names[n]});" for n in tiled)

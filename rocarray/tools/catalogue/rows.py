@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rocarray.ir import dtypes
-from rocarray.tools.bench.programs import softmax
+from rocarray.tools.bench.programs import gelu, softmax
 from rocarray.tools.bench.rows import standardized
 from rocarray.tools.case import Case, Data
 
@@ -23,6 +23,15 @@ def _summary(xp: Any, x: Any) -> Any:
 
 def _above_the_mean(xp: Any, x: Any) -> Any:
     return x * x.shape[1] > xp.sum(x, axis=1, keepdims=True)
+
+
+def _masked(xp: Any, x: Any) -> Any:
+    mask = x > -1
+    return xp.where(mask, x / xp.sum(x * mask, axis=1, keepdims=True), 0)
+
+
+def _long_formula(xp: Any, x: Any) -> Any:
+    return gelu(xp, gelu(xp, standardized(xp, gelu(xp, x))))
 
 
 def _case(function: Callable[..., Any], data: Data) -> Case:
@@ -41,5 +50,7 @@ def cases() -> Iterator[Case]:
     yield _case(_logsumexp, Data((13, 200)))
     yield _case(_summary, Data((5, 3000)))
     yield _case(_above_the_mean, Data((21, 100), dtypes.int32, -100, 100))
+    yield _case(_masked, Data((2, 16384)))
+    yield _case(_long_formula, Data((3, 4096), dtypes.float16))
     for data in (Data((256, 50257)), Data((2**22 + 1, 1024))):
         yield dataclasses.replace(_case(softmax, data), compile_only=True)
