@@ -10,6 +10,16 @@
 #include "wave.h"
 
 namespace ra {
+// Calls body(0), body(1), ... LLVM would refuse to unroll a long loop, and then hold packs in memory.
+template <int COUNT, class Body> RA_DEVICE void unrolled(const Body& body) {
+#if RA_HOST
+  for (int number = 0; number < COUNT; ++number) body(number);
+#else
+  if constexpr (COUNT > 1) unrolled<COUNT - 1>(body);
+  body(COUNT - 1);
+#endif
+}
+
 // One pack of a thread's share. `slot` counts them.
 template <bool FULL_, class Index> struct RowStep {
   static constexpr bool FULL = FULL_;
@@ -46,7 +56,9 @@ struct RowTeam {
       }
     } else if constexpr (HELD > 0) {
       static_assert(HELD % AHEAD == 0, "a share is whole runs");
-      RA_UNROLL for (int slot = 0; slot < HELD; slot += AHEAD) run<AHEAD>(source, body, after, slot);
+      unrolled<HELD / AHEAD>([&](int number) __attribute__((always_inline)) {
+        run<AHEAD>(source, body, after, number * AHEAD);
+      });
     } else {
       RA_NO_UNROLL for (int slot = 0; Index(slot) * LANES < packs; slot += AHEAD)
         run<AHEAD>(source, body, after, slot);
@@ -65,11 +77,11 @@ struct RowTeam {
       const auto step = step_at(first + u);
       inputs[u] = source.template load<!RAGGED>(step.pack, row, step.count);
     }
-    RA_UNROLL for (int u = 0; u < AHEAD; ++u) {
+    unrolled<AHEAD>([&](int u) __attribute__((always_inline)) {
       const int slot = first + u;
       if (is_sure(slot) || Index(slot) * LANES + lane < packs) body(inputs[u], step_at(slot));
       after(slot);
-    }
+    });
   }
 };
 
@@ -183,7 +195,8 @@ template <class Team, class Source, class Index>
 RA_DEVICE void transform_rows(const Source& source, Index rows, Index packs) {
   const int thread = Team::THREADS == 1 ? 0 : threadIdx.x;
   const int number = Team::TEAMS == 1 ? 0 : thread / Team::LANES, lane = thread % Team::LANES;
-  for_own_block_item((rows + (Team::TEAMS - 1)) / Team::TEAMS, [&](Index group) {
+  const Index groups = (rows + (Team::TEAMS - 1)) / Team::TEAMS;
+  for_own_block_item(groups, [&](Index group) __attribute__((always_inline)) {
     const Index first = group * Team::TEAMS;
     source.transform(Team{first, rows, lesser<Index>(first + number, rows - 1), packs, number, lane});
   });

@@ -26,10 +26,14 @@ _HELD_BYTES = 512
 _SERIAL_HELD_BYTES = 1 << 18
 #: Held packs are unrolled. More operations than this compile slowly, and outgrow the code cache.
 _MAX_UNROLLED = 1024
+_ARITHMETIC = ("add", "subtract", "multiply", "divide", "cast", "copy")
+_LONG_FUNCTIONS = ("cos", "pow", "remainder", "sin", "tan")
 #: This many steps are always unrolled. Teams of under 32 lanes have no more.
 _FEW_STEPS = 4
 #: A compiler holds a bool that two sweeps compute, and AMD has scalar registers for only so many.
 _MAX_MASKS = 32
+#: Arithmetic limits a sweep of this length, and unrolling it would only cost registers.
+_LONG_SWEEP = 32
 #: What a thread loads ahead of its use, unless it is going to hold it anyway.
 _AHEAD_BYTES = 64
 #: The reducers that subtract a row's first element, and those that take an index type.
@@ -76,6 +80,15 @@ class _Sweep(NamedTuple):
 
 def _reduces(node: Node) -> bool:
     return node.formula.accumulator is not None
+
+
+def _length(node: Node) -> int:
+    """Roughly how much code a node is, where most operations count as 1."""
+    if not node.args:
+        return 0
+    if dtypes.kind(node.dtype) == "c" and node.formula.name not in _ARITHMETIC:
+        return 32
+    return 16 if node.formula.header or node.formula.name in _LONG_FUNCTIONS else 1
 
 
 class _Program:
@@ -156,7 +169,7 @@ class _Program:
         if team.threads == 1:
             held = {n for number in range(len(self.sweeps)) for n in self._held_after(number)}
             return team.held * self._pack_bytes(held) <= _SERIAL_HELD_BYTES
-        steps = sum(bool(node.args) for n, node in enumerate(self.expr) if n not in self.per_row)
+        steps = sum(_length(node) for n, node in enumerate(self.expr) if n not in self.per_row)
         steps += sum(len(sweep.folds) for sweep in self.sweeps)
         computed = [n for sweep in self.sweeps for n in sweep.computed]
         masks = [n for n in computed if self.expr[n].dtype == dtypes.bool_]
@@ -173,6 +186,9 @@ class _Program:
         if number == 0:
             room = max(room, self.team.held * self._pack_bytes(self._held_after(0)))
         steps = self.team.held or _FEW_STEPS
+        length = sum(_length(self.expr[n]) for n in self.sweeps[number].computed)
+        if not self.team.held and length >= _LONG_SWEEP:
+            return 1
         return max(
             n for n in range(1, steps + 1) if n == 1 or (steps % n == 0 and n * loaded <= room)
         )
@@ -222,8 +238,9 @@ class _Program:
             )
         self.defined.update(sweep.folds)
         body += [self._store(n) for n in self.wide if sweep.stores]
-        # GCC would copy a reference's packs in halves, and LLVM would not inline a long body.
-        head = "[&](const Inputs in, auto step) __attribute__((always_inline))"
+        # GCC would copy a reference's short packs in halves, and LLVM not inline a long body.
+        given = "const Inputs" if self.team.width <= 16 else "const Inputs&"
+        head = f"[&]({given} in, auto step) __attribute__((always_inline))"
         call = f"team.sweep<{self._ahead(number)}>(*this, {head} {{"
         tiled = self.variant.tiled if sweep.stores else ()
         names = result_names(len(self.variant.results))
