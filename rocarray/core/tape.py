@@ -13,7 +13,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from rocarray import interrupts
-from rocarray.core import schedule
 from rocarray.core.addresses import Plan, Ready
 from rocarray.interrupts import Steps
 from rocarray.runtime import blocks, open_captures
@@ -21,7 +20,6 @@ from rocarray.runtime.blocks import Arena, Buffer, Capture, FreeList, Queue, Sou
 from rocarray.runtime.device import Device
 
 _T = TypeVar("_T")
-_BATCH = 64
 _NEVER_RUN = "was made in a call of a jitted function that raised; make it again"
 
 
@@ -67,7 +65,8 @@ class Tape:
         try:
             begin()
             result = work()
-            self._store_deferred()
+            if self.device.backlog is not None:
+                self.device.backlog.flush(self.queue, everything=True)
             while self.capture.endings:
                 self.capture.endings.pop()()
             self._require_no_stray_work()
@@ -84,14 +83,6 @@ class Tape:
         finally:
             current.queue, current.is_storing = self.queue, False
 
-    def _store_deferred(self) -> None:
-        """Latest first, so that a value is computed on the way to those that need it."""
-        deferred = self.queue.deferred
-        with blocks.lock:
-            while deferred:
-                batch, deferred[-_BATCH:] = deferred[-_BATCH:], []
-                schedule.store_all([x for each in reversed(batch) if (x := each()) and x.job])
-
     def survivors(self) -> dict[Buffer, Slot]:
         """The buffers that were made in the recording, were given to a launch, and still exist."""
         return {x: slot for each, slot in self._made.items() if (x := each()) is not None}
@@ -100,7 +91,8 @@ class Tape:
         """Let every use of an array that was made in the recording raise, since it has no value."""
         never_run = FreeList(Arena(self.queue.stream, of_graph=True), 0)
         with blocks.lock:
-            waiting = [x for each in self.queue.deferred if (x := each()) is not None]
+            deferred = self.queue.left_deferred + self.queue.deferred
+            waiting = [x for each in deferred if (x := each()) is not None]
             for buffer in (*self.survivors(), *waiting):
                 buffer.job, buffer.inputs, buffer.depth, buffer.queue = None, (), 0, None
                 buffer.free_list, buffer.token = never_run, Token()

@@ -108,6 +108,14 @@ def test_large_arrays_are_not_copied(fresh):
     check(lambda x: smooth(x) + x, lambda n: (new(n, (size,), np.float64),))
 
 
+def test_a_formula_stores_none_of_its_parts(fresh):
+    jitted, x = xp.jit(lambda x: ((x + x) * x + x) * x), xp.ones(1 << 18)
+    jitted(x)
+    with xp.profile() as profile:
+        jitted(x)
+    assert [each.bytes for each in profile.launches] == [2 * x.nbytes]
+
+
 def test_a_recording_keeps_no_large_memory(fresh):
     jitted = xp.jit(lambda x: smooth(x + x) + x)
     for _ in range(3):
