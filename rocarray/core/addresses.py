@@ -65,8 +65,8 @@ def call(plan: Plan, arrays: Sequence[ROCArray | None], numbers: Sequence[Any]) 
     plan(*values, *numbers)
 
 
-def call_at(plan: Plan, source: Source, *numbers: Any) -> None:
-    plan(source[0].address + source[1], *numbers)
+def read(device: Device, buffer: Buffer, offset: int, nbytes: int) -> bytes:
+    return device.backend.read(buffer.address + offset, nbytes, device.current.queue.handle)
 
 
 def call_on(plan: Plan, result: Buffer, sources: Sequence[Source]) -> None:
@@ -152,6 +152,7 @@ def assign_alone(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float])
         values.append(buffer.address + x._offset)
     target.facts = None
     ready.send(queue, (*values, *numbers, *ready.constants))
+    target.facts = None  # another thread may have read a page meanwhile
     return True
 
 

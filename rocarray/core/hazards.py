@@ -144,8 +144,8 @@ def assign(job: Job, arrays: Sequence[ROCArray], numbers: tuple[float, ...]) -> 
         return  # the second half of `x[i] += y`
     if not layout.size:
         return
-    buffer.facts = None
     with blocks.lock:
+        buffer.facts = None
         is_small = job.size < device.small_size and not (observers and queue.tape)
         is_read = buffer.readers and nodes.readers_of(buffer)[1]
         if is_small and not is_read and small_writes.assign(job, queue, target, operands, numbers):

@@ -54,6 +54,9 @@ def launch(
     if observers and _is_taped(plan, reads, writes, numbers):
         return
     addresses.call(plan, (*writes, *reads), numbers)
+    for x in writes:  # another thread may have read a page meanwhile
+        if x is not None:
+            x._memory.facts = None
 
 
 def _is_taped(

@@ -6,35 +6,31 @@ reductions give one by their result's layout; `element` and `finished` make the 
 
 from __future__ import annotations
 
-import functools
-
-from rocarray.core import hazards, small, storage
+from rocarray.core import hazards, storage
 from rocarray.core.array import ROCArray
 from rocarray.core.expressions import Expression
 from rocarray.core.jobs import copy_form, copy_job
 from rocarray.core.primitive import VIEW, bind
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, layout_of, scalar_layout
-from rocarray.runtime.blocks import arena_of, identity_of, observers
+from rocarray.runtime.blocks import arena_of, identity_of
 
 
-@functools.cache
-def _element_of(dtype: DType) -> tuple[Expression, Layout, Layout]:
-    """The expression of an element, its layout, and that of the place that it is read from."""
-    expression = Expression("indexing", copy_form(dtype), None)
-    expression.is_element = True
-    return expression, scalar_layout(dtype), layout_of(dtype, (), (), False)
+class _Elements(dict[DType, tuple[Expression, Layout]]):
+    def __missing__(self, dtype: DType) -> tuple[Expression, Layout]:
+        expression = Expression("indexing", copy_form(dtype), None)
+        expression.is_element = True
+        return self.setdefault(dtype, (expression, scalar_layout(dtype)))
+
+
+#: The expression and the layout of an element of each dtype.
+ELEMENTS = _Elements()
 
 
 def element(x: ROCArray, nbytes: int = 0) -> ROCArray:
     """A copy of the element that lies `nbytes` past x's first."""
-    device, layout, buffer = x._device, x._layout, x._memory
-    expression, result, place = _element_of(layout.dtype)
-    queue = device.current.queue
-    is_stored = x._arguments is None and buffer.job is None and buffer.token is queue.token
-    if is_stored and device.small_size and not (observers or layout.is_scalar):
-        arguments = (buffer, x._offset + nbytes, place)  # as `bind` would record it
-        return small.new_value(device, queue, result, expression, arguments)
+    device, layout = x._device, x._layout
+    (expression, result), place = ELEMENTS[layout.dtype], layout_of(layout.dtype, (), (), False)
     scalar: ROCArray = bind(
         copy_job("indexing", device, result), (bind(VIEW, (x,), place, nbytes),)
     )

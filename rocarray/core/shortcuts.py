@@ -1,4 +1,4 @@
-"""`bind` written out for the commonest calls: operators on small arrays, and plain indices.
+"""`bind` written out for the commonest calls: operators on small arrays.
 
 An operator remembers, by its operands' expressions and dtypes alone, the expression that `bind`
 would record. Whatever else arrives goes to `otherwise`, as does everything while a profile or a
@@ -20,12 +20,10 @@ from rocarray.core.small import LONG
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.expr import SCALAR
-from rocarray.ir.layout import VECTOR_BYTES, Layout, layout_of
 from rocarray.runtime.blocks import observers
 
 _new, _reference = object.__new__, weakref.ref
 _FLOAT32_MAX = 3.4e38
-_MAX_PARTS = 1 << 14
 
 
 class Template(NamedTuple):
@@ -181,78 +179,3 @@ def with_other(name: str, find: Find, number: Operator, otherwise: Operator) -> 
         return out
 
     return apply
-
-
-_parts: dict[tuple[Layout, int | None, int | None, bool], Layout] = {}
-
-
-def _part(whole: Layout, rows: int | None, columns: int | None, aligned: bool) -> Layout:
-    """That many of the first two axes' elements. None drops an axis, and -1 leaves it whole."""
-    shape, strides = whole.shape, whole.strides
-    if len(shape) == 1 and rows is not None:
-        return layout_of(whole.dtype, (rows,), strides, aligned)
-    if columns != -1:
-        shape = shape[:1] + shape[2:] if columns is None else (shape[0], columns, *shape[2:])
-        strides = strides[:1] + strides[2:] if columns is None else strides
-    shape, strides = (shape[1:], strides[1:]) if rows is None else ((rows, *shape[1:]), strides)
-    layout = layout_of(whole.dtype, shape, strides, aligned)
-    return caches.remember(_parts, (whole, rows, columns, aligned), layout, _MAX_PARTS)
-
-
-def indexer(otherwise: Operator, element: Callable[[ROCArray, int], ROCArray] | None) -> Operator:
-    """`x[key]`, for one or two integers or slices of step 1 that select something.
-
-    An integer for each axis goes to `element`, or without that gives a 0-d view.
-    """
-
-    def index(x: ROCArray, key: Any, /) -> Any:
-        layout, first, kind = x._layout, key, type(key)
-        extents, steps = layout.shape, layout.strides
-        if observers or x._arguments is not None or not (extents and layout.size):
-            return otherwise(x, key)
-        if kind is not tuple:
-            offset, columns = 0, -1
-        elif len(key) == 2 <= len(extents):
-            first, second = key
-            kind = type(first)
-            if type(second) is slice:
-                try:
-                    offset, columns, step = second.indices(extents[1])
-                except (TypeError, ValueError) as error:  # the general route words it
-                    interrupts.pass_on(error)
-                    step = 0
-                if step != 1 or (columns := columns - offset) <= 0:
-                    return otherwise(x, key)
-            elif type(second) is int and -extents[1] <= second < extents[1]:
-                offset, columns = second % extents[1], None
-            else:
-                return otherwise(x, key)
-            offset *= steps[1]
-        else:
-            return otherwise(x, key)
-        if kind is slice:
-            try:
-                start, rows, step = first.indices(extents[0])
-            except (TypeError, ValueError) as error:
-                interrupts.pass_on(error)
-                step = 0
-            if step != 1 or (rows := rows - start) <= 0:
-                return otherwise(x, key)
-        elif kind is int and -extents[0] <= first < extents[0]:
-            start, rows = first % extents[0], None
-        else:
-            return otherwise(x, key)
-        nbytes = (offset + start * steps[0]) * layout.itemsize
-        if rows is None and element:
-            if len(extents) == (1 if columns == -1 else 2 if columns is None else 0):
-                return element(x, nbytes)
-            if columns == -1:
-                x._last_row = key
-        out = _new(ROCArray)
-        out._offset = offset = x._offset + nbytes
-        known = (layout, rows, columns, not offset % VECTOR_BYTES)
-        out._layout = _parts.get(known) or _part(*known)
-        out._device, out._memory, out._arguments = x._device, x._memory, None
-        return out
-
-    return index

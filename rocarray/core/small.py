@@ -67,19 +67,12 @@ def record(
     with blocks.lock:
         if (joined := join(job, arrays, queue)) is None:
             return None
-        return new_value(job.device, queue, job.result, joined[0], joined[1] + numbers)
-
-
-def new_value(
-    device: Device, queue: Queue, layout: Layout, expression: Expression, arguments: Arguments
-) -> ROCArray:
-    out = _new(ROCArray)
-    out._device, out._layout, out._offset, out._queue = device, layout, 0, queue
-    out._memory, out._expression, out._arguments = queue.token, expression, arguments
-    recorded = device.recorded
-    recorded.append(_reference(out))
-    if len(recorded) >= LONG:
-        tidy(device)
+        device, out = job.device, _new(ROCArray)
+        out._device, out._layout, out._offset, out._queue = device, job.result, 0, queue
+        out._memory, out._expression, out._arguments = queue.token, joined[0], joined[1] + numbers
+        device.recorded.append(_reference(out))
+        if len(device.recorded) >= LONG:
+            tidy(device)
     return out
 
 
@@ -130,7 +123,7 @@ def run(
 ) -> None:
     """Queue the kernel that stores an expression in these elements."""
     prepared = device.programs.get(expression) or prepare(device, expression)
-    is_vector = len(layout.shape) < 2 and not observers
+    is_vector = layout.ndim < 2 and not observers
     if is_vector and (send := prepared.for_vectors.get(layout.size.bit_length())):
         send(queue, prepared.vector_values(buffer, offset, layout, arguments), then)
         return

@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from rocarray.core import addresses, storage
+from rocarray.core import addresses, hazards, small, storage
 from rocarray.core.array import ROCArray
 from rocarray.core.evaluation import compute_as, copy_as
+from rocarray.core.facts import facts_of
 from rocarray.core.launch import launch
 from rocarray.ir import dtypes
 from rocarray.ir.order import copy_order, lies_in, ordered_layout, result_layout, walk_order
 from rocarray.runtime import blocks
-from rocarray.runtime.blocks import observers
+from rocarray.runtime.blocks import MIN_BLOCK, Buffer, observers
 from rocarray.runtime.device import Device, refuse_in_capture
 
 #: The most host data that a jitted function may take as a constant.
 MAX_CONSTANT_BYTES = 64 << 10
 #: What turns the bytes of one element into a Python number.
-_UNPACKERS = {np.dtype(code): struct.Struct(code).unpack for code in "?bhiqBHIQefd"}
+_UNPACKERS = {np.dtype(code): struct.Struct(code).unpack_from for code in "?bhiqBHIQefd"}
 
 
 def upload(operation: str, host: npt.NDArray[Any], device: Device) -> ROCArray:
@@ -82,22 +83,42 @@ def _note_wait(device: Device) -> None:
 
 def item(x: ROCArray) -> Any:
     """The only element, as a Python number. That of `y[i]` is read straight from y."""
-    device, arguments = x._device, x._arguments
-    found: list[bytes] = []
-    if observers or (unpack := _UNPACKERS.get(x._layout.dtype)) is None:
+    device, arguments, layout = x._device, x._arguments, x._layout
+    if observers or (unpack := _UNPACKERS.get(layout.dtype)) is None:
         return download(x).item()
-    if arguments is not None and x._expression.is_copy and x._memory is device.current.queue.token:
-        with blocks.lock:  # no write comes between
-            if x._arguments is arguments:
-                addresses.call_at(_read, arguments, device, x._layout.nbytes, found)
-    if not found:
-        launch(_read, (x,), (), device, x._layout.nbytes, found)
-    return unpack(found[0])[0]
+    queue = device.current.queue
+    if arguments is not None:
+        if x._expression.is_copy and x._memory is queue.token:
+            with blocks.lock:  # no write comes between
+                if x._arguments is arguments:
+                    return unpack(*_page(device, arguments[0], arguments[1], layout.nbytes))[0]
+        small.store(x)
+    buffer = x._memory
+    if buffer.job is not None or buffer.token is not queue.token:
+        hazards.admit(device, buffer)
+    return unpack(_read(device, buffer, x._offset, layout.nbytes))[0]
 
 
-def _read(address: int, device: Device, nbytes: int, found: list[bytes]) -> None:
-    found.append(device.backend.read(address, nbytes, device.stream))
+def _read(device: Device, buffer: Buffer, offset: int, nbytes: int) -> bytes:
+    found = addresses.read(device, buffer, offset, nbytes)
     _note_wait(device)
+    return found
+
+
+def _page(device: Device, buffer: Buffer, offset: int, nbytes: int) -> tuple[bytes, int]:
+    """Bytes that hold an element, and its place in them.
+
+    From the second element that is read between two writes, its neighbours come with it.
+    """
+    facts = facts_of(device, buffer)
+    start, page = facts.get(_page) or (0, None)
+    if page is None or device.has_streams or device.pool.is_exact or buffer.free_list is None:
+        facts[_page] = (0, b"")
+        return _read(device, buffer, offset, nbytes), 0
+    if not start <= offset <= start + len(page) - nbytes:
+        start = offset - offset % MIN_BLOCK
+        facts[_page] = start, page = start, _read(device, buffer, start, MIN_BLOCK)
+    return page, offset - start
 
 
 def _packed(operation: str, x: ROCArray) -> ROCArray:

@@ -14,7 +14,7 @@ import sys
 from typing import Any
 
 from rocarray import interrupts
-from rocarray.core import evaluation, scalars, shortcuts, storage
+from rocarray.core import evaluation, plain_keys, scalars, storage
 from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Assign, Job, copy_form, number_form
 from rocarray.core.launch import once
@@ -78,7 +78,7 @@ def _needs_device(x: ROCArray, entries: tuple[Any, ...]) -> bool:
 
 
 def _place(x: ROCArray, entries: tuple[Any, ...]) -> _Place | None:
-    """Where the entries lead; None if only the device can tell. Every slice passes through here."""
+    """Where the entries lead; None if only the device can tell."""
     layout = x._layout
     extents, steps = layout.shape, layout.strides
     shape: Shape = ()
@@ -164,8 +164,8 @@ def _destination(x: ROCArray, key: Any) -> ROCArray | None:
     return None
 
 
-getitem = shortcuts.indexer(_getitem, scalars.element)
-_view = shortcuts.indexer(_destination, None)
+getitem = plain_keys.indexer(_getitem, copies_elements=True)
+_view = plain_keys.indexer(_destination, copies_elements=False)
 
 
 def setitem(x: ROCArray, key: Any, value: Any, /) -> None:

@@ -177,6 +177,8 @@ def squeeze(x: ArrayLike, /, axis: Axes = None) -> ROCArray:
 def flip(x: ArrayLike, /, axis: Axes = None) -> ROCArray:
     """A view with the given axes, or all of them, running backwards."""
     x = as_viewed("flip", x)
+    if axis is None and (own := x._layout).ndim == 1 and own.size > 1:
+        return storage.view(x, own.shape, (-own.step,), (own.size - 1) * own.step)
     flipped = as_axes("flip", axis, x.ndim)
     return x[tuple(slice(None, None, -1 if place in flipped else 1) for place in range(x.ndim))]
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rocarray import interrupts
+from rocarray import caches, interrupts
 from rocarray.core.array import ROCArray
 from rocarray.functions.creation import asarray
 
@@ -89,7 +89,14 @@ def _names_of(ufunc: np.ufunc) -> tuple[str, list[str]]:
     return name, []
 
 
+#: Our function for a ufunc's method and the types of its inputs, as in `np.float64(2) * x`.
+_plain_calls: dict[tuple[object, ...], Any] = {}
+_MAX_PLAIN_CALLS = 1024
+
+
 def array_ufunc(ufunc: np.ufunc, how: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if not options and (ours := _plain_calls.get((ufunc, how, *map(type, inputs)))):
+        return ours(*inputs)
     outs = options.pop("out", ())
     if any(map(_is_foreign, map(type, (*inputs, *outs)))):
         return NotImplemented
@@ -97,6 +104,8 @@ def array_ufunc(ufunc: np.ufunc, how: str, inputs: tuple[Any, ...], options: dic
     if how != "__call__":
         name, path = f"{name}.{how}", [*path, how] if path else []
     ours = _counterpart(name, path)
+    if not (options or outs):
+        caches.remember(_plain_calls, (ufunc, how, *map(type, inputs)), ours, _MAX_PLAIN_CALLS)
     if ufunc is np.matmul and options.get("axes") in _USUAL_AXES:
         del options["axes"]
     if options:

@@ -27,25 +27,16 @@ class Layout:
     """Everything about an array but its address. Made by `layout_of`; hashes by identity."""
 
     __slots__ = (
-        *(
-            "is_unrepeated",
-            "itemsize",
-            "step",
-            "result",
-            "aligned",
-            "contiguous",
-            "dtype",
-            "high",
-            "is_scalar",
-            "low",
-        ),
-        *("nbytes", "order_is_implicit", "shape", "size", "steps", "strides"),
+        *("aligned", "contiguous", "dtype", "high", "is_scalar", "is_unrepeated", "itemsize"),
+        *("low", "nbytes", "ndim", "order_is_implicit", "result", "shape", "size", "step"),
+        *("steps", "strides"),
     )
 
     def __init__(self, dtype: DType, shape: Shape, strides: Strides, aligned: bool) -> None:
         self.dtype = dtype
         self.itemsize: int = dtype.itemsize
         self.shape = shape
+        self.ndim = axis = len(shape)
         self.strides = strides
         #: Whether the first element's address is a multiple of VECTOR_BYTES.
         self.aligned = aligned
@@ -53,7 +44,7 @@ class Layout:
         self.is_scalar = False
         #: Whether an operation chose an order other than row-major, which nobody had asked for.
         self.order_is_implicit = False
-        size, low, high, contiguous, axis, steps = 1, 0, 1, True, len(shape), strides
+        size, low, high, contiguous, steps = 1, 0, 1, True, strides
         while axis:  # a loop over `x[:k]` makes a layout each time, so this is written for speed
             axis -= 1
             extent, stride = shape[axis], strides[axis]

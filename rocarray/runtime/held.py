@@ -6,17 +6,17 @@ for the device. The driver therefore sees all work in the program's order.
 
 from __future__ import annotations
 
-import itertools
+import functools
+import operator
 import threading
 from collections.abc import Sequence
 
-from rocarray import interrupts
 from rocarray.backends.base import Launcher
 from rocarray.ir.bundle import CAPACITY
 
 
 class Held:
-    __slots__ = ("bundle", "is_starting", "latest", "lock", "records", "room")
+    __slots__ = ("_emptying", "bundle", "is_starting", "latest", "lock", "records", "room")
 
     #: Starts the records.
     bundle: Launcher
@@ -29,6 +29,7 @@ class Held:
         self.room = CAPACITY
         self.lock = threading.RLock()
         self.is_starting = False
+        self._emptying = self.records.clear, functools.partial(setattr, self, "room", CAPACITY)
 
     def start(self) -> None:
         """The records stay listed until the driver has them, so that other threads wait for it."""
@@ -40,9 +41,7 @@ class Held:
                     "a signal handler has used an array while its device was starting work; let "
                     "the handler set a flag or raise, and use the array after it has returned"
                 )
-            emptied = itertools.chain(
-                interrupts.call(records.clear), interrupts.call(setattr, self, "room", CAPACITY)
-            )
+            emptied = map(operator.call, self._emptying)
             try:
                 self.is_starting = True
                 if len(records) == 1:

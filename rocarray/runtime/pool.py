@@ -75,8 +75,8 @@ class Pool:
         self._retired: collections.deque[Callable[[], object]] = collections.deque()
         self._peak = 0
         self._lock = threading.RLock()
-        # Exact sizes, never reused, let a memory checker see every overrun.
-        self._exact = os.environ.get("ROCARRAY_POOL") == "0" or (
+        #: Exact sizes, never reused, let a memory checker see every overrun.
+        self.is_exact = os.environ.get("ROCARRAY_POOL") == "0" or (
             device_name.startswith("cpu") and sanitizing()
         )
         self.held = Held()
@@ -103,7 +103,7 @@ class Pool:
 
     def size_class(self, nbytes: int) -> int:
         """The size of the block that holds `nbytes`."""
-        if self._exact or nbytes == 0:
+        if self.is_exact or nbytes == 0:
             return nbytes
         if nbytes <= MIN_BLOCK << _CLASS_BITS:
             return -(-nbytes // MIN_BLOCK) * MIN_BLOCK
@@ -172,14 +172,16 @@ class Pool:
                 self.relieve(None if urgent else size)
             with self._lock:
                 # Exact blocks wait under a key that `take` never asks for.
-                free_list = arena.setdefault(-size if self._exact else size, FreeList(arena, size))
+                free_list = arena.setdefault(
+                    -size if self.is_exact else size, FreeList(arena, size)
+                )
                 entry = self._reuse(free_list) or self._grow(free_list, urgent)
             if entry:
                 return free_list, entry
         raise MemoryError(self._explain(size, operation))
 
     def _reuse(self, free_list: FreeList) -> Entry | None:
-        if self._exact:
+        if self.is_exact:
             return None
         if free_list.shared and not self.capturing:
             entry, users = free_list.shared.pop()
@@ -216,7 +218,7 @@ class Pool:
             queues.destroy_event(event)
 
     def _grow(self, free_list: FreeList, urgent: bool) -> Entry | None:
-        too_much = self._exact or self.stats().cached > max(_ALWAYS_KEPT, self._peak)
+        too_much = self.is_exact or self.stats().cached > max(_ALWAYS_KEPT, self._peak)
         if urgent or too_much:
             self.release()
         reserved = sum(arena.reserved for arena in self._arenas)
