@@ -27,6 +27,8 @@ from tests.support import assert_close, assert_same, exact, random_array
 PERIOD = 7
 #: Each takes the size, and returns a function that checks what it computed.
 WORK = {}
+#: The families that are never given large arrays.
+ONLY_SMALL = ("bundle", "interpreter", "interpreter_reduce", "staging")
 
 
 def work(function):
@@ -142,6 +144,11 @@ by_rows(
     lambda np, lu: np.linalg.diagonal(lu).prod(axis=-1),
     ulps=16,
 )
+by_rows("centring", [(100,)], BYTES, lambda xp, a: a - xp.max(a, axis=1, keepdims=True))
+by_rows("selecting_ranks", [(9000,)], BYTES, lambda xp, a: xp.partition(a, 70, axis=1)[:, 70] + 0)
+by_rows("crossing", [(3,), (3,)], HALF, lambda xp, a, b: xp.linalg.cross(a, b), ulps=2)
+by_rows("tiny_products", [(3, 3), (3, 3)], HALF, lambda xp, a, b: a @ b, ulps=1)
+by_rows("tiny_determinants", [(2, 2)], np.float32, lambda xp, a: xp.linalg.det(a), ulps=16)
 by_rows("quantiles", [(100,)], BYTES, lambda xp, a: xp.median(a, axis=1))
 by_rows(
     "interpolating",
@@ -178,6 +185,14 @@ def scattering(size):
     x[np.array([3, size + 3])] = np.int8([5, 7])
     found = xp.stack([xp.sum(x), xp.argmax(x)])
     return lambda: assert_same(found, [14, size + 3])
+
+
+@work
+def adding_at(size):
+    x = _ends(size)
+    xp.add.at(x, np.array([3, size + 3, size + 3]), np.int8([5, 7, 2]))
+    found = xp.stack([xp.sum(x), xp.argmax(x)])
+    return lambda: assert_same(found, [16, size + 3])
 
 
 @work

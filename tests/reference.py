@@ -21,6 +21,7 @@ COMPARED = ["", "ndarray", "linalg", "fft", "random", "random.Generator", "lib.s
 #: Methods that the package's own layers call.
 INTERNAL = {
     xp.Device: {"flush", "new_queue", "over", "prepare", "remember", "report_faults", "submit"}
+    | {"load_together", "prepare_all"}
 }
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from rocarray.compiler import indexing, reduce
 from rocarray.compiler.indexing import MAX_32_BIT, magic_divisor, next_power_of_two
@@ -21,9 +21,9 @@ from rocarray.ir.target import Target
 _MOST_BLOCKS = 1 << 12
 _THREADS = 256
 #: The variant for one axis, which needs no division. It takes each layout's `step`, then the size.
-VECTORS = ("i64", 1)
+VECTORS: Final = ("i64", 1)
 #: The variant that reduces vectors to one number.
-TOTALS = ("i64", 1, 1)
+TOTALS: Final = ("i64", 1, 1)
 
 
 class General(NamedTuple):

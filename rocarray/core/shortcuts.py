@@ -70,7 +70,7 @@ def with_number(
     """For an array and a number, in either order; or for an array alone, with None."""
     known: dict[tuple[Any, Any], Any] = {}
 
-    def apply(x: ROCArray, number: Any = None, /) -> Any:
+    def apply(x: ROCArray, number: Any, /) -> Any:
         device, layout, given = x._device, x._layout, x._arguments
         if observers or layout.size >= device.small_size:
             return otherwise(x, number)

@@ -208,7 +208,7 @@ def _check_fit(name: str, x: ROCArray, dtype: DType, shape: Shape, fits: bool) -
         )
 
 
-def _single(op: Op) -> Callable[[ROCArray], Any]:
+def _single(op: Op) -> Operator:
     def otherwise(x: ROCArray, _nothing: None) -> Any:
         job = x._device.plans.get((op, x._layout))
         return _call(op, (x,), None) if job is None else bind(job, (x,))
@@ -216,7 +216,7 @@ def _single(op: Op) -> Callable[[ROCArray], Any]:
     def find(dtype: DType, _kind: type) -> Template | None:
         return _templates.get((op, dtype))
 
-    return shortcuts.with_number(op.title, find, type, otherwise)  # type: ignore[return-value]
+    return shortcuts.with_number(op.title, find, type, otherwise)
 
 
 def unary(op: Op) -> Callable[..., ROCArray]:
@@ -227,7 +227,7 @@ def unary(op: Op) -> Callable[..., ROCArray]:
     ) -> Any:
         if out is not None or where is not True or dtype is not None:
             return apply_with(op, (x,), out, where, dtype)
-        return single(x) if type(x) is ROCArray else _call(op, (x,), None)
+        return single(x, None) if type(x) is ROCArray else _call(op, (x,), None)
 
     return function
 
@@ -339,7 +339,12 @@ def operators(name: str) -> tuple[Operator, Operator, Operator]:
 
 def prefix(name: str) -> Callable[[ROCArray], ROCArray]:
     """`op x`."""
-    return _single(OPS[name])
+    single = _single(OPS[name])
+
+    def operator(x: ROCArray, /) -> Any:
+        return single(x, None)
+
+    return operator
 
 
 def equality(name: str) -> Operator:

@@ -112,11 +112,12 @@ def test_special_exponents_agree_with_pow(device):
 
 
 def test_scalar_values_share_one_kernel(device):
-    x = xp.ones(10, dtype=xp.float32)
-    assert_same(x * 1.5, np.full(10, 1.5, np.float32))
-    plans = len(device.plans)
+    x = xp.asarray(np.ones(10, np.float32))
+    for factor in (1.5, 3.5):
+        assert_same(x * factor, np.full(10, factor, np.float32))
+    plans = len(device.plans), len(device.programs)
     assert_same(x * 2.5, np.full(10, 2.5, np.float32))
-    assert len(device.plans) == plans
+    assert (len(device.plans), len(device.programs)) == plans
 
 
 def test_where_and_clip(device):

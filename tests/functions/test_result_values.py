@@ -77,7 +77,7 @@ def test_a_write_reaches_a_strided_array_in_one_launch(row, monkeypatch):
 
     def watched(device, launch):
         start = prepare(device, launch)
-        return lambda first, *rest: (firsts.append(first), start(first, *rest))[1]
+        return lambda first, *rest, **more: (firsts.append(first), start(first, *rest, **more))[1]
 
     monkeypatch.setattr(xp.Device, "prepare", watched)
     with xp.Device.over(cpu.name, cpu.backend):

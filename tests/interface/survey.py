@@ -23,16 +23,9 @@ _MEANS = {"__del__", "__getstate__", "__init__", "__new__", "__post_init__", "__
 _MEANS |= {"__delattr__", "__setattr__", "__setstate__"}
 #: Of a class's declared attributes and its properties, those that only the package's layers use.
 _INTERNAL = {
-    xp.Device: {"backend", "backlog", "checks", "has_streams", "kernels", "plans", "plans_only"}
-    | {
-        "pool",
-        "programs",
-        "current",
-        "recorded",
-        "small_size",
-        "target",
-        *reference.INTERNAL[xp.Device],
-    }
+    xp.Device: {"backend", "backlog", "checks", "current", "has_streams", "kernels", "plans"}
+    | {"plans_only", "pool", "programs", "recorded", "replays", "small_size", "target", "waiting"}
+    | reference.INTERNAL[xp.Device]
 }
 
 

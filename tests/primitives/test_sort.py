@@ -164,7 +164,7 @@ def test_plans_stay_within_the_memory_that_is_promised(function, shape, dtype):
 
 
 def test_64_bit_offsets(device, monkeypatch):
-    monkeypatch.setattr("rocarray.compiler.indexing._MAX_32_BIT", 0)
+    monkeypatch.setattr("rocarray.compiler.indexing.MAX_32_BIT", 0)
     monkeypatch.setattr(device, "plans", {})
     check(awkward((2, 6200), "int8"))
 
