@@ -28,7 +28,8 @@ PERIOD = 7
 #: Each takes the size, and returns a function that checks what it computed.
 WORK = {}
 #: The families that are never given large arrays.
-ONLY_SMALL = ("bundle", "interpreter", "interpreter_reduce", "staging")
+ONLY_SMALL = {"array/bundle.hip", "array/interpreter.hip", "array/interpreter_reduce.hip"}
+ONLY_SMALL |= {"array/staging.hip", "nn/convolution_splits.hip"}
 
 
 def work(function):
@@ -127,6 +128,14 @@ by_rows(
     ulps=1,
 )
 by_rows(
+    "convolving_by_channel",
+    [(8, 9, 7)],
+    HALF,
+    lambda xp, x: conv2d_without_miopen(x, FILTERS[:, :1], padding=1, groups=8),
+    lambda np, x: host_conv2d(x, exact(FILTERS[:, :1]) * np.eye(8)[..., None, None], 1, 1),
+    ulps=1,
+)
+by_rows(
     "attending",
     [(1, 40, 64)] * 4,
     HALF,
@@ -145,9 +154,9 @@ by_rows(
     ulps=16,
 )
 by_rows("centring", [(100,)], BYTES, lambda xp, a: a - xp.max(a, axis=1, keepdims=True))
-by_rows("selecting_ranks", [(9000,)], BYTES, lambda xp, a: xp.partition(a, 70, axis=1)[:, 70] + 0)
+by_rows("selecting_ranks", [(9000,)], HALF, lambda xp, a: xp.partition(a, 70, axis=1)[:, 70] + 0)
 by_rows("crossing", [(3,), (3,)], HALF, lambda xp, a, b: xp.linalg.cross(a, b), ulps=2)
-by_rows("tiny_products", [(3, 3), (3, 3)], HALF, lambda xp, a, b: a @ b, ulps=1)
+by_rows("tiny_products", [(5, 5), (5, 1)], HALF, lambda xp, a, b: a @ b, ulps=1)
 by_rows("tiny_determinants", [(2, 2)], np.float32, lambda xp, a: xp.linalg.det(a), ulps=16)
 by_rows("quantiles", [(100,)], BYTES, lambda xp, a: xp.median(a, axis=1))
 by_rows(
@@ -185,6 +194,13 @@ def scattering(size):
     x[np.array([3, size + 3])] = np.int8([5, 7])
     found = xp.stack([xp.sum(x), xp.argmax(x)])
     return lambda: assert_same(found, [14, size + 3])
+
+
+@work
+def joining_small_pieces(size):
+    x = xp.concat([_ends(size), *[xp.asarray(np.int8([n, n])) for n in range(2, 7)]])
+    found = xp.stack([xp.sum(x), xp.argmax(x)])
+    return lambda: assert_same(found, [42, size + 13])
 
 
 @work

@@ -20,6 +20,8 @@ from rocarray.ir.target import Target
 #: A grid is a power of two of blocks, up to this, so that a few launchers serve all sizes.
 _MOST_BLOCKS = 1 << 12
 _THREADS = 256
+#: One block maps this many elements in about half the time that the host takes for a launch.
+BRIEF = 1 << 12
 #: The variant for one axis, which needs no division. It takes each layout's `step`, then the size.
 VECTORS: Final = ("i64", 1)
 #: The variant that reduces vectors to one number.
@@ -38,7 +40,7 @@ class General(NamedTuple):
 
     @property
     def is_brief(self) -> bool:
-        return self.splits == 1 and self.blocks * _THREADS <= indexing.SMALL
+        return self.splits == 1 and self.blocks * _THREADS <= BRIEF
 
 
 def _index_type(layouts: Sequence[Layout], positions: Sequence[Strides], shape: Shape) -> str:

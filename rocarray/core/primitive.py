@@ -98,12 +98,17 @@ def bind(primitive: Job | View | Primitive, arrays: Sequence[Any], *parameters: 
             out = small.record(job, queue, arrays, parameters) if fuses else None
         if out is not None:
             return out
+    return defer(job, arrays, parameters)
 
-    node = Buffer()
+
+def defer(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float]) -> ROCArray:
+    """Add a node to the graph: all that `bind` does for a large map, outside any capture."""
+    device, node = job.device, Buffer()
+    queue = device.current.queue
     node.__del__ = int  # without one, its end would raise and discard an error
     node.job = node.notes = node.identity = None
     node.address = node.runs = depth = 0
-    node.readers, node.numbers = [], parameters
+    node.readers, node.numbers = [], numbers
     node.token = token = queue.token
     reference, inputs = _reference(node), []
     for x in arrays:
@@ -117,7 +122,7 @@ def bind(primitive: Job | View | Primitive, arrays: Sequence[Any], *parameters: 
         inputs.append((buffer, x._offset, x._layout))
         readers = buffer.readers
         readers.append(reference)
-        if len(readers) >= LONG:
+        if not len(readers) % LONG:
             backlog.tidy(readers)
     node.depth = depth = depth + job.depth
     node.inputs, node.queue, node.job = inputs, queue, job
@@ -129,7 +134,7 @@ def bind(primitive: Job | View | Primitive, arrays: Sequence[Any], *parameters: 
     else:
         deferred = queue.deferred
         deferred.append(reference)
-        if len(deferred) >= LONG:
+        if not len(deferred) % LONG:
             backlog.tidy(deferred)
     return out
 

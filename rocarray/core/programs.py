@@ -100,11 +100,17 @@ class Program:
                 return self._in_stages(stages, job, layouts)
         positions = self.positions and [_counter(each, shape) for each in self.positions]
         tuned = self._tuned_layouts
-        if size < indexing.SMALL or (
-            not job
-            and len(tuned) >= policy.MAX_TUNED_LAYOUTS
-            and size < policy.GENERAL_ELEMENTS[target.serial]
-            and layouts not in tuned
+        # Only general kernels can join a bundle.
+        is_brief = size <= general.BRIEF and not (job or target.serial or must_wait(self.device))
+        if (
+            is_brief
+            or size < indexing.SMALL
+            or (
+                not job
+                and len(tuned) >= policy.MAX_TUNED_LAYOUTS
+                and size < policy.GENERAL_ELEMENTS[target.serial]
+                and layouts not in tuned
+            )
         ):
             own = self._general_draft(job, layouts, positions)
         else:

@@ -129,12 +129,12 @@ def with_other(name: str, find: Find, number: Operator, otherwise: Operator) -> 
         if type(y) is not ROCArray:
             return number(x, y)
         device, layout, other = x._device, x._layout, y._layout
-        if layout.shape != other.shape and other.shape:
-            if layout.shape:
+        if layout.size >= device.small_size or observers:
+            return otherwise(x, y)
+        if layout.shape != other.shape and other.ndim:
+            if layout.ndim or other.size >= device.small_size:
                 return otherwise(x, y)
             layout = other
-        if observers or layout.size >= device.small_size:
-            return otherwise(x, y)
         queue = device.current.queue
         token, first, second = queue.token, x._arguments, y._arguments
         memory = x._memory

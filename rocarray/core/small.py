@@ -15,7 +15,6 @@ from rocarray.core import addresses, policy
 from rocarray.core.array import ROCArray
 from rocarray.core.expressions import Arguments, Expression, expression_of, prepare
 from rocarray.core.jobs import Job, Reduce
-from rocarray.core.programs import Program
 from rocarray.ir.layout import Layout
 from rocarray.runtime import blocks
 from rocarray.runtime.blocks import Buffer, Queue, identity_of, observers
@@ -127,16 +126,15 @@ def run(
     if is_vector and (send := prepared.for_vectors.get(layout.size.bit_length())):
         send(queue, prepared.vector_values(buffer, offset, layout, arguments), then)
         return
-    program: Program = prepared.program
-    ready = program.ready(None, prepared.layouts(layout, arguments))
-    addresses.run_values(ready, queue, prepared.values(buffer, offset, layout, arguments), then)
-    is_general = ready.layouts and not (ready.missing or program.positions)
-    if (
-        is_vector
-        and is_general
-        and ready.send
-        and (layout.size < SMALL or not device.target.serial)
-    ):
+    program, layouts = prepared.program, prepared.layouts(layout, arguments)
+    ready = program.ready(None, layouts)
+    values = prepared.values(buffer, offset, layout, arguments)
+    if observers or ready.send is None:
+        ready.start(*values, then=then)
+        return
+    ready.send(queue, values + ready.constants, then)
+    is_general = is_vector and ready.layouts and not (ready.missing or program.positions)
+    if is_general and (layout.size < SMALL or not device.target.serial):
         prepared.for_vectors[layout.size.bit_length()] = ready.send
 
 

@@ -15,6 +15,7 @@ from rocarray.runtime.blocks import Buffer, Queue, Source, observers
 from rocarray.runtime.device import Device
 
 _VALUE = ("_expression", "_arguments", "_memory", "_queue")
+_NONE: Steps = ()
 
 
 def write(out: ROCArray, x: ROCArray) -> bool:
@@ -41,23 +42,23 @@ def write(out: ROCArray, x: ROCArray) -> bool:
             expression = x._expression
         else:
             return False
-        target = (buffer, offset, layout)
-        # One thread reads all that a single element needs before it writes.
-        if buffer in arguments and (layout.size > 1 or expression.is_copy):
-            meeting = _meeting(arguments, expression.inputs, target)
+        target, steps = (buffer, offset, layout), _NONE
+        if buffer in arguments:
+            # One thread reads all that a single element needs before it writes.
+            is_checked = layout.size > 1 or expression.is_copy
+            meeting = _meeting(arguments, expression.inputs, target) if is_checked else 1
             if meeting < 0:
                 return x._arguments is not None and (small.store(x) or write(out, x))
             if meeting and expression.is_copy:
                 return True
+            if meeting:  # the write changes its inputs, so it comes to be a copy of the result
+                copy = (copy_of(layout.dtype), target, token, queue)
+                steps = map(setattr, (x, x, x, x), _VALUE, copy)
         if device.recorded:
             release(device, buffer, target, x)
         buffer.facts = None
-        steps: Steps = ()
-        if x._arguments is not None and not expression.is_copy:
-            # The write may change its inputs, so it comes to be a copy of the result.
-            steps = map(
-                setattr, (x, x, x, x), _VALUE, (copy_of(layout.dtype), target, token, queue)
-            )
+        if x._memory is token and not expression.is_copy:
+            x._memory = token.used
         small.run(device, queue, expression, arguments, buffer, offset, layout, steps)
     return True
 

@@ -17,7 +17,7 @@ from rocarray import caches, interrupts
 from rocarray.core import evaluation, scalars, shortcuts
 from rocarray.core.array import OPERANDS, TYPED, ArrayLike, ROCArray
 from rocarray.core.jobs import Assign, Form, Job, Map, job_of
-from rocarray.core.primitive import bind
+from rocarray.core.primitive import bind, defer
 from rocarray.core.shortcuts import Operator, Template
 from rocarray.core.small_writes import write
 from rocarray.core.terms import STAND_INS, Scalar, Term, Value, cast, lower, scalar_packer
@@ -245,6 +245,8 @@ def _with_number(op: Op, otherwise: Operator, *, is_reflected: bool) -> Operator
             except OverflowError as error:
                 interrupts.pass_on(error)
             else:
+                if job.is_large and not observers:
+                    return defer(job, (x,), packed)
                 return bind(job, (x,), *packed)
         return otherwise(x, other)
 
@@ -260,7 +262,9 @@ def _forward(op: Op, otherwise: Operator) -> Operator:
     def by_job(x: ROCArray, y: ROCArray) -> Any:
         device = x._device
         job = device.plans.get((op, x._layout, y._layout))
-        return bind(job, (x, y)) if job is not None and y._device is device else otherwise(x, y)
+        if job is None or y._device is not device:
+            return otherwise(x, y)
+        return defer(job, (x, y), ()) if job.is_large and not observers else bind(job, (x, y))
 
     def find(first: DType, second: DType) -> Template | None:
         return _templates.get((op, first, second))

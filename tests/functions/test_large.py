@@ -54,8 +54,7 @@ def test_every_family_plans_more_than_2_to_the_32_elements_inside_the_limits(arc
         for work in huge.WORK.values():
             work(2**32)
     families = {str(path.relative_to(KERNELS)) for path in KERNELS.rglob("*.hip")}
-    only_small = {f"array/{name}.hip" for name in huge.ONLY_SMALL}
-    assert {launch.kernel.family for launch in device.launches} == families - only_small
+    assert {launch.kernel.family for launch in device.launches} == families - huge.ONLY_SMALL
     for launch in device.launches:
         assert launch.grid[0] * launch.kernel.threads < 2**32, launch.kernel.name
         assert max(launch.grid[1:]) < 2**16, launch.kernel.name
