@@ -29,7 +29,7 @@ PERIOD = 7
 WORK = {}
 #: The families that are never given large arrays.
 ONLY_SMALL = {"array/bundle.hip", "array/interpreter.hip", "array/interpreter_reduce.hip"}
-ONLY_SMALL |= {"array/staging.hip", "nn/convolution_splits.hip"}
+ONLY_SMALL |= {"array/join.hip", "array/staging.hip", "nn/convolution_splits.hip"}
 
 
 def work(function):

@@ -99,6 +99,8 @@ def store(x: ROCArray, will_wait: bool = False) -> None:
         return _store_on(queue, x, will_wait)
     layout = x._layout
     buffer = pool.take(pool.size_class(layout.nbytes), expression.name)
+    if x._arguments is None:  # the search for memory has stored it
+        return None
     run(device, queue, expression, arguments, buffer, 0, layout, ())
     if expression.is_element:
         buffer.element_of = identity_of(arguments[0])
