@@ -7,7 +7,8 @@ profile or a capture is open. Keys of one or two entries are the commonest, and 
 from __future__ import annotations
 
 import weakref
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,10 +18,17 @@ from rocarray.core.array import ROCArray
 from rocarray.core.scalars import ELEMENTS
 from rocarray.core.shortcuts import Operator
 from rocarray.core.small import LONG
-from rocarray.ir.layout import VECTOR_BYTES, Layout, layout_of
+from rocarray.core.small_writes import write
+from rocarray.ir.layout import MAX_DIMS, VECTOR_BYTES, Layout, layout_of
 from rocarray.runtime.blocks import observers
 
 _new, _reference = object.__new__, weakref.ref
+#: `x[key] = value`, given also the view `x[key]` if that is known.
+Setter: TypeAlias = Callable[[ROCArray, Any, Any, ROCArray | None], None]
+
+_GET = object()
+#: By the number of axes, the lengths that select an element.
+_ELEMENT_KEYS = [(0,) * ndim for ndim in range(MAX_DIMS + 1)]
 _MAX_PARTS = 1 << 14
 #: By a whole layout, whether the part is aligned, and for each entry of a key the length that it
 #: selects: 0 for an integer, and None for a new axis.
@@ -74,13 +82,13 @@ def _walk(layout: Layout, key: tuple[Any, ...]) -> tuple[int, tuple[int | None, 
     return offset, lengths
 
 
-def indexer(otherwise: Operator, *, copies_elements: bool) -> Operator:
-    """An integer for each axis gives a scalar if it `copies_elements`, and else a 0-d view."""
+def indexer(getitem: Operator, setitem: Setter) -> Callable[..., Any]:
+    """`x[key]`, or with a value `x[key] = value`. The arguments serve all other calls."""
 
-    def index(x: ROCArray, key: Any, /) -> Any:
+    def index(x: ROCArray, key: Any, value: Any = _GET, /) -> Any:
         layout, kind = x._layout, type(key)
         if observers or x._arguments is not None or not (layout.ndim and layout.size):
-            return otherwise(x, key)
+            return getitem(x, key) if value is _GET else setitem(x, key, value, None)
         found: Any = None
         try:
             if kind is slice:
@@ -90,7 +98,7 @@ def indexer(otherwise: Operator, *, copies_elements: bool) -> Operator:
             elif kind is int:
                 if -(extent := layout.shape[0]) <= key < extent:
                     found, offset = (0,), key % extent * layout.strides[0]
-                    if copies_elements:
+                    if value is _GET:
                         x._last_row = key
             elif kind is tuple and layout.ndim == 2 == len(key):
                 (row, column), (rows, columns), (down, across) = key, layout.shape, layout.strides
@@ -115,15 +123,22 @@ def indexer(otherwise: Operator, *, copies_elements: bool) -> Operator:
         except (TypeError, ValueError) as error:  # a bad slice
             interrupts.pass_on(error)
         if found is None:
-            return otherwise(x, key)
-        offset = x._offset + offset * layout.itemsize
-        known = (layout, not offset % VECTOR_BYTES, found)
-        part, device, buffer = _parts.get(known) or _part(known), x._device, x._memory
+            return getitem(x, key) if value is _GET else setitem(x, key, value, None)
+        device, buffer, offset = x._device, x._memory, x._offset + offset * layout.itemsize
+        if found == _ELEMENT_KEYS[layout.ndim]:
+            expression, scalar, part = ELEMENTS[layout.dtype]
+        else:
+            known = (layout, not offset % VECTOR_BYTES, found)
+            part = _parts.get(known) or _part(known)
+        if value is not _GET:
+            is_plain = type(value) is ROCArray and not (kind is int and value._memory is buffer)
+            if is_plain and write(device, buffer, offset, part, value):
+                return None
         out = _new(ROCArray)
         out._device = device
-        if part.ndim or not copies_elements:
+        if part.ndim or value is not _GET:
             out._layout, out._offset, out._memory, out._arguments = part, offset, buffer, None
-            return out
+            return out if value is _GET else setitem(x, key, value, out)
         queue = device.current.queue
         if (
             buffer.token is not (token := queue.token)
@@ -131,7 +146,7 @@ def indexer(otherwise: Operator, *, copies_elements: bool) -> Operator:
             or not device.small_size
         ):
             return scalars.element(x, offset - x._offset)
-        out._expression, out._layout = ELEMENTS[part.dtype]
+        out._expression, out._layout = expression, scalar
         out._offset, out._memory, out._queue = 0, token, queue
         out._arguments = (buffer, offset, part)
         recorded = device.recorded

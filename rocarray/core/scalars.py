@@ -16,21 +16,22 @@ from rocarray.ir.layout import Layout, layout_of, scalar_layout
 from rocarray.runtime.blocks import arena_of, identity_of
 
 
-class _Elements(dict[DType, tuple[Expression, Layout]]):
-    def __missing__(self, dtype: DType) -> tuple[Expression, Layout]:
+class _Elements(dict[DType, tuple[Expression, Layout, Layout]]):
+    def __missing__(self, dtype: DType) -> tuple[Expression, Layout, Layout]:
         expression = Expression("indexing", copy_form(dtype), None)
         expression.is_element = True
-        return self.setdefault(dtype, (expression, scalar_layout(dtype)))
+        place = layout_of(dtype, (), (), False)
+        return self.setdefault(dtype, (expression, scalar_layout(dtype), place))
 
 
-#: The expression and the layout of an element of each dtype.
+#: By dtype, the expression of an element, its layout, and that of the place that it is read from.
 ELEMENTS = _Elements()
 
 
 def element(x: ROCArray, nbytes: int = 0) -> ROCArray:
     """A copy of the element that lies `nbytes` past x's first."""
     device, layout = x._device, x._layout
-    (expression, result), place = ELEMENTS[layout.dtype], layout_of(layout.dtype, (), (), False)
+    expression, result, place = ELEMENTS[layout.dtype]
     scalar: ROCArray = bind(
         copy_job("indexing", device, result), (bind(VIEW, (x,), place, nbytes),)
     )

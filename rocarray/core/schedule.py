@@ -225,8 +225,10 @@ def choose_kept(
 def _is_better_deferred(statement: Statement, shared: Shared, fits: bool, is_operand: bool) -> bool:
     """Whether to compute a value again for whoever else needs it, rather than store it."""
     job, runs = shared.node.job, shared.runs
+    if is_operand and not runs:
+        return True
     if not job.is_large:
-        return not runs and (is_operand or (job.form.is_copy and not fits))
+        return not runs and job.form.is_copy and not fits
     reads = statement.joined().reads(shared)
     leaves = [leaf for leaf, number in statement.leaves.items() if reads >> ~number & 1]
     if 4 * _input_bytes(leaves) <= job.result.nbytes:  # such as an outer product
@@ -234,7 +236,7 @@ def _is_better_deferred(statement: Statement, shared: Shared, fits: bool, is_ope
     if not fits:
         return runs < policy.MAX_RUNS
     # State such as `m = 0.9 * m + g` has replaced an input, whose memory it can take.
-    return not runs and (is_operand or not any(_is_dead(statement, leaf, job) for leaf in leaves))
+    return not runs and not any(_is_dead(statement, leaf) for leaf in _of_size(leaves, job))
 
 
 def _input_bytes(leaves: Sequence[Source]) -> int:
@@ -245,13 +247,15 @@ def _input_bytes(leaves: Sequence[Source]) -> int:
     return sum(largest.values())
 
 
-def _is_dead(statement: Statement, leaf: Source, job: Job) -> bool:
-    """Whether only this statement refers to a leaf's buffer, which could hold the job's result."""
-    free_list = leaf[0].free_list
-    if free_list is None or free_list.size != job.block_size or statement.has_views:
-        return False
-    uses = statement.uses(leaf[0])
-    return getrefcount(leaf[0]) - 1 == uses
+def _of_size(leaves: Iterable[Source], job: Job) -> list[Source]:
+    """Those whose buffers could hold the job's result."""
+    size = job.block_size
+    return [x for x in leaves if (block := x[0].free_list) is not None and block.size == size]
+
+
+def _is_dead(statement: Statement, leaf: Source) -> bool:
+    """Whether only this statement refers to a leaf's buffer."""
+    return not statement.has_views and statement.uses(leaf[0]) == getrefcount(leaf[0]) - 1
 
 
 def _dead_inputs(statement: Statement, results: Sequence[Buffer]) -> dict[Buffer, Buffer]:
@@ -259,9 +263,9 @@ def _dead_inputs(statement: Statement, results: Sequence[Buffer]) -> dict[Buffer
     found: dict[Buffer, Buffer] = {}
     arena = statement.job.device.pool.current.queue.arena
     for leaf in statement.leaves:
-        if not any(_is_dead(statement, leaf, node.job) for node in results):
+        if leaf[0].free_list is None or not _is_dead(statement, leaf):
             continue
-        if leaf[0].notes or leaf[0].free_list.arena is not arena or leaf[0] in found.values():  # type: ignore[union-attr]
+        if leaf[0].notes or leaf[0].free_list.arena is not arena or leaf[0] in found.values():
             continue
         if _is_still_needed(statement, results, leaf[0]):
             continue
@@ -272,7 +276,7 @@ def _dead_inputs(statement: Statement, results: Sequence[Buffer]) -> dict[Buffer
                 and not addresses.has_memory(node)
                 and statement.is_elementwise(node)
             ):
-                fits = node.job.block_size == leaf[0].free_list.size  # type: ignore[union-attr]
+                fits = node.job.block_size == leaf[0].free_list.size
                 if fits and all(same_elements(*each, 0, node.job.result) for each in reads):
                     found[node] = leaf[0]
                     break

@@ -9,27 +9,28 @@ from rocarray.core.array import ROCArray
 from rocarray.core.expressions import Arguments, Expression, copy_of
 from rocarray.core.jobs import Job
 from rocarray.interrupts import Steps
-from rocarray.ir.layout import may_share, same_elements
+from rocarray.ir.layout import Layout, may_share, same_elements
 from rocarray.runtime import blocks
-from rocarray.runtime.blocks import Buffer, Queue, Source, observers
+from rocarray.runtime.blocks import Buffer, Queue, Source
 from rocarray.runtime.device import Device
 
 _VALUE = ("_expression", "_arguments", "_memory", "_queue")
 _NONE: Steps = ()
 
 
-def write(out: ROCArray, x: ROCArray) -> bool:
-    """`out[...] = x` for one shape and dtype, as `bind` would do it. False if it takes more."""
-    device, buffer, layout, given = out._device, out._memory, out._layout, x._layout
-    if observers or out._arguments is not None or not 0 < layout.size < device.small_size:
+def write(device: Device, buffer: Buffer, offset: int, layout: Layout, x: ROCArray) -> bool:
+    """Assign x to elements of its shape and dtype, as `bind` would. False if it takes more.
+
+    No profile or capture may be open.
+    """
+    given = x._layout
+    if given.dtype is not layout.dtype or given.shape != layout.shape or buffer.notes is not None:
         return False
-    if given.dtype is not layout.dtype or given.shape != layout.shape or layout.is_scalar:
+    if not (0 < layout.size < device.small_size and (layout.is_unrepeated or not layout.repeats)):
         return False
-    if buffer.notes is not None or not (layout.is_unrepeated or not layout.repeats):
-        return False
-    queue, offset = device.current.queue, out._offset
     if x._memory is buffer and x._offset == offset and given is layout:
         return True  # the second half of `y[key] += z`
+    queue = device.current.queue
     with blocks.lock:
         token, arguments, mark = queue.token, x._arguments, x._memory
         if buffer.token is not token or buffer.job is not None or buffer.readers:
@@ -48,7 +49,10 @@ def write(out: ROCArray, x: ROCArray) -> bool:
             is_checked = layout.size > 1 or expression.is_copy
             meeting = _meeting(arguments, expression.inputs, target) if is_checked else 1
             if meeting < 0:
-                return x._arguments is not None and (small.store(x) or write(out, x))
+                if x._arguments is None:
+                    return False
+                small.store(x)
+                return write(device, buffer, offset, layout, x)
             if meeting and expression.is_copy:
                 return True
             if meeting:  # the write changes its inputs, so it comes to be a copy of the result
@@ -59,7 +63,11 @@ def write(out: ROCArray, x: ROCArray) -> bool:
         buffer.facts = None
         if x._memory is token and not expression.is_copy:
             x._memory = token.used
-        small.run(device, queue, expression, arguments, buffer, offset, layout, steps)
+        prepared = device.programs.get(expression) if layout.ndim < 2 else None
+        if prepared and (send := prepared.for_vectors.get(layout.size.bit_length())):
+            send(queue, prepared.vector_values(buffer, offset, layout, arguments), steps)
+        else:
+            small.run(device, queue, expression, arguments, buffer, offset, layout, steps)
     return True
 
 

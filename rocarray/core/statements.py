@@ -165,8 +165,11 @@ class Statement:
 
     def uses(self, buffer: Buffer) -> int:
         """How many of its inputs name a stored buffer."""
-        count = self.signature.count
-        return sum([count(number) for leaf, number in self.leaves.items() if leaf[0] is buffer])
+        uses = 0
+        for leaf, number in self.leaves.items():
+            if leaf[0] is buffer:
+                uses += self.signature.count(number)
+        return uses
 
 
 class Joined:

@@ -37,6 +37,7 @@ from rocarray.ir.expr import SCALAR
 from rocarray.ir.layout import Layout, Shape, broadcast_shapes, broadcasts_to
 from rocarray.ir.order import result_layout
 from rocarray.primitives.elementwise import OPS, Op
+from rocarray.primitives.matmul import multiply
 from rocarray.runtime.blocks import observers
 
 _POW = OPS["pow"]
@@ -328,8 +329,10 @@ def operators(name: str) -> tuple[Operator, Operator, Operator]:
         if layout.size < device.small_size and x._arguments is None and not observers:
             # With a stored operand, and no views of x, `update` has a shorter way still.
             is_worth = other._arguments or getrefcount(x._memory) > 2 if is_array else True
-            if is_worth and (is_array or type(other) in _NUMBERS) and write(x, forward(x, other)):
-                return x
+            if is_worth and (is_array or type(other) in _NUMBERS):
+                result = forward(x, other)
+                if write(device, x._memory, x._offset, layout, result):
+                    return x
         if is_array and other._device is device:
             job = device.plans.get((op, layout, other._layout, Assign, layout))
             if job is not None:
@@ -370,6 +373,8 @@ def equality(name: str) -> Operator:
 
 def matmul_operators(matmul: Callable[[Any, Any], ROCArray]) -> tuple[Operator, Operator, Operator]:
     def forward(x: ROCArray, other: Any, /) -> Any:
+        if type(other) is ROCArray and other._device is x._device:
+            return multiply(x, other)
         return matmul(x, other) if isinstance(other, OPERANDS) else NotImplemented
 
     def reflected(x: ROCArray, other: Any, /) -> Any:

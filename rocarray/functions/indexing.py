@@ -9,6 +9,7 @@ integer scalar is fetched, and used as an integer.
 from __future__ import annotations
 
 import dis
+import functools
 import operator
 import sys
 from typing import Any
@@ -34,6 +35,7 @@ from rocarray.primitives.gather import gathered
 from rocarray.primitives.index_faults import out_of_bounds
 from rocarray.primitives.picks import Picks
 from rocarray.primitives.scatter import SCATTER
+from rocarray.runtime.blocks import observers
 from rocarray.runtime.device import Device
 
 _NUMBERS = (float, int, bool)
@@ -164,11 +166,7 @@ def _destination(x: ROCArray, key: Any) -> ROCArray | None:
     return None
 
 
-getitem = plain_keys.indexer(_getitem, copies_elements=True)
-_view = plain_keys.indexer(_destination, copies_elements=False)
-
-
-def setitem(x: ROCArray, key: Any, value: Any, /) -> None:
+def _setitem(x: ROCArray, key: Any, value: Any, view: ROCArray | None) -> None:
     """Store `value` as if it and the key were read before any writing.
 
     Where indices repeat, the last in row-major order wins, as in NumPy, on every device and run.
@@ -180,16 +178,21 @@ def setitem(x: ROCArray, key: Any, value: Any, /) -> None:
         return
     if x._layout.is_scalar:
         x = storage.as_array("assignment", x)
-    if (view := _view(x, key)) is not None:
+    if view is not None or (view := _destination(x, key)) is not None:
         if type(key) is int and view._layout.shape and getattr(x, "_last_row", None) == key:
             _refuse_compiled_swap(view, value)
-        if type(value) is not ROCArray or not write(view, value):
+        place = view._device, view._memory, view._offset, view._layout
+        if type(value) is not ROCArray or observers or not write(*place, value):
             assign("assignment", view, value)
     else:
         entries = key if isinstance(key, tuple) else (key,)
         device = common_device("assignment", x, value)
         given = as_input("assignment", in_dtype("assignment", value, x.dtype, device), device)
         _assign_selected("assignment", index_keys.parse(x, entries), given)
+
+
+getitem = functools.wraps(_getitem)(plain_keys.indexer(_getitem, _setitem))
+setitem = functools.wraps(_setitem)(plain_keys.indexer(_getitem, _setitem))
 
 
 def _fit_together(x: ROCArray, indices: ROCArray, values: ROCArray) -> bool:
@@ -207,7 +210,7 @@ def _refuse_compiled_swap(row: ROCArray, value: Any) -> None:
     """`x[i], x[j] = x[j], x[i]` loses a row, in NumPy too. But its shuffles do that only to us."""
     if type(value) is not ROCArray or value._memory is not row._memory:
         return
-    caller = sys._getframe(2)
+    caller = sys._getframe(3)
     code = caller.f_code
     is_spelled_out = code.co_code[caller.f_lasti] == _STATEMENT or "__setitem__" in code.co_names
     if not is_spelled_out and value._offset != row._offset and value.strides == row.strides:

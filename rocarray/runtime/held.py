@@ -9,9 +9,10 @@ from __future__ import annotations
 import functools
 import operator
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rocarray.backends.base import Launcher
+from rocarray.interrupts import Steps
 from rocarray.ir.bundle import CAPACITY
 
 
@@ -29,7 +30,8 @@ class Held:
         self.room = CAPACITY
         self.lock = threading.RLock()
         self.is_starting = False
-        self._emptying = self.records.clear, functools.partial(setattr, self, "room", CAPACITY)
+        refill = functools.partial(setattr, self, "room", CAPACITY)
+        self._emptying: list[Callable[[], None]] = [self.records.clear, refill]
 
     def start(self) -> None:
         """The records stay listed until the driver has them, so that other threads wait for it."""
@@ -41,13 +43,13 @@ class Held:
                     "a signal handler has used an array while its device was starting work; let "
                     "the handler set a flag or raise, and use the array after it has returned"
                 )
-            emptied = map(operator.call, self._emptying)
+            emptied: Steps = map(operator.call, self._emptying)
             try:
                 self.is_starting = True
                 if len(records) == 1:
                     self.latest[0](0, *self.latest[1], then=emptied)
                 else:
-                    self.bundle(0, b"".join(records), then=emptied)  # type: ignore[arg-type]
+                    self.bundle(0, b"".join(records), then=emptied)
             finally:
                 self.is_starting = False
 

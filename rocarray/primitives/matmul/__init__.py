@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from rocarray.backends.base import Blas
 from rocarray.compiler.reduce import Reducer
@@ -50,12 +50,13 @@ MATMUL = Primitive("matmul", lambda _a, _b, route: route.result, _lower)
 
 def multiply(a: ROCArray, b: ROCArray, *, prefer: Preference = None) -> ROCArray:
     """`a @ b` on one device. A product that is a reduction may take in deferred operands."""
-    route = once(a._device, _route, a._layout, b._layout, prefer)
+    device, key = a._device, (_route, a._layout, b._layout, prefer)
+    route: Any = device.plans.get(key) or device.remember(key, _route(device, *key[1:]))
     out: ROCArray
-    if isinstance(route, Reduce):
+    if type(route) is Reduce:
         out = bind(route, (a, b))
     else:
-        out = bind(MATMUL, (a, b), route) if isinstance(route, _Route) else route(a, b)
+        out = bind(MATMUL, (a, b), route) if type(route) is _Route else route(a, b)
     return out
 
 
