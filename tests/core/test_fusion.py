@@ -54,6 +54,14 @@ def test_a_chain_feeds_a_reduction_an_assignment_and_an_update(device):
     assert_same(out, np.stack([ha * 2 + 1, hout[1] - ha * 3]) * 5 + ha)
 
 
+def test_results_of_different_dtypes_share_a_kernel_over_broadcasts(device):
+    a, column, row = (random_array(shape, "i4") for shape in ((50, 42), (50, 1), (1, 42)))
+    x = xp.asarray(a)
+    xp.evaluate(mask := x > 0, total := x - xp.asarray(column) + xp.asarray(row))
+    assert_same(mask, a > 0)
+    assert_same(total, a - column + row)
+
+
 def test_updates_of_an_array_without_views_fuse_and_stay_in_place(fresh):
     (m, hm), (g, hg) = stored(random_array(MIB, "i4")), stored(random_array(MIB, "i4", 1))
     with xp.profile() as profile:

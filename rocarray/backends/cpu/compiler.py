@@ -32,7 +32,8 @@ _OPTIONS = (
     "-fvisibility=hidden",
 )
 # Without -fno-gnu-unique, two kernels' libraries would share a template's shared memory.
-_GCC_OPTIONS = ("-fno-gnu-unique",)
+# GCC 12 bases some of its own addresses on null, and would then drop the stores that follow them.
+_GCC_OPTIONS = ("-fno-gnu-unique", "-fno-delete-null-pointer-checks")
 # These keep a pack in vector registers; otherwise its loops become calls to memcpy.
 _GCC_SPEED = ("-fvect-cost-model=dynamic", "-fno-tree-loop-distribute-patterns", "-fpeel-loops")
 _VECTOR_MATH = (
