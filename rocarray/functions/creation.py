@@ -156,7 +156,6 @@ def _like(
 
 def _filled(operation: str, device: Device, layout: Layout, value: ArrayLike) -> ROCArray:
     """A large array takes its memory now, so that a lack of it is raised here."""
-    out: ROCArray
     if type(value) in (float, int) and value == value and layout.size < device.small_size:
         job = once(device, filling, Map, operation, layout)
         try:
@@ -164,8 +163,8 @@ def _filled(operation: str, device: Device, layout: Layout, value: ArrayLike) ->
         except OverflowError as error:  # the general route words it
             interrupts.pass_on(error)
         else:
-            out = bind(job, (), *numbers)
-            return out
+            deferred: ROCArray = bind(job, (), *numbers)
+            return deferred
     out = storage.allocate(operation, device, layout)
     assign(operation, out, value)
     return out
