@@ -6,7 +6,7 @@ import gc
 import itertools
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator
-from types import FunctionType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from rocarray.core import evaluation
@@ -15,8 +15,10 @@ from rocarray.core.tape import Slot, Tape
 from rocarray.ir.dtypes import uint8
 from rocarray.ir.layout import Layout, layout_of
 from rocarray.runtime import blocks
-from rocarray.runtime.blocks import Buffer
+from rocarray.runtime.blocks import Buffer, Queue
 from rocarray.runtime.device import Device
+from rocarray.runtime.kernel_cache import KernelCache
+from rocarray.runtime.pool import Pool
 from rocarray.transforms import holders, overlaps
 from rocarray.transforms.names import Names
 from rocarray.transforms.numbers import Numbers, ValueNeeded
@@ -25,8 +27,8 @@ from rocarray.transforms.overlaps import Group
 from rocarray.transforms.replay import Replay, Role, Use
 from rocarray.transforms.signature import NUMBERS, Signature
 
-#: How far from a plan or its numbers the arrays that it holds can be.
-_MAX_REFERENCES = 6
+#: What a plan refers to, but holds none of its arrays through.
+_SHARED = (Device, Pool, Queue, KernelCache, ModuleType, FrameType, type)
 UNSUITED = object()
 _BYTE = layout_of(uint8, (1,))
 
@@ -275,12 +277,12 @@ def _over(device: Device, buffer: Buffer, offset: int, layout: Layout) -> ROCArr
 def _buffers_in(roots: list[Any]) -> set[Buffer]:
     """Those that a tape's own plans hold, as a closure around a library's call may."""
     found, seen = set(), set()
-    for _ in range(_MAX_REFERENCES + 2):
+    while roots:
         inner: list[Iterable[Any]] = []
         for each in roots:
             if type(each) is ROCArray:
                 found.add(each._memory)
-            elif id(each) not in seen and not issubclass(type(each), (Device, ModuleType, type)):
+            elif id(each) not in seen and not issubclass(type(each), _SHARED):
                 seen.add(id(each))
                 is_function = type(each) is FunctionType
                 inner.append(each.__closure__ or () if is_function else gc.get_referents(each))

@@ -121,12 +121,12 @@ class Signature:
             self.holders[place] = False
         if kind is tuple or kind is list:
             self.key += (kind, len(structure))
-            return structure
+            return structure  # type: ignore[no-any-return]
         items = structure if kind is dict else holders.contents(structure)
         self.key += (kind, tuple(items), tuple(map(type, items)))
         if kind is not dict:
             self._class(kind)
-        return items.values()  # type: ignore[no-any-return]
+        return items.values()
 
     def _named(self, value: Any) -> None:
         kind = type(value)

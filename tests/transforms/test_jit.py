@@ -564,7 +564,7 @@ def test_a_bad_index_raises_at_the_next_wait(device):
         assert_same(jitted(new(), good), smooth(new().get()[[0, 5, 2]]))
 
 
-@pytest.mark.parametrize("side", [3, 40])
+@pytest.mark.parametrize("side", [3, 40, 256])
 def test_solvers_work_and_a_bad_matrix_raises_at_the_next_wait(device, side):
     def function(m, v):
         return xp.linalg.solve(m, v), xp.linalg.inv(m), xp.linalg.cholesky(m)
