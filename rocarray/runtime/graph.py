@@ -213,7 +213,9 @@ def capture_launches(device: Device, work: Callable[[], object]) -> Callable[[],
             with graph:
                 work()
 
-    capture_holding([each for each in all_devices() if each.kind == device.kind])
+    # A signal handler that raised at the wrong moment would leave the driver capturing for good.
+    alike = [each for each in all_devices() if each.kind == device.kind]
+    interrupts.run_whole(functools.partial(capture_holding, alike))
     if (capture := graph._capture) is None:
         return None
     start = graph._replay if graph._handle else graph._repeat_work
