@@ -80,6 +80,9 @@ def with_number(
             key, arguments = (x._expression, kind_of(number)), given
         elif given is None and memory.token is token and memory.job is None:
             key, arguments = (layout.dtype, kind_of(number)), (memory, x._offset, layout)
+        elif memory is token.used:
+            small.store(x)
+            return apply(x, number)
         else:
             return otherwise(x, number)
         if (step := known.get(key)) is None:
@@ -142,6 +145,9 @@ def with_other(name: str, find: Find, number: Operator, otherwise: Operator) -> 
             left, arguments = x._expression, first
         elif first is None and memory.token is token and memory.job is None:
             left, arguments = x._layout.dtype, (memory, x._offset, x._layout)
+        elif memory is token.used:
+            small.store(x)
+            return apply(x, y)
         else:
             return otherwise(x, y)
         memory = y._memory
@@ -151,6 +157,9 @@ def with_other(name: str, find: Find, number: Operator, otherwise: Operator) -> 
         elif second is None and memory.token is token and memory.job is None:
             key = (left, other.dtype)
             arguments += (memory, y._offset, other)
+        elif memory is token.used:
+            small.store(y)
+            return apply(x, y)
         else:
             return otherwise(x, y)
         if (expression := known.get(key)) is None:
