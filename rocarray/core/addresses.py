@@ -59,10 +59,7 @@ def moved_bytes(layouts: Sequence[Layout]) -> int:
 
 
 def call(plan: Plan, arrays: Sequence[ROCArray | None], numbers: Sequence[Any]) -> None:
-    values = []
-    for x in arrays:
-        values.append(0 if x is None else x._memory.address + x._offset)
-    plan(*values, *numbers)
+    plan(*[0 if x is None else x._memory.address + x._offset for x in arrays], *numbers)
 
 
 def read(device: Device, buffer: Buffer, offset: int, nbytes: int) -> bytes:

@@ -26,14 +26,14 @@ def launch(
 
     An array that is both read and written is listed among `writes` alone.
     """
-    token, deferred = None, []
-    for x in reads:
-        if x is not None:
-            if x._arguments is not None:
-                small.store(x)
-            elif x._memory.job is not None:
-                deferred.append(x._memory)
-    if deferred:
+    token = writes[0]._device.current.queue.token if writes and writes[0] is not None else None
+    unready = [
+        x
+        for x in reads
+        if x is not None
+        and (x._arguments is not None or x._memory.token is not token or x._memory.job is not None)
+    ]
+    if unready and (deferred := [x._memory for x in unready if x._buffer.job is not None]):
         with blocks.lock:
             schedule.store_all(deferred)
     for x in writes:
@@ -41,15 +41,14 @@ def launch(
             if x._arguments is not None:
                 small.store(x)
             device, buffer = x._device, x._memory
-            token = device.current.queue.token
-            if buffer.job is not None or buffer.token is not token:
+            if buffer.job is not None or buffer.token is not device.current.queue.token:
                 hazards.admit(device, buffer, reads=False)
             # If only x, a variable and the argument refer to it, nothing deferred reads it.
             if getrefcount(x._memory) > 3 and (buffer.readers or device.recorded):
                 hazards.release(device, buffer, x._offset, x._layout)
             buffer.facts = None
-    for x in reads:
-        if x is not None and x._memory.token is not (token or x._device.current.queue.token):
+    for x in unready:
+        if x._memory.token is not x._device.current.queue.token:
             hazards.admit(x._device, x._memory)
     if observers and _is_taped(plan, reads, writes, numbers):
         return

@@ -122,7 +122,8 @@ def in_dtype(operation: str, x: Any, dtype: DType, device: Device) -> Any:
 
 def _stacked(parts: Sequence[ROCArray]) -> ROCArray:
     joint = Joint("stack", common_dtype(list({x.dtype for x in parts})), 0, stacks=True)
-    return contiguous("stack", bind(JOIN.named("stack"), parts, joint))
+    layouts = tuple([each._layout for each in parts])
+    return contiguous("stack", bind(JOIN.named("stack"), parts, joint, layouts))
 
 
 def common_device(operation: str, *given: object) -> Device:

@@ -59,9 +59,10 @@ def joined(
     operation: str, arrays: Sequence[ROCArray], axis: int | None, *, stacks: bool = False
 ) -> ROCArray:
     """`concat` or `stack`, along an axis counted from the front."""
-    found = {x._layout.dtype for x in arrays}
+    pieces = tuple([x._layout for x in arrays])
+    found = {each.dtype for each in set(pieces)}
     dtype = found.pop() if len(found) == 1 else common_dtype(list(found))
-    return join(arrays, Joint(operation, dtype, axis, stacks))
+    return join(arrays, Joint(operation, dtype, axis, stacks), pieces)
 
 
 def concat(

@@ -146,12 +146,12 @@ def _fill(operation: str, out: ROCArray, arrays: Sequence[ROCArray], copies: _Co
 
 
 def _join(out: ROCArray, *given: Any) -> None:
-    arrays, joint = given[:-1], given[-1]
-    pieces = tuple([x._layout for x in arrays])
-    device = out._device
+    device, arrays, (joint, pieces) = out._device, given[:-2], given[-2:]
     if out._layout.size >= device.small_size or not _are_rows(out._layout, joint, pieces):
-        deferred = [place for place, x in enumerate(arrays) if x._buffer.job is not None]
-        computed = tuple([n for n in deferred if _is_worth_computing_in_place(arrays[n], joint)])
+        computed: tuple[int, ...] = ()
+        if [x for x in arrays if x._arguments is None and x._memory.job is not None]:
+            worth = map(_is_worth_computing_in_place, arrays, itertools.repeat(joint))
+            computed = tuple(itertools.compress(itertools.count(), worth))
         _fill(joint.operation, out, arrays, once(device, _joining_copies, joint, pieces, computed))
     elif copies := once_met_again(device, _joining_copies, joint, pieces):
         _fill(joint.operation, out, arrays, copies)
@@ -180,22 +180,20 @@ def _join_rows(out: ROCArray, arrays: Sequence[ROCArray], rows: int) -> None:
         offset += sum(sizes) // rows
 
 
-#: `bind(JOIN, arrays, joint)`: `concat` and `stack`.
-JOIN = Primitive("concat", lambda *given: _joined(given[-1], given[:-1]), _join)
+#: `bind(JOIN, arrays, joint, their_layouts)`: `concat` and `stack`.
+JOIN = Primitive("concat", lambda *given: _joined(*given[-2:]), _join)
 
 
-def join(arrays: Sequence[ROCArray], joint: Joint) -> ROCArray:
+def join(arrays: Sequence[ROCArray], joint: Joint, pieces: tuple[Layout, ...]) -> ROCArray:
     """`JOIN`, which for a few pieces of one dtype is deferred."""
-    pieces = []
-    for x in arrays if len(arrays) <= _FEW_PIECES else ():
-        if x._buffer.job is None or not _is_worth_computing_in_place(x, joint):
-            pieces.append(x._layout)
-    if len(pieces) == len(arrays):
+    if len(arrays) <= _FEW_PIECES and not [
+        x for x in arrays if x._buffer.job is not None and _is_worth_computing_in_place(x, joint)
+    ]:
         device = arrays[0]._device
         prepare = once_met_again if pieces[0].size < device.small_size else once
-        if found := prepare(device, _joining_lookup, joint, tuple(pieces)):
+        if found := prepare(device, _joining_lookup, joint, pieces):
             return found.bound(arrays)
-    result: ROCArray = bind(JOIN.named(joint.operation), arrays, joint)
+    result: ROCArray = bind(JOIN.named(joint.operation), arrays, joint, pieces)
     return result
 
 
