@@ -21,7 +21,6 @@ from rocarray import memory as memory
 from rocarray._basics import *
 from rocarray._version import __version__ as __version__
 from rocarray.core.array import API_VERSIONS as _API_VERSIONS
-from rocarray.functions import instruction_sets as _instruction_sets  # fills the interpreter
 from rocarray.functions.aliases import *
 from rocarray.functions.arranging import *
 from rocarray.functions.attributes import *

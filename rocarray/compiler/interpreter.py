@@ -9,7 +9,7 @@ import functools
 import math
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from rocarray.compiler import indexing
 from rocarray.compiler.indexing import Operand, ceil_div
@@ -35,9 +35,8 @@ _THREADS = 64
 _SERIAL_WIDTH = 64
 
 
-#: Each gives the sets to try for an expression of these dtypes, best first. The formulas are
-#: declared in the layers above, which add to this list.
-providers: list[Callable[[frozenset[DType]], Iterable[InstructionSet]]] = []
+#: Gives the sets to try for an expression of these dtypes, best first.
+Candidates: TypeAlias = Callable[[frozenset[DType]], Iterable[InstructionSet]]
 
 
 def fits(size: Size) -> bool:
@@ -56,6 +55,7 @@ class Program(NamedTuple):
 
 def plan(
     target: Target,
+    candidates: Candidates,
     expr: Expr,
     results: tuple[int, ...],
     shape: Shape,
@@ -67,7 +67,7 @@ def plan(
     Per call: the results, the arrays, the scalars. A result may lie exactly over an input. None if
     no set has all the instructions, or the program is too long, or an offset needs 64 bits.
     """
-    program = assemble(expr, results)
+    program = assemble(candidates, expr, results)
     operands = [*outs, *inputs]
     if program is None or indexing.index_type(shape, operands) != "i32":
         return None
@@ -102,7 +102,7 @@ class _Step(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def assemble(expr: Expr, results: tuple[int, ...]) -> Program | None:
+def assemble(candidates: Candidates, expr: Expr, results: tuple[int, ...]) -> Program | None:
     """None if no set serves the expression, or it does not fit the registers or the arguments."""
     packer = struct.Struct("=" + "".join(_word_formats(expr, results)))
     # Each node takes an instruction, and each operand a stride at least.
@@ -112,7 +112,7 @@ def assemble(expr: Expr, results: tuple[int, ...]) -> Program | None:
     needed = {step.action for step in steps if isinstance(step.action, Instruction)}
     used = frozenset(node.dtype for node in expr)
     widest = max(dtype.itemsize for dtype in used)
-    for candidate in (each for provider in providers for each in provider(used)):
+    for candidate in candidates(used):
         if widest <= candidate.value_bytes and needed <= candidate.opcodes.keys():
             code = _encode(steps, candidate)
             return Program(candidate, packer, code) if code else None

@@ -21,6 +21,7 @@ from rocarray.compiler.indexing import Operand
 from rocarray.compiler.source import scalar_parts
 from rocarray.core import addresses, policy
 from rocarray.core.addresses import Plan, Ready
+from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Reduce
 from rocarray.core.missing import Missing, must_wait
 from rocarray.interrupts import Steps
@@ -147,9 +148,8 @@ class Program:
         """The map, by the interpreter. None if that lacks a formula."""
         device, shape, count = self.device, layouts[0].shape, len(self.results)
         operands = _operands(layouts, shape, [_counter(each, shape) for each in self.positions])
-        launch = interpreter.plan(
-            device.target, self.expr, self.results, shape, operands[:count], operands[count:]
-        )
+        sets, outs, inputs = ROCArray._table.instruction_sets, operands[:count], operands[count:]
+        launch = interpreter.plan(device.target, sets, self.expr, self.results, shape, outs, inputs)
         if launch:
             return _Draft((launch.kernel,), lambda: Ready(device.prepare(launch)))
         stages = self._cut(interpreter.fits) if self.operations > 1 else None

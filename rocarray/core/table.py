@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy.typing as npt
 
+from rocarray.compiler.interpreter import Candidates
 from rocarray.runtime.device import Device
 
 _A = TypeVar("_A")
@@ -15,7 +16,7 @@ _A = TypeVar("_A")
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Table(Generic[_A]):
-    """rocarray/_methods.py makes the only one. No other call goes up a layer."""
+    """rocarray/_methods.py makes the only one. Anything else that goes up a layer is a callback."""
 
     address_of: Callable[[_A], int]
     all: Callable[..., _A]
@@ -48,6 +49,7 @@ class Table(Generic[_A]):
     flattened: Callable[..., _A]
     getitem: Callable[[_A, Any], _A]
     host_copy: Callable[[_A, Any, bool | None], npt.NDArray[Any]]
+    instruction_sets: Candidates
     item: Callable[[_A], bool | int | float | complex]
     matrix_transpose: Callable[[_A], _A]
     max: Callable[..., _A]

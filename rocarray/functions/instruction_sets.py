@@ -10,7 +10,6 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
-from rocarray.compiler import interpreter
 from rocarray.compiler.machine import COMMON, Instruction, InstructionSet
 from rocarray.core.terms import Scalar, Term
 from rocarray.functions import trees
@@ -112,9 +111,6 @@ def of_dtype(dtype: DType) -> InstructionSet:
     return InstructionSet.of(C_TYPES[dtype], members)
 
 
-def _candidates(used: frozenset[DType]) -> Iterator[InstructionSet]:
+def candidates(used: frozenset[DType]) -> Iterator[InstructionSet]:
     yield common()
     yield from map(of_dtype, sorted(used, key=lambda dtype: (-dtypes.rank(dtype), dtype.name)))
-
-
-interpreter.providers.append(_candidates)

@@ -10,6 +10,7 @@ from rocarray.compiler import interpreter
 from rocarray.compiler.indexing import Operand
 from rocarray.core.launch import launch
 from rocarray.core.terms import CAST, scalar_packer
+from rocarray.functions.instruction_sets import candidates
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import bool_, float32, float64, int64
 from rocarray.ir.expr import LOAD, POSITION, SCALAR, Formula, Node
@@ -155,7 +156,9 @@ def test_positions_a_strided_result_and_a_result_over_its_input(device):
         *(Node(CAST, float64, (0,)), row("add", float64, 1, 2)),
     )
     own = operand(view, shape)
-    planned = interpreter.plan(device.target, expr, (3,), shape, [own], [Operand((-7, 1), 0), own])
+    planned = interpreter.plan(
+        device.target, candidates, expr, (3,), shape, [own], [Operand((-7, 1), 0), own]
+    )
     start = device.prepare(planned)
     launch(lambda address: start(address, address), [], [view])
     host[::-1, 1::2] += np.arange(5) - 7 * np.arange(6)[:, None]
@@ -189,7 +192,9 @@ def chain(count):
 
 def plan(expr, results=None, size=5):
     results, dense = results or (len(expr) - 1,), Operand((1,), 8)
-    return interpreter.plan(HOST, expr, results, (size,), [dense] * len(results), [dense])
+    return interpreter.plan(
+        HOST, candidates, expr, results, (size,), [dense] * len(results), [dense]
+    )
 
 
 def test_the_longest_program_is_right_and_a_longer_one_is_declined(device):

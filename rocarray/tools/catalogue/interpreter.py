@@ -11,6 +11,7 @@ from rocarray.compiler.indexing import Operand
 from rocarray.compiler.reduce import Reducer
 from rocarray.core.array import ROCArray
 from rocarray.core.launch import launch
+from rocarray.functions.instruction_sets import candidates
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.expr import LOAD, SCALAR, Expr, Node
@@ -32,7 +33,7 @@ def interpreted(
     device, shape = arrays[0].device, rocarray.broadcast_shapes(*(x.shape for x in arrays))
     outs = [rocarray.empty(shape, dtype=expr[place].dtype, device=device) for place in results]
     written, read = ([operand(x, shape) for x in each] for each in (outs, arrays))
-    planned = interpreter.plan(device.target, expr, results, shape, written, read)
+    planned = interpreter.plan(device.target, candidates, expr, results, shape, written, read)
     if planned is None:
         raise ValueError("the interpreter does not serve this expression")
     launch(device.prepare(planned), arrays, outs, *numbers)
