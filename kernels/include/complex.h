@@ -12,8 +12,18 @@ RA_COMPLEX Complex<T> operator*(Complex<T> z, T scale) { return {z.re * scale, z
 RA_COMPLEX Complex<T> operator/(Complex<T> z, T scale) { return {z.re / scale, z.im / scale}; }
 RA_COMPLEX Complex<T> conj(Complex<T> z) { return {z.re, -z.im}; }
 
+// a * b, rounded. GCC 12 fuses a product with a sum beside a difference, though contraction is off.
+RA_COMPLEX T rounded_product(T a, T b) {
+#if RA_SERIAL && !defined(__clang__) && __GNUC__ == 12
+  return __builtin_assoc_barrier(a * b);
+#else
+  return a * b;
+#endif
+}
+
 RA_COMPLEX Complex<T> operator*(Complex<T> a, Complex<T> b) {
-  return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+  return {rounded_product(a.re, b.re) - rounded_product(a.im, b.im),
+          rounded_product(a.re, b.im) + rounded_product(a.im, b.re)};
 }
 
 // Smith's method: dividing through by the larger part of b avoids squaring it.
@@ -21,10 +31,12 @@ RA_COMPLEX Complex<T> operator/(Complex<T> a, Complex<T> b) {
   if (b.re == 0 && b.im == 0) return a / T(0);
   if (fabs(b.re) >= fabs(b.im)) {
     const T ratio = b.im / b.re;
-    return Complex<T>{a.re + a.im * ratio, a.im - a.re * ratio} / (b.re + b.im * ratio);
+    return Complex<T>{a.re + rounded_product(a.im, ratio), a.im - rounded_product(a.re, ratio)} /
+           (b.re + b.im * ratio);
   }
   const T ratio = b.re / b.im;
-  return Complex<T>{a.re * ratio + a.im, a.im * ratio - a.re} / (b.re * ratio + b.im);
+  return Complex<T>{rounded_product(a.re, ratio) + a.im, rounded_product(a.im, ratio) - a.re} /
+         (b.re * ratio + b.im);
 }
 
 RA_COMPLEX bool operator==(Complex<T> a, Complex<T> b) { return a.re == b.re && a.im == b.im; }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from sys import getrefcount
 
 from rocarray import interrupts
@@ -32,6 +32,14 @@ def admit(device: Device, buffer: Buffer, *, reads: bool = True) -> bool:
         force(buffer)
     device.pool.note_use(buffer, reads=reads)
     return buffer.notes is not None and buffer.notes.is_exposed
+
+
+def start_if_shared(device: Device, arrays: Iterable[ROCArray | None]) -> None:
+    """Follows a launch. Another library knows nothing of launches that are held."""
+    for x in arrays if device.pool.held.records else ():
+        if x is not None and x._arguments is None and (notes := x._memory.notes):
+            if notes.is_exposed:
+                device.pool.held.start()
 
 
 def release(device: Device, buffer: Buffer, offset: int = 0, layout: Layout | None = None) -> None:

@@ -56,6 +56,10 @@ def launch(
     for x in writes:  # another thread may have read a page meanwhile
         if x is not None:
             x._memory.facts = None
+            if x._memory.notes is not None:
+                unready.append(x)
+    if unready:
+        hazards.start_if_shared(unready[0]._device, unready)
 
 
 def _is_taped(

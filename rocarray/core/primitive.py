@@ -78,7 +78,8 @@ def bind(primitive: Job | View | Primitive, arrays: Sequence[Any], *parameters: 
         if type(job) is Assign:
             if job.ready and addresses.assign_alone(job, arrays, parameters):
                 return None
-            return hazards.assign(job, arrays, parameters)
+            hazards.assign(job, arrays, parameters)
+            return hazards.start_if_shared(job.device, arrays)
         if type(job) is Primitive:
             return _lower(job, arrays, parameters)
 
@@ -131,6 +132,7 @@ def defer(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float]) -> ROC
     out._memory, out._arguments = node, None
     if depth > settings.max_depth:
         hazards.force(node)
+        hazards.start_if_shared(device, arrays)
     else:
         deferred = queue.deferred
         deferred.append(reference)

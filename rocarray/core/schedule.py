@@ -167,7 +167,7 @@ def _siblings(statement: Statement, root: Buffer, others: Sequence[Buffer]) -> l
     candidates = [
         weakref.ref(reader)
         for shared in statement.shared.values()
-        if shared.outside > 0 and shared.node.job and shared.node.depth > 1
+        if 0 < shared.outside <= 4 * policy.MAX_ROOTS and shared.node.job and shared.node.depth > 1
         for readers, edges in [nodes.readers_of(shared.node)]
         if edges == shared.outside + 1 + statement.signature.count(shared.number)
         for reader in readers

@@ -113,7 +113,8 @@ def with_number(
         recorded = device.recorded
         recorded.append(_reference(out))
         if given is not None:
-            if x._arguments is not given:  # another thread has stored it, and may write its inputs
+            # Another thread may have stored it or assigned it, and be writing its inputs.
+            if x._arguments is not given or x._memory is not token:
                 return otherwise(x, number)
             if not key[0].is_copy:
                 x._memory = token.used
@@ -177,7 +178,9 @@ def with_other(name: str, find: Find, number: Operator, otherwise: Operator) -> 
         out._arguments = arguments
         recorded = device.recorded
         recorded.append(_reference(out))
-        if x._arguments is not first or y._arguments is not second:
+        if first is not None and (x._arguments is not first or x._memory is not token):
+            return otherwise(x, y)
+        if second is not None and (y._arguments is not second or y._memory is not token):
             return otherwise(x, y)
         if first is not None and not left.is_copy:
             x._memory = token.used

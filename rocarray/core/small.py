@@ -88,7 +88,7 @@ def replace(x: ROCArray, result: ROCArray) -> None:
 def store(x: ROCArray, will_wait: bool = False) -> None:
     """Give x its memory, with the work that fills it queued on the stream that it was made on.
 
-    It takes no lock: if two threads do this at once, the first result is the one that counts.
+    If two threads do this at once, the first result is the one that counts.
     """
     arguments, device = x._arguments, x._device
     if arguments is None:
@@ -107,9 +107,11 @@ def store(x: ROCArray, will_wait: bool = False) -> None:
     # With another token, a synchronization has passed over it, which other streams may rely on.
     if mark is not token and mark is not token.used and queue.capture is None:
         device.backend.queues.finish_stream(queue.handle)
-    if x._arguments is arguments:
-        x._memory, x._arguments, x._queue = buffer, None, None
-    return None
+    with blocks.lock:  # a write may be under way that makes x a copy of its result
+        if x._arguments is arguments:
+            x._memory, x._arguments, x._queue = buffer, None, None
+            return None
+    return store(x, will_wait)
 
 
 def run(

@@ -58,11 +58,11 @@ def write(device: Device, buffer: Buffer, offset: int, layout: Layout, x: ROCArr
             if meeting:  # the write changes its inputs, so it comes to be a copy of the result
                 copy = (copy_of(layout.dtype), target, token, queue)
                 steps = map(setattr, (x, x, x, x), _VALUE, copy)
+        if x._memory is token and not expression.is_copy:
+            x._memory = token.used  # from here on, no other thread takes it in
         if device.recorded:
             release(device, buffer, target, x)
         buffer.facts = None
-        if x._memory is token and not expression.is_copy:
-            x._memory = token.used
         prepared = device.programs.get(expression) if layout.ndim < 2 else None
         if prepared and (send := prepared.for_vectors.get(layout.size.bit_length())):
             send(queue, prepared.vector_values(buffer, offset, layout, arguments), steps)

@@ -155,6 +155,7 @@ def to_device(x: ROCArray, device: Device) -> ROCArray:
 
 def _move(to: int, address: int, source: Device, device: Device, nbytes: int) -> None:
     stream = device.stream
+    source.pool.held.start()
 
     def move() -> None:
         if source.kind == "cpu":

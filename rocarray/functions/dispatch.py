@@ -333,6 +333,7 @@ def operators(name: str) -> tuple[Operator, Operator, Operator]:
                 result = forward(x, other)
                 if write(device, x._memory, x._offset, layout, result):
                     return x
+                del result  # or the write below would have to store it
         if is_array and other._device is device:
             job = device.plans.get((op, layout, other._layout, Assign, layout))
             if job is not None:

@@ -127,6 +127,7 @@ def expose(
         notes = blocks.notes_of(buffer)
         notes.is_exposed, buffer.token = True, None
         hazards.release(device, buffer)
+    device.pool.held.start()
     if device.kind != "cpu":
         blocks.add_user(buffer, None)
         if consumer not in (device.stream, _NO_SYNCHRONIZATION):

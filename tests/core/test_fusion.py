@@ -325,3 +325,19 @@ def test_one_switch_prints_the_generated_source():
     result = run_python(code, ROCARRAY_FUSE="always", ROCARRAY_PRINT_SOURCE=1)
     assert "multiply_tanh_f64" in result.stderr
     assert "multiply(x1, x2)" in result.stderr
+
+
+@pytest.mark.parametrize("mode", ["auto", "always"])
+@pytest.mark.parametrize("dtype", [xp.complex64, xp.complex128])
+def test_complex_arithmetic_rounds_each_product(device, mode, dtype):
+    a, b = (random_array((4099,), dtype, seed) for seed in (0, 1))
+    b.real, b.imag = abs(b.real) + abs(b.imag), b.imag
+    ratio = b.imag / b.real
+    scale = b.real + b.imag * ratio
+    product = a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real
+    quotient = (a.real + a.imag * ratio) / scale, (a.imag - a.real * ratio) / scale
+    x, y = xp.asarray(a), xp.asarray(b)
+    with xp.fusion.mode(mode):
+        for step in (1, 2):
+            for got, parts in ((x[::step] * y[::step], product), (x[::step] / y[::step], quotient)):
+                assert_same(got, (parts[0] + 1j * parts[1])[::step].astype(dtype))

@@ -62,8 +62,10 @@ def test_a_signal_at_every_moment(name, mode):
     run(np, action, expected)
     new = values(expected)
     with xp.fusion.mode(mode):
-        run(xp, action, names := start(xp))
-        values(names)
+        for _ in range(3):  # the first calls plan and compile, which takes thousands of moments
+            run(xp, action, names := start(xp))
+            values(names)
+            xp.fusion.wait()
         for moment in itertools.count():
             names = start(xp)
             if not interrupt_at(moment, lambda: run(xp, action, names)):  # noqa: B023
@@ -134,7 +136,9 @@ def test_no_destructor_runs_on_the_thread_that_keeps_signals_out():
 
 def test_interruptions_lose_no_memory(fresh):
     x = xp.ones(SIZE)
-    float((x + x * 2).sum())
+    for _ in range(3):
+        float((x + x * 2).sum())
+        xp.fusion.wait()
     before = xp.memory.stats().in_use
     for moment in itertools.count():
         if not interrupt_at(moment, lambda: float((x + x * 2).sum())):

@@ -9,6 +9,7 @@ import itertools
 import os
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -428,3 +429,30 @@ def test_a_child_process_has_the_values_of_its_parent():
             os._exit(not is_right)
     assert os.waitpid(child, 0)[1] == 0
     assert (y.tolist(), int(x[0])) == ([2, 3], 1)
+
+
+def test_a_value_may_be_read_while_another_thread_assigns_it_over_its_input(device):
+    total, latest, wrong = xp.asarray(np.zeros(4, np.int64)), [], []
+
+    def count():
+        for step in range(1, 2001):
+            value = total + 1
+            latest[:] = [(value, step)]
+            total[...] = value
+
+    def read(factor):
+        while counting.is_alive():
+            for value, step in latest.copy():
+                if (value * factor if factor > 1 else value).tolist() != [factor * step] * 4:
+                    wrong.append(step)
+
+    ((total + 1) * 2).get()
+    counting, interval = threading.Thread(target=count), sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        counting.start()
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(read, (1, 2)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert (wrong, total.tolist()) == ([], [2000] * 4)

@@ -300,3 +300,30 @@ def test_a_signal_while_the_members_change_loses_no_launch(gpu, counter):
         if not was_interrupted:
             break
     assert moment > 5
+
+
+def test_a_copy_to_another_device_follows_held_launches(counter):
+    x, count_held = counter
+    count_held(3)
+    assert_same(x.to_device("cpu"), np.full(4, 3.0))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda shared, x: shared.__iadd__(1.0),
+        lambda shared, x: x.__iadd__(shared),
+        lambda shared, x: shared + 1.0,
+        lambda shared, x: shared.reshape(2, 2) @ shared.reshape(2, 2),
+        lambda shared, x: x.data_ptr(),
+    ],
+    ids=["written", "read by a write", "read", "read by a primitive", "shared now"],
+)
+def test_nothing_is_held_on_memory_that_another_library_has(gpu, counter, use):
+    x, count_held = counter
+    shared, other = xp.asarray(np.zeros(4)), xp.asarray(np.zeros(4))
+    shared.data_ptr()
+    warm(lambda: use(shared, other))
+    count_held()
+    use(shared, x)
+    assert not gpu.pool.held.records
