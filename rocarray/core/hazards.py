@@ -37,9 +37,9 @@ def admit(device: Device, buffer: Buffer, *, reads: bool = True) -> bool:
 def start_if_shared(device: Device, arrays: Iterable[ROCArray | None]) -> None:
     """Follows a launch. Another library knows nothing of launches that are held."""
     for x in arrays if device.pool.held.records else ():
-        if x is not None and x._arguments is None and (notes := x._memory.notes):
-            if notes.is_exposed:
-                device.pool.held.start()
+        notes = x is not None and x._arguments is None and x._memory.notes
+        if notes and notes.is_exposed:
+            device.pool.held.start()
 
 
 def release(device: Device, buffer: Buffer, offset: int = 0, layout: Layout | None = None) -> None:

@@ -6,6 +6,8 @@ plain copy. The device lists these arrays weakly, for writes to find; see small_
 
 from __future__ import annotations
 
+import itertools
+import operator
 import weakref
 from collections.abc import Iterator, Sequence
 
@@ -185,10 +187,12 @@ def live(device: Device) -> Iterator[ROCArray]:
 def tidy(device: Device) -> None:
     with blocks.lock:
         recorded = device.recorded
-        count = len(recorded)
-        recorded[:count] = [
+        listed = recorded.copy()
+        # Most arrays are gone, and C iterators pass over those fastest.
+        are_alive = map(operator.is_not, map(operator.call, listed), itertools.repeat(None))
+        recorded[: len(listed)] = [
             each
-            for each in recorded[:count]
+            for each in itertools.compress(listed, are_alive)
             if (x := each()) is not None and x._arguments is not None
         ]
         if len(recorded) > LONG // 2:
