@@ -53,26 +53,32 @@ class _Module:
         self.metadata = code.kernels
         self.symbols = code.symbols
         self.chip = chip
-        instances = heap.kernels_and_programs()  # whoever loads a binary holds its kernels
-        alive = {each.symbol: each for each in instances if type(each) is Kernel}
+        instances = heap.kernels_and_programs()
         programs = (each for each in instances if type(each) is Program)
         marked = (each for each in programs if struct.pack("<Q", each.mark) in code.image)
         self.program = next(marked, None) if "ra_signature_0" in code.symbols else None
-        self.kernels = [alive[symbol] for symbol in code.kernels if symbol in alive]
+        #: The host's build of each kernel, once that was asked for.
+        self.hosts = {}
 
     @functools.cached_property
     def host(self):
-        compiler = HostCompiler(self.chip)
-        if self.program:
-            return host_module.HostModule(loading.build(compiler, self.program).binary)
-        return host_module.HostModule(build(compiler, self.kernels))
+        """The host's build of a user's program."""
+        return host_module.HostModule(loading.build(HostCompiler(self.chip), self.program).binary)
 
     def entry(self, symbol):
-        """The name of the host's function for one of the code object's, or None."""
+        """The host's function for one of the code object's, or None."""
         if self.program:
             symbols = loading.build(HipCompiler(self.chip), self.program).symbols
-            return f"ra_entry_{symbols.index(symbol)}" if symbol in symbols else None
-        return f"{symbol}_host" if any(each.symbol == symbol for each in self.kernels) else None
+            is_known = symbol in symbols
+            return self.host._library[f"ra_entry_{symbols.index(symbol)}"] if is_known else None
+        if symbol not in self.hosts:  # whoever asks holds that kernel, if not the binary's others
+            alive = {x.symbol: x for x in heap.kernels_and_programs() if type(x) is Kernel}
+            new = [each for each in self.metadata if each in alive and each not in self.hosts]
+            if symbol not in new:
+                return None
+            built = build(HostCompiler(self.chip), [alive[each] for each in new])
+            self.hosts |= dict.fromkeys(new, host_module.HostModule(built))
+        return self.hosts[symbol]._library[f"{symbol}_host"]
 
 
 def _fills(variable, *argument_types):
@@ -130,7 +136,7 @@ def _describe(handle, name, description):
     given = [each for each in arguments if not each[".value_kind"].startswith("hidden_")]
     pointers = [each[".offset"] for each in given if each[".value_kind"] == "global_buffer"]
     description[0] = _Description(
-        entry=ctypes.cast(module.host._library[entry], c_void_p),
+        entry=ctypes.cast(entry, c_void_p),
         runtime=host_module._runtime("ra_raw_runtime" if module.program else "ra_host_runtime"),
         argument_bytes=max((each[".offset"] + each[".size"] for each in given), default=0),
         launch_bound=metadata[".max_flat_workgroup_size"],

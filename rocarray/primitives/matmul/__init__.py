@@ -52,12 +52,11 @@ def multiply(a: ROCArray, b: ROCArray, *, prefer: Preference = None) -> ROCArray
     """`a @ b` on one device. A product that is a reduction may take in deferred operands."""
     device, key = a._device, (_route, a._layout, b._layout, prefer)
     route: Any = device.plans.get(key) or device.remember(key, _route(device, *key[1:]))
-    out: ROCArray
-    if type(route) is Reduce:
-        out = bind(route, (a, b))
-    else:
-        out = bind(MATMUL, (a, b), route) if type(route) is _Route else route(a, b)
-    return out
+    if type(route) is _Route:
+        product: ROCArray = bind(MATMUL, (a, b), route)
+        return product
+    total: ROCArray = bind(route, (a, b)) if type(route) is Reduce else route(a, b)
+    return total
 
 
 def _route(
