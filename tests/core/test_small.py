@@ -9,6 +9,7 @@ import itertools
 import os
 import sys
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -203,7 +204,9 @@ def by_jit_from_a_closure(x):
 
 
 def by_dlpack(x):
-    xp.from_dlpack(x)[1] = 77
+    """Given one of our own arrays, `from_dlpack` would only make a view."""
+    peer = types.SimpleNamespace(__dlpack__=x.__dlpack__, __dlpack_device__=x.__dlpack_device__)
+    xp.from_dlpack(peer)[1] = 77
 
 
 def by_address(x):
