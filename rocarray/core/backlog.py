@@ -8,6 +8,8 @@ from sys import getrefcount
 
 from rocarray import interrupts
 from rocarray.core import nodes, policy, schedule, small
+from rocarray.core.jobs import Reduce
+from rocarray.core.row_frames import order_of
 from rocarray.runtime import blocks
 from rocarray.runtime.blocks import Buffer, Queue, WeakList
 from rocarray.runtime.device import Device
@@ -97,6 +99,38 @@ def tidy(references: WeakList[Buffer]) -> None:
             ]
             if 2 * len(live) <= count:
                 references[:count] = live
+
+
+def note_summary(node: Buffer) -> None:
+    """Let only a few small results, such as a loop's losses, wait for large values not stored.
+
+    Or else the kernel that computes the loop's last state would store all the earlier ones.
+    """
+    with blocks.lock:
+        if (job := node.job) is None or not any(
+            (inner := buffer.job) and inner.is_large and inner.result.size >= 4 * job.result.size
+            for buffer, _, _ in node.inputs
+        ):
+            return
+        if type(job) is Reduce and order_of(job) is None:  # no later operation can join its kernel
+            schedule.store(node)
+            return
+        node.depth += policy.SUMMARY_DEPTH
+        (waiting := node.queue.summaries).append(weakref.ref(node))
+        oldest = waiting.pop(0)() if len(waiting) > policy.MAX_SUMMARIES else None
+        if oldest and oldest.job is not None and not _feeds_large_map(oldest):
+            schedule.store(oldest)
+
+
+def _feeds_large_map(node: Buffer) -> bool:
+    """As a row's maximum does in a softmax, whose kernel it can share."""
+    found = [node]
+    for each in found:
+        if each.job.is_large and each.job.map_shape is not None:
+            return True
+        if len(found) < LONG:
+            found += nodes.readers_of(each)[0]
+    return False
 
 
 def _flush(queue: Queue, everything: bool) -> None:

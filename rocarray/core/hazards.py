@@ -182,7 +182,7 @@ def _assign(
     while True:
         statement = Statement(job, manner.store_inside, manner.takes_rows)
         statement.visit(job, inputs, numbers)
-        is_whole = statement.frame is None
+        is_whole = statement.frame is None and not statement.is_void
         if statement.frame is not None:
             statement = RowStatement(job, manner.store_inside, statement.frame)
             is_whole = statement.gather(inputs, numbers)

@@ -21,6 +21,10 @@ MAX_RUNS = 2
 MAX_EXPANDING_RUNS, CHEAP_OPERATIONS = 8, 8
 #: One kernel stores at most this many of the values that were asked for.
 MAX_ROOTS = 8
+#: At most this many small results wait for large values that are not stored.
+MAX_SUMMARIES = 3
+#: What each adds to a chain, as in `x = x / x.sum()`, whose states may all be stored at its end.
+SUMMARY_DEPTH = 12
 #: One kernel holds at most this many reductions along rows.
 MAX_ROW_REDUCTIONS = 6
 #: A view takes in a value that is not stored while its depth times its uses is at most this.

@@ -138,6 +138,8 @@ def defer(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float]) -> ROC
         deferred.append(reference)
         if not len(deferred) % LONG:
             backlog.tidy(deferred)
+        if depth > 1 and (job.map_shape is None or not job.is_large):
+            backlog.note_summary(node)
     return out
 
 

@@ -34,7 +34,7 @@ class Frame(NamedTuple):
         """The frame of a kernel that computes this job as well, if there is one."""
         if type(job) is not Reduce:
             return self if self.is_full(job) or self.is_per_row(job) else None
-        own = _order_of(job) if job.shape == self.shape else None
+        own = order_of(job) if job.shape == self.shape else None
         order = own and rows.common_order(self.order, own)
         return order and Frame(self.shape, order)
 
@@ -53,7 +53,8 @@ def _along_rows(frame: Frame, layout: Layout, shape: Shape) -> Layout:
     return layout_of(layout.dtype, extents, strides, layout.aligned)
 
 
-def _order_of(job: Reduce) -> RowOrder | None:
+def order_of(job: Reduce) -> RowOrder | None:
+    """None if no row kernel can hold this reduction."""
     if not job.is_large and policy.settings.mode != "always":
         return None
     if not hasattr(job, "row_order"):
@@ -74,7 +75,7 @@ def frame_for(job: Job, node: Buffer) -> Frame | None:
     found, seen = [node], {node}
     for each in found:
         if type(inner := each.job) is Reduce:
-            order = _order_of(inner)
+            order = order_of(inner)
             if order and (frame := Frame(inner.shape, order).with_job(job)):
                 return frame
             continue

@@ -49,6 +49,8 @@ class RowStatement(Statement):
             if node.job is not None and can_be_result(node.job) and self._joins(node.job):
                 self.visit_shared(node, 1 << 30)
         self.visit(self.job, inputs, numbers)
+        if self.is_void:
+            return False
         self._runs = [node.runs if node.job else 0 for node in self.shared]
         if self._reductions > policy.MAX_ROW_REDUCTIONS and self._cut:
             self.store(self._cut.node)
@@ -80,8 +82,7 @@ class RowStatement(Statement):
                 is_full = layout.shape == frame.shape and inner.is_large
                 if is_full and self._visit_view(source, getrefcount(source[0]) - 2):
                     continue
-                self.store(node)
-                self.has_stored = True
+                self.store_input(node)
             leaf = source if layout is source[2] else (node, source[1], layout)
             signature.append(leaves.setdefault(leaf, ~len(leaves)))
         self.numbers += numbers

@@ -146,6 +146,8 @@ def _evaluate(root: Buffer, others: Sequence[Buffer], manner: Manner, is_outermo
                 continue
         if root.job is None:  # the search for memory for one of its inputs has stored it
             break
+        if statement.is_void:
+            continue
         kept: list[Shared] = []
         if statement.shared:
             can_grow = may_grow and job.is_large and job.form.is_plain and type(job) is Map

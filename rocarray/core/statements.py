@@ -50,6 +50,7 @@ class Statement:
         "has_stored",
         "has_views",
         "is_refused",
+        "is_void",
         "job",
         "leaves",
         "numbers",
@@ -71,6 +72,8 @@ class Statement:
         self.runs = 0
         #: Whether a value was stored for it, and whether it holds nodes that distribute.py made.
         self.has_stored = self.has_views = False
+        #: Whether it must be found again; see `store_input`.
+        self.is_void = False
         #: Whether to look for reductions along rows that could share its kernel. With their
         #: `frame`, the visit is void, and a RowStatement takes over. That may be refused.
         self.takes_rows = takes_rows
@@ -97,11 +100,22 @@ class Statement:
             elif not (inner.is_large and self._visit_view(source, getrefcount(source[0]) - 2)):
                 if self.takes_rows and self._finds_rows(node):
                     continue
-                self.store(node)
-                self.has_stored = True
+                self.store_input(node)
                 signature.append(leaves.setdefault(source, ~len(leaves)))
         if numbers:
             self.numbers += numbers
+
+    def store_input(self, node: Buffer) -> None:
+        """A large statement with shared nodes is then found again, so it lets go of what is stored.
+
+        Or else it would keep every state of a loop such as `x = x + x.T`.
+        """
+        self.store(node)
+        self.has_stored = True
+        if self.shared and self.job.is_large:
+            self.is_void = True
+            self.shared = {each: x for each, x in self.shared.items() if each.job is not None}
+            self.leaves.clear()
 
     def visit_shared(self, node: Buffer, outside: int) -> None:
         shared = self.shared.get(node)

@@ -172,3 +172,26 @@ def test_programs_that_write_what_views_and_small_values_read(text, mode):
         exec(text, ours)
     exec(text, theirs)
     compare(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "kept.append(a.max()); a += 1",
+        "g = a * 3 + 1; kept.append((g * g).max()); a = a + g",
+        "kept.append(a[0, 0]); a = a + 1",
+        "kept.append(s := a.max()); a = a + s",
+        "a = a + a.max()",
+        "a = a + a.T",
+        "a = a + a[0]",
+    ],
+)
+def test_a_loop_holds_few_of_its_states_at_once(monkeypatch, step):
+    monkeypatch.setattr(policy, "WORTH_COMPILING_SECONDS", 1 << 60)
+    host, text = random_array((256, 256), "i4"), f"for _ in range(120): {step}"
+    ours, theirs = {"a": xp.asarray(host), "kept": []}, {"a": host, "kept": []}
+    exec(text, ours)
+    exec(text, theirs)
+    compare(ours, theirs)
+    assert [int(each) for each in ours["kept"]] == theirs["kept"]
+    assert xp.memory.stats().peak < 16 * host.nbytes
