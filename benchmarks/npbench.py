@@ -9,7 +9,8 @@ NPBench's rewrite with `jit`. Programs that loop over single elements or rows al
 
 Each program has a process of its own. They make their inputs and warm up side by side, and are then
 timed one at a time, from an idle device to an idle one with every result computed. Answers are
-compared with the first peer's by NPBench's tolerances, except that mandelbrot1's is 1e-2.
+compared with the first peer's by NPBench's tolerances, except that mandelbrot1's is 1e-2. If they
+differ, NumPy's answer decides.
 """
 
 from __future__ import annotations
@@ -189,6 +190,8 @@ class Row:
     errors: dict[str, str] = field(default_factory=dict)
     #: None if there was no pair of answers to compare.
     right: bool | None = None
+    #: Whose answer decided, if not the first peer's.
+    judge: str | None = None
 
     def speed_over(self, peer: str) -> float | None:
         timed = self.right and {OURS, peer} <= self.seconds.keys()
@@ -222,6 +225,9 @@ def work(program: Program, peers: list[str], timeout: int, parent: Connection) -
     def compare() -> None:
         if {OURS, peers[0]} <= answers.keys():
             row.right = program.agrees(answers[OURS], answers[peers[0]])
+            if not row.right and peers[0] != "numpy":
+                row.judge = "numpy"
+                row.right = program.agrees(answers[OURS], Runner("numpy", program, data).warm_up())
             answers.clear()
 
     signal.signal(signal.SIGALRM, too_slow)
@@ -280,13 +286,14 @@ def line(name: str, row: Row, peers: list[str]) -> str:
     times = "".join(f"{row.seconds.get(each, math.nan) * 1e3:11.2f}" for each in (OURS, *peers))
     speed = row.speed_over(peers[0])
     verdict = f"{speed:9.2f}x" if speed else "  WRONG ANSWER" * (row.right is False)
+    verdict += f"  checked against {row.judge}" if row.judge else ""
     errors = "".join(f"  {who}: {error}" for who, error in row.errors.items())
     return f"{name:25}{row.preset:>6}{times}{verdict}{errors}"
 
 
 def summary(rows: dict[str, Row], peers: list[str]) -> Iterator[str]:
     right = sum(bool(row.right) for row in rows.values())
-    yield f"{right} of {len(rows)} run unchanged and agree with {peers[0]}"
+    yield f"{right} of {len(rows)} run unchanged and are right"
     for peer in peers:
         if speeds := {name: x for name, row in rows.items() if (x := row.speed_over(peer))}:
             worst = min(speeds, key=speeds.__getitem__)

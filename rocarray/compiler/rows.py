@@ -95,7 +95,7 @@ def plan_rows(
     outputs: Sequence[Operand],
     inputs: Sequence[Operand],
 ) -> Launch | None:
-    """The launch that stores the nodes `results`, or None if packs would straddle a result's rows.
+    """The launch that stores the nodes `results`, or None if one lies otherwise than the rows.
 
     Operands have strides along all of `shape`: a result with one value a row has 0 along the
     reduced axes. A result may lie exactly over an input. Per call: the results, the arrays, the
@@ -107,6 +107,9 @@ def plan_rows(
     rows = math.prod(shape) // length
     packed_shape, packed = collapse(shape, strides, order.axes)
     other_shape, other = collapse(shape, strides, order.kept)
+
+    if order.lanes > 1 and any(abs(each[-1]) > 1 for each in packed[: len(outputs)]):
+        return None  # a map of its own would transpose it, and fill whole sectors
 
     element_shape: Shape = ()
     element_strides, scattered = packed, [False] * len(operands)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import operator
 import weakref
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from sys import getrefcount
 from typing import TypeAlias
 
@@ -93,13 +93,17 @@ def _overlapping(buffer: Buffer, offset: int, layout: Layout | None) -> list[Ref
     ]
 
 
-def buffers_below(root: Buffer) -> set[Buffer]:
-    """The nodes and the stored buffers that a node depends on."""
-    found, unseen = set(), [root]
-    while unseen:
-        for buffer, _, _ in unseen.pop().inputs:
-            if buffer not in found:
+def buffers_below(root: Buffer, known: Container[Buffer]) -> tuple[set[Buffer], list[Buffer]]:
+    """A node and what it depends on, down to the `known` buffers; and those that it has met."""
+    if root in known:
+        return set(), [root]
+    found, unseen, met = {root}, [root], []
+    for node in unseen:
+        for buffer, _, _ in node.inputs:
+            if buffer in known:
+                met.append(buffer)
+            elif buffer not in found:
                 found.add(buffer)
                 if buffer.job is not None:
                     unseen.append(buffer)
-    return found
+    return found, met

@@ -14,7 +14,7 @@ from rocarray.core.backlog import LONG
 from rocarray.core.jobs import Assign, Job, Map, Reduce
 from rocarray.core.policy import AT_ONCE, settings
 from rocarray.ir.layout import Layout
-from rocarray.runtime import open_captures
+from rocarray.runtime import blocks, open_captures
 from rocarray.runtime.blocks import Buffer, observers
 from rocarray.runtime.device import Device
 
@@ -130,6 +130,11 @@ def defer(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float]) -> ROC
     out = _new(ROCArray)
     out._device, out._layout, out._offset = device, job.result, 0
     out._memory, out._arguments = node, None
+    if type(job) is Reduce:
+        with blocks.lock:
+            queue.reductions.append(reference)
+            if not len(queue.reductions) % LONG:
+                backlog.tidy(queue.reductions)
     if depth > settings.max_depth:
         hazards.force(node)
         hazards.start_if_shared(device, arrays)

@@ -70,7 +70,10 @@ def can_be_result(job: Job) -> bool:
 
 def frame_for(job: Job, node: Buffer) -> Frame | None:
     """The frame in which a job can take in the nearest reduction, at `node` or below."""
-    if not can_be_result(job):
+    reductions = node.queue.reductions
+    while reductions and ((latest := reductions[-1]()) is None or latest.job is None):
+        reductions.pop()
+    if not (reductions and can_be_result(job)):
         return None
     found, seen = [node], {node}
     for each in found:

@@ -100,7 +100,8 @@ def store_all(roots: Sequence[Buffer], *, will_wait: bool = False) -> None:
 
 def _groups(roots: Sequence[Buffer]) -> list[list[Buffer]]:
     groups: list[list[Buffer]] = []
-    latest: dict[tuple[object, ...], list[Buffer]] = {}
+    # For each kind of kernel, the latest group that reads each buffer.
+    latest: dict[tuple[object, ...], dict[Buffer, list[Buffer]]] = {}
     for node in dict.fromkeys(roots):
         if (job := node.job) is None:
             continue
@@ -111,12 +112,13 @@ def _groups(roots: Sequence[Buffer]) -> list[list[Buffer]]:
             continue
         shape = (frame.shape, frame.order.axes) if frame else (job.shape, job.result.steps)
         kind = (node.queue, node.token, shape, frame is None)
-        keys = [(kind, id(buffer)) for buffer in (node, *nodes.buffers_below(node))]
-        group = next(filter(None, map(latest.get, keys)), None)
+        known = latest.setdefault(kind, {})
+        new, met = nodes.buffers_below(node, known)
+        group = known[met[0]] if met else None
         if group is None or len(group) >= policy.MAX_ROOTS:
             groups.append(group := [])
         group.append(node)
-        latest.update(dict.fromkeys(keys, group))
+        known.update(dict.fromkeys([*new, *met], group))
     return groups
 
 
@@ -264,24 +266,23 @@ def _dead_inputs(statement: Statement, results: Sequence[Buffer]) -> dict[Buffer
     """For some of the results, an input whose elements they can overwrite one by one."""
     found: dict[Buffer, Buffer] = {}
     arena = statement.job.device.pool.current.queue.arena
+    # Of several views of one buffer, not all can be read just where the result is written.
+    alone: dict[int, Source | None] = {}
     for leaf in statement.leaves:
-        if leaf[0].free_list is None or not _is_dead(statement, leaf):
+        alone[id(leaf[0])] = None if id(leaf[0]) in alone else leaf
+    for leaf in filter(None, alone.values()):
+        free_list = leaf[0].free_list
+        if free_list is None or free_list.arena is not arena or leaf[0].notes:
             continue
-        if leaf[0].notes or leaf[0].free_list.arena is not arena or leaf[0] in found.values():
+        if not _is_dead(statement, leaf) or _is_still_needed(statement, results, leaf[0]):
             continue
-        if _is_still_needed(statement, results, leaf[0]):
-            continue
-        reads = [each[1:] for each in statement.leaves if each[0] is leaf[0]]
         for node in results:
-            if (
-                node not in found
-                and not addresses.has_memory(node)
-                and statement.is_elementwise(node)
-            ):
-                fits = node.job.block_size == leaf[0].free_list.size
-                if fits and all(same_elements(*each, 0, node.job.result) for each in reads):
-                    found[node] = leaf[0]
-                    break
+            if node in found or addresses.has_memory(node) or not statement.is_elementwise(node):
+                continue
+            fits = node.job.block_size == free_list.size
+            if fits and same_elements(*leaf[1:], 0, node.job.result):
+                found[node] = leaf[0]
+                break
     return found
 
 

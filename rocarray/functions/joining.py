@@ -60,8 +60,9 @@ def joined(
 ) -> ROCArray:
     """`concat` or `stack`, along an axis counted from the front."""
     pieces = tuple([x._layout for x in arrays])
-    found = {each.dtype for each in set(pieces)}
-    dtype = found.pop() if len(found) == 1 else common_dtype(list(found))
+    dtype = pieces[0].dtype
+    if pieces.count(pieces[0]) < len(pieces) and len(found := {x.dtype for x in pieces}) > 1:
+        dtype = common_dtype(list(found))
     return join(arrays, Joint(operation, dtype, axis, stacks), pieces)
 
 

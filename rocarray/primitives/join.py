@@ -149,7 +149,8 @@ def _join(out: ROCArray, *given: Any) -> None:
     device, arrays, (joint, pieces) = out._device, given[:-2], given[-2:]
     if out._layout.size >= device.small_size or not _are_rows(out._layout, joint, pieces):
         computed: tuple[int, ...] = ()
-        if [x for x in arrays if x._arguments is None and x._memory.job is not None]:
+        may_wait = out._layout.size >= device.small_size and device.current.queue.deferred
+        if may_wait and [x for x in arrays if x._arguments is None and x._memory.job is not None]:
             worth = map(_is_worth_computing_in_place, arrays, itertools.repeat(joint))
             computed = tuple(itertools.compress(itertools.count(), worth))
         _fill(joint.operation, out, arrays, once(device, _joining_copies, joint, pieces, computed))

@@ -205,7 +205,7 @@ class Queue:
 
     __slots__ = (
         *("__weakref__", "arena", "blocking", "capture", "deferred", "held", "is_abandoned"),
-        *("left_deferred", "own_arena", "stream", "summaries", "token"),
+        *("left_deferred", "own_arena", "reductions", "stream", "summaries", "token"),
     )
 
     def __init__(self, arena: Arena, held: Held, *, blocking: bool = True) -> None:
@@ -222,6 +222,8 @@ class Queue:
         self.left_deferred: WeakList[Buffer] = []
         #: The latest of them that are far smaller than a deferred input; see core/backlog.py.
         self.summaries: WeakList[Buffer] = []
+        #: Those that reduce. While there are none, no statement looks for rows.
+        self.reductions: WeakList[Buffer] = []
         #: Replaced when a capture begins or ends, and when other streams may rely on its work.
         self.token = Token()
 
