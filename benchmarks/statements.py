@@ -193,7 +193,8 @@ SINGLE_CALLS: dict[str, Callable[[Any, Any], Any]] = {
     "x[10:500] = 0": fill_slice,
     "x += y": add_in_place,
     "x[3]": lambda xp, d: d.x[3],
-    "float(x[3])": lambda xp, d: float(d.x[3]),
+    # Far apart, since an element's neighbours are fetched with it.
+    "float(x[i])": lambda xp, d: float(d.x[next(d.places)]),
     "float(number)": lambda xp, d: float(d.number),
     "asnumpy(a)": lambda xp, d: xp.asnumpy(d.a),
     "asarray(host)": lambda xp, d: xp.asarray(HOST),
@@ -265,7 +266,8 @@ def numpy_answer(statement: Statement) -> Any:
 def load(statement: Statement, library: Library) -> Any:
     host = (statement.inputs or small_inputs)()
     arrays = {name: library.xp.asarray(array) for name, array in host.items()}
-    return SimpleNamespace(**arrays, lengths=itertools.cycle(LENGTHS[:CALLS]))
+    lengths, places = itertools.cycle(LENGTHS[:CALLS]), itertools.cycle((3, 900))
+    return SimpleNamespace(**arrays, lengths=lengths, places=places)
 
 
 class Trial:
