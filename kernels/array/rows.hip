@@ -144,7 +144,7 @@ template <class Reducer, class Team> struct RowFold {
 
 // Where packs are short or not aligned, each of a wave's stores would fill only a part of many memory
 // sectors. A dense result then passes through shared memory, and leaves it element by element.
-template <class T, class Team, int RESULT> struct RowTile {
+template <class T, class Team, int RESULT> struct RowStage {
   using Index = typename Team::Index;
   static constexpr int WIDTH = Team::WIDTH, THREADS = Team::THREADS, LANES = Team::LANES;
   // Short rows leave together, after the last step. Longer ones leave at each step, a wave at a time.

@@ -259,7 +259,7 @@ class _Program:
         return [*self._define([value]), declared, f"fold{place}.start_at(t{value}[0], zero);"]
 
     def _tile(self, number: int) -> str:
-        return f"RowTile<{C_TYPES[self.expr[self.variant.results[number]].dtype]}, Team, {number}>"
+        return f"RowStage<{C_TYPES[self.expr[self.variant.results[number]].dtype]}, Team, {number}>"
 
     def _store(self, number: int) -> str:
         value = f"t{self.variant.results[number]}"

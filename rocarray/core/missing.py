@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import weakref
+from collections.abc import Iterator
 
 from rocarray.core import policy
 from rocarray.ir.kernel import Kernel
@@ -13,11 +15,22 @@ from rocarray.runtime.device import Device
 
 #: Those that were met last.
 _latest: collections.deque[weakref.ref[Missing]] = collections.deque(maxlen=64)
+_insisting: list[None] = []
 
 
 def must_wait(device: Device) -> bool:
     """Whether only a statement's own kernel will do: a graph keeps it, and a profile times it."""
-    return bool(observers) or device.plans_only or policy.settings.mode == "always"
+    return bool(observers or _insisting) or device.plans_only or policy.settings.mode == "always"
+
+
+@contextlib.contextmanager
+def own_kernels() -> Iterator[None]:
+    """Let no interpreter stand in, in any thread, as a check of those kernels needs."""
+    _insisting.append(None)
+    try:
+        yield
+    finally:
+        _insisting.pop()
 
 
 class Missing:

@@ -16,6 +16,7 @@ from rocarray import caches, interrupts
 from rocarray.backends import discovery, forking, kinds
 from rocarray.backends.base import Backend, Launcher
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError, loss_watchers
+from rocarray.backends.gpu.context import refuse_after_fork
 from rocarray.ir.kernel import Kernel, Launch
 from rocarray.ir.target import Target
 from rocarray.runtime import blocks, display, open_captures, profiling
@@ -80,6 +81,8 @@ class Device:
     plans_only = False
     #: What every operation is told once the GPU has failed for good.
     _lost: str | None = None
+    #: Whether it is a GPU that the parent of this process had opened.
+    _is_inherited = False
     #: The stream that last called BLAS or the solver.
     _handle_user: blocks.Arena
     _bundler: Bundler
@@ -192,6 +195,8 @@ class Device:
         """Enter a plan in `plans`, dropping the oldest ones if there are too many."""
         if self._lost:
             raise DeviceError(self._lost)
+        if self._is_inherited:
+            refuse_after_fork()
         caches.remember(self.plans, key, plan, MAX_PLANS)
         return plan
 
@@ -453,7 +458,7 @@ def _after_fork() -> None:
             device.plans.clear()
             device.programs.clear()
             device.backlog, device.small_size, device.recorded = None, 0, []
-            device.kernels = KernelCache(device.backend)
+            device.kernels, device._is_inherited = KernelCache(device.backend), True
 
 
 def _before_fork() -> None:

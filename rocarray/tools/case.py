@@ -12,6 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 import rocarray
+from rocarray.core.missing import own_kernels
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Shape
@@ -99,7 +100,7 @@ class Case:
     def check(self, device: Device) -> float:
         """Run on `device`, and give `worst_error`."""
         inputs = self.draw()
-        with device, self.fusion_mode():
+        with device, self.fusion_mode(), own_kernels():
             results = as_tuple(self.function(rocarray, *map(rocarray.asarray, inputs)))
             return self.worst_error([each.get() for each in results], self.expected(inputs))
 

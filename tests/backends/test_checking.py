@@ -85,7 +85,7 @@ def test_the_sanitizers_check_the_librarys_own_kernels_and_poison_new_memory():
         print(float(xp.sum(x)), flush=True)
         xp.sum(storage.view(x, (4,), (1,))).get()
     """
-    result = run_python(code, ROCARRAY_SANITIZE=1, ROCARRAY_DEVICE="cpu")
+    result = run_python(code, ROCARRAY_SANITIZE=1, ROCARRAY_DEVICE="cpu", ROCARRAY_FUSE="always")
     assert (result.returncode, result.stdout) == (-6, "[nan, nan] [-1, -1]\n6.0\n"), result.stderr
     assert "heap-buffer-overflow" in result.stderr
     assert "array/reduce.hip:" in result.stderr

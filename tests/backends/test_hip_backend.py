@@ -220,7 +220,7 @@ def test_rocblas_serves_one_kind_of_chip_in_a_process(machine, expected):
 
 def test_chips_of_one_family_share_no_binary(tmp_path):
     script = "print(works('hip:0'), works('hip:1'))"
-    variables = {"ROCARRAY_CACHE_DIR": tmp_path}
+    variables = {"ROCARRAY_CACHE_DIR": tmp_path, "ROCARRAY_FUSE": "always"}
     assert output(script, variables, devices=["gfx1100", "gfx1102"]) == ["True True"]
     built = {path: path.stat().st_mtime_ns for path in tmp_path.glob("add_f64-*.hsaco")}
     assert len(built) == 2

@@ -12,6 +12,8 @@ pytestmark = pytest.mark.slow
 UNGUARDED = """
     import rocarray as xp
     from rocarray.backends.hip import blas
+    from tests.support import prefer_vendors
+    prefer_vendors()
     blas.rocblas_has_kernels = blas._claim_rocblas = lambda _arch: True
     for name in ("hip:0", "hip:1"):
         x = xp.asarray([[1.0, 2.0], [3.0, 4.0]], device=name)

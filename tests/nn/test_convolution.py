@@ -96,7 +96,7 @@ def test_single_stores_and_a_sum_in_parts(device):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["cpu:gfx942", "cpu:gfx1100", "cpu:gfx1201"])
 def test_large_blocks(name, monkeypatch):
-    monkeypatch.setattr(planner.gemm, "ENOUGH_BLOCKS", 1)
+    monkeypatch.setattr(planner.tiles, "ENOUGH_BLOCKS", 1)
     layers = [((2, 16, 9, 10), (outputs, 16, 3, 3), {"padding": 1}) for outputs in (64, 136)]
     with xp.Device(name) as device:
         for dtype in (xp.bfloat16, xp.float32):

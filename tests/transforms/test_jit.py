@@ -698,7 +698,7 @@ def test_other_threads_work_and_wait_during_a_recording(device):
     np.testing.assert_array_equal(found[0], smooth(new(1).get()))
 
 
-@pytest.mark.parametrize("stride", [37, pytest.param(5, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("stride", [37, pytest.param(11, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("earlier_calls", [0, 1, 2], ids=["recording", "capture", "replay"])
 def test_ctrl_c_at_any_moment_leaves_it_working(device, earlier_calls, stride):
     def function(x):

@@ -109,12 +109,14 @@ def test_a_capture_outlives_all_that_would_wait_for_a_gpu():
     earlier, kernels = stream.record(), KernelCache(device.backend)
     kernels, device.kernels = device.kernels, kernels
     device.plans.clear()
+    device.programs.clear()
     same(x * 2, HOST * 2)
     same(xp.fft.rfft(signal), np.fft.rfft(SIGNAL))
 
     stream.begin_capture()
     device.kernels = kernels  # which drops a module
     device.plans.clear()
+    device.programs.clear()
     for length in range(2, 2 + MAX_PLANS):  # which drops a plan
         device.backend.fft().plan(Transform("complex", xp.complex64, (length,), 1))
     assert xp.memory.release("hip:1") == 0

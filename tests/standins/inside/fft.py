@@ -98,6 +98,7 @@ def test_a_full_gpu_gives_up_its_cached_memory_to_a_plan_or_says_why_not():
     device.backend.fft().release()
     device.pool.release()
     held = xp.empty(1 << 20, dtype=xp.uint8, device=device)
+    xp.empty_like(x)  # a block for the result
     rest = allocate(device.backend.memory_info()[0])
     with pytest.raises(MemoryError, match="fft on hip:0: hipFFT answered PARSE_ERROR"):
         xp.fft.fft(x)

@@ -20,6 +20,7 @@ def _forget_libraries(backend):
 def _tidy(device, generation):
     """What a program's end would give back."""
     device.plans.clear()
+    device.programs.clear()
     if "_fft" in device.backend.__dict__:
         device.backend.fft().release()
     gc.collect(generation)  # a full collection would take most of a trial's time
