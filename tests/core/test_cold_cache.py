@@ -1,6 +1,5 @@
 """How many compiles a program waits for on an empty cache, and how it comes by its own kernels."""
 
-import dataclasses
 import re
 
 import numpy as np
@@ -95,7 +94,9 @@ def test_a_large_statement_waits_once_for_all_its_kernels(waits):
 @pytest.mark.parametrize("size", [250, 2**17, 2**18, 2**20])
 def test_black_scholes_waits_twice_at_most(waits, no_background, size):
     case = next(each for each in programs.cases(4 * size) if each.name == "Black-Scholes")
-    assert dataclasses.replace(case, fused=False).check(xp.Device()) <= 1
+    inputs = case.draw()
+    prices = [each.get() for each in case.function(xp, *map(xp.asarray, inputs))]
+    assert case.worst_error(prices, case.expected(inputs)) <= 1
     assert 1 <= len(waits) <= 2
 
 

@@ -73,11 +73,13 @@ class _Module:
             return self.host._library[f"ra_entry_{symbols.index(symbol)}"] if is_known else None
         if symbol not in self.hosts:  # whoever asks holds that kernel, if not the binary's others
             alive = {x.symbol: x for x in heap.kernels_and_programs() if type(x) is Kernel}
-            new = [each for each in self.metadata if each in alive and each not in self.hosts]
+            new = [each for each in self.metadata if each in alive]
             if symbol not in new:
                 return None
             built = build(HostCompiler(self.chip), [alive[each] for each in new])
-            self.hosts |= dict.fromkeys(new, host_module.HostModule(built))
+            host = host_module.HostModule(built)
+            for each in new:  # another thread may have handed out an entry meanwhile
+                self.hosts.setdefault(each, host)
         return self.hosts[symbol]._library[f"{symbol}_host"]
 
 
