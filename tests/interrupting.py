@@ -21,15 +21,16 @@ def _handler(_number, _frame):
 def interrupt_at(moment, action):
     """Run `action`, with a signal at that one of its checks. Returns whether it has so many."""
     assert moment < 5000, "each interruption makes the action longer"
-    left, tracer = moment + 1, sys.gettrace()
+    left, tracer, place = moment + 1, sys.gettrace(), None
 
     def trace(frame, event, _argument):
-        nonlocal left
+        nonlocal left, place
         frame.f_trace_opcodes, frame.f_trace_lines = True, False
         if event == "call" or (event == "opcode" and frame.f_code.co_code[frame.f_lasti] in CHECKS):
             left -= 1
             if not left:
                 sys.settrace(None)
+                place = frame.f_code.co_filename, frame.f_lineno
                 # With no call after this, the handler runs in the code that is being traced.
                 return [*map(_thread.interrupt_main, [signal.SIGUSR1])][0]  # noqa: RUF015
         return trace
@@ -47,5 +48,5 @@ def interrupt_at(moment, action):
     finally:
         gc.enable()
         signal.signal(signal.SIGUSR1, previous)
-    assert left > 0, f"the exception of moment {moment} was lost"
+    assert left > 0, f"the exception of moment {moment} was lost, at {place}"
     return False

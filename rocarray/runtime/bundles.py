@@ -6,11 +6,11 @@ the background. From then on their launches are only written down, and held; see
 
 from __future__ import annotations
 
-import weakref
+import functools
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from rocarray import interrupts
+from rocarray import caches, interrupts
 from rocarray.backends.base import Compiler, Launcher
 from rocarray.interrupts import Steps
 from rocarray.ir import bundle
@@ -18,7 +18,7 @@ from rocarray.ir.kernel import Kernel, Launch
 from rocarray.runtime import background, blocks
 from rocarray.runtime.blocks import Queue
 from rocarray.runtime.held import Held
-from rocarray.runtime.kernel_cache import KernelCache
+from rocarray.runtime.kernel_cache import MAX_LOADED, KernelCache
 
 #: A kernel joins after this many launches. Each time that it has to make way, it needs twice that.
 HOT_RUNS = 256
@@ -44,7 +44,7 @@ def direct(launcher: Launcher) -> Send:
 
 
 class _Member:
-    __slots__ = ("__weakref__", "due", "has_joined", "kernel", "runs")
+    __slots__ = ("due", "has_joined", "kernel", "runs")
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
@@ -63,7 +63,7 @@ class Bundler:
         load: Callable[[Launch], Launcher],
     ) -> None:
         self._held, self._compiler, self._kernels, self._load = held, compiler, kernels, load
-        self._known = weakref.WeakValueDictionary[str, _Member]()
+        self._known: dict[str, _Member] = {}
         #: Those that have joined, oldest first, and those of the bundle that is being compiled.
         self._members: list[_Member] = []
         self._next: list[_Member] = []
@@ -73,7 +73,9 @@ class Bundler:
         kernel, held, alone = launch.kernel, self._held, direct(launcher)
         if not launch.is_brief or kernel.threads == 1 or bundle.words_of(kernel) > _MAX_WORDS:
             return alone
-        member = self._known.setdefault(kernel.symbol, _Member(kernel))
+        member = self._known.get(kernel.symbol) or caches.remember(
+            self._known, kernel.symbol, _Member(kernel), MAX_LOADED
+        )
         (packer, packed), head = launch.prepack(), bundle.head_of(kernel)
         pack, tail = packer.pack, packed.ljust(8 * bundle.words_of(kernel), b"\0")[packer.size :]
         size = len(head) + packer.size + len(tail)
@@ -93,28 +95,32 @@ class Bundler:
             member.runs += 1
             if member.runs >= member.due:
                 with interrupts.suppress(MemoryError):
-                    self._advance()
+                    self._advance(member)
             return alone(queue, values, then)
 
         return send
 
-    def _advance(self) -> None:
+    def _advance(self, hot: _Member) -> None:
         """Ask for a bundle with the kernels that have become hot, or take it if it is there."""
         with blocks.lock:
             if self._order is None:
-                known = self._known.values()
+                known = dict.fromkeys([*self._known.values(), hot])
                 new = [each for each in known if not each.has_joined and 4 * each.runs >= each.due]
                 self._next = (self._members + new)[-MAX_MEMBERS:]
-                if self._kernels.load_if_built(kernel := self._next_kernel()):
+                kernel = self._next_kernel()
+                # This may come at any launch, and `os` and `pathlib` hide some exceptions.
+                if interrupts.run_whole(functools.partial(self._kernels.load_if_built, kernel)):
                     self._switch()
                 else:
                     self._order = background.request(self._compiler, [kernel])
-            elif self._order.built:
-                self._kernels.adopt(self._order.kernels, self._order.built)
+            elif built := self._order.built:
+                kernels = self._order.kernels
+                interrupts.run_whole(functools.partial(self._kernels.adopt, kernels, built))
                 self._switch()
 
     def _next_kernel(self) -> Kernel:
-        return bundle.bundle_of(frozenset(member.kernel for member in self._next))
+        distinct = {member.kernel.symbol: member.kernel for member in self._next}
+        return bundle.bundle_of(frozenset(distinct.values()))
 
     def _switch(self) -> None:
         launcher, held = self._load(bundle.launch_of(self._next_kernel())), self._held

@@ -93,7 +93,9 @@ def test_an_interrupted_capture_ends():
         with xp.Graph():
             x[...] = x[::-1]
 
-    cpu = xp.Device("cpu")
+    with xp.Device("cpu") as cpu:
+        x = xp.asarray([1, 2])
+        capture()  # a compile runs `subprocess` and `tempfile`, which hide some exceptions
     for moment in itertools.count():
         with xp.Device.over("cpu", cpu.backend) as device:
             device.kernels = cpu.kernels

@@ -52,7 +52,7 @@ def test_einsum_contracts_in_a_cheap_order_on_blas():
         assert xp.einsum("ij,jk,k->i", a, a.T, v, out=out) is out
     assert_same(out, np.full(300, 9e4))
     assert xp.einsum("ij,jk", a, a, order="F").flags.f_contiguous
-    products = [each for each in profile.launches if "gemm" in each.name]
+    products = [each for each in profile.launches if "gemm" in each.name or "matmul" in each.name]
     assert [each.bytes for each in products] == [a.nbytes + 2 * v.nbytes] * 2
 
 
