@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from rocarray.backends.errors import DeviceUnavailableError
+from rocarray.backends.errors import DeviceUnavailableError, refuse_after_fork
 from rocarray.backends.kinds import AMD
 
 if TYPE_CHECKING:
@@ -18,7 +18,6 @@ _drivers: dict[str, tuple[Vendor, int]] = {}
 def driver(kind: str) -> Vendor:
     """The vendor's runtime, started on first use. Raises DeviceUnavailableError with the cause."""
     from rocarray.backends.cuda.driver import CudaDriver
-    from rocarray.backends.gpu.context import refuse_after_fork
     from rocarray.backends.hip.driver import HipDriver
 
     if kind not in _drivers:

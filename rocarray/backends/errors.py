@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NoReturn
 
 #: Each is called with a back end's `context` and the message, when its GPU has failed for good.
 loss_watchers: list[Callable[[object, str], None]] = []
@@ -22,3 +23,11 @@ class DeviceMemoryError(DeviceError, MemoryError):
 
 class CompileError(RuntimeError):
     """A kernel did not compile."""
+
+
+def refuse_after_fork() -> NoReturn:
+    raise DeviceUnavailableError(
+        "this process was forked after its parent had started using the GPU, which GPU drivers "
+        "do not support. Start workers with multiprocessing's 'spawn' or 'forkserver' method, "
+        "or fork before the first GPU operation."
+    )

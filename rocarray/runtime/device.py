@@ -15,8 +15,12 @@ from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
 from rocarray import caches, interrupts
 from rocarray.backends import discovery, forking, kinds
 from rocarray.backends.base import Backend, Launcher
-from rocarray.backends.errors import DeviceError, DeviceUnavailableError, loss_watchers
-from rocarray.backends.gpu.context import refuse_after_fork
+from rocarray.backends.errors import (
+    DeviceError,
+    DeviceUnavailableError,
+    loss_watchers,
+    refuse_after_fork,
+)
 from rocarray.ir.kernel import Kernel, Launch
 from rocarray.ir.target import Target
 from rocarray.runtime import blocks, display, open_captures, profiling
@@ -115,7 +119,7 @@ class Device:
         device.checks = {}
         device.waiting = threading.RLock()
         device._handle_user = device.pool.default_queue.own_arena
-        _made.append(weakref.ref(device))
+        _made.append(weakref.ref(device, _made.remove))
         return device
 
     @property
@@ -322,7 +326,7 @@ DeviceLike: TypeAlias = Device | str | None
 
 def all_devices() -> list[Device]:
     """Every device, named or not."""
-    return [device for reference in _made if (device := reference()) is not None]
+    return [device for reference in _made.copy() if (device := reference()) is not None]
 
 
 def refuse_in_capture(what: str) -> NoReturn:

@@ -9,10 +9,15 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import NamedTuple, NoReturn, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from rocarray import interrupts
-from rocarray.backends.errors import DeviceError, DeviceUnavailableError, loss_watchers
+from rocarray.backends.errors import (
+    DeviceError,
+    DeviceUnavailableError,
+    loss_watchers,
+    refuse_after_fork,
+)
 from rocarray.backends.gpu.driver import Driver
 
 Release: TypeAlias = Callable[[], object]
@@ -30,14 +35,6 @@ class OpenCapture(NamedTuple):
 captured: dict[int, OpenCapture] = {}
 #: Held to add to `captured`, and to wait for a GPU because it is empty.
 capture_lock = threading.Lock()
-
-
-def refuse_after_fork() -> NoReturn:
-    raise DeviceUnavailableError(
-        "this process was forked after its parent had started using the GPU, which GPU drivers "
-        "do not support. Start workers with multiprocessing's 'spawn' or 'forkserver' method, "
-        "or fork before the first GPU operation."
-    )
 
 
 class GpuContext:

@@ -13,8 +13,8 @@ from typing import Any
 
 from rocarray import interrupts
 from rocarray.backends.base import ATTRIBUTES, Launcher, RawLauncher
-from rocarray.backends.errors import DeviceError
-from rocarray.backends.gpu.context import GpuContext, refuse_after_fork
+from rocarray.backends.errors import DeviceError, refuse_after_fork
+from rocarray.backends.gpu.context import GpuContext
 from rocarray.backends.gpu.driver import Driver
 from rocarray.interrupts import Steps
 from rocarray.ir.kernel import MAX_ARGUMENT_BYTES, Grid, Launch
