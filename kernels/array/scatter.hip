@@ -17,15 +17,16 @@ RA_DEVICE u64 hashed_offset(i64 offset) {
   return mixed ^ mixed >> 32;
 }
 
-// The entry of a table of `last_slot` + 1 that stands for offsets[item]. An entry holds 1 + an item,
-// or 0 while it is free. The result is null if the item has just taken a free one.
+// The slot of a table of `last_slot` + 1 that stands for offsets[item]. An entry holds 1 + an item,
+// or 0 while it is free. The result is -1 if the item has just taken a free one: a pointer that may be
+// null would cost AMD its address space.
 template <class Entry, class Offset>
-RA_DEVICE Entry* shared_entry(Entry* table, u64 last_slot, const Offset* offsets, i64 item) {
+RA_DEVICE i64 shared_slot(Entry* table, u64 last_slot, const Offset* offsets, i64 item) {
   const Offset offset = offsets[item];
   for (u64 slot = hashed_offset(offset) & last_slot;; slot = (slot + 1) & last_slot) {
     const Entry holder = atomicCAS(table + slot, Entry(0), Entry(item + 1));
-    if (!holder) return nullptr;
-    if (offsets[holder - 1] == offset) return table + slot;
+    if (!holder) return -1;
+    if (offsets[holder - 1] == offset) return slot;
   }
 }
 
@@ -38,9 +39,9 @@ RA_DEVICE void drop_overwritten(u8* dropped, Entry* table, const i64* offsets, i
                                 u64 last_slot, int hashed) {
   for_each<THREADS>(size, [&](i64 item) {
     const Entry own = item + 1;
-    Entry* entry = hashed ? shared_entry(table, last_slot, offsets, item) : table + (offsets[item] & last_slot);
-    if (!entry) return;
-    if (const Entry rival = atomicMax(entry, own)) dropped[lesser(rival, own) - 1] = 1;
+    const i64 slot = hashed ? shared_slot(table, last_slot, offsets, item) : i64(offsets[item] & last_slot);
+    if (slot < 0) return;
+    if (const Entry rival = atomicMax(table + slot, own)) dropped[lesser(rival, own) - 1] = 1;
   });
 }
 
@@ -81,7 +82,8 @@ RA_DEVICE void scatter_few(Item* x, i64* faults, const Item* values, const Axes&
   if constexpr (THREADS > 1) __syncthreads();
   if (faults && faults[0]) return;
   RA_NO_UNROLL for (int item = thread; item < size; item += THREADS)
-    if (u32* entry = shared_entry(+latest, slots - 1, +offsets, item)) atomicMax(entry, u32(item + 1));
+    if (const int slot = shared_slot(+latest, slots - 1, +offsets, item); slot >= 0)
+      atomicMax(latest + slot, u32(item + 1));
   if constexpr (THREADS > 1) __syncthreads();
   RA_NO_UNROLL for (int slot = thread; slot < slots; slot += THREADS)
     if (const int winner = latest[slot]) x[offsets[winner - 1]] = fetch_item(values + walk(winner - 1).values);
