@@ -52,7 +52,8 @@ class Worker:
     """A child that keeps its state between calls, and is replaced by a new one after it ends."""
 
     def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
+        #: How long a call may take.
+        self.seconds = seconds
         self._child: _Child | None = None
 
     @property
@@ -70,10 +71,10 @@ class Worker:
         try:
             with interrupts.suppress(ConnectionError):  # receiving says how it ended
                 child.connection.send((function, arguments, keywords))
-            raised, result = _receive(child, said, time.monotonic() + self._seconds)
+            raised, result = _receive(child, said, time.monotonic() + self.seconds)
         except TimeoutError as error:
             interrupts.pass_on(error)
-            ending = f"the process gave no answer in {self._seconds:g} seconds"
+            ending = f"the process gave no answer in {self.seconds:g} seconds"
         except (EOFError, OSError) as error:
             interrupts.pass_on(error)
             ending = _ending(child.process)

@@ -2,9 +2,13 @@
 
 import dataclasses
 import json
+import os
 
+import pytest
+
+from rocarray.backends.worker import Worker
 from rocarray.tools import cli
-from rocarray.tools.bench import command, quantized, workloads
+from rocarray.tools.bench import quantized, quick, session, workloads
 
 SMALL = ["bench", "--size", "14", "--peers", "numpy"]
 
@@ -23,7 +27,7 @@ def test_json_has_every_library_and_the_copy_rate(capsys):
 def test_a_wrong_answer_is_shown_and_fails(capsys, monkeypatch):
     honest = next(workloads.workloads(2**14))
     wrong = dataclasses.replace(honest.case, reference=lambda np, a, b: a - b)
-    monkeypatch.setattr(command, "workloads", lambda size: [honest._replace(case=wrong)])
+    monkeypatch.setattr(session, "workloads", lambda size: [honest._replace(case=wrong)])
     assert cli.main([*SMALL, "--only", "elementwise"]) == 1
     assert "WRONG ANSWER" in capsys.readouterr().out
 
@@ -42,3 +46,70 @@ def test_quantized_products_are_checked_and_compared_with_float16(capsys, monkey
 def test_an_unknown_case_lists_the_groups(capsys):
     assert cli.main([*SMALL, "--only", "nothing"]) == 1
     assert "the groups are elementwise, reductions" in capsys.readouterr().err
+
+
+def test_a_row_is_printed_before_the_next_is_timed(capsys, monkeypatch):
+    honest, printed = session.measure.time_workload, []
+
+    def watched(*arguments):
+        printed.append(capsys.readouterr().out)
+        return honest(*arguments)
+
+    monkeypatch.setattr(session.measure, "time_workload", watched)
+    assert cli.main([*SMALL, "--only", "a + row", "--only", "var, whole"]) == 0
+    assert ["a + row" in text for text in printed] == [False, True]
+
+
+@pytest.mark.parametrize("power", [12, 20, 24, 27, 30])
+def test_quick_finds_its_rows_at_every_size(power):
+    names = [row.name for row in quick.rows(2**power)]
+    assert len(set(names)) == len(quick._ROWS)
+
+
+def _fate(device, size, peers, name):
+    """In the child, in the place of `quick._measure`."""
+    if name == "sum, whole":
+        os.abort()
+    if name == "sum, down columns":
+        os.read(os.pipe()[0], 1)
+    return quick._measure(device, size, peers, name)
+
+
+def _no_findings():
+    return {"ok": True}, False
+
+
+def test_quick_outlives_a_crash_and_a_hang_and_reports_them(capsys, monkeypatch, tmp_path):
+    honest = Worker.call
+    stand_ins = {quick._measure: _fate, quick._diagnose: _no_findings}
+
+    def call(worker, function, *arguments):
+        if arguments[-1:] == ("sum, down columns",):  # the rest of the time goes by
+            monkeypatch.setattr(quick.time, "monotonic", lambda: clock() + next(jumps, 1e4))
+        return honest(worker, stand_ins.get(function, function), *arguments)
+
+    clock, jumps = quick.time.monotonic, iter([0])
+    monkeypatch.setattr(Worker, "call", call)
+    monkeypatch.chdir(tmp_path)
+    only = ["--only", "reductions", "--only", "latency a + b", "--only", "as a graph"]
+    assert cli.main([*SMALL, "--quick", "--seconds", "900", *only]) == 1
+    report = json.loads((tmp_path / "rocarray-bench.json").read_text())
+    assert [(c["name"], c["correct"]) for c in report["cases"]] == [("a + b, 1000 elements", True)]
+    assert "signal 6" in report["failed"]["sum, whole"]
+    assert report["left_out"] == {
+        "sum, down columns": "stopped after 300 seconds",
+        "100 small operations, as a graph": "no time was left",
+    }
+    assert report["doctor"] == {"ok": True}
+    assert "Left out (no time was left): 100 small operations" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [(["--report", "a.json"], "belong to --quick"), (["--quick", "--seconds", "0"], "positive")],
+)
+def test_bad_options_leave_no_report(words, message, capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    assert cli.main([*SMALL, *words]) == 1
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from rocarray.backends.source import KERNELS
-from rocarray.tools import catalogue, cli, doctor
+from rocarray.tools import catalogue, cli, doctor, report_file
 from rocarray.tools.doctor.facts import Card, Facts
 from rocarray.tools.selftest import report, runner
 from tests import standins
@@ -205,21 +205,23 @@ def test_bad_arguments_leave_an_old_report_alone(selftest, plant, capsys, words,
 def test_a_file_is_replaced_only_on_request(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("rocarray-selftest.json").write_text("mine")
-    names = [report.ReportFile(None, overwrite=False).path.name for _ in range(2)]
+    names = [report_file.ReportFile("selftest", None, overwrite=False).path.name for _ in range(2)]
     assert names == ["rocarray-selftest-2.json", "rocarray-selftest-3.json"]
     assert Path("rocarray-selftest.json").read_text() == "mine"
 
     Path("link").symlink_to("rocarray-selftest.json")
-    report.ReportFile(Path("link"), overwrite=True).write(report.Report())
+    report_file.ReportFile("selftest", Path("link"), overwrite=True).write(
+        report.Report().as_data()
+    )
     assert Path("link").is_symlink()
     assert read()["verdict"] == "incomplete"
 
     os.mkfifo("pipe")
     for place in ("pipe", "."):
         with pytest.raises(ValueError, match="is not a file"):
-            report.ReportFile(Path(place), overwrite=True)
+            report_file.ReportFile("selftest", Path(place), overwrite=True)
     with pytest.raises(OSError, match="name another place with --report"):
-        report.ReportFile(Path("absent/report.json"), overwrite=False)
+        report_file.ReportFile("selftest", Path("absent/report.json"), overwrite=False)
 
 
 def test_names_are_taken_out(monkeypatch):
@@ -234,7 +236,7 @@ def test_names_are_taken_out(monkeypatch):
         "0,GPU-4b2c1a9e0d3f5a67": "0,GPU-<serial>",
         "/opt/rocm/lib/adapter.so": "/opt/rocm/lib/adapter.so",
     }
-    cleaned = report.anonymizer()({"nested": [*before_and_after, 3]})
+    cleaned = report_file.anonymizer()({"nested": [*before_and_after, 3]})
     assert cleaned == {"nested": [*before_and_after.values(), 3]}
 
 

@@ -16,7 +16,6 @@ from rocarray.ir.dtypes import DType
 from rocarray.nn.layers import linear
 from rocarray.nn.quantized.array import QuantizedArray
 from rocarray.nn.quantized.quantize import quantize
-from rocarray.runtime.profiling import format_table
 from rocarray.tools.bench import measure
 from rocarray.tools.bench.libraries import Library
 from rocarray.tools.quantized_reference import Sample
@@ -36,6 +35,10 @@ class Product(NamedTuple):
     format: str
     batch: int
     shape: tuple[int, int]
+
+    @property
+    def group(self) -> str:
+        return GROUP
 
     @property
     def name(self) -> str:
@@ -75,10 +78,10 @@ def _taking_turns(function: Callable[..., Any], x: Any, weights: list[Any]) -> C
     return lambda: function(x, next(turns))
 
 
-def run(chosen: Sequence[Product], contenders: Sequence[Library]) -> list[dict[str, Any]]:
+def run(chosen: Sequence[Product], contenders: Sequence[Library]) -> Iterator[dict[str, Any]]:
     """A report for each. Calls take turns among copies of the weight, which no cache can hold."""
     if not chosen:
-        return []
+        return
     shape, wait = chosen[0].shape, contenders[0].wait
     dense = [_uniform(shape, dtypes.float16) for _ in range(2)]
     torch = next((each for each in contenders if each.name == "torch"), None)
@@ -89,7 +92,6 @@ def run(chosen: Sequence[Product], contenders: Sequence[Library]) -> list[dict[s
         return [_weight(format, dense[0]) for _ in range(4)]
 
     computed = contenders[0].bind(lambda _xp, x, weight: linear(x, weight))
-    reports = []
     for product in chosen:
         x, weights = _uniform((product.batch, shape[1]), dtypes.float16), copies(product.format)
         timers = {
@@ -102,25 +104,11 @@ def run(chosen: Sequence[Product], contenders: Sequence[Library]) -> list[dict[s
             timers["torch float16"] = measure.Timer(call, torch.wait)
         seconds = measure._medians(timers)
         own, *others = seconds.values()
-        reports.append(
-            {
-                "name": product.name,
-                "shape": shape,
-                "correct": _is_correct(x, weights[0]),
-                "seconds": seconds,
-                "weight_bytes_per_second": weights[0].nbytes / own,
-                "speed_over_float16": min(others) / own,
-            }
-        )
-    return reports
-
-
-def table(reports: list[dict[str, Any]], copy_rate: float) -> str:
-    heading = "ms a call, {} x {}".format(*reports[0]["shape"])
-    rows = [(heading, *reports[0]["seconds"], "weight read at", "vs float16")]
-    for each in reports:
-        times = (f"{seconds * 1e3:.4g}" for seconds in each["seconds"].values())
-        rate = f"{each['weight_bytes_per_second'] / copy_rate:.0%} of copy"
-        verdict = f"{each['speed_over_float16']:.2f}x" if each["correct"] else "WRONG ANSWER"
-        rows.append((each["name"], *times, rate, verdict))
-    return format_table(rows)
+        yield {
+            "name": product.name,
+            "shape": shape,
+            "correct": _is_correct(x, weights[0]),
+            "seconds": seconds,
+            "weight_bytes_per_second": weights[0].nbytes / own,
+            "speed_over_float16": min(others) / own,
+        }

@@ -42,6 +42,10 @@ class Workload(NamedTuple):
     #: Capture the call as a graph and time its launches. The peers sit this out.
     replayed: bool = False
 
+    @property
+    def name(self) -> str:
+        return self.case.name
+
 
 def _add(xp: Any, a: Any, b: Any) -> Any:
     return a + b

@@ -9,15 +9,15 @@ import argparse
 import math
 import os
 import sys
-from pathlib import Path
 
 from tqdm import tqdm
 
 from rocarray.backends.worker import Worker, WorkerError
-from rocarray.tools import doctor
+from rocarray.tools import doctor, report_file
 from rocarray.tools.doctor.text import describe_problem
+from rocarray.tools.report_file import ReportFile
 from rocarray.tools.selftest import checks
-from rocarray.tools.selftest.report import DEFAULT_STEM, Report, ReportFile
+from rocarray.tools.selftest.report import Report
 from rocarray.tools.selftest.runner import FAILURES, Result, Runner
 
 _INTERRUPTED = "interrupted"
@@ -25,13 +25,7 @@ _INTERRUPTED = "interrupted"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="such as hip:1; the default is rocarray's own choice")
-    parser.add_argument(
-        "--report",
-        type=Path,
-        metavar="FILE",
-        help=f"where to write the report; the default is {DEFAULT_STEM}.json, numbered if taken",
-    )
-    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+    report_file.add_arguments(parser, "selftest")
     parser.add_argument(
         "--only", metavar="TEXT", help="run only the checks with this in their name or family"
     )
@@ -54,9 +48,9 @@ def run(arguments: argparse.Namespace) -> int:
         if runner:
             report.results = _choose(runner, arguments.only)
             runner.form_batches(report.results)
-        file = ReportFile(arguments.report, arguments.overwrite)
+        file = ReportFile("selftest", arguments.report, arguments.overwrite)
         try:
-            file.write(report)
+            file.write(report.as_data())
             _examine(report, by_name=bool(arguments.device or os.environ.get("ROCARRAY_DEVICE")))
             if runner and not report.stopped:
                 _run_checks(runner, report, file)
@@ -64,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
             report.stopped = _INTERRUPTED
         finally:
             _summarize(report)
-            file.write(report)
+            file.write(report.as_data())
     print(f"The report, to attach to a bug, is {file.path}")
     if report.stopped == _INTERRUPTED:
         return 130
@@ -116,7 +110,7 @@ def _run_checks(runner: Runner, report: Report, file: ReportFile) -> None:
     with tqdm(report.results, unit="check", leave=False, disable=None) as progress:
         for result in progress:
             result.status = "running"
-            file.write(report)
+            file.write(report.as_data())
             try:
                 runner.run(result)
             except WorkerError as error:
