@@ -41,6 +41,15 @@ def sample(entries):
     return list({entry.kernel.symbol: entry for entry in (*written, *first.values())}.values())
 
 
+def matching(entries, text):
+    """Those with `text` in their name, their family's or that of a case which launches them."""
+
+    def names(entry):
+        return entry.kernel.name, entry.kernel.family, *(case.name for case in entry.cases)
+
+    return [entry for entry in entries if any(text in name for name in names(entry))]
+
+
 def build(compiler, entries, batch=BATCH):
     """A `Compiled` for each entry. One that does not compile raises CompileError.
 
@@ -72,12 +81,14 @@ def faults(kernels):
 
 
 def table(kernels):
-    rows = [("kernel", "first case", "VGPRs", "SGPRs", "shared", "spills", "scratch", "waves")]
+    figures = ("length", "VGPRs", "SGPRs", "shared", "spills", "scratch", "waves")
+    rows = [("kernel", "first case", *figures)]
     for each in kernels:
         rows.append(
             (
                 each.entry.kernel.name + ("*" if each.entry.tuned else ""),
                 each.entry.cases[0].name,
+                len(each.instructions),
                 each.registers,
                 each.metadata[".sgpr_count"],
                 each.shared_bytes,

@@ -4,12 +4,31 @@ import ctypes
 import functools
 import re
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_uint64, c_void_p
+from typing import NamedTuple
 
 from rocarray.backends.hip.bindings import library_path
 
 _Read = CFUNCTYPE(c_uint64, c_uint64, c_void_p, c_uint64, c_void_p)
 _Print = CFUNCTYPE(None, c_char_p, c_void_p)
 _Annotate = CFUNCTYPE(None, c_uint64, c_void_p)
+
+
+class Instruction(NamedTuple):
+    address: int
+    size: int
+    text: str
+
+    @property
+    def mnemonic(self):
+        return self.text.partition(" ")[0]
+
+    @property
+    def target(self):
+        """Where it jumps to, if it is a branch. The operand counts words, in 16 signed bits."""
+        if not self.text.startswith(("s_branch", "s_cbranch")):
+            return None
+        words = (int(self.text.split()[1], 0) + 2**15) % 2**16 - 2**15
+        return self.address + self.size + 4 * words
 
 
 @functools.cache
@@ -29,7 +48,7 @@ def _comgr():
 
 
 def _decode(code, function):
-    """The text of each instruction of one function, by the address that follows it."""
+    """The instructions of one function."""
     end = function.address + function.size
     printed = []
 
@@ -47,13 +66,13 @@ def _decode(code, function):
     if comgr.amd_comgr_create_disassembly_info(code.isa.encode(), *callbacks, handle):
         raise RuntimeError(f"libamd_comgr cannot disassemble {code.isa}")
     try:
-        found = {}
+        found = []
         address = function.address
         while address < end:
             if comgr.amd_comgr_disassemble_instruction(handle, address, None, size):
                 raise RuntimeError(f"no {code.arch} instruction starts at {address:#x}")
+            found.append(Instruction(address, size.value, printed.pop()))
             address += size.value
-            found[address] = printed.pop()
         return found
     finally:
         comgr.amd_comgr_destroy_disassembly_info(handle)
@@ -62,9 +81,9 @@ def _decode(code, function):
 def _referenced_addresses(decoded):
     """Code names a function or a table by adding a literal to the result of s_getpc_b64."""
     counters = {}
-    for following, text in decoded.items():
+    for address, size, text in decoded:
         if taken := re.match(r"s_getpc_b64 s\[(\d+):", text):
-            counters[taken[1]] = following
+            counters[taken[1]] = address + size
         added = re.match(r"s_add(?:_co)?_u32 s\d+, s(\d+), (-?\w+)", text)
         if added and added[1] in counters:
             yield (counters.pop(added[1]) + int(added[2], 0)) % 2**32
@@ -77,9 +96,21 @@ def instructions(code, symbol):
     found = []
     for address in reached:
         decoded = _decode(code, functions[address])
-        found += decoded.values()
+        found += decoded
         callees = functions.keys() & set(_referenced_addresses(decoded))
-        if not callees and any(text.startswith("s_swappc") for text in decoded.values()):
+        if not callees and any(each.mnemonic == "s_swappc_b64" for each in decoded):
             raise RuntimeError(f"{symbol} calls a function that the audit cannot find")
         reached += sorted(callees - set(reached))
     return found
+
+
+def listing(found):
+    """The instructions as text, with a label wherever a branch lands."""
+    targets = {each.target for each in found}
+    lines = []
+    for each in found:
+        if each.address in targets:
+            lines.append(f"L{each.address:x}:")
+        text = each.text if each.target is None else f"{each.mnemonic} L{each.target:x}"
+        lines.append(f"  {text}")
+    return "\n".join(lines)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rocarray.ir.target import Target
 from rocarray.tools.catalogue import Entry
 from tests.audit.chips import CHIPS
-from tests.audit.disassembly import instructions
+from tests.audit.disassembly import Instruction, instructions
 
 # Loads of shared memory, scratch and scalar constants do not count.
 _LOADS = ("global_load_", "flat_load_", "buffer_load_")
@@ -19,13 +19,16 @@ class Compiled(NamedTuple):
     entry: Entry
     target: Target
     metadata: dict
-    mnemonics: frozenset[str]
+    instructions: list[Instruction]
 
     @classmethod
     def find(cls, entry, target, code):
         symbol = entry.kernel.symbol
-        mnemonics = frozenset(text.split()[0] for text in instructions(code, symbol))
-        return cls(entry, target, code.kernels[symbol], mnemonics)
+        return cls(entry, target, code.kernels[symbol], instructions(code, symbol))
+
+    @property
+    def mnemonics(self):
+        return {each.mnemonic for each in self.instructions}
 
     @property
     def chip(self):

@@ -32,5 +32,5 @@ def test_companions_cause_no_spills(arch):
     for kernels in together:
         code = CodeObject(kernel_cache.build(compiler, kernels))
         for kernel in kernels:
-            built = rules.Compiled(None, compiler.target, code.kernels[kernel.symbol], frozenset())
+            built = rules.Compiled(None, compiler.target, code.kernels[kernel.symbol], [])
             assert (built.spilled_registers, built.scratch_bytes) == (0, 0), kernel.name

@@ -4,6 +4,7 @@
 
 #include <hip/hip_runtime_api.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 // ---- core.c
 

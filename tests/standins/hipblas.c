@@ -158,19 +158,26 @@ static bool is_operation(hipblasOperation_t operation) {
   return operation == HIPBLAS_OP_N || operation == HIPBLAS_OP_T || operation == HIPBLAS_OP_C;
 }
 
-#if STANDIN_HIPBLAS == 3
-// The header is version 2's. Version 3 gives this function the name without the suffix.
-__typeof__(hipblasGemmStridedBatchedEx_v2) hipblasGemmStridedBatchedEx_v2
-    __asm__("hipblasGemmStridedBatchedEx");
+#if hipblasVersionMajor == 2
+#define hipblasGemmStridedBatchedEx hipblasGemmStridedBatchedEx_v2
+#define hipComplex hipblasComplex
+#define hipDoubleComplex hipblasDoubleComplex
 #endif
 
-hipblasStatus_t hipblasGemmStridedBatchedEx_v2(
+#if STANDIN_HIPBLAS == 2
+#define GEMM_NAME "hipblasGemmStridedBatchedEx_v2"
+#else
+#define GEMM_NAME "hipblasGemmStridedBatchedEx"
+#endif
+__typeof__(hipblasGemmStridedBatchedEx) gemm __asm__(GEMM_NAME);
+
+hipblasStatus_t gemm(
     hipblasHandle_t handle, hipblasOperation_t a_operation, hipblasOperation_t b_operation, int m,
     int n, int k, const void* alpha, const void* a, hipDataType a_type, int lda,
     hipblasStride a_stride, const void* b, hipDataType b_type, int ldb, hipblasStride b_stride,
     const void* beta, void* c, hipDataType c_type, int ldc, hipblasStride c_stride, int count,
     hipblasComputeType_t compute, hipblasGemmAlgo_t algorithm) {
-  ENTER_WITH_HANDLE_AS(STANDIN_HIPBLAS == 3 ? "hipblasGemmStridedBatchedEx" : __func__, handle);
+  ENTER_WITH_HANDLE_AS(GEMM_NAME, handle);
   const Handle* self = handle;
   const int device = self->device;
   REFUSE_UNLESS(device == standin_current, INVALID_VALUE, "the handle is device %d's", device);
@@ -213,13 +220,11 @@ hipblasStatus_t hipblasGemmStridedBatchedEx_v2(
 #if STANDIN_HIPBLAS == 2
 // The trap in version 2: the plain name takes enums that start at 150. The stand-in refuses
 // today's as the real one does, and serves neither.
-hipblasStatus_t hipblasGemmStridedBatchedEx(
-    hipblasHandle_t handle, hipblasOperation_t a_operation, hipblasOperation_t b_operation, int m,
-    int n, int k, const void* alpha, const void* a, hipblasDatatype_t a_type, int lda,
-    hipblasStride a_stride, const void* b, hipblasDatatype_t b_type, int ldb,
-    hipblasStride b_stride, const void* beta, void* c, hipblasDatatype_t c_type, int ldc,
-    hipblasStride c_stride, int count, hipblasDatatype_t compute, hipblasGemmAlgo_t algorithm) {
-  REFUSE_UNLESS(a_type >= HIPBLAS_R_16F, INVALID_ENUM, "this function takes hipblasDatatype_t");
+hipblasStatus_t gemm_with_old_enums(hipblasHandle_t, int, int, int, int, int, const void*,
+                                    const void*, int) __asm__("hipblasGemmStridedBatchedEx");
+hipblasStatus_t gemm_with_old_enums(hipblasHandle_t handle, int a_operation, int b_operation, int m,
+                                    int n, int k, const void* alpha, const void* a, int a_type) {
+  REFUSE_UNLESS(a_type >= 150, INVALID_ENUM, "this function takes hipblasDatatype_t");
   return HIPBLAS_STATUS_NOT_SUPPORTED;
 }
 #endif

@@ -40,5 +40,5 @@ static hipblasStatus_t start_lu(const char* call, hipblasHandle_t handle, Job jo
 
 BATCHED_LU(S, 's', float)
 BATCHED_LU(D, 'd', double)
-BATCHED_LU(C, 'c', hipblasComplex)
-BATCHED_LU(Z, 'z', hipblasDoubleComplex)
+BATCHED_LU(C, 'c', hipComplex)
+BATCHED_LU(Z, 'z', hipDoubleComplex)
