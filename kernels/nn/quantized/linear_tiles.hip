@@ -8,6 +8,7 @@
 
 #include "quantized_operands.h"
 #include "quantized_problem.h"
+#include "target/barrier.h"
 
 namespace ra {
 template <class B, class W, class T, class Out> class QuantizedTiles {
@@ -75,7 +76,7 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
           load_x(staged, round);
           if constexpr (B::STAGES == 2) load_round(slots[1 - stage], round);
         }
-        __syncthreads();
+        sync_shared();
         RA_UNROLL for (int slot = 0; slot < B::SLOTS; ++slot)
           add_chunk(totals, codes, slots[stage][slot], panel, (across * B::SLOTS + slot) * CHUNK);
         if (round >= end) break;
@@ -184,7 +185,7 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
   // Through shared memory, which adds up the waves and turns the tile so that stores are adjacent.
   RA_DEVICE void store_tile(const Totals (&totals)[B::BANDS][X_TILES], int t, int down,
                             int across) const {
-    __syncthreads();
+    sync_shared();
     RA_UNROLL for (int b = 0; b < B::BANDS; ++b) {
       RA_UNROLL for (int e = 0; e < Totals::ROWS * Totals::COLUMNS; ++e) {
         const int i = e / Totals::COLUMNS, j = e % Totals::COLUMNS;
@@ -195,7 +196,7 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
           shared.sums[across][at.column][(down * B::BANDS + b) * BAND + at.row] = sum;
       }
     }
-    __syncthreads();
+    sync_shared();
     RA_NO_UNROLL for (u32 item = threadIdx.x; item < IN_TILE * DOWN; item += THREADS) {
       const int m = item / DOWN, row = item % DOWN;
       f32 sum = shared.sums[0][m][row];
