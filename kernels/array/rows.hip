@@ -126,7 +126,7 @@ template <class Reducer, class Team> struct RowFold {
     merge_halves<STATES / 2>();
     State state = states[0];
     RA_UNROLL for (int distance = 1; distance < LANES && distance < WAVE; distance *= 2)
-      state = Reducer::merge(state, shuffle_xor(state, distance));
+      state = Reducer::merge(state, from_above(state, distance));
     if constexpr (LANES > WAVE) {
       static_assert(Team::TEAMS == 1, "a team of several waves is the whole block");
       __shared__ State of_wave[LANES / WAVE];
@@ -137,7 +137,7 @@ template <class Reducer, class Team> struct RowFold {
       __syncthreads();
     }
     const Out own = cast<Out>(Reducer::result(state, divisor));
-    if constexpr (LANES > 1 && LANES <= WAVE) return {shuffle(own, lane_index() & -LANES)};
+    if constexpr (LANES > 1 && LANES <= WAVE) return {from_first(own, LANES)};
     else return {own};
   }
 };

@@ -197,7 +197,8 @@ template <int THREADS> struct Block {
     for (i32 i = k + thread % LANES; i < n; i += LANES) offer(merit(column[i * pitch]), i);
     if constexpr (THREADS > 1) {
       RA_UNROLL for (int distance = 1; distance < LANES; distance *= 2)
-        offer(shuffle_xor(best, distance), shuffle_xor(row, distance));
+        offer(from_sibling(best, distance), from_sibling(row, distance));
+      row = from_merged(row, LANES);
     }
     return row;
   }

@@ -11,11 +11,12 @@ template <class State> struct Prefix { State before, total; };
 template <class State, class Merge>
 RA_DEVICE Prefix<State> prefix_of_lanes(State state, State nothing, int lanes, Merge merge) {
   Prefix<State> prefix{nothing, state};
-  for (int distance = 1; distance < lanes; distance *= 2) {
-    const State other = shuffle_xor(prefix.total, distance);
+  RA_FOR_DISTANCES(distance, 1, lanes) {
+    const State other = from_sibling(prefix.total, distance);
     if (threadIdx.x & distance) prefix.before = merge(other, prefix.before);
     prefix.total = merge(prefix.total, other);
   }
+  if constexpr (FIXED_LANE_PATTERNS) prefix.total = from_merged(prefix.total, lanes);
   return prefix;
 }
 

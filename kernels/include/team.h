@@ -17,8 +17,8 @@ RA_DEVICE State merge_team(State state, Merge merge) {
     return merge_team<WAVES>(state, merge);
   } else if constexpr (LANES > 1) {
     RA_UNROLL for (int distance = 1; distance < LANES; distance *= 2)
-      state = merge(state, shuffle_xor(state, distance));
-    return shuffle(state, lane_index() & -LANES);
+      state = merge(state, from_above(state, distance));
+    return from_first(state, LANES);
   } else {
     return state;
   }

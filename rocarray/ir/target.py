@@ -8,6 +8,8 @@ from typing import Literal
 
 #: Which instructions multiply tiles. Kernel source sees it as the macro RA_MATRIX_<NAME>.
 Matrix = Literal["cdna2", "cdna3", "rdna3", "rdna4", "dot", "fma", "mma_sync"]
+#: Instructions that only some chips of a kind have. Kernel source sees RA_HAS_<NAME>.
+Extra = Literal["bf16_rounding", "row_swaps"]
 
 #: HIP needs grid * block < 2^32 on each axis; CUDA allows at most 65535 blocks on y and z.
 MAX_THREADS_PER_AXIS = 2**32 - 1
@@ -27,6 +29,7 @@ class Target:
     matrix: Matrix = "fma"
     shared_bytes: int = 65536
     fp8: Literal["fnuz", "ocp"] | None = None
+    extras: frozenset[Extra] = frozenset()
     #: A block is best run as one thread with wide, unaligned vectors: the plain cpu device.
     serial: bool = False
     #: The C math functions (`exp`, `sin`, ...) that the host has in vector form.
@@ -41,6 +44,7 @@ class Target:
         return {
             f"RA_VENDOR_{self.vendor.upper()}": 1,
             f"RA_MATRIX_{self.matrix.upper()}": 1,
+            **{f"RA_HAS_{extra.upper()}": 1 for extra in sorted(self.extras)},
             "RA_WAVE": self.wave,
             "RA_SHARED_BYTES": self.shared_bytes,
             "RA_SERIAL": int(self.serial),
@@ -49,12 +53,14 @@ class Target:
 
 HOST = Target("host", "host", wave=32, serial=True)
 
+_CDNA4: frozenset[Extra] = frozenset({"bf16_rounding", "row_swaps"})
+
 # The first pattern that matches wins. A chip that is new to us gets its family's record, and
 # one from a new family gets FMA tiles: a wrong matrix builtin can abort the compiler.
 _AMD_FAMILIES = (
     Target("gfx90a", "amd", 64, "cdna2"),
     Target("gfx94[0-2]", "amd", 64, "cdna3", fp8="fnuz"),
-    Target("gfx950", "amd", 64, "cdna3", shared_bytes=163840, fp8="ocp"),
+    Target("gfx950", "amd", 64, "cdna3", shared_bytes=163840, fp8="ocp", extras=_CDNA4),
     Target("gfx[6-9]..", "amd", 64),
     Target("gfx103.", "amd", 32, "dot"),
     Target("gfx11[05].", "amd", 32, "rdna3"),

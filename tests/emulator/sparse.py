@@ -16,7 +16,7 @@ _NAME = re.compile(r"V_S(MFMAC|WMMAC)_F32_16X16X32_(B?F16)")
 PLACES = (0, 1, 5)
 
 
-def _field(bits, high, low):
+def field(bits, high, low):
     return bits >> low & (1 << high - low + 1) - 1
 
 
@@ -25,7 +25,7 @@ def runner(emulator, instruction, address):
     found = _NAME.fullmatch(emulator._op_name(instruction))
     bits = ctypes.c_uint64.from_address(address).value
     # CBSZ and ABID on CDNA, and NEG_HI and OPSEL on RDNA, pick other indices or negate.
-    if not found or _field(bits, 13, 8) or _field(bits, 63, 61):
+    if not found or field(bits, 13, 8) or field(bits, 63, 61):
         return None
     cdna = found[1] == "MFMAC"
     wave, half = 64 if cdna else 32, np.float16 if found[2] == "F16" else ml_dtypes.bfloat16
@@ -39,17 +39,17 @@ def runner(emulator, instruction, address):
 
         def operand(low, count, accumulating):
             """As (group of lanes, lane in the group, element)."""
-            words = registers(_field(bits, low + 7, low), count, accumulating)
+            words = registers(field(bits, low + 7, low), count, accumulating)
             return words.T.copy().view(half).astype(np.float32).reshape(groups, 16, -1)
 
-        kept = operand(32, 8 // groups, _field(bits, 59, 59))
-        right = operand(41, 16 // groups, _field(bits, 60, 60))
-        indices = registers(_field(bits, 57, 50), 1, False).reshape(groups, 16, 1)
+        kept = operand(32, 8 // groups, field(bits, 59, 59))
+        right = operand(41, 16 // groups, field(bits, 60, 60))
+        indices = registers(field(bits, 57, 50), 1, False).reshape(groups, 16, 1)
         element = np.arange(kept.shape[-1])
         left = np.zeros_like(right)
         np.put_along_axis(left, element // 2 * 4 + (indices >> 2 * element & 3), kept, axis=-1)
         product = np.einsum("gmk,gnk->mn", left, right).reshape(groups, -1, 16)
-        sums = registers(_field(bits, 7, 0), 16 // groups, _field(bits, 15, 15)).view(np.float32)
+        sums = registers(field(bits, 7, 0), 16 // groups, field(bits, 15, 15)).view(np.float32)
         sums += product.transpose(1, 0, 2).reshape(-1, wave)
         ctypes.c_uint64.from_address(scalars.value + 4 * emulator.PC_LO_IDX).value += 8
 

@@ -9,9 +9,6 @@ using LaneMask = Choose<WAVE == 64, u64, u32>;
 // Around a loop, the compiler holds each constant of a long expression in a register, and spills.
 constexpr bool LOOPS_COST_REGISTERS = true;
 
-// The plain shuffles, not the _sync forms, whose mask rules changed in ROCm 7.
-RA_DEVICE u32 shuffle_word(u32 word, int lane) { return __shfl(int(word), lane); }
-RA_DEVICE u32 shuffle_word_xor(u32 word, int mask) { return __shfl_xor(int(word), mask); }
 RA_DEVICE LaneMask ballot(bool vote) { return LaneMask(__ballot(vote)); }
 RA_DEVICE int count_lanes(LaneMask lanes) {
   return WAVE == 64 ? __builtin_popcountll(lanes) : __builtin_popcount(lanes);
@@ -60,9 +57,16 @@ RA_DEVICE void keep_loads_in_branch() {
 #endif
 }
 
+// Not through __bf16 where there is no instruction: some releases of LLVM truncate.
 RA_DEVICE u16 f32_to_bf16_bits(f32 x) {
+#if RA_HAS_BF16_ROUNDING && !RA_HOST
+  return bit_cast<u16>(__bf16(x));
+#else
+  // Both come first. Arithmetic inside the choice would become a branch on the lanes' mask.
   const u32 bits = bit_cast<u32>(x);
-  return x != x ? 0x7fc0 | bits >> 16 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  const u32 rounded = bits + 0x7fff + (bits >> 16 & 1), quiet = bits | 0x00400000;
+  return (x != x ? quiet : rounded) >> 16;
+#endif
 }
 
 #if RA_HOST

@@ -6,8 +6,6 @@ namespace ra {
 using LaneMask = u32;
 constexpr bool LOOPS_COST_REGISTERS = false;
 
-RA_DEVICE u32 shuffle_word(u32 word, int lane) { return __shfl_sync(~0u, word, lane); }
-RA_DEVICE u32 shuffle_word_xor(u32 word, int mask) { return __shfl_xor_sync(~0u, word, mask); }
 RA_DEVICE LaneMask ballot(bool vote) { return __ballot_sync(~0u, vote); }
 RA_DEVICE int count_lanes(LaneMask lanes) { return __popc(lanes); }
 RA_DEVICE void sync_wave() { __syncwarp(); }

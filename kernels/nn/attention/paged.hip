@@ -82,9 +82,9 @@ RA_DEVICE void attend(Wide<T>* partials, const T* q, const Cache<const T>& keys,
         Real dot = 0;
         RA_UNROLL for (int i = 0; i < HELD; ++i)
           dot = multiply_add(query[g][i], widen(key[u][i / WIDTH][i % WIDTH]), dot);
-        // Addition commutes, so all the team's lanes end with the same bits.
         RA_UNROLL for (int distance = 1; distance < LANES; distance *= 2)
-          dot += shuffle_xor(dot, distance);
+          dot += from_sibling(dot, distance);
+        dot = from_merged(dot, LANES);
         scores[u] = live[u] ? dot * scale : lowest<Real>();
         greatest = greater(greatest, scores[u]);
       }
