@@ -36,6 +36,7 @@ from rocarray.functions.elementwise import *
 from rocarray.functions.files import *
 from rocarray.functions.gathering import *
 from rocarray.functions.histograms import *
+from rocarray.functions.host_arrays import *
 from rocarray.functions.indices import *
 from rocarray.functions.inspection import __array_namespace_info__ as __array_namespace_info__
 from rocarray.functions.joining import *

@@ -185,6 +185,24 @@ class Backend(Protocol):
     def read(self, address: int, nbytes: int, stream: int, /) -> bytes:
         """The fastest `download` of a number, or of anything up to `MAX_READ_BYTES`."""
 
+    def write(self, address: int, data: bytes, stream: int, /) -> None:
+        """The fastest `upload` of up to `MAX_READ_BYTES`."""
+
+    def receive(self, fill: Callable[[int], int | None], nbytes: int, /) -> bytes | None:
+        """A number that a kernel stores straight in the host's memory, which spares a copy.
+
+        `fill(address)` queues the kernel and gives its stream. None if either declines.
+        """
+
+    def allocate_pinned(self, nbytes: int, /) -> Any:
+        """A page-locked buffer that frees itself, or None if there is not enough."""
+
+    def start_upload(self, address: int, host: int, nbytes: int, stream: int, /) -> None:
+        """`upload` from such a buffer, without waiting."""
+
+    def start_download(self, host: int, address: int, nbytes: int, stream: int, /) -> None:
+        """`download` to such a buffer, without waiting."""
+
     def copy(self, address: int, source: int, nbytes: int, stream: int, /) -> None:
         """Copy within the device."""
 

@@ -66,6 +66,11 @@ def read(device: Device, buffer: Buffer, offset: int, nbytes: int) -> bytes:
     return device.backend.read(buffer.address + offset, nbytes, device.current.queue.handle)
 
 
+def write(device: Device, buffer: Buffer, data: bytes) -> None:
+    """Fill a new buffer."""
+    device.backend.write(buffer.address, data, device.current.queue.handle)
+
+
 def call_on(plan: Plan, result: Buffer, sources: Sequence[Source]) -> None:
     """For a node's own plan."""
     if observers and (tape := result.queue.tape):

@@ -173,12 +173,33 @@ class ROCArray(Methods):
         with stream or contextlib.nullcontext():
             return self._table.to_device(self, Device(device))
 
-    def get(self) -> npt.NDArray[Any]:
-        """A writable NumPy copy, in the same memory order. It waits for the work that makes it."""
-        return self._table.download(self)
+    def get(
+        self,
+        stream: Stream | None = None,
+        order: Literal["C", "F", "A", "K"] = "K",
+        out: npt.NDArray[Any] | None = None,
+        blocking: bool = True,
+    ) -> npt.NDArray[Any]:
+        """A writable NumPy copy, in the same memory order; or `out`, filled.
 
-    #: What xarray and matplotlib call to fetch an array.
-    to_numpy = get
+        It waits, unless `blocking` is false and `out` is from `empty_pinned`.
+        """
+        if stream is None and out is None and order == "K":
+            return self._table.download(self)
+        return self._table.get(self, stream, order, out, blocking)
+
+    def set(
+        self, arr: npt.NDArray[Any], stream: Stream | None = None, *, blocking: bool = True
+    ) -> None:
+        """Fill it from a NumPy array of its shape and dtype.
+
+        It waits, unless `blocking` is false and `arr` is from `empty_pinned`.
+        """
+        self._table.set(self, arr, stream, blocking)
+
+    def to_numpy(self) -> npt.NDArray[Any]:
+        """`get`, as xarray and matplotlib call it."""
+        return self.get()
 
     def item(self, *index: int | tuple[int, ...]) -> PythonScalar:
         """The only element as a Python number; or the one at a row-major or a full index."""

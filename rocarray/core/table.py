@@ -47,6 +47,7 @@ class Table(Generic[_A]):
     empty: Callable[..., _A]
     flags: Callable[[_A], tuple[bool, bool, bool]]
     flattened: Callable[..., _A]
+    get: Callable[..., npt.NDArray[Any]]
     getitem: Callable[[_A, Any], _A]
     host_copy: Callable[[_A, Any, bool | None], npt.NDArray[Any]]
     instruction_sets: Candidates
@@ -69,6 +70,7 @@ class Table(Generic[_A]):
     reversed_axes: Callable[[_A], _A]
     scalar_hash: Callable[[_A], int]
     searchsorted: Callable[..., _A]
+    set: Callable[..., None]
     set_shape: Callable[[_A, Any], None]
     setitem: Callable[[_A, Any, Any], None]
     sort: Callable[..., _A]

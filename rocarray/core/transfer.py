@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
+from rocarray.backends.base import MAX_READ_BYTES
 from rocarray.core import addresses, hazards, small, storage
 from rocarray.core.array import ROCArray
 from rocarray.core.evaluation import compute_as, copy_as
 from rocarray.core.facts import facts_of
 from rocarray.core.launch import launch
 from rocarray.ir import dtypes
+from rocarray.ir.layout import layout_of
 from rocarray.ir.order import copy_order, lies_in, ordered_layout, result_layout, walk_order
 from rocarray.runtime import blocks
-from rocarray.runtime.blocks import MIN_BLOCK, Buffer, observers
+from rocarray.runtime.blocks import MIN_BLOCK, Buffer, new_buffer, observers
 from rocarray.runtime.device import Device, refuse_in_capture
 
 #: The most host data that a jitted function may take as a constant.
 MAX_CONSTANT_BYTES = 64 << 10
 #: What turns the bytes of one element into a Python number.
 _UNPACKERS = {np.dtype(code): struct.Struct(code).unpack_from for code in "?bhiqBHIQefd"}
+#: In it, an offset is an address.
+_ALL_MEMORY = new_buffer(None)
 
 
 def upload(operation: str, host: npt.NDArray[Any], device: Device) -> ROCArray:
@@ -31,6 +36,11 @@ def upload(operation: str, host: npt.NDArray[Any], device: Device) -> ROCArray:
         return _constant(operation, host, device)
     dtype = dtypes.of_data(operation, host.dtype)
     order, dense = None, host
+    is_plain = host.dtype is dtype and host.flags.c_contiguous and not observers
+    if is_plain and 0 < host.nbytes <= MAX_READ_BYTES:
+        out = storage.allocate(operation, device, layout_of(dtype, host.shape))
+        addresses.write(device, out._memory, host.tobytes())
+        return out
     if not host.flags.c_contiguous:
         steps = tuple(step * (n > 1) for step, n in zip(host.strides, host.shape, strict=True))
         order = walk_order(host.ndim, [steps])
@@ -38,7 +48,7 @@ def upload(operation: str, host: npt.NDArray[Any], device: Device) -> ROCArray:
     if out._layout.size:
         if order is not None or host.dtype is not dtype:
             dense = np.asarray(host if order is None else host.transpose(order), dtype, order="C")
-        launch(_send, (), (out,), device, dense)
+        send(out, dense)
         if not host.dtype.isnative:
             storage.notes(out).was_big_endian = True
     return out
@@ -50,27 +60,28 @@ def _constant(operation: str, host: npt.NDArray[Any], device: Device) -> ROCArra
     return copy_as(operation, kept, kept._layout)
 
 
-def _send(address: int, device: Device, host: npt.NDArray[Any]) -> None:
-    arguments = (address, host.ctypes.data, host.nbytes, device.stream)
-    if observers:
-        device.submit(
-            "host to device", host.nbytes, lambda: device.backend.upload(*arguments), transfer=True
-        )
-    else:
-        device.backend.upload(*arguments)
+def send(x: ROCArray, host: npt.NDArray[Any], waits: bool = True) -> None:
+    """Fill x from a NumPy array of its dtype and strides. Unless it `waits`, that is pinned."""
+    launch(_send, (), (x,), x._device, host, waits)
 
 
-def fetch(x: ROCArray, host: npt.NDArray[Any], start: int = 0) -> None:
-    """Fill a dense NumPy array with the bytes from `start` past x's first element."""
-    launch(_receive, (x,), (), x._device, host, start)
+def _send(address: int, device: Device, host: npt.NDArray[Any], waits: bool) -> None:
+    copy = device.backend.upload if waits else device.backend.start_upload
+    work = functools.partial(copy, address, host.ctypes.data, host.nbytes, device.stream)
+    device.submit("host to device", host.nbytes, work, transfer=True)
 
 
-def _receive(address: int, device: Device, host: npt.NDArray[Any], start: int) -> None:
-    arguments = (host.ctypes.data, address + start, host.nbytes, device.stream)
-    device.submit(
-        "device to host", host.nbytes, lambda: device.backend.download(*arguments), transfer=True
-    )
-    _note_wait(device)
+def fetch(x: ROCArray, host: npt.NDArray[Any], start: int = 0, waits: bool = True) -> None:
+    """Fill a dense NumPy array with the bytes from `start` past x's first element; as `send`."""
+    launch(_fetch, (x,), (), x._device, host, start, waits)
+
+
+def _fetch(address: int, device: Device, host: npt.NDArray[Any], start: int, waits: bool) -> None:
+    copy = device.backend.download if waits else device.backend.start_download
+    work = functools.partial(copy, host.ctypes.data, address + start, host.nbytes, device.stream)
+    device.submit("device to host", host.nbytes, work, transfer=True)
+    if waits:
+        _note_wait(device)
 
 
 def _note_wait(device: Device) -> None:
@@ -88,15 +99,36 @@ def item(x: ROCArray) -> Any:
         return download(x).item()
     queue = device.current.queue
     if arguments is not None:
-        if x._expression.is_copy and x._memory is queue.token:
-            with blocks.lock:  # no write comes between
-                if x._arguments is arguments:
-                    return unpack(*_page(device, arguments[0], arguments[1], layout.nbytes))[0]
+        if x._memory is queue.token:
+            if x._expression.is_copy:
+                with blocks.lock:  # no write comes between
+                    if x._arguments is arguments:
+                        return unpack(*_page(device, arguments[0], arguments[1], layout.nbytes))[0]
+            elif found := device.backend.receive(functools.partial(_compute, x), layout.nbytes):
+                _note_wait(device)
+                return unpack(found)[0]
         small.store(x)
-    buffer = x._memory
-    if buffer.job is not None or buffer.token is not queue.token:
-        hazards.admit(device, buffer)
-    return unpack(_read(device, buffer, x._offset, layout.nbytes))[0]
+    return unpack(_bytes_of(x))[0]
+
+
+def _compute(x: ROCArray, address: int) -> int | None:
+    """Have a small deferred value stored at an address of the host. A second use stores it."""
+    device = x._device
+    queue = device.current.queue
+    with blocks.lock:
+        if x._memory is not queue.token:
+            return None
+        x._memory = queue.token.used
+        small.run(device, queue, x._expression, x._arguments, _ALL_MEMORY, address, x._layout, ())
+    return queue.handle
+
+
+def _bytes_of(x: ROCArray) -> bytes:
+    """For a few elements with no gaps, outside any profile or capture."""
+    device, buffer = x._device, x._memory
+    if x._arguments is not None or buffer.token is not device.current.queue.token or buffer.job:
+        hazards.admit(device, buffer := x._buffer)
+    return _read(device, buffer, x._offset, x._layout.nbytes)
 
 
 def _read(device: Device, buffer: Buffer, offset: int, nbytes: int) -> bytes:
@@ -130,6 +162,9 @@ def _packed(operation: str, x: ROCArray) -> ROCArray:
 
 def download(x: ROCArray) -> npt.NDArray[Any]:
     """A NumPy copy, in the same memory order."""
+    layout = x._layout
+    if layout.contiguous and 0 < layout.nbytes <= MAX_READ_BYTES and not observers:
+        return np.ndarray(layout.shape, layout.dtype, _bytes_of(x)).copy()
     dense = _packed("asnumpy", x)
     strides = None if dense._layout.contiguous else dense.strides
     host: npt.NDArray[Any] = np.ndarray(x.shape, x.dtype, strides=strides)

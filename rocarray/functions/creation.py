@@ -8,7 +8,6 @@ import operator
 from typing import Any, Literal
 
 import numpy as np
-import numpy.typing as npt
 
 from rocarray import interrupts
 from rocarray.core import evaluation, storage, transfer
@@ -43,7 +42,6 @@ from rocarray.sharing import addresses
 __all__ = [
     "arange",
     "asarray",
-    "asnumpy",
     "empty",
     "empty_like",
     "eye",
@@ -116,11 +114,6 @@ def asarray(
         given = obj if wanted is None else in_dtype("asarray", obj, wanted, own)
         return asarray(as_array("asarray", given), device=device)
     return transfer.upload("asarray", host_array("asarray", obj, wanted), Device(device))
-
-
-def asnumpy(x: Any, /) -> npt.NDArray[Any]:
-    """A writable NumPy copy of a ROCArray; anything else goes to `numpy.asarray`."""
-    return x.get() if isinstance(x, ROCArray) else np.asarray(x)
 
 
 asarray.__module__ = "rocarray"  # for pickles

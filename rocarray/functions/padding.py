@@ -15,8 +15,9 @@ from rocarray.core.terms import Position, Scalar, Term, Value, cast
 from rocarray.functions import elementwise, reductions
 from rocarray.functions.arguments import as_array, as_axis
 from rocarray.functions.arranging import along_axis
-from rocarray.functions.creation import arange, asnumpy
+from rocarray.functions.creation import arange
 from rocarray.functions.data_types import astype
+from rocarray.functions.host_arrays import asnumpy
 from rocarray.functions.indexing import assign, assigned_value
 from rocarray.functions.ordering import empty_in
 from rocarray.functions.quantiles import median

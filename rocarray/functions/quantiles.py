@@ -13,9 +13,10 @@ from rocarray.core.primitive import bind
 from rocarray.functions import elementwise, reductions
 from rocarray.functions.arguments import Axes, as_array, as_arrays, as_axes
 from rocarray.functions.arranging import Values
-from rocarray.functions.creation import asnumpy, full
+from rocarray.functions.creation import full
 from rocarray.functions.data_types import require_real
 from rocarray.functions.gathering import take_along_axis
+from rocarray.functions.host_arrays import asnumpy
 from rocarray.functions.joining import stack
 from rocarray.functions.ordering import arranged
 from rocarray.functions.outputs import into, widened_by

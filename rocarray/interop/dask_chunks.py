@@ -10,7 +10,8 @@ import numpy as np
 from dask.array import backends, dispatch
 
 from rocarray.core.array import ROCArray
-from rocarray.functions.creation import asarray, asnumpy, empty, full
+from rocarray.functions.creation import asarray, empty, full
+from rocarray.functions.host_arrays import asnumpy
 
 
 def _creation(name: str, prototype: str) -> Any:

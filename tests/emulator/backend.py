@@ -46,6 +46,12 @@ class EmulatedBackend:
     def read(self, address, nbytes, _stream):
         return ctypes.string_at(address, nbytes)
 
+    def write(self, address, data, _stream):
+        ctypes.memmove(address, data, len(data))
+
+    def receive(self, _fill, _nbytes):
+        return None
+
     def synchronize(self):
         """Nothing is ever pending."""
 

@@ -6,6 +6,8 @@ import ctypes
 import mmap
 import os
 import platform
+from collections.abc import Callable
+from typing import Any
 
 from rocarray import interrupts
 from rocarray.backends import checking
@@ -64,10 +66,19 @@ class CpuBackend:
     def copy(self, address: int, source: int, nbytes: int, stream: int, /) -> None:
         self._libc.memmove(address, source, nbytes)
 
-    upload = download = copy
+    upload = download = start_upload = start_download = copy
 
     def read(self, address: int, nbytes: int, stream: int, /) -> bytes:
         return ctypes.string_at(address, nbytes)
+
+    def write(self, address: int, data: bytes, stream: int, /) -> None:
+        self._libc.memmove(address, data, len(data))
+
+    def receive(self, fill: Callable[[int], int | None], nbytes: int, /) -> None:
+        """There is no copy to spare."""
+
+    def allocate_pinned(self, nbytes: int, /) -> Any:
+        return (ctypes.c_char * nbytes)() if nbytes <= self.memory_info()[1] else None
 
     def copy_from_peer(
         self, address: int, peer: Backend, source: int, nbytes: int, stream: int

@@ -147,6 +147,13 @@ class CudaDriver:
         self.check(call, status)
         return int(address)
 
+    def free_pinned(self, address: int) -> None:
+        self._call("cuMemFreeHost", address)
+
+    def is_pinned(self, host: int) -> bool:
+        code = self._cuda.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
+        return not self._cuda.cuPointerGetAttribute(code, host)[0]  # it knows no other memory
+
     def free(self, address: int) -> None:
         self._call("cuMemFree", address)
 

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
 import functools
-from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 from rocarray import interrupts
-from rocarray.backends.base import MAX_READ_BYTES, Backend, Blas, Compiler, Convolver, Queues
+from rocarray.backends.base import Backend, Blas, Compiler, Convolver, Queues
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError
 from rocarray.backends.gpu.blas import BlasLibrary, GpuBlas
 from rocarray.backends.gpu.context import GpuContext, captured
+from rocarray.backends.gpu.copies import GpuCopies
 from rocarray.backends.gpu.driver import Driver, GpuInfo
 from rocarray.backends.gpu.fft import FftLibrary, GpuFft
 from rocarray.backends.gpu.module import GpuModule
@@ -43,8 +41,11 @@ class GpuBackend:
         self.context = GpuContext(driver, index)
         self.current = self.context.current
         self.queues: Queues = GpuQueues(driver.queue_calls(), self.context)
-        #: The pages that `read` copies through, with their addresses, while no thread uses them.
-        self._pages: list[tuple[int, Any]] = []
+        self._copies = copies = GpuCopies(self.context)
+        self.allocate_pinned = copies.allocate_pinned
+        self.upload, self.download = copies.upload, copies.download
+        self.start_upload, self.start_download = copies.start_upload, copies.start_download
+        self.read, self.write, self.receive = copies.read, copies.write, copies.receive
 
     def allocate(self, nbytes: int) -> int | None:
         return self.context.call(self.driver.allocate, nbytes)
@@ -54,52 +55,6 @@ class GpuBackend:
 
     def memory_info(self) -> tuple[int, int]:
         return self.context.call(self.driver.memory_info)
-
-    def upload(self, address: int, host: int, nbytes: int, stream: int) -> None:
-        self.context.call(self._finish, self.driver.copy, (address, host, nbytes, "upload"), stream)
-
-    def download(self, host: int, address: int, nbytes: int, stream: int) -> None:
-        arguments = (host, address, nbytes, "download")
-        self.context.call(self._finish, self.driver.copy, arguments, stream)
-
-    def read(self, address: int, nbytes: int, stream: int) -> bytes:
-        if nbytes > MAX_READ_BYTES:
-            raise ValueError(f"read: takes up to {MAX_READ_BYTES} bytes, not {nbytes}")
-        try:
-            host, memory = page = self._pages.pop()
-        except IndexError as error:
-            interrupts.pass_on(error)
-            host, memory = page = self._new_page()
-        try:
-            arguments = (host, address, nbytes, "download")
-            self.context.call(self._finish, self.driver.copy, arguments, stream)
-            found: bytes = memory[:nbytes]
-            return found
-        finally:
-            self._pages.append(page)
-
-    def _new_page(self) -> tuple[int, Any]:
-        """Pinned if it can be, which spares the driver a copy through memory of its own."""
-        kind = ctypes.c_char * MAX_READ_BYTES
-        pinned = self.context.call(self.driver.allocate_pinned, MAX_READ_BYTES)
-        memory = kind.from_address(pinned) if pinned else kind()
-        return ctypes.addressof(memory), memory
-
-    def _finish(
-        self, copy: Callable[..., None], arguments: tuple[object, ...], stream: int
-    ) -> None:
-        """Queue a copy and wait, with this GPU current.
-
-        Neither vendor promises that a copy of pageable memory has ended when its call returns.
-        """
-        try:
-            copy(*arguments, stream)
-            self.driver.finish_stream(stream)
-        except BaseException:
-            # The caller is about to drop memory that the copy may still use.
-            with contextlib.suppress(DeviceError):
-                self.driver.finish_stream(stream)
-            raise
 
     def copy(self, address: int, source: int, nbytes: int, stream: int) -> None:
         self.context.call(self.driver.copy, address, source, nbytes, "within", stream)
@@ -113,7 +68,7 @@ class GpuBackend:
             return False
         peer.synchronize()
         arguments = (address, self.index, source, peer.index, nbytes)
-        self.context.call(self._finish, self.driver.copy_peer, arguments, stream)
+        self.context.call(self._copies.finish, self.driver.copy_peer, arguments, stream)
         return True
 
     def load(self, binary: bytes) -> GpuModule:

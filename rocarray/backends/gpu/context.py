@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import os
 import threading
 import warnings
@@ -43,7 +44,9 @@ class GpuContext:
     def __init__(self, driver: Driver, index: int) -> None:
         self.driver = driver
         self.index = index
-        self.process = os.getpid()
+        #: Whether this is a forked child, to which the GPU does not belong.
+        self.is_inherited = False
+        os.register_at_fork(after_in_child=functools.partial(setattr, self, "is_inherited", True))
         #: With one GPU, nobody can make another one current behind our back.
         self.alone = driver.device_count() == 1
         #: What every call is told once the GPU has failed for good.
@@ -56,7 +59,7 @@ class GpuContext:
     @contextlib.contextmanager
     def current(self) -> Iterator[Driver]:
         """Make this GPU current, then give the previous one back: other libraries rely on it."""
-        if os.getpid() != self.process:
+        if self.is_inherited:
             refuse_after_fork()
         if self.lost:
             raise DeviceError(self.lost)
@@ -73,7 +76,7 @@ class GpuContext:
 
     def call(self, function: Callable[..., _T], *arguments: object) -> _T:
         """One call inside `current()`, which as a context manager costs more than most calls."""
-        if os.getpid() != self.process:
+        if self.is_inherited:
             refuse_after_fork()
         if self.lost:
             raise DeviceError(self.lost)

@@ -79,6 +79,10 @@ class Driver(Protocol):
     def allocate_pinned(self, nbytes: int) -> int | None:
         """Page-locked memory of the host, or None if there is not enough."""
 
+    def free_pinned(self, address: int) -> None: ...
+    def is_pinned(self, host: int) -> bool:
+        """Whether some library has locked the page at this address of the host."""
+
     def free(self, address: int) -> None: ...
     def holder(self, address: int) -> int | None:
         """The index of the GPU whose memory holds `address`. No GPU need be current."""

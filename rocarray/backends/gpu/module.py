@@ -6,7 +6,6 @@ import contextlib
 import ctypes
 import functools
 import math
-import os
 import threading
 from itertools import starmap
 from typing import Any
@@ -51,7 +50,7 @@ class GpuModule:
 
         x, y, z = launch.grid
         threads, pack_into, start = kernel.threads, packer.pack_into, driver.launch
-        alone, index, process = context.alone, context.index, context.process
+        alone, index = context.alone, context.index
         # The driver reads `arguments` with the GIL released.
         lock = threading.Lock()
 
@@ -73,7 +72,7 @@ class GpuModule:
                 ):
                     return
                 # `context.current()` written out: as a context manager it costs more than the rest.
-                if os.getpid() != process:
+                if context.is_inherited:
                     refuse_after_fork()
                 previous = None
                 try:
@@ -98,12 +97,12 @@ class GpuModule:
         arguments = ctypes.create_string_buffer(MAX_ARGUMENT_BYTES)
         words = _extra_list(driver, arguments)
         listed = driver.wrap_extra(ctypes.addressof(words))
-        allowed, process = 0, context.process
+        allowed = 0
 
         def launcher(handle: int, grid: Grid, block: Grid, shared: int, packed: bytes) -> None:
             nonlocal allowed
             call = (function, *grid, *block, shared, handle or None, 0, listed if packed else 0)
-            if os.getpid() != process:
+            if context.is_inherited:
                 refuse_after_fork()
             with lock:
                 arguments.raw, words[5] = packed, len(packed)

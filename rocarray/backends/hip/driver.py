@@ -140,6 +140,12 @@ class HipDriver:
         self.check(call, status)
         return int(memory)
 
+    def free_pinned(self, address: int) -> None:
+        self._call("hipHostFree", address)
+
+    def is_pinned(self, host: int) -> bool:
+        return self.holder(host) is not None
+
     def free(self, address: int) -> None:
         self._call("hipFree", address)
 

@@ -49,7 +49,7 @@ class _NoMemory:
     def _ignore(self, *_arguments: object) -> None:
         return None
 
-    free = upload = copy = synchronize = blas = convolver = _ignore
+    free = upload = write = receive = copy = synchronize = blas = convolver = _ignore
 
 
 class RecordingDevice(Device):

@@ -38,6 +38,50 @@ def test_a_small_read_waits_for_its_stream_even_without_pinned_memory():
     assert "hipHostMalloc" in seen.calls
 
 
+def test_a_long_copy_is_staged_unless_it_is_pinned_or_no_memory_can_be_locked():
+    backend, host = GpuBackend(xp.Device().backend.driver, 0), np.arange(1 << 20)
+    backend._copies._threads = 2
+    x, pinned = xp.empty_like(xp.asarray(host)), xp.empty_pinned(host.shape, host.dtype)
+    pinned[:] = -host
+
+    def copies(source, *harms):
+        with harm(*harms) as seen:
+            backend.upload(x.data_ptr(), source.ctypes.data, source.nbytes, 0)
+        np.testing.assert_array_equal(x.get(), source)
+        return seen.calls.count("hipMemcpyAsync")
+
+    assert copies(host + 1, FILL_MEMORY) == 1
+    assert copies(host) == 4
+    assert copies(pinned) == 1
+
+
+def test_only_a_pinned_copy_skips_the_wait_and_its_memory_outlasts_it():
+    x, pinned = xp.zeros(HOST.shape, HOST.dtype), xp.empty_pinned(HOST.shape, HOST.dtype)
+    pinned[:] = HOST
+    xp.synchronize()
+    for host, waits in ((HOST.copy(), True), (pinned, False)):
+        with harm() as seen:
+            x.set(host, blocking=False)
+            x.get(out=host, blocking=False)
+        assert ("hipStreamSynchronize" in seen.calls) is waits
+    x.set(pinned[:], blocking=False)
+    with harm() as seen:
+        del host, pinned
+        xp.empty_pinned(1)
+    assert seen.calls.index("hipDeviceSynchronize") < seen.calls.index("hipHostFree")
+    same(x, HOST)
+
+
+def test_a_test_of_small_values_takes_no_copy():
+    x = xp.asarray(HOST)
+    is_less = x[0, 0] * 2 < x[0, 1] + 1000
+    with harm() as seen:
+        assert bool(is_less)
+    assert "hipMemcpyAsync" not in seen.calls
+    x[0, 0] = 1e6
+    assert bool(is_less)
+
+
 @pytest.mark.parametrize("prefix", ["hipblas", "hipsolverDn", "miopen"])
 def test_a_handle_cannot_leave_a_dead_stream(prefix):
     library = open_library({"hipsolverDn": "hipsolver", "miopen": "MIOpen"}.get(prefix, prefix))

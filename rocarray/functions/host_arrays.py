@@ -1,0 +1,143 @@
+"""Page-locked NumPy arrays, and copies between arrays that exist on the host and on a device."""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from typing import Any, Literal
+
+import numpy as np
+import numpy.typing as npt
+
+from rocarray.core import evaluation, storage, transfer
+from rocarray.core.array import ROCArray
+from rocarray.functions.arguments import ShapeLike, as_shape
+from rocarray.functions.outputs import Order, by_columns, dense_layout, like_layout
+from rocarray.ir import dtypes
+from rocarray.ir.dtypes import DTypeLike
+from rocarray.ir.layout import Layout, axis_order, dense_strides, layout_of
+from rocarray.ir.order import lies_in
+from rocarray.runtime.device import Device, DeviceLike
+from rocarray.runtime.pool import format_bytes
+from rocarray.runtime.streams import Stream
+
+__all__ = ["asnumpy", "empty_pinned"]
+
+
+def empty_pinned(
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: Literal["C", "F"] = "C",
+    *,
+    device: DeviceLike = None,
+) -> npt.NDArray[Any]:
+    """An uninitialized NumPy array in page-locked memory, which a GPU copies at the bus's speed.
+
+    Making one is slow, so keep it for many calls of `x.get(out=...)` and `x.set(...)`.
+    """
+    name, place = "empty_pinned", Device(device)
+    chosen = dtypes.float64 if dtype is None else dtypes.as_dtype(name, dtype)
+    layout = dense_layout(chosen, as_shape(name, shape), by_columns(name, order))
+    memory = place.backend.allocate_pinned(layout.nbytes or 1) if layout.nbytes < 2**62 else None
+    if memory is None:
+        raise MemoryError(
+            f"{name}: the host cannot lock {format_bytes(layout.nbytes)}; copy in smaller pieces, "
+            "or use an ordinary NumPy array"
+        )
+    memory.pinned_for = weakref.ref(place)
+    return np.ndarray(layout.shape, chosen, memory, order=order)
+
+
+def _is_pinned(host: Any, device: Device) -> bool:
+    """Whether it is memory that is freed only once the device is idle."""
+    while isinstance(host, np.ndarray):
+        host = host.base
+    return hasattr(host, "pinned_for") and host.pinned_for() is device
+
+
+def _on(operation: str, x: ROCArray, stream: Stream | None) -> Any:
+    if stream is not None and not (isinstance(stream, Stream) and stream.device is x._device):
+        raise ValueError(
+            f"{operation}: stream must be a Stream of {x._device} or None, not {stream!r}"
+        )
+    return stream or contextlib.nullcontext()
+
+
+def _dense_layout(operation: str, name: str, x: ROCArray, host: Any) -> Layout | None:
+    """That of a NumPy array which must match x. None if it has gaps or runs backwards."""
+    if not isinstance(host, np.ndarray) or isinstance(host, np.ma.MaskedArray):
+        raise TypeError(
+            f"{operation}: {name} must be a plain NumPy array, not {type(host).__name__}; "
+            "assignment, as in a[...] = b, takes other values"
+        )
+    if host.dtype != x.dtype:
+        raise TypeError(
+            f"{operation}: {name} is {host.dtype}, and the array {x.dtype}; convert with astype"
+        )
+    if host.shape != x.shape:
+        raise ValueError(
+            f"{operation}: {name} has shape {host.shape}, and the array {x.shape}; reshape or "
+            "slice one of them"
+        )
+    order = axis_order(host.strides)
+    if not host.transpose(order).flags.c_contiguous:
+        return None
+    return layout_of(x.dtype, x.shape, dense_strides(x.shape, order))
+
+
+def _lies_as(x: ROCArray, layout: Layout) -> bool:
+    return lies_in(x._layout, axis_order(layout.strides))
+
+
+def get(
+    x: ROCArray, stream: Stream | None, order: Order, out: npt.NDArray[Any] | None, blocking: bool
+) -> npt.NDArray[Any]:
+    with _on("get", x, stream):
+        if out is None:
+            wanted = like_layout("get", x, order)
+            return transfer.download(_arranged(x, wanted))
+        layout = _dense_layout("get", "out", x, out)
+        if not out.flags.writeable:
+            raise ValueError("get: out is read-only; pass a writable array, or none")
+        if layout is None:
+            out[...] = transfer.download(x)
+        elif layout.size:
+            waits = blocking or not _is_pinned(out, x._device)
+            transfer.fetch(_arranged(x, layout), out, 0, waits)
+        return out
+
+
+def _arranged(x: ROCArray, layout: Layout) -> ROCArray:
+    return x if _lies_as(x, layout) else evaluation.copy_as("get", x, layout)
+
+
+def fill_from(x: ROCArray, host: npt.NDArray[Any], stream: Stream | None, blocking: bool) -> None:
+    """`x.set(host)`."""
+    with _on("set", x, stream):
+        layout, device = _dense_layout("set", "arr", x, host), x._device
+        storage.require_writable("set", x)
+        if layout is None:
+            evaluation.store("set", x, transfer.upload("set", host, device))
+        elif layout.size:
+            target = x if _lies_as(x, layout) else storage.allocate("set", device, layout)
+            transfer.send(target, host, blocking or not _is_pinned(host, device))
+            if target is not x:
+                evaluation.store("set", x, target)
+
+
+def asnumpy(
+    x: Any,
+    /,
+    stream: Stream | None = None,
+    order: Literal["C", "F", "A", "K"] = "K",
+    out: npt.NDArray[Any] | None = None,
+    *,
+    blocking: bool = True,
+) -> npt.NDArray[Any]:
+    """`x.get(...)` of a ROCArray: a writable NumPy copy. Anything else goes to `numpy.asarray`."""
+    if isinstance(x, ROCArray):
+        return x.get(stream, order, out, blocking)
+    if out is None:
+        return np.asarray(x, order=order)
+    out[...] = x
+    return out
