@@ -7,6 +7,7 @@ Each is timed from an idle device to an idle one, and its bytes are checked.
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.util
 import statistics
@@ -77,7 +78,7 @@ def overlap(nbytes: int) -> None:
                 xp.evaluate(xp.add(y, 1, out=y))
 
     one, two = (
-        statistics.median(seconds_for(lambda each=each: both(each)) for _ in range(ROUNDS))
+        statistics.median(seconds_for(functools.partial(both, each)) for _ in range(ROUNDS))
         for each in streams
     )
     if not (xp.all(x == 7) and xp.all(y == 2 * ROUNDS * steps)):
