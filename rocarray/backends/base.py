@@ -129,8 +129,11 @@ class Convolver(Protocol):
 
     name: str
 
-    def plan(self, call: Convolution) -> ConvolutionPlan | None:
-        """None if the library does not take it."""
+    def solutions(self, call: Convolution) -> list[int]:
+        """The numbers of its ways to compute it, the one that it expects to be fastest first."""
+
+    def plan(self, call: Convolution, solution: int | None = None) -> ConvolutionPlan | None:
+        """By that solution, or else by the first that works. None if the library refuses."""
 
 
 class Queues(Protocol):

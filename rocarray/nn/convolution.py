@@ -1,4 +1,4 @@
-"""`conv2d`: on MIOpen where that serves, else on our own kernels."""
+"""`conv2d`: on MIOpen where that serves and is not far slower, else on our own kernels."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 from typing import Literal, TypeAlias
 
 from rocarray import interrupts
-from rocarray.backends.base import ConvolutionPlan
+from rocarray.backends.base import ConvolutionPlan, Convolver
 from rocarray.backends.errors import DeviceError
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
@@ -19,15 +19,21 @@ from rocarray.functions.views import pick_axes, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.convolution import Convolution, Pair, Window
 from rocarray.ir.layout import Layout, Shape, layout_of
-from rocarray.nn import windows
+from rocarray.nn import convolution_classes, windows
 from rocarray.nn.convolution_plan import padded_channels, plan_add_splits, plan_tiled, suits_tiles
 from rocarray.nn.memory_order import arranged, has_channels_last, images_layout, in_order
 from rocarray.nn.windows import CHANNELS_LAST, PairLike, as_pair
 from rocarray.nn.windows_plan import plan_direct
+from rocarray.primitives.matmul import shapes
+from rocarray.primitives.matmul.tiles import Blocking
+from rocarray.primitives.tuning import routes
+from rocarray.primitives.tuning.trials import Trial, Way
 from rocarray.runtime.device import Device
 
 Padding: TypeAlias = PairLike | Literal["same", "valid"]
 
+#: How many of the vendor's solutions a trial takes. Each may need a compile.
+_TRIED_SOLUTIONS = 4
 _AXES = (
     "x is (batch, channels, height, width) and weight is "
     "(out_channels, channels / groups, height, width)"
@@ -80,6 +86,7 @@ def _conv2d(
     arrays = as_arrays("conv2d", x, weight, *([] if bias is None else [bias]))
     given, filters, *offsets = arrays
     images = given if len(given._layout.shape) == 4 else windows.batched("conv2d", given)
+    channels_last = has_channels_last(given._layout) or has_channels_last(filters._layout)
     call, layout = _checked_call(
         images._layout,
         filters._layout,
@@ -88,10 +95,10 @@ def _conv2d(
         padding if isinstance(padding, str) else as_pair("conv2d", "padding", padding, least=0),
         as_pair("conv2d", "dilation", dilation),
         as_integer("conv2d", "groups", groups),
-        has_channels_last(given._layout) or has_channels_last(filters._layout),
+        channels_last,
     )
     if images._layout.size and filters._layout.size:
-        vendor = once(given._device, _Vendor, call) if may_use_vendor else None
+        vendor = once(given._device, _route, call, channels_last) if may_use_vendor else None
         out: ROCArray = bind(CONV2D, (images, filters), call, vendor)
     else:
         out = zeros(layout.shape, dtype=given.dtype, device=given.device)
@@ -169,11 +176,10 @@ def _window(weight: Shape, steps: Pair, padding: Pair | str, gaps: Pair) -> Wind
 class _Vendor:
     """The vendor's library, for one convolution."""
 
-    def __init__(self, device: Device, call: Convolution) -> None:
-        library = device.backend.convolver()
+    def __init__(self, library: Convolver | None, plan: ConvolutionPlan | None) -> None:
         self.name = f"{library.name} conv2d" if library else ""
-        #: None if there is no library, or once it has refused, so that it is asked only once.
-        self.plan: ConvolutionPlan | None = library.plan(call) if library else None
+        #: None for our kernels, and once the library has refused, so that it is asked only once.
+        self.plan = plan
 
     def fills(self, out: ROCArray, x: ROCArray, weight: ROCArray) -> bool:
         """Whether it has taken on the work. `out` is row-major."""
@@ -206,6 +212,52 @@ class _Vendor:
         return self.plan is not None
 
 
+def _route(device: Device, call: Convolution, channels_last: bool) -> _Vendor:
+    library = None if routes.setting == routes.OWN else device.backend.convolver()
+    is_timed = convolution_classes.is_large(call) and routes.applies(device)
+    offered = library.solutions(call) if library and is_timed else []
+    # A call that the library refuses says nothing about the others of its class.
+    if is_timed and (offered or not library):
+        race = functools.partial(trial, library, call, channels_last) if library else None
+        for name in routes.ranking(device, convolution_classes.kind(call, channels_last), race):
+            if name == routes.OWN or not library:
+                return _Vendor(None, None)
+            for solution in offered:
+                if name == _name(library, solution) and (plan := library.plan(call, solution)):
+                    return _Vendor(library, plan)
+    return _Vendor(library, library.plan(call) if library else None)
+
+
+def _name(library: Convolver, solution: int) -> str:
+    return f"{library.name} {solution}"
+
+
+def trial(library: Convolver, call: Convolution, channels_last: bool) -> Trial:
+    """The vendor's likeliest solutions and our kernel, each with the copies that it needs."""
+    call = convolution_classes.model(call)
+
+    def theirs(vendor: _Vendor, out: ROCArray, x: ROCArray, weight: ROCArray) -> None:
+        written = out
+        if not out._layout.contiguous:
+            written = storage.new_array("conv2d", out._device, out.dtype, out.shape)
+        if not vendor.fills(written, x, weight):
+            raise MemoryError if vendor.plan else DeviceError(f"{vendor.name} refused")
+        if written is not out:
+            evaluation.store("conv2d", out, written)
+
+    ways: dict[str, Way] = {
+        _name(library, solution): functools.partial(theirs, _Vendor(library, plan))
+        for solution in library.solutions(call)[:_TRIED_SOLUTIONS]
+        if (plan := library.plan(call, solution))
+    }
+    ways[routes.OWN] = functools.partial(_lower, call=call, vendor=None)
+    result, *inputs = (
+        images_layout(call.dtype, shape, channels_last)
+        for shape in (call.output_shape, call.input_shape, call.weight_shape)
+    )
+    return Trial(result, inputs, ways)
+
+
 def _result(x: Layout, weight: Layout, call: Convolution, vendor: _Vendor | None) -> Layout:
     """In the order that the kernel writes, which `conv2d` changes while it adds the bias."""
     if vendor and vendor.plan:
@@ -226,7 +278,7 @@ def _lower(
         return
     device, layout = out._device, _own_layout(x._layout, weight._layout, call)
     written = out if in_order(out._layout, layout) else storage.allocate("conv2d", device, layout)
-    (_through_tiles if suits_tiles(call) else _direct)(written, x, weight, call)
+    (through_tiles if suits_tiles(call) else _direct)(written, x, weight, call)
     if written is not out:
         evaluation.store("conv2d", out, written)
 
@@ -248,9 +300,16 @@ def _direct(out: ROCArray, x: ROCArray, weight: ROCArray, call: Convolution) -> 
     launch(plan, (x, weight), (out,))
 
 
-def _through_tiles(out: ROCArray, x: ROCArray, weight: ROCArray, call: Convolution) -> None:
+def through_tiles(
+    out: ROCArray,
+    x: ROCArray,
+    weight: ROCArray,
+    call: Convolution,
+    blocking: Blocking | None = None,
+) -> None:
+    """The implicit GEMM. `out` has its channels last."""
     device = out._device
-    product, channels, splits = once(device, _plan_tiles, call)
+    product, channels, splits = once(device, _plan_tiles, call, blocking)
     operands = _channels_last(x, call.groups, channels), _channels_last(weight, 1, channels)
     if splits == 1:
         launch(product, operands, (out,))
@@ -260,8 +319,11 @@ def _through_tiles(out: ROCArray, x: ROCArray, weight: ROCArray, call: Convoluti
     launch(planned(device, plan_add_splits, call.dtype, out.size, splits), (partials,), (out,))
 
 
-def _plan_tiles(device: Device, call: Convolution) -> tuple[Plan, int, int]:
-    product, splits = plan_tiled(device.target, call)
+def _plan_tiles(
+    device: Device, call: Convolution, blocking: Blocking | None
+) -> tuple[Plan, int, int]:
+    blocking = blocking or shapes.tuned(device, "conv2d", call.dtype)
+    product, splits = plan_tiled(device.target, call, blocking)
     return device.prepare(product), padded_channels(device.target, call), splits
 
 

@@ -50,7 +50,9 @@ def padded_channels(target: Target, call: Convolution) -> int:
     return ceil_div(call.group_inputs, multiple) * multiple
 
 
-def plan_tiled(target: Target, call: Convolution) -> tuple[Launch, int]:
+def plan_tiled(
+    target: Target, call: Convolution, tuned: Blocking | None = None
+) -> tuple[Launch, int]:
     """Per call it takes the result, x and the weights: dense, aligned, and with channels last.
 
     Each group of x and of the weights has `padded_channels`. The number is that of the splits.
@@ -66,6 +68,8 @@ def plan_tiled(target: Target, call: Convolution) -> tuple[Launch, int]:
 
     blocking = _blocking(target, call.dtype, m, n, call.groups)
     span = tiles.span_of(target, k, call.groups * blocking.blocks(m, n), blocking.depth)
+    if blocking == tiles.blockings(target, call.dtype)[1]:  # after the span, so no sum changes
+        blocking = tiles.tuned_or_usual(tuned, blocking, call.groups, m, n)
     splits = ceil_div(k, span)
     result = dtypes.widened(call.dtype) if splits > 1 else call.dtype
     places = (splits, call.groups, ceil_div(m, blocking.rows), ceil_div(n, blocking.columns))

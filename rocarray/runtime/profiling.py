@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import contextvars
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from rocarray.backends.base import Queues
 from rocarray.backends.errors import DeviceError
@@ -16,6 +17,9 @@ from rocarray.runtime.pool import format_bytes
 
 #: The profiles now recording.
 active: list[Profile] = []
+
+_T = TypeVar("_T")
+_is_recorded = contextvars.ContextVar("is_recorded", default=True)
 
 
 class Record(NamedTuple):
@@ -170,6 +174,9 @@ def timed(
     work: Callable[[], object], record: Record, queues: Queues, queue: Queue, *, transfer: bool
 ) -> None:
     """Do `work`, and enter it in every active profile."""
+    if not _is_recorded.get():
+        work()
+        return
     origin = _origins.get(queues) or _origins.setdefault(queues, _Origin(queues, queue))
     start, end = _Mark(queues, queue), _Mark(queues, queue)
     entry = _Timed(record, origin, start, end)
@@ -181,6 +188,13 @@ def timed(
         entry.failure = f"profile: {error}"
     for each in active:
         (each._transfers if transfer else each._launches).append(entry)
+
+
+def unrecorded(work: Callable[[], _T]) -> _T:
+    """Do work that is no part of the user's program, and so of no profile."""
+    context = contextvars.copy_context()
+    context.run(_is_recorded.set, False)
+    return context.run(work)
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ _COMMANDS = {
     "doctor": ("doctor", "say what is installed, and how to fix what is wrong"),
     "selftest": ("selftest", "check every kernel family on this machine's device"),
     "bench": ("bench.command", "time operations beside the installed peers"),
+    "tune": ("tune", "time this card's routes and block shapes now, and keep the best"),
     "compile": ("compile", "build the catalogue's kernels for an AMD chip, without a GPU"),
 }
 

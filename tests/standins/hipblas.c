@@ -1,10 +1,11 @@
 // hipBLAS: handles, the strided, batched GEMM, and LU. STANDIN_HIPBLAS is the major version, 2 or 3.
-// Sums are in double precision, and rounded once.
+// Sums are in double precision, and rounded once. With STANDIN_HIPBLAS_SLOW, a GEMM is very slow.
 
 #include <complex.h>
 #include <hipblas/hipblas.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define FAILURE HIPBLAS_STATUS_INTERNAL_ERROR
 #include "core.h"
@@ -113,6 +114,7 @@ static double complex times(double complex x, double complex y, bool real) {
 
 static const char* run_gemm(void* data) {
   const Gemm* call = data;
+  if (getenv("STANDIN_HIPBLAS_SLOW")) usleep(400000);
   const int64_t m = call->c.rows, n = call->c.columns, k = call->a.columns;
   const bool real = call->c.type != HIP_C_32F && call->c.type != HIP_C_64F;
   double complex* rows = malloc((m + 1) * k * sizeof *rows);

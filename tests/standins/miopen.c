@@ -2,6 +2,7 @@
 // It has none of the Find calls, so a search cannot go unnoticed. Sums are in double precision.
 // STANDIN_MIOPEN_REFUSES names a step that fails, as each can on a real chip: "handle",
 // "solutions", "first" (the fastest solution does not compile), "compile" or "run".
+// STANDIN_MIOPEN_SLOW makes the "first" solution very slow, or "all".
 
 // The header uses this name without the `struct` that C needs.
 typedef struct miopenTensorArgument_t miopenTensorArgument_t;
@@ -9,6 +10,7 @@ typedef struct miopenTensorArgument_t miopenTensorArgument_t;
 #include <miopen/miopen.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define FAILURE miopenStatusUnknownError
 #include "core.h"
@@ -183,6 +185,7 @@ typedef struct {
   const void *w, *x;
   void *y, *workspace;
   size_t workspace_bytes;
+  uint64_t solution;
 } Job;
 
 static double one_output(const Job* job, int64_t n, int64_t k, int64_t row, int64_t column) {
@@ -204,6 +207,8 @@ static double one_output(const Job* job, int64_t n, int64_t k, int64_t row, int6
 static const char* convolve(void* data) {
   const Job* job = data;
   const Tensor y = job->problem.y;
+  const char* slow = getenv("STANDIN_MIOPEN_SLOW");
+  if (slow && (job->solution == GEMM_SOLUTION || !strcmp(slow, "all"))) usleep(400000);
   if (!standin_reaches(job->device, job->w, bytes_of(job->problem.w)) ||
       !standin_reaches(job->device, job->x, bytes_of(job->problem.x)) ||
       !standin_reaches(job->device, job->y, bytes_of(y)))
@@ -235,7 +240,7 @@ miopenStatus_t miopenConvolutionForwardImmediate(
   const miopenStatus_t compiled = compile(solution);
   if (compiled) return compiled;
   FAIL_IF_ASKED("run", InternalError);
-  const Job job = {problem, self->device, w, x, y, workspace, workspace_bytes};
+  const Job job = {problem, self->device, w, x, y, workspace, workspace_bytes, solution};
   standin_submit(self->stream, convolve, &job, sizeof job);
   return miopenStatusSuccess;
 }

@@ -1,4 +1,4 @@
-"""Convolution through MIOpen, in immediate mode: it picks a kernel without timing any."""
+"""Convolution through MIOpen, in immediate mode: it lists its kernels without timing any."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _CROSS_CORRELATION = 0
 _ALLOC_FAILED = 4
 #: Sizes and strides are C ints.
 _MAX_ELEMENTS = 2**31 - 1
-#: How many of the fastest solutions are tried, should the first not compile.
+#: How many solutions are listed. Without a database for the chip, their order is a guess.
 _MAX_SOLUTIONS = 8
 
 _PROBLEM = (c_void_p,) * 5  # the handle, and the descriptors of w, x, the convolution and y
@@ -91,24 +91,31 @@ class Miopen:
             starved = status == _ALLOC_FAILED and name == "Create"
             raise (MemoryError if starved else DeviceError)(f"miopen{name} gave status {status}")
 
-    def plan(self, call: Convolution) -> MiopenPlan | None:
-        window = call.window
-        padded = (*call.input_shape[:2], *(window.padded(call.input_shape, n) for n in (0, 1)))
-        if (
-            C_TYPES[call.dtype] not in _DATA_TYPES
-            or window.before != window.after
-            or max(map(math.prod, (padded, call.weight_shape, call.output_shape))) > _MAX_ELEMENTS
-        ):
-            return None
-        try:
-            with self.context.current(), self.lock:
-                return MiopenPlan(self, call)
-        except DeviceError:
-            return None
+    def solutions(self, call: Convolution) -> list[int]:
+        if _is_possible(call):
+            with interrupts.suppress(DeviceError), self.context.current(), self.lock:
+                return [each.solution_id for each in _Problem(self, call).solutions()]
+        return []
+
+    def plan(self, call: Convolution, solution: int | None = None) -> MiopenPlan | None:
+        if _is_possible(call):
+            with interrupts.suppress(DeviceError), self.context.current(), self.lock:
+                return MiopenPlan(self, call, solution)
+        return None
 
 
-class MiopenPlan:
-    """A compiled solution, with descriptors that live as long as it does. See `ConvolutionPlan`."""
+def _is_possible(call: Convolution) -> bool:
+    window = call.window
+    padded = (*call.input_shape[:2], *(window.padded(call.input_shape, n) for n in (0, 1)))
+    return (
+        C_TYPES[call.dtype] in _DATA_TYPES
+        and window.before == window.after
+        and max(map(math.prod, (padded, call.weight_shape, call.output_shape))) <= _MAX_ELEMENTS
+    )
+
+
+class _Problem:
+    """A convolution's descriptors, which live as long as it does."""
 
     def __init__(self, library: Miopen, call: Convolution) -> None:
         self._library = library
@@ -122,9 +129,7 @@ class MiopenPlan:
             "InitConvolutionNdDescriptor", self._convolution, 2, *steps, _CROSS_CORRELATION
         )
         library.call("SetConvolutionGroupCount", self._convolution, call.groups)
-        solution = self._compile_fastest()
-        self._solution: int = solution.solution_id
-        self.work_bytes: int = solution.workspace_size
+        self._arguments = (library.handle, self._weight, self._x, self._convolution, self._out)
 
     def _descriptor(self, kind: str) -> c_void_p:
         made = c_void_p()
@@ -141,21 +146,29 @@ class MiopenPlan:
         self._library.call("SetTensorDescriptor", made, data_type, 4, _ints(shape), _ints(strides))
         return made
 
-    def _compile_fastest(self) -> _Solution:
-        library = self._library
-        problem = (library.handle, self._weight, self._x, self._convolution, self._out)
+    def solutions(self) -> list[_Solution]:
         solutions, count = (_Solution * _MAX_SOLUTIONS)(), c_size_t()
-        library.call(
-            "ConvolutionForwardGetSolution", *problem, _MAX_SOLUTIONS, byref(count), solutions
-        )
+        room = (_MAX_SOLUTIONS, byref(count), solutions)
+        self._library.call("ConvolutionForwardGetSolution", *self._arguments, *room)
         found: list[_Solution] = solutions[: count.value]
-        for solution in found:
-            try:
-                library.call("ConvolutionForwardCompileSolution", *problem, solution.solution_id)
-            except DeviceError:
-                continue
-            return solution
-        raise DeviceError("MIOpen has no solution that compiles")
+        return found
+
+
+class MiopenPlan(_Problem):
+    """A compiled solution. See `ConvolutionPlan`."""
+
+    def __init__(self, library: Miopen, call: Convolution, wanted: int | None) -> None:
+        super().__init__(library, call)
+        for each in self.solutions():
+            self._solution: int = each.solution_id
+            self.work_bytes: int = each.workspace_size
+            if wanted in (None, self._solution):
+                with interrupts.suppress(DeviceError):
+                    library.call(
+                        "ConvolutionForwardCompileSolution", *self._arguments, self._solution
+                    )
+                    return
+        raise DeviceError("MIOpen has no such solution that compiles")
 
     def run(self, out: int, x: int, weight: int, work: int, stream: int) -> None:
         library = self._library

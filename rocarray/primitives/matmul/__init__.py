@@ -1,4 +1,4 @@
-"""The matrix product, and the choice of its route, which depends on the layouts alone."""
+"""The matrix product, and the choice of its route, which is fixed for each pair of layouts."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.gemm import BLAS_MAX
 from rocarray.ir.layout import Layout, Shape, broadcast_strides, layout_of
-from rocarray.primitives.matmul import blas, direct, sums, tiles
-from rocarray.primitives.matmul.stacks import Stacks, seen_as, stacks_of
+from rocarray.primitives.matmul import blas, classes, direct, own, sums, tiles
+from rocarray.primitives.matmul.stacks import Stacks, copied, seen_as, stacks_of
 from rocarray.runtime.device import Device
 
 #: A route to take wherever it can serve, so as to check or time it.
@@ -76,6 +76,8 @@ def _route(
             return _Route(result, *found)
         if sums.beats_blas(target, stacks):
             return sums.plan_sum(device, a, b, stacks)
+        if blas.may_serve(stacks) and classes.takes_own_kernel(device, stacks):
+            prefer = "tiles"
     if prefer != "tiles" and blas.may_serve(stacks):
         library = device.backend.blas()
         if library is None and prefer is None:
@@ -87,19 +89,17 @@ def _route(
                     return _Route(result, blas.prepare(device, library, calls))
             return _Route(result, None, (), functools.partial(_through_blas, library, stacks))
     if tiles.suits_tiles(target, dtype, left, right, batch):
-        return _Route(result, None, (), functools.partial(_through_tiles, stacks))
+        if left.dtype == right.dtype != dtypes.bool_:
+            plan, partial_shape = once(device, own.prepare, left, right, batch, None)
+            if partial_shape is None:
+                return _Route(result, plan)
+        return _Route(result, None, (), functools.partial(own.fill, stacks))
     return sums.plan_sum(device, a, b, stacks)
 
 
 def _ask_for_blas_again(a: ROCArray, b: ROCArray) -> ROCArray:
     """It may only have lacked the memory to start."""
     return multiply(a, b, prefer="blas" if a._device.backend.blas() else "tiles")
-
-
-def _copied(x: ROCArray, dtype: DType) -> ROCArray:
-    """A row-major copy of x as `dtype`, with one matrix along each axis that repeats them."""
-    single = x[tuple(slice(None if stride else 1) for stride in x._layout.strides[:-2])]
-    return evaluation.compute("matmul", x.device, cast(single, dtype), single.shape, row_major=True)
 
 
 def _repeated(x: ROCArray, batch: Shape) -> ROCArray:
@@ -110,7 +110,7 @@ def _repeated(x: ROCArray, batch: Shape) -> ROCArray:
 def _through_blas(library: Blas, stacks: Stacks, out: ROCArray, a: ROCArray, b: ROCArray) -> None:
     dtype, batch = out.dtype, stacks.batch
     a, b = seen_as(a, stacks.a), seen_as(b, stacks.b)
-    a, b = (x if blas.can_read(x._layout, dtype) else _copied(x, dtype) for x in (a, b))
+    a, b = (x if blas.can_read(x._layout, dtype) else copied(x, dtype) for x in (a, b))
     calls = blas.plan_gemm(a._layout, b._layout, batch)
     if calls.repeats > 2:
         a_whole, b_whole = _repeated(a, batch), _repeated(b, batch)
@@ -118,26 +118,3 @@ def _through_blas(library: Blas, stacks: Stacks, out: ROCArray, a: ROCArray, b: 
             a, b = (evaluation.contiguous("matmul", x) for x in (a_whole, b_whole))
             calls = blas.plan_gemm(a._layout, b._layout, batch)
     launch(once(out._device, blas.prepare, library, calls), (a, b), (out,))
-
-
-def _prepare_tiles(device: Device, a: Layout, b: Layout, batch: Shape) -> tuple[Plan, Shape | None]:
-    tiled = tiles.plan_tiled(device.target, a, b, batch)
-    return device.prepare(tiled.launch), tiled.partial_shape
-
-
-def _through_tiles(stacks: Stacks, out: ROCArray, a: ROCArray, b: ROCArray) -> None:
-    device, dtype, batch = out._device, out.dtype, stacks.batch
-    a, b = seen_as(a, stacks.a), seen_as(b, stacks.b)
-    a, b = (x if x.dtype == dtype else _copied(x, dtype) for x in (a, b))
-    if dtype == dtypes.bool_:
-        # Tiles multiply the bytes, whose products could cancel unless each is 0 or 1.
-        a, b = (_copied(x, dtypes.int8).view(dtype) for x in (a, b))
-    plan, partial_shape = once(device, _prepare_tiles, a._layout, b._layout, batch)
-    if partial_shape is None:
-        launch(plan, (a, b), (out,))
-        return
-    partials = storage.new_array("matmul", device, dtypes.widened(dtype), partial_shape)
-    launch(plan, (a, b), (partials,))
-    reducer = Reducer("matmul", "Sum", partials.dtype, dtype)
-    total = evaluation.reduce(device, reducer, partials, partial_shape, (1,))
-    evaluation.store("matmul", seen_as(out, layout_of(dtype, total.shape)), total)

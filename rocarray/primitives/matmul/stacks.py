@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from rocarray.core import storage
+from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
+from rocarray.core.terms import cast
 from rocarray.ir import dtypes
+from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import (
     Layout,
     Shape,
@@ -76,6 +78,12 @@ def picked(x: Layout, axes: tuple[int | None, ...]) -> Layout:
 
 def seen_as(x: ROCArray, layout: Layout) -> ROCArray:
     return x if layout is x._layout else storage.shifted(x, layout, 0)
+
+
+def copied(x: ROCArray, dtype: DType) -> ROCArray:
+    """A row-major copy of x as `dtype`, with one matrix along each axis that repeats them."""
+    single = x[tuple(slice(None if stride else 1) for stride in x._layout.strides[:-2])]
+    return evaluation.compute("matmul", x.device, cast(single, dtype), single.shape, row_major=True)
 
 
 def _in_order(x: Layout, order: tuple[int, ...]) -> Layout:

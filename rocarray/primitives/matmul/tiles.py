@@ -66,11 +66,27 @@ class _Factor(NamedTuple):
     aligned: bool
 
 
-class _Access(NamedTuple):
+class Access(NamedTuple):
     """The flags of the kernel's `Factor`."""
 
     transposed: bool
     vectors: bool
+
+
+class Outline(NamedTuple):
+    """A product as the kernel sees it."""
+
+    #: The number of matrices, m, n and k.
+    sizes: tuple[int, int, int, int]
+    a: Access
+    b: Access
+
+    @property
+    def kernel(self) -> str:
+        """How it reads its operands, in words."""
+        a, b = "a.T" if self.a.transposed else "a", "b" if self.b.transposed else "b.T"
+        ragged = [name for name, each in (("a", self.a), ("b", self.b)) if not each.vectors]
+        return f"{a} @ {b}" + (f" with ragged {' and '.join(ragged)}" if ragged else "")
 
 
 class _Variant(NamedTuple):
@@ -81,8 +97,8 @@ class _Variant(NamedTuple):
     index_type: str
     batch: Space
     blocking: Blocking
-    a: _Access
-    b: _Access
+    a: Access
+    b: Access
     vector_stores: bool
 
 
@@ -98,7 +114,24 @@ def suits_tiles(target: Target, dtype: DType, a: Layout, b: Layout, batch: Shape
     return min(m, n) > 1 and fill >= least
 
 
-def plan_tiled(target: Target, a: Layout, b: Layout, batch: Shape) -> TiledPlan:
+def outline(target: Target, a: Layout, b: Layout, batch: Shape) -> Outline:
+    extents, left, right = _factors(a, b, batch)
+    k = a.shape[-1]
+    accesses = (_access(target, factor, k, a.itemsize) for factor in (left, right))
+    return Outline((math.prod(extents), left.lines, right.lines, k), *accesses)
+
+
+def tuned_or_usual(tuned: Blocking | None, usual: Blocking, count: int, m: int, n: int) -> Blocking:
+    """For `count` results of m x n. A tuned shape must fill the GPU, and waste little more."""
+    if tuned is None or count * tuned.blocks(m, n) < 2 * ENOUGH_BLOCKS:
+        return usual
+    area, usual_area = (x.blocks(m, n) * x.rows * x.columns for x in (tuned, usual))
+    return tuned if 16 * area <= 17 * usual_area else usual
+
+
+def plan_tiled(
+    target: Target, a: Layout, b: Layout, batch: Shape, tuned: Blocking | None = None
+) -> TiledPlan:
     """The launch for operands of one dtype, not empty, whose batch axes broadcast to `batch`."""
     extents, left, right = _factors(a, b, batch)
     matrices, m, n, k = math.prod(extents), left.lines, right.lines, a.shape[-1]
@@ -114,6 +147,8 @@ def plan_tiled(target: Target, a: Layout, b: Layout, batch: Shape) -> TiledPlan:
     ):
         blocking = large
     span = span_of(target, k, matrices * blocking.blocks(m, n), blocking.depth)
+    if blocking is large:  # after the span, so that it changes no sum
+        blocking = tuned_or_usual(tuned, large, matrices, m, n)
     splits = ceil_div(k, span)
     result = dtypes.bool_ if a.dtype == dtypes.bool_ else element
     result = dtypes.widened(result) if splits > 1 else result
@@ -221,7 +256,7 @@ def _factors(a: Layout, b: Layout, batch: Shape) -> tuple[Shape, _Factor, _Facto
     )
 
 
-def _access(target: Target, factor: _Factor, k: int, itemsize: int) -> _Access:
+def _access(target: Target, factor: _Factor, k: int, itemsize: int) -> Access:
     along, across = abs(factor.k_stride), abs(factor.line_stride)
     transposed = across != 0 and (along == 0 or across < along)
     if transposed:
@@ -231,7 +266,7 @@ def _access(target: Target, factor: _Factor, k: int, itemsize: int) -> _Access:
     operand = Operand((), itemsize, factor.aligned)
     multiples = (length, pitch, *factor.batch_strides)
     width = VECTOR_BYTES // itemsize
-    return _Access(
+    return Access(
         transposed, step == 1 and indexing.can_vectorize(target, operand, multiples, width)
     )
 

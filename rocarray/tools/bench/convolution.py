@@ -16,7 +16,7 @@ from rocarray.nn.windows import CHANNELS_FIRST
 from rocarray.tools.case import Case, Data, Host
 
 #: The image's side, the channels in and out, the window's side, and the stride.
-_LAYERS = (
+LAYERS = (
     (224, 3, 64, 7, 2),
     (56, 64, 64, 3, 1),
     (56, 64, 128, 3, 2),
@@ -57,7 +57,7 @@ def cases(size: int) -> Iterator[tuple[Case, int]]:
     """Each case with its floating-point operations. At full size a batch is 64 images."""
     batch = max(1, size >> 21)
     # Below that, smaller images and fewer layers keep a check on an emulated chip short.
-    shrink, layers = (1, _LAYERS) if size >> 21 else (7, _LAYERS[:2])
+    shrink, layers = (1, LAYERS) if size >> 21 else (7, LAYERS[:2])
     for side, inputs, outputs, taps, stride in layers:
         side //= shrink
         shapes = (batch, side, side, inputs), (outputs, taps, taps, inputs)
