@@ -9,6 +9,17 @@
 #endif
 
 namespace ra {
+// SWMMAC takes vectors of _Float16 up to clang 22, and of __fp16 from 23 on. Unlike `native`'s
+// kind of vector, this one converts to either.
+template <class F> RA_DEVICE auto any_halves(const F& fragment) {
+#if RA_HOST
+  return native(fragment);
+#else
+  typedef _Float16 Halves __attribute__((vector_size(sizeof(F))));
+  return bit_cast<Halves>(fragment);
+#endif
+}
+
 template <class T> struct SparseTile<DeepTile<T>> : FilledTile<DeepTile<T>> {
   using Accumulator =
       Fragment<Role::SUM, f32, typename Tile<T>::Accumulator::Columns, RowPerLane>;
@@ -25,7 +36,7 @@ template <class T> struct SparseTile<DeepTile<T>> : FilledTile<DeepTile<T>> {
 #else
     const short at = a.positions_of(0, 0) % 256 | a.positions_of(0, 1) << 8;
     if constexpr (is_same<T, f16>)
-      d = __builtin_amdgcn_swmmac_f32_16x16x32_f16_w32(native(a.kept), native(b), d, at);
+      d = __builtin_amdgcn_swmmac_f32_16x16x32_f16_w32(any_halves(a.kept), any_halves(b), d, at);
     else
       d = __builtin_amdgcn_swmmac_f32_16x16x32_bf16_w32(native(a.kept), native(b), d, at);
 #endif
