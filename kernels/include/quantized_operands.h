@@ -50,6 +50,9 @@ template <class W, class Dense, bool CENTRED> class Decoder {
   static constexpr bool INTEGERS = is_half<T> && (SIGNED || W::NUMBER == Number::UNSIGNED);
   static constexpr bool IN_MANTISSA = INTEGERS && (F16 || W::BITS < 8);
   static constexpr bool SUBTRACTS = IN_MANTISSA && (W::SPARSE || (CENTRED && SUBTRACTS_PAIRS<T>));
+  // As float16, the bits of e4m3 stand for 1 / 256 of their value, and the smallest are subnormal.
+  static constexpr bool RESCALES = F16 && W::NUMBER == Number::FLOAT8 && FLUSHES_SUBNORMALS;
+  static constexpr f32 FLOAT8_UNIT = RESCALES ? 1 : 256;
   static constexpr int MANTISSA = F16 ? 10 : 7;
   static constexpr u32 BOTH = 0x10001;
   static constexpr int POSITION_WORDS = OCTETS / SparseTile<Dense>::TURNS;
@@ -109,7 +112,8 @@ template <class W, class Dense, bool CENTRED> class Decoder {
   }
 
   static RA_DEVICE Factors factors(const W& weights, const Loaded& loaded, int span) {
-    constexpr f32 UNIT = W::INTEGER_PRODUCT ? 1.0f / 127 : W::NUMBER == Number::FLOAT8 ? 256 : 1;
+    constexpr f32 UNIT =
+        W::INTEGER_PRODUCT ? 1.0f / 127 : W::NUMBER == Number::FLOAT8 ? FLOAT8_UNIT : 1;
     Factors found;
     RA_UNROLL for (int i = 0; i < Rows::COUNT; ++i) {
       const auto by = weights.affine(loaded.common[i], span);
@@ -191,9 +195,9 @@ template <class W, class Dense, bool CENTRED> class Decoder {
     } else if constexpr (SIGNED) {
       return bf16_pair(i8(code_in<8>(share.low, 2 * p)), i8(code_in<8>(share.low, 2 * p + 1)));
     } else {
-      // As float16, the bits of e4m3 stand for 1 / 256 of their value.
       const u32 signs = moved<8>(share.low, p, 8) & 0x8000 * BOTH;
       const u32 pair = masked_xor(moved<8>(share.low, p, 7), 0x3f80 * BOTH, signs);
+      if constexpr (RESCALES) return scale_pair<T>(pair, 256);
       return F16 ? pair : bf16_pair(widen(f16{u16(pair)}), widen(f16{u16(pair >> 16)}));
     }
   }

@@ -4,6 +4,13 @@ namespace ra {
 // Whether one instruction subtracts a pair.
 template <class T> constexpr bool SUBTRACTS_PAIRS = is_same<T, f16>;
 
+// Whether the matrix instructions take a subnormal half for zero.
+#if RA_MATRIX_CDNA2
+constexpr bool FLUSHES_SUBNORMALS = true;
+#else
+constexpr bool FLUSHES_SUBNORMALS = false;
+#endif
+
 // A value that all lanes share, which the compiler may then keep in a scalar register.
 RA_DEVICE int uniform(int value) {
 #if RA_HOST
@@ -43,6 +50,17 @@ template <class T> RA_DEVICE u32 subtract_pairs(u32 a, u32 b) {
   return bit_cast<u32>(Pack<T, 2>{{cast<T>(first), cast<T>(second)}});
 #else
   return bit_cast<u32>(bit_cast<Native<f16, 2>>(a) - bit_cast<Native<f16, 2>>(b));
+#endif
+}
+
+// The products must be exact.
+template <class T> RA_DEVICE u32 scale_pair(u32 pair, f32 factor) {
+  static_assert(is_same<T, f16>, "only float16 has an instruction for pairs");
+#if RA_HOST
+  const auto x = bit_cast<Pack<T, 2>>(pair);
+  return bit_cast<u32>(Pack<T, 2>{{cast<T>(widen(x[0]) * factor), cast<T>(widen(x[1]) * factor)}});
+#else
+  return bit_cast<u32>(bit_cast<Native<T, 2>>(pair) * _Float16(factor));
 #endif
 }
 

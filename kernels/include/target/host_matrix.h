@@ -51,6 +51,14 @@ template <class Words> Pack<i8, sizeof(Words)> bytes_of(Words words) {
 #if RA_MATRIX_CDNA2 || RA_MATRIX_CDNA3
 template <class Operand, class Sums> Sums mfma(Operand a, Operand b, Sums c, int modifiers) {
   RA_ASSERT(!modifiers, "the cpu device has no MFMA broadcast or lane-pattern modifiers");
+#if RA_MATRIX_CDNA2
+  const auto flush = [](auto& x) {
+    if constexpr (sizeof(x) == 2)
+      if (!(x.bits & (is_same<decltype(x), f16&> ? 0x7c00 : 0x7f80))) x.bits &= 0x8000;
+  };
+  for (auto& x : a.at) flush(x);
+  for (auto& x : b.at) flush(x);
+#endif
   return matrix_instruction<4, 4, 1>(a, b, c);
 }
 #elif RA_MATRIX_RDNA3 || RA_MATRIX_RDNA4

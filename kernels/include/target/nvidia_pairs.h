@@ -1,6 +1,10 @@
 // NVIDIA's instructions on two halves in a word, under the names of target/amd_pairs.h.
 
 namespace ra {
+// The matrix instructions keep subnormal halves, so no pair needs scaling.
+constexpr bool FLUSHES_SUBNORMALS = false;
+template <class T> __device__ u32 scale_pair(u32 pair, f32 factor);
+
 template <class T> constexpr bool SUBTRACTS_PAIRS = true;
 
 // A value that all lanes share, which the compiler may then keep once for the wave.

@@ -139,14 +139,25 @@ def test_a_short_last_block():
     assert_same(nn.linear(np.eye(67, dtype=F16)[-4:], nn.quantize(row, "nf4")), row.T[-4:])
 
 
-def test_fp8_is_e4m3fn_on_every_chip(device):
+def assert_fp8_is_e4m3fn(dtype):
     codes = np.array([code for code in range(256) if code % 128 != 127], np.uint8)[:, None]
     weight = pack(
         "fp8", codes.shape, F32, None, codes=xp.asarray(codes), scales=xp.ones((254, 1), dtype=F32)
     )
-    values = codes.view(ml_dtypes.float8_e4m3fn)[:, 0].astype(BF16)
+    values = codes.view(ml_dtypes.float8_e4m3fn)[:, 0].astype(dtype)
     assert (values[0x38], values[0x7F]) == (1, 0)  # e4m3fnuz has 0.5 and NaN there
-    np.testing.assert_array_equal(exact(nn.linear(np.ones(1, BF16), weight).get()), exact(values))
+    np.testing.assert_array_equal(exact(nn.linear(np.ones(1, dtype), weight).get()), exact(values))
+
+
+def test_fp8_is_e4m3fn_on_every_chip(device):
+    assert_fp8_is_e4m3fn(BF16)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("chip", ["gfx90a", "gfx942"])
+def test_the_smallest_fp8_weights_survive_where_subnormal_halves_are_flushed(chip):
+    with xp.Device(f"cpu:{chip}"):
+        assert_fp8_is_e4m3fn(F16)
 
 
 @pytest.mark.slow
