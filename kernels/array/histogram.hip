@@ -7,6 +7,7 @@
 // Limit: memory bandwidth while the table fits in shared memory, and then the atomics.
 
 #include "real.h"
+#include "target/scheduling.h"
 #include "target/tallies.h"
 
 namespace ra {
@@ -55,12 +56,14 @@ struct WeightSums {
 
 template <class T> RA_DEVICE T unit_of(u64 largest) { return bit_cast<T>(Wrapping<T>(largest)); }
 
-// Each pass has CELLS counters for a bin, says what one element offers them, and how offers merge.
+// Each pass has CELLS counters for a bin, says what an element's weight offers them,
+// and how offers merge.
 struct CountItems {
   using Cell = u32;
   static constexpr int CELLS = 1;
   static constexpr bool KEEPS_LARGEST = false;
-  RA_DEVICE Pack<Cell, 1> offer(i64, i64) const { return {{1}}; }
+  RA_DEVICE u32 weight_at(i64) const { return 1; }
+  RA_DEVICE Pack<Cell, 1> offer(u32, i64) const { return {{1}}; }
 };
 
 // The bits of the power of two at or below the largest finite weight. Others only leave a mark.
@@ -70,8 +73,8 @@ template <class T> struct FindUnit {
   static constexpr bool KEEPS_LARGEST = true;
   const T* weights;
   u32* marks;
-  RA_DEVICE Pack<Cell, 1> offer(i64 place, i64 bin) const {
-    const T weight = weights[place];
+  RA_DEVICE T weight_at(i64 place) const { return weights[place]; }
+  RA_DEVICE Pack<Cell, 1> offer(T weight, i64 bin) const {
     const u64 exponents = bit_cast<Wrapping<T>>(infinity<T>()), least = exponents & -exponents;
     if (is_finite(weight)) return {{greater(least, bit_cast<Wrapping<T>>(weight) & exponents)}};
     if (!(weight < 0)) marks[2 * bin] = 1;
@@ -88,8 +91,8 @@ template <class T> struct AddDigits {
   const T* weights;
   const u64* units;
   T base;
-  RA_DEVICE Pack<Cell, 2> offer(i64 place, i64 bin) const {
-    const T weight = weights[place];
+  RA_DEVICE T weight_at(i64 place) const { return weights[place]; }
+  RA_DEVICE Pack<Cell, 2> offer(T weight, i64 bin) const {
     const T scaled = is_finite(weight) ? weight / unit_of<T>(units[bin]) * base : T(0);
     const T high = rint(scaled);
     return {{u64(i64(high)), u64(i64(rint((scaled - high) * base)))}};
@@ -118,10 +121,16 @@ RA_DEVICE void tally(u64* table, const Item* items, i64 count, i64 bins, int cop
     Item loaded[ITEMS];
     RA_UNROLL for (int e = 0; e < ITEMS; ++e)
       loaded[e] = items[lesser(first + e * THREADS, count - 1)];
+    decltype(pass.weight_at(0)) early[ITEMS];
+    if constexpr (BRANCHES_STALL) {
+      RA_UNROLL for (int e = 0; e < ITEMS; ++e)
+        early[e] = pass.weight_at(lesser(first + e * THREADS, count - 1));
+      RA_UNROLL for (auto& weight : early) weight = settled(weight);
+    }
     RA_UNROLL for (int e = 0; e < ITEMS; ++e) {
       const i64 place = first + e * THREADS, bin = place < count ? locate(loaded[e], bins) : -1;
       if (bin < 0) continue;
-      const auto offers = pass.offer(place, bin);
+      const auto offers = pass.offer(BRANCHES_STALL ? early[e] : pass.weight_at(place), bin);
       RA_UNROLL for (int c = 0; c < CELLS; ++c) {
         const int slot = (int(bin) * CELLS + c) * copies + (thread & (copies - 1));
         if (copies) merge_into<true, Pass>(own + slot, offers[c]);

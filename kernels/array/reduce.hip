@@ -6,6 +6,7 @@
 // `Source` is generated (compiler/source.py); its packs lie along the axis fastest in memory.
 
 #include "reducers.h"
+#include "target/scheduling.h"
 #include "wave.h"
 
 namespace ra {
@@ -74,8 +75,13 @@ RA_DEVICE void absorb_steps(typename Reducer::State (&states)[STATES], const Sou
         typename Source::Inputs inputs[UNROLL];
         RA_UNROLL for (int u = 0; u < UNROLL; ++u)
           inputs[u] = source.template load<true>(pack(step + u * lanes), other(step + u * lanes), WIDTH);
+        keep_order();
         RA_UNROLL for (int u = 0; u < UNROLL; ++u)
           absorb_pack<Reducer>(states, source, inputs[u], origins, WIDTH);
+        // Or AMD's compiler finishes them past the loop's test, and spills the masks that they need.
+        if constexpr (BRANCHES_STALL) {
+          RA_UNROLL for (auto& state : states) state = settled(state);
+        }
       }
       if (step >= last) break;
     }
@@ -176,10 +182,19 @@ RA_DEVICE void merge_splits(Out* out, const typename Reducer::State* partials, D
     constexpr int RUN = THREADS == 1 ? 128 : 8;
     for (int first = lane; first < splits && place < results; first += RUN << lane_bits) {
       auto run = Reducer::start();
-      RA_UNROLL for (int step = 0; step < RUN; ++step) {
-        const int split = first + (step << lane_bits);
-        const auto partial = partials[lesser(split, splits - 1) * results + place];
-        if (split < splits) run = Reducer::merge(run, partial);
+      if constexpr (BRANCHES_STALL) {
+        typename Reducer::State loaded[RUN];
+        RA_UNROLL for (int step = 0; step < RUN; ++step)
+          loaded[step] = partials[lesser(first + (step << lane_bits), splits - 1) * results + place];
+        RA_UNROLL for (auto& partial : loaded) partial = settled(partial);
+        RA_UNROLL for (int step = 0; step < RUN; ++step)
+          if (first + (step << lane_bits) < splits) run = Reducer::merge(run, loaded[step]);
+      } else {
+        RA_UNROLL for (int step = 0; step < RUN; ++step) {
+          const int split = first + (step << lane_bits);
+          const auto partial = partials[lesser(split, splits - 1) * results + place];
+          if (split < splits) run = Reducer::merge(run, partial);
+        }
       }
       state = Reducer::merge(state, run);
     }

@@ -5,6 +5,7 @@
 // `row_at(row)` gives a Row. `sorted` and `indices` are dense; the one that is not wanted is null.
 
 #include "records.h"
+#include "target/scheduling.h"
 
 namespace ra {
 template <int THREADS, int TILE, class Item, class RowAt>
@@ -32,7 +33,7 @@ RA_DEVICE void sort_tiny_rows(Item* sorted, i64* indices, RowAt row_at, Order<It
       const int start = quotient(place, length_magic, length_shift) * length;
       const auto own = keys[place];
       int rank = start;
-      for (int other = start; other < start + length; ++other)
+      RA_UNROLL_LITTLE for (int other = start; other < start + length; ++other)
         rank += (keys[other] < own) | ((keys[other] == own) & (other < place));
       if (sorted) sorted[first_row * length + rank] = items[e];
       else indices[first_row * length + rank] = place - start;

@@ -3,6 +3,8 @@
 // decade has 64 bins of each sign, or 128 if unsigned, and each lower one half as many. Codes rise
 // with their values.
 
+#include "target/scheduling.h"
+
 namespace ra {
 template <bool SIGNED> struct DynamicCode {
   // A place counts the magnitudes, from the lowest decade's first bin. That decade has FIRST bins
@@ -15,6 +17,10 @@ template <bool SIGNED> struct DynamicCode {
     const int below = 6 + (FIRST - 1) - (int(bits >> 23) - 127);
     const f32 top = (below & 1 ? 1e-1f : 1) * (below & 2 ? 1e-2f : 1) * (below & 4 ? 1e-4f : 1);
     const f32 centre = top * (0.1f + 0.9f * (bit_cast<f32>((bits & 0x7fffff) | 0x3f800000) - 1));
+    if constexpr (BRANCHES_STALL) {
+      const f32 size = settled(code == 255 ? 1 : centre), found = settled(step < 0 ? -size : size);
+      return step == 0 ? 0 : found;
+    }
     return step == 0 ? 0 : step < 0 ? -centre : code == 255 ? 1 : centre;
   }
 
@@ -31,7 +37,8 @@ template <bool SIGNED> struct DynamicCode {
       inverse_top = above ? 1 / top : inverse_top;
     }
     const int bin = int((size * inverse_top - 0.1f) * (1 / 0.9f) * f32(bins));
-    const int step = bins + greater(0, lesser(bin, bins - 1)) - (FIRST - 1);
+    int step = bins + greater(0, lesser(bin, bins - 1)) - (FIRST - 1);
+    if constexpr (BRANCHES_STALL) step = settled(step);
     if (size <= 0.5e-6f * (0.1f + 0.45f / FIRST)) return ZERO_CODE;
     return x > 1 - 0.45f / ONE ? 255 : x < 0 ? ZERO_CODE - step : ZERO_CODE + step;
   }

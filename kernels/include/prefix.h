@@ -1,6 +1,7 @@
 // Prefixes across threads: what the threads before this one hold, merged in a fixed order.
 // `merge` must be commutative, and `nothing` its identity.
 
+#include "target/barrier.h"
 #include "wave.h"
 
 namespace ra {
@@ -28,14 +29,14 @@ RA_DEVICE Prefix<State> prefix_of_waves(State total, State nothing, int waves, M
     if (waves > 1) {
       __shared__ State totals[THREADS / WAVE];
       if (lane_index() == 0) totals[wave_index()] = total;
-      __syncthreads();
+      sync_shared();
       const int first = wave_index() & -waves;
       Prefix<State> prefix{nothing, nothing};
       for (int wave = first; wave < first + waves; ++wave) {
         if (wave == wave_index()) prefix.before = prefix.total;
         prefix.total = merge(prefix.total, totals[wave]);
       }
-      __syncthreads();
+      sync_shared();
       return prefix;
     }
   }

@@ -1,6 +1,7 @@
 // One stable pass of a radix sort over the items that a block holds in registers.
 
 #include "prefix.h"
+#include "target/barrier.h"
 
 namespace ra {
 constexpr int DIGIT_BITS = 8, RADIX = 1 << DIGIT_BITS;
@@ -9,8 +10,9 @@ constexpr int DIGIT_BITS = 8, RADIX = 1 << DIGIT_BITS;
 // registers that AMD's code spills and NVIDIA's fits half as many blocks.
 RA_DEVICE i64 block_number() { return i64(blockIdx.y) * gridDim.x + blockIdx.x; }
 
+// It orders shared memory alone.
 template <int THREADS> RA_DEVICE void sync_block() {
-  if constexpr (THREADS > WAVE) __syncthreads();
+  if constexpr (THREADS > WAVE) sync_shared();
   else if constexpr (THREADS > 1) sync_wave();
 }
 

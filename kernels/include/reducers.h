@@ -7,6 +7,7 @@
 //   result(state, n)     the answer; n is the divisor of a mean or a variance
 
 #include "complex.h"
+#include "target/scheduling.h"
 
 namespace ra {
 // A reduction whose state is one value.
@@ -166,12 +167,18 @@ template <class T> struct Variance {
   }
 
   static RA_DEVICE State merge(State a, State b) {
-    if (a.count == 0) return b;
-    if (b.count == 0) return a;
+    if (!BRANCHES_STALL && a.count == 0) return b;
+    if (!BRANCHES_STALL && b.count == 0) return a;
     const Real count = a.count + b.count, share = b.count * quick_reciprocal(count);
     const T offset = b.mean - a.mean;
-    return {a.mean + offset * share, count,
-            a.squares + b.squares + real_dot(offset, offset) * (a.count * share)};
+    State both = {a.mean + offset * share, count,
+                  a.squares + b.squares + real_dot(offset, offset) * (a.count * share)};
+    if constexpr (BRANCHES_STALL) {
+      both = settled(both);
+      if (b.count == 0) both = a;
+      if (a.count == 0) both = b;
+    }
+    return both;
   }
 
   static RA_DEVICE Real result(State state, Real divisor) { return state.squares / divisor; }

@@ -7,6 +7,7 @@
 // Limit: memory bandwidth. A thread issues all its loads before it uses any.
 
 #include "exponentials.h"
+#include "target/scheduling.h"
 #include "team.h"
 
 namespace ra::norms {
@@ -25,16 +26,31 @@ template <class T, class Index_, int LANES_, int WIDTH_, int HELD> struct Share 
   RA_DEVICE Index column(int pack) const { return first + pack * (LANES * WIDTH); }
 
   // Past the row's end its last pack is read again, which costs less than a branch.
+  RA_DEVICE Index loaded_column(int pack) const { return lesser<Index>(column(pack), length - WIDTH); }
+
   template <class U> RA_DEVICE Values load_row(const U* from) const {
     Values values;
     RA_UNROLL for (int pack = 0; pack < HELD; ++pack) {
-      const auto loaded = load_vector<WIDTH>(from + lesser<Index>(column(pack), length - WIDTH));
+      const auto loaded = load_vector<WIDTH>(from + loaded_column(pack));
       RA_UNROLL for (int e = 0; e < WIDTH; ++e) values[pack * WIDTH + e] = widen(loaded[e]);
     }
     return values;
   }
 
   RA_DEVICE Values load(const T* matrix) const { return load_row(matrix + row * length); }
+
+  // Calls update(value, element) with the elements of load_at(column), all loaded first.
+  template <class Load, class Update>
+  RA_DEVICE void update_all(Values& values, Load load_at, Update update) const {
+    decltype(load_at(first)) loaded[HELD];
+    RA_UNROLL for (int pack = 0; pack < HELD; ++pack) loaded[pack] = load_at(loaded_column(pack));
+    keep_order();
+    RA_UNROLL for (int pack = 0; pack < HELD; ++pack) {
+      const auto elements = settled(loaded[pack]);
+      RA_UNROLL for (int e = 0; e < WIDTH; ++e) update(values[pack * WIDTH + e], widen(elements[e]));
+      keep_order();
+    }
+  }
 
   // Calls body(i) for each of the values that lies inside the row.
   template <class Body> RA_DEVICE void each(Body body) const {
@@ -188,6 +204,17 @@ template <class Share, class Arguments, Kind KIND> struct Norm {
       share.store(static_cast<decltype(given.out)>(given.extra), [&](int i) { return x[i]; });
     const Real mean = all.centre(), scale = all.scale(given.eps);
     const i64 first_channel = KIND == Kind::GROUP ? share.row % given.groups * given.channels : 0;
+    if constexpr (BRANCHES_STALL) {
+      // In the stores' branches, each pack of the weight would be waited for by itself.
+      Held y = x;
+      RA_UNROLL for (Real& value : y.at) value = (value - mean) * scale;
+      const auto from = [&](auto vector) {
+        return [=](Index column) { return for_pack(vector, first_channel, column); };
+      };
+      if (given.weight) share.update_all(y, from(given.weight), [](Real& a, auto b) { a *= b; });
+      if (given.bias) share.update_all(y, from(given.bias), [](Real& a, auto b) { a += b; });
+      return share.store(given.out, [&](int i) { return y[i]; });
+    }
     const auto affine = [&](Index column, typename Share::Reals& y) {
       if (given.weight) {
         const auto weight = for_pack(given.weight, first_channel, column);

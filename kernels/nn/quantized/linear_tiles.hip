@@ -9,6 +9,7 @@
 #include "quantized_operands.h"
 #include "quantized_problem.h"
 #include "target/barrier.h"
+#include "target/scheduling.h"
 
 namespace ra {
 template <class B, class W, class T, class Out> class QuantizedTiles {
@@ -67,20 +68,46 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
     load_round(slots[0], first_chunk);
     const Codes codes(weights);
     Totals totals[B::BANDS][X_TILES] = {};
-    RA_NO_UNROLL for (int round = first_chunk, turn = 0; round < end;) {
-      RA_UNROLL for (int stage = 0; stage < B::STAGES; ++stage) {
-        Panel& panel = shared.panels[B::STAGES == 2 ? stage : turn ^= 1];
-        store_x(panel, staged);
-        round += ROUND;
-        if (round < end) {
+    const auto multiply = [&](const Slots& loaded, const Panel& panel) {
+      sync_shared();
+      RA_UNROLL for (int slot = 0; slot < B::SLOTS; ++slot)
+        add_chunk(totals, codes, loaded[slot], panel, (across * B::SLOTS + slot) * CHUNK);
+    };
+    if constexpr (BRANCHES_STALL && B::STAGES == 2) {
+      // Any branch in this loop, even a way out, would make it wait for the codes just asked for.
+      int round = first_chunk;
+      RA_NO_UNROLL while (round + ROUND < end) {
+        RA_UNROLL for (int stage = 0; stage < 2; ++stage) {
+          store_x(shared.panels[stage], staged, round);
+          round += ROUND;
           load_x(staged, round);
-          if constexpr (B::STAGES == 2) load_round(slots[1 - stage], round);
+          load_round(slots[1 - stage], round);
+          keep_order();
+          multiply(slots[stage], shared.panels[stage]);
+          // Or the compiler finishes this stage's sums in the next, and holds its operands so long.
+          RA_UNROLL for (auto& band : totals)
+            RA_UNROLL for (Totals& tile : band) settle(tile);
+          keep_order();
         }
-        sync_shared();
-        RA_UNROLL for (int slot = 0; slot < B::SLOTS; ++slot)
-          add_chunk(totals, codes, slots[stage][slot], panel, (across * B::SLOTS + slot) * CHUNK);
-        if (round >= end) break;
-        if constexpr (B::STAGES == 1) load_round(slots[0], round);
+      }
+      if (round < end) {
+        store_x(shared.panels[0], staged, round);
+        multiply(slots[0], shared.panels[0]);
+      }
+    } else {
+      RA_NO_UNROLL for (int round = first_chunk, turn = 0; round < end;) {
+        RA_UNROLL for (int stage = 0; stage < B::STAGES; ++stage) {
+          Panel& panel = shared.panels[B::STAGES == 2 ? stage : turn ^= 1];
+          store_x(panel, staged, round);
+          round += ROUND;
+          if (round < end) {
+            load_x(staged, round);
+            if constexpr (B::STAGES == 2) load_round(slots[1 - stage], round);
+          }
+          multiply(slots[stage], panel);
+          if (round >= end) break;
+          if constexpr (B::STAGES == 1) load_round(slots[0], round);
+        }
       }
     }
     RA_UNROLL for (int t = 0; t < X_TILES; ++t) store_tile(totals, t, down, across);
@@ -99,17 +126,24 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
     RA_UNROLL for (int pass = 0; pass < PASSES; ++pass) {
       const Coords at = staged_at(pass);
       const int m = lesser(first_m + at.row, product.count - 1), column = chunk * CHUNK + at.column;
+      const auto load = [&](int from) {
+        const T* const run = product.x + u64(u32(m)) * u32(product.pitch) + from;
+        return load_vector<4>(reinterpret_cast<const u32*>(run));
+      };
       staged[pass] = {};
-      if (at.row < B::ROWS && column < product.pitch)
-        staged[pass] = load_vector<4>(
-            reinterpret_cast<const u32*>(product.x + u64(u32(m)) * u32(product.pitch) + column));
+      if constexpr (BRANCHES_STALL) staged[pass] = load(lesser(column, product.pitch - VECTOR));
+      else if (at.row < B::ROWS && column < product.pitch) staged[pass] = load(column);
     }
+    keep_load_order();  // x is used first, and waiting for it should not wait for the codes
   }
 
-  static RA_DEVICE void store_x(Panel& panel, const Staged& staged) {
+  // Where `load_x` may not branch, the columns past x's end become zeros only here.
+  RA_DEVICE void store_x(Panel& panel, const Staged& staged, int chunk) const {
     RA_UNROLL for (int pass = 0; pass < PASSES; ++pass) {
       const Coords at = staged_at(pass);
-      if (at.row < B::ROWS) Codes::store_run(panel[at.row], at.column, staged[pass]);
+      auto run = settled(staged[pass]);
+      if (BRANCHES_STALL && chunk * CHUNK + at.column >= product.pitch) run = {};
+      if (at.row < B::ROWS) Codes::store_run(panel[at.row], at.column, run);
     }
   }
 
@@ -130,6 +164,13 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
   static RA_DEVICE constexpr bool is_used(int j) {
     using Columns = typename Accumulator::Columns;
     return j / Columns::RUN * Columns::HANDS * Columns::RUN + j % Columns::RUN < IN_TILE;
+  }
+
+  static RA_DEVICE void settle(Totals& totals) {
+    RA_UNROLL for (int e = 0; e < Totals::ROWS * Totals::COLUMNS; ++e) {
+      const int i = e / Totals::COLUMNS, j = e % Totals::COLUMNS;
+      if (is_used(j)) totals(i, j) = settled(totals(i, j));
+    }
   }
 
   static RA_DEVICE void multiply_add(Accumulator& sums, const typename Tiles::Left& a,

@@ -4,6 +4,7 @@
 //        follow their own tools' arithmetic instead, so as to give the same bytes.
 
 #include "group_scales.h"
+#include "target/scheduling.h"
 
 namespace ra::quantizing {
 // A group's least and greatest values, with 0 among them, and the places where each first occurs.
@@ -14,8 +15,14 @@ struct Extent {
   RA_DEVICE f32 magnitude() const { return greater(high, 0 - low); }
 
   RA_DEVICE Extent with(const Extent& b) const {
-    const bool lower = b.low < low || (b.low == low && b.low_at < low_at);
-    const bool higher = b.high > high || (b.high == high && b.high_at < high_at);
+    bool lower, higher;
+    if constexpr (BRANCHES_STALL) {
+      lower = (b.low < low) | ((b.low == low) & (b.low_at < low_at));
+      higher = (b.high > high) | ((b.high == high) & (b.high_at < high_at));
+    } else {
+      lower = b.low < low || (b.low == low && b.low_at < low_at);
+      higher = b.high > high || (b.high == high && b.high_at < high_at);
+    }
     return {lower ? b.low : low, higher ? b.high : high, lower ? b.low_at : low_at,
             higher ? b.high_at : high_at};
   }
