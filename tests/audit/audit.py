@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rocarray.backends.cpu.module import core_count
 from rocarray.runtime import kernel_cache
+from tests.audit import speed
 from tests.audit.code_object import CodeObject
 from tests.audit.rules import RULES, Compiled
 
@@ -75,13 +76,19 @@ def faults(kernels):
     return [
         Fault(rule.__name__, each.entry.kernel.name, each.entry.cases[0].name, complaint)
         for each in kernels
-        for rule in RULES
+        for rule in (*RULES, *speed.rules_for(each))
         for complaint in rule(each)
     ]
 
 
+def _loop_cost(compiled):
+    if not compiled.entry.tuned or compiled.inner_loop.cost is None:
+        return ""
+    return f"{compiled.inner_loop.cost:.1f}/{'mma' if compiled.inner_loop.multiplies else '16B'}"
+
+
 def table(kernels):
-    figures = ("length", "VGPRs", "SGPRs", "shared", "spills", "scratch", "waves")
+    figures = ("length", "VGPRs", "SGPRs", "shared", "spills", "scratch", "waves", "loop")
     rows = [("kernel", "first case", *figures)]
     for each in kernels:
         rows.append(
@@ -95,12 +102,15 @@ def table(kernels):
                 each.spilled_registers,
                 each.scratch_bytes,
                 f"{each.occupancy}/{each.chip.waves}",
+                _loop_cost(each),
             )
         )
     name_width, case_width = (max(len(row[column]) for row in rows) for column in (0, 1))
     return "\n".join(
-        f"{name:{name_width}}  {case:{case_width}}" + "".join(f"{cell:>8}" for cell in cells)
-        for name, case, *cells in rows
+        f"{name:{name_width}}  {case:{case_width}}"
+        + "".join(f"{cell:>8}" for cell in cells)
+        + f"{loop:>12}".rstrip()
+        for name, case, *cells, loop in rows
     )
 
 

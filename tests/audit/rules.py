@@ -1,19 +1,22 @@
 """What a kernel's machine code must satisfy. Each rule yields its complaints."""
 
+import dataclasses
+import functools
 import struct
-from typing import NamedTuple
 
 from rocarray.ir.target import Target
 from rocarray.tools.catalogue import Entry
 from tests.audit.chips import CHIPS
 from tests.audit.disassembly import Instruction, instructions
+from tests.audit.inner_loop import InnerLoop
 
 # Loads of shared memory, scratch and scalar constants do not count.
 _LOADS = ("global_load_", "flat_load_", "buffer_load_")
 _WIDE = ("_dwordx4", "_b128")
 
 
-class Compiled(NamedTuple):
+@dataclasses.dataclass
+class Compiled:
     """A catalogue entry, and what hiprtc made of it."""
 
     entry: Entry
@@ -26,9 +29,13 @@ class Compiled(NamedTuple):
         symbol = entry.kernel.symbol
         return cls(entry, target, code.kernels[symbol], instructions(code, symbol))
 
-    @property
+    @functools.cached_property
     def mnemonics(self):
         return {each.mnemonic for each in self.instructions}
+
+    @functools.cached_property
+    def inner_loop(self):
+        return InnerLoop(self.instructions, self.chip.matrix)
 
     @property
     def chip(self):
