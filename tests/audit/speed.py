@@ -23,7 +23,8 @@ LENGTHS = {
         "gfx1201": 2050,
     },
 }
-ROW_REDUCTIONS = ("array/reduce.hip", "array/rows.hip", "nn/norms.hip")
+#: With `reduce_rows`, these merge adjacent lanes. DPP cannot always reach lanes that lie apart.
+_ROW_FAMILIES = ("array/rows.hip", "nn/norms.hip")
 
 
 def _places(found):
@@ -54,7 +55,8 @@ def length(compiled):
 
 
 def lane_exchange(compiled):
-    if compiled.entry.kernel.family in ROW_REDUCTIONS:
+    kernel = compiled.entry.kernel
+    if kernel.family in _ROW_FAMILIES or "reduce_rows<" in kernel.body:
         count = sum(each.mnemonic == "ds_bpermute_b32" for each in compiled.instructions)
         if count:
             yield f"it reduces rows with {count} ds_bpermute_b32, where DPP can serve"

@@ -11,6 +11,7 @@ from rocarray.ir.kernel import Kernel, parse_params
 from rocarray.tools.case import Case
 from rocarray.tools.catalogue import Entry
 from tests.audit import audit
+from tests.audit.rules import RULES
 
 pytestmark = pytest.mark.slow
 
@@ -100,7 +101,8 @@ def broken_rules(kernels):
 def test_rules_fire_on_bad_kernels_alone(arch):
     entries, expected = zip(*samples(arch), strict=True)
     kernels = audit.build(HipCompiler(arch), entries)
-    found = {each.entry.kernel.name: broken_rules([each]) for each in kernels}
+    general = {rule.__name__ for rule in RULES}  # a kernel that spills also waits needlessly
+    found = {each.entry.kernel.name: broken_rules([each]) & general for each in kernels}
     assert found == dict(zip((each.kernel.name for each in entries), expected, strict=True))
 
 

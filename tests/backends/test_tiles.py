@@ -228,7 +228,7 @@ def test_primitives_compile_and_to_operand_stays_in_its_lane(chip, instruction, 
     compiler = HipCompiler(chip)
     kernels = {each: kernel(compiler.target, each[1], _BODIES[each[0]]) for each in CHECKS}
     code = CodeObject(compile_kernels(compiler, list(kernels.values())))
-    text = instructions(code, kernels["to_operand", xp.float16].symbol)
+    text = [each.text for each in instructions(code, kernels["to_operand", xp.float16].symbol)]
     assert any(line.startswith(instruction) for line in text)
     assert any("permute" in line or "permlane" in line for line in text) == exchanges
 
