@@ -8,6 +8,7 @@ damaged, or was made for anything else, counts as absent. The cache never prunes
 from __future__ import annotations
 
 import json
+from pathlib import Path
 from typing import Any
 
 from rocarray import interrupts
@@ -36,13 +37,18 @@ def _name(device: Device, question: str) -> str:
     return disk_cache.file_name(_label(device), question, _SUFFIX)
 
 
+def _load(name: str) -> dict[str, Any]:
+    try:
+        record = json.loads(disk_cache.read(name) or b"{}")
+    except ValueError as error:
+        interrupts.pass_on(error)
+        return {}
+    return record if isinstance(record, dict) else {}
+
+
 def read(device: Device, question: str) -> list[Any] | None:
     """The answer that was kept, if any."""
-    try:
-        answer = json.loads(disk_cache.read(_name(device, question)) or b"")["answer"]
-    except (ValueError, TypeError, KeyError) as error:
-        interrupts.pass_on(error)
-        return None
+    answer = _load(_name(device, question)).get("answer")
     return answer if isinstance(answer, list) else None
 
 
@@ -52,8 +58,16 @@ def write(device: Device, question: str, answer: list[Any], seconds: dict[str, f
     disk_cache.write(_name(device, question), f"{json.dumps(record)}\n".encode())
 
 
+def _files(device: Device) -> list[Path]:
+    folder = disk_cache.folder()
+    return sorted(folder.glob(f"{_label(device)}-*{_SUFFIX}")) if folder else []
+
+
+def findings(device: Device) -> list[dict[str, Any]]:
+    """All that is kept for this card."""
+    return [record for path in _files(device) if (record := _load(path.name))]
+
+
 def forget(device: Device) -> None:
-    """Delete this card's findings."""
-    if folder := disk_cache.folder():
-        for path in folder.glob(f"{_label(device)}-*{_SUFFIX}"):
-            path.unlink(missing_ok=True)
+    for path in _files(device):
+        path.unlink(missing_ok=True)

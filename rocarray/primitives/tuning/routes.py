@@ -22,6 +22,8 @@ Ranking: TypeAlias = tuple[str, ...]
 OWN = "own"
 #: Ours is taken only if it is this many times as fast as the vendor's best.
 GAIN = 1.5
+#: Two samples within this factor of each other were not disturbed.
+_SPREAD = 1.25
 
 #: By device and class. Unlike a plan, an entry is never dropped; there are only so many classes.
 _fixed: dict[tuple[str, str], Ranking] = {}
@@ -97,9 +99,16 @@ def rank(seconds: dict[str, float]) -> Ranking:
 
 
 def is_sure(timings: Timings) -> bool:
-    """Whether the choice between the vendor's and ours rests on more than one sample."""
-    ours_wins = {rank(each)[:1] == (OWN,) for each in (timings.best, timings.second_best)}
-    return timings.is_whole and len(ours_wins) == 1
+    """Whether other work on the GPU cannot have made the choice between the vendor's and ours.
+
+    That could only have slowed the loser, and hardly twice by the same amount.
+    """
+    best, second, is_whole = timings
+    ours_wins, wins_again = (rank(each)[:1] == (OWN,) for each in (best, second))
+    losers = [name for name in best if (name == OWN) != ours_wins]
+    loser = min(losers, key=best.__getitem__, default=None)
+    is_steady = loser is None or second[loser] <= _SPREAD * best[loser]
+    return is_whole and is_steady and ours_wins == wins_again
 
 
 def keep(device: Device, kind: str, timings: Timings) -> None:

@@ -32,7 +32,7 @@ MAX_BYTES = 1 << 30
 #: A sample is a run of calls that lasts about this long, so that the wait at its end hardly counts.
 _SAMPLE_SECONDS, _MAX_CALLS = 2e-3, 32
 #: Each way gets two samples, and up to this many until the trial has taken that long.
-_MAX_ROUNDS, _ENOUGH_SECONDS = 5, 0.25
+_MAX_ROUNDS, _ENOUGH_SECONDS = 5, 1.0
 #: A host that keeps this thread waiting for longer spoils all samples but those far longer still.
 _QUIET_SECONDS, _FAR_LONGER = 1e-3, 20
 #: Inputs repeat after this many elements. A prime makes all rows differ.

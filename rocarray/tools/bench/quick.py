@@ -18,6 +18,7 @@ from typing import Any, TextIO, TypeVar
 
 import rocarray
 from rocarray.backends.worker import Worker, WorkerError
+from rocarray.primitives.tuning import records
 from rocarray.runtime.device import Device
 from rocarray.tools import doctor, report_file
 from rocarray.tools.bench.session import CHECK_BYTES, Row, Session, host_bytes, select
@@ -87,11 +88,11 @@ def _session(device: str, size: int, peers: tuple[str, ...]) -> Session:
 
 def _measure(
     device: str, size: int, peers: tuple[str, ...], name: str | None
-) -> tuple[dict[str, Any], list[dict[str, Any]], list[str]]:
-    """In the child: the heading, the result of the row if one is named, and the notes so far."""
+) -> tuple[dict[str, Any], list[dict[str, Any]], list[str], list[dict[str, Any]]]:
+    """In the child: the heading, the result of any row that is named, the notes, and the tuning."""
     session = _session(device, size, peers)
     results = list(session.measure([row for row in rows(size) if row.name == name]))
-    return session.heading, results, session.notes
+    return session.heading, results, session.notes, records.findings(Device(device))
 
 
 class _OutOfTimeError(Exception):
@@ -107,6 +108,7 @@ class _Run:
         self.table: Table | None = None
         self.doctor: dict[str, Any] | None = None
         self.notes: list[str] = []
+        self.tuning: list[dict[str, Any]] = []
         #: The rows that have no result yet, and why.
         self.left_out: dict[str, str] = {}
         self.failed: dict[str, str] = {}
@@ -136,6 +138,7 @@ class _Run:
             **(self.table.as_data(self.notes) if self.table else {"notes": self.notes}),
             "left_out": self.left_out,
             "failed": self.failed,
+            "tuning": self.tuning,
             "doctor": self.doctor,
         }
 
@@ -196,7 +199,7 @@ def _time_rows(
 ) -> None:
     names = list(state.left_out)
     try:
-        heading, _, _ = state.call(_measure, *session, None)
+        heading, *_ = state.call(_measure, *session, None)
     except (WorkerError, _OutOfTimeError) as error:
         state.stopped = f"loading the peers and timing a copy failed: {error}"
         return
@@ -205,7 +208,7 @@ def _time_rows(
         state.left_out[name] = "running"  # the suspect, if the machine goes down
         file.write(state.as_data())
         try:
-            _, results, notes = state.call(_measure, *session, name)
+            _, results, notes, state.tuning = state.call(_measure, *session, name)
         except _OutOfTimeError as error:
             state.left_out[name] = str(error)
             continue

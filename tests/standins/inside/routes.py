@@ -16,6 +16,7 @@ from rocarray.nn import convolution_classes
 from rocarray.primitives.matmul import classes, own, shapes, tiles
 from rocarray.primitives.tuning import records, routes, trials
 from rocarray.tools import cli, tune
+from rocarray.tools.bench import quick
 from tests.standins.inside import faults
 from tests.support import assert_close, exact, prefer_vendors, random_array
 
@@ -180,9 +181,20 @@ def test_a_folder_that_cannot_be_written_only_costs_time(machine, monkeypatch):
     assert machine.trials == 1
 
 
-def test_a_verdict_that_rests_on_one_sample_is_not_kept(machine):
-    machine.second = {"own": 1.2}
-    assert (route(), machine.files()) == (OURS, [])
+@pytest.mark.parametrize(
+    ("vendors", "second", "expected"),
+    [(1.6, {"own": 1.2}, OURS), (1.6, {"hipBLAS": 3}, OURS), (1, {"own": 2}, VENDOR)],
+)
+def test_a_verdict_that_rests_on_one_sample_is_not_kept(machine, vendors, second, expected):
+    machine.other, machine.second = vendors, second
+    assert (route(), machine.files()) == (expected, [])
+
+
+def test_the_quick_benchmark_reports_the_findings(machine):
+    assert route() == OURS
+    (machine.folder / f"{machine.files()[0].stem}0.tuning").write_text("damaged")
+    (finding,) = quick._measure("hip:0", 4096, (), None)[3]
+    assert finding["seconds"] == {"hipBLAS": 1.6, "own": 1}
 
 
 def test_with_little_memory_the_vendors_stays_and_nothing_is_kept(machine):
