@@ -1,23 +1,19 @@
 """The catalogue's machine code passes the audit, and carries the expectations that it tests."""
 
-import os
-import subprocess
 import sys
 
 import pytest
 
-from rocarray.backends.errors import DeviceUnavailableError
-from rocarray.backends.hip.compiler import HipCompiler, ParallelHipCompiler
+from rocarray.backends.hip.bindings import runtime_version
+from rocarray.backends.hip.compiler import ParallelHipCompiler
 from rocarray.ir import dtypes
 from rocarray.ir.target import amd_target
 from rocarray.tools import catalogue
 from rocarray.tools.case import Case, Data
-from tests.audit import audit
+from tests.audit import audit, speed
 from tests.audit.chips import CHIPS
-from tests.support import ROOT
 
-WHOLE = ("gfx942", "gfx1100", "gfx1201")
-SAMPLED = ("gfx90a", "gfx1030", "gfx1102", "gfx1151")
+SAMPLED_IN_ROCM_6 = ("gfx942", "gfx1100", "gfx1201")
 #: Here even kernels without a speed target are built one by one. The test of the
 #: `compile` command builds the same files, so the two share them through the disk cache.
 ONE_BY_ONE = "gfx942"
@@ -43,32 +39,19 @@ def show(capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("arch", [*WHOLE, *SAMPLED])
+@pytest.mark.parametrize("arch", CHIPS)
 def test_machine_code(arch, show):
+    new = runtime_version() >= speed.FIRST_VERSION
+    if not new and arch not in SAMPLED_IN_ROCM_6:
+        pytest.skip("this chip is audited under ROCm 7: use $ROCARRAY_TEST_NEW_PYTHON")
+    whole = new and arch in speed.CHIPS
     with ParallelHipCompiler(arch) as compiler:
         entries = catalogue.entries(compiler.target)
-        chosen = entries if arch in WHOLE else audit.sample(entries)
-        kernels = audit.build(compiler, chosen, 1 if arch == ONE_BY_ONE else audit.BATCH)
-    show(audit.report(kernels) if arch in WHOLE else audit.summary(kernels))
+        batch = 1 if whole and arch == ONE_BY_ONE else audit.BATCH
+        kernels = audit.build(compiler, entries if whole else audit.sample(entries), batch)
+    show(audit.report(kernels) if whole else audit.summary(kernels))
     faults = audit.faults(kernels)
     assert not faults, "\n".join(map(str, faults))
-
-
-@pytest.mark.slow
-def test_machine_code_for_gfx950(show):
-    python = os.environ.get("ROCARRAY_TEST_NEW_PYTHON")
-    if not python:
-        HipCompiler("gfx942")  # an old hiprtc is a reason to skip, but a missing one is not
-        try:
-            HipCompiler("gfx950")
-        except DeviceUnavailableError as error:
-            pytest.skip(f"ROCARRAY_TEST_NEW_PYTHON is not set, and {error}")
-    command = [python or sys.executable, "-m", "tests.audit", "gfx950", "--sample"]
-    finished = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert finished.returncode == 0, finished.stderr
-    summary = finished.stdout.splitlines()[-1]
-    assert summary.startswith("gfx950: ")
-    show(summary)
 
 
 @pytest.mark.parametrize("arch", CHIPS)
