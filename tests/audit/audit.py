@@ -62,7 +62,9 @@ def build(compiler, entries, batch=BATCH):
     groups += [others[first : first + batch] for first in range(0, len(others), batch)]
 
     def build_group(group):
-        return CodeObject(kernel_cache.build(compiler, [entry.kernel for entry in group]))
+        """Linked, so that the emulator and the stand-ins find each kernel and do not compile it."""
+        built = kernel_cache.build_linked(compiler, [entry.kernel for entry in group])
+        return CodeObject(built.binary)
 
     with ThreadPoolExecutor(core_count()) as threads:
         return [

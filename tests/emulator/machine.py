@@ -11,7 +11,7 @@ import struct
 import sys
 from pathlib import Path
 
-from tests.emulator import patches
+from tests.emulator import calls, patches
 from tests.emulator.patches import CannotEmulateError
 
 #: The emulator's name for the instruction set of each chip that it models.
@@ -31,6 +31,7 @@ def emulator():
         sys.exit(f"TINYGRAD_DIR is {checkout!r}; it must name a checkout of tinygrad at {COMMIT}")
     sys.path.insert(0, checkout)  # first, to shadow the standard library's `test`
     module = importlib.import_module("test.mockgpu.amd.emu")
+    calls.install(module)
     patches.install(module)
     return module
 
@@ -60,8 +61,6 @@ def run(code, symbol, grid, threads, packed):
     )
     if code.needs_relocation or preloaded or metadata.get(".uses_dynamic_stack"):
         raise CannotEmulateError("relocations, preloaded arguments or a dynamic stack")
-    if scratch and threads > metadata[".wavefront_size"]:
-        raise CannotEmulateError("scratch memory in a block of several waves")
     resources |= -(-shared // _LDS_GRANULE) << _LDS_SHIFT  # the descriptor leaves it to the launch
 
     block = (threads, 1, 1)

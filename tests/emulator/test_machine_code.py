@@ -59,3 +59,34 @@ def test_a_faulty_kernel_fails(case, fault, detail):
     assert finished.returncode == 1, finished.stdout + finished.stderr
     assert f"{case}: WRONG" in finished.stdout
     assert detail in finished.stdout
+
+
+CALLING = """
+__device__ __attribute__((noinline)) int tripled(int x) { return 3 * x; }
+extern "C" __global__ void __launch_bounds__(256) calling(int* out) {
+  int held[300];
+  _Pragma("unroll 1") for (int i = 0; i < 300; ++i) held[i] = threadIdx.x * 1000 + i;
+  __syncthreads();
+  out[threadIdx.x] = tripled(held[out[threadIdx.x]]);
+}"""
+
+
+@pytest.mark.parametrize("arch", INSTRUCTION_SETS)
+def test_calls_return_and_each_wave_has_scratch_of_its_own(arch):
+    finished = run_python(
+        f"""
+        import numpy as np
+        from rocarray.backends.hip.compiler import HipCompiler
+        from tests.audit.code_object import CodeObject
+        from tests.emulator import machine
+
+        code = CodeObject(HipCompiler({arch!r}).compile({CALLING!r}))
+        assert code.kernels["calling"][".private_segment_fixed_size"]
+        threads = np.arange(256, dtype=np.int32)
+        out = threads * 7 % 300
+        expected = 3 * (threads * 1000 + out)
+        machine.run(code, "calling", (1, 1, 1), 256, out.ctypes.data.to_bytes(8, "little"))
+        np.testing.assert_array_equal(out, expected)
+        """
+    )
+    assert finished.returncode == 0, finished.stderr
