@@ -137,7 +137,7 @@ RA_DEVICE void reduce_columns(const Source& source, const Sink& sink, Index resu
     RA_UNROLL for (int base = 0; base < WIDTH; base += GROUP) {
       Group merged;
       RA_UNROLL for (int e = 0; e < GROUP; ++e) merged[e] = states[base + e];
-      merged = reduce_threads<THREADS>(merged, across, THREADS, [](Group a, const Group& b) {
+      merged = reduce_threads<THREADS>(merged, unhoisted(across), THREADS, [](Group a, const Group& b) {
         RA_UNROLL for (int e = 0; e < GROUP; ++e) a[e] = Reducer::merge(a[e], b[e]);
         return a;
       });

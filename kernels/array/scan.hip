@@ -7,6 +7,7 @@
 
 #include "prefix.h"
 #include "reducers.h"
+#include "target/scheduling.h"
 
 namespace ra {
 // A running operation has a State, its identity `nothing`, and the ways into and out of a State.
@@ -125,8 +126,8 @@ RA_DEVICE void scan_rows(Out* out, const In* x, typename Op::State* totals, cons
       const Index first = split * span + done + place, left = active ? length - first : 0;
       Part part;
       part.template load<VECTOR_LOADS>(x + at.x, first, x_step, gap, left);
-      auto packs = prefix_of_lanes(part.scan_each_pack(), splat<UNROLL>(Op::nothing()), together,
-                                   merge_each);
+      auto packs = prefix_of_lanes(part.scan_each_pack(), splat<UNROLL>(Op::nothing()),
+                                   unhoisted(together), merge_each);
       State stretch = packs.total[0];
       RA_UNROLL for (int u = 1; u < UNROLL; ++u) {
         packs.before[u] = merge(stretch, packs.before[u]);

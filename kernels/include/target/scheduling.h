@@ -37,11 +37,19 @@ RA_DEVICE void keep_load_order() {
   __builtin_amdgcn_sched_barrier(ARITHMETIC | SHARED_MEMORY);
 }
 
+// The same number, which all lanes must share. What is computed from it stays in the loop: AMD's
+// compiler would keep each test of it as a lane mask, and spill those.
+RA_DEVICE int unhoisted(int uniform) {
+  asm volatile("" : "+s"(uniform));
+  return uniform;
+}
+
 // For a loop that AMD's compiler would widen until its lane masks spill.
 #define RA_UNROLL_LITTLE _Pragma("clang loop vectorize(disable) interleave(disable) unroll_count(4)")
 #else
 RA_DEVICE void keep_order() {}
 RA_DEVICE void keep_load_order() {}
+RA_DEVICE int unhoisted(int uniform) { return uniform; }
 #define RA_UNROLL_LITTLE
 #endif
 }  // namespace ra
