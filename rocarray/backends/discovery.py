@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from rocarray.backends.errors import DeviceUnavailableError, refuse_after_fork
+from rocarray.backends.errors import DeviceUnavailableError, InstallationError, refuse_after_fork
 from rocarray.backends.kinds import AMD
 
 if TYPE_CHECKING:
@@ -41,10 +41,27 @@ def gpus_by_size(kind: str) -> list[int]:
 
 def amd_gpu_present() -> bool:
     """Whether the machine has an AMD GPU that the user has not hidden, usable or not."""
+    from rocarray.backends.hip import system, wsl
+
     hidden = ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
     if any(os.environ.get(name) in ("", "-1") for name in hidden):
         return False
-    return was_started(AMD) or os.path.exists("/dev/kfd")
+    if was_started(AMD) or os.path.exists(system.ROOT / "dev/kfd"):
+        return True
+    return system.has_amd_card() or wsl.has_amd_gpu(system.ROOT)
+
+
+def is_misinstalled(error: Exception) -> bool:
+    """Whether a mixed ROCm keeps us from a GPU, which is no reason to take another device."""
+    return isinstance(error, InstallationError) and amd_gpu_present()
+
+
+def prepare_to_share(kind: str) -> None:
+    """Raise unless other libraries have our runtime: HIP 7 crashes on another one's stream."""
+    if kind == AMD and was_started(AMD):
+        from rocarray.backends.hip.libraries import refuse_second_runtime
+
+        refuse_second_runtime()
 
 
 def open_gpu(kind: str, index: int) -> Backend:

@@ -13,6 +13,10 @@ class DeviceUnavailableError(RuntimeError):
     """A device that was asked for cannot be had. The message says why."""
 
 
+class InstallationError(DeviceUnavailableError):
+    """A vendor's libraries are of several releases, or not where the user said that they are."""
+
+
 class DeviceError(RuntimeError):
     """The driver, a vendor library or a kernel reported a failure."""
 

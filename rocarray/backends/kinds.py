@@ -58,7 +58,7 @@ class Name(NamedTuple):
 
 
 def parse_name(name: str) -> Name:
-    parts = re.fullmatch(r"(hip|cuda)(?::0*([0-9]{1,9}))?|cpu(?::0|:(gfx\w+))?", name)
+    parts = re.fullmatch(r"(hip|cuda)(?::0*([0-9]{1,9}))?|cpu(?::0|:(gfx\w+(?:-strict)?))?", name)
     if not parts:
         raise ValueError(
             f"{name!r} is not a device name; use 'hip:0', 'cuda:0', 'cpu' or 'cpu:gfx942'"

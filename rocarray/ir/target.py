@@ -73,11 +73,12 @@ def amd_target(arch: str) -> Target:
     """The record for an AMD chip, named as `gfx942` or `gfx942:sramecc+:xnack-`.
 
     Code built for the bare name runs in every sramecc and xnack mode, so the features are dropped.
+    `gfx1250-strict`, an early stepping, is a processor of its own to the compiler.
     """
     name = arch.partition(":")[0]
-    if re.fullmatch(r"gfx[0-9]{2,3}[0-9a-f]", name):
+    if chip := re.fullmatch(r"(gfx[0-9]{2,3}[0-9a-f])(-strict)?", name):
         for family in _AMD_FAMILIES:
-            if re.fullmatch(family.name, name):
+            if re.fullmatch(family.name, chip[1]):
                 return dataclasses.replace(family, name=name)
     raise ValueError(
         f"{arch!r} is not the name of an AMD chip. Names look like gfx90a, gfx942, gfx1100 or "

@@ -384,7 +384,7 @@ def _largest_usable(kind: str, problems: list[str]) -> Device | None:
     try:
         indices = discovery.gpus_by_size(kind)
     except (DeviceUnavailableError, DeviceError) as error:
-        if discovery.was_started(kind):
+        if discovery.was_started(kind) or discovery.is_misinstalled(error):
             raise  # a forked child must hear of it, not drop to the cpu
         problems.append(str(error))
         return None
@@ -400,7 +400,9 @@ def device_count() -> int:
     """The number of AMD GPUs that HIP sees."""
     try:
         return discovery.driver(kinds.AMD).device_count()
-    except DeviceUnavailableError:
+    except DeviceUnavailableError as error:
+        if discovery.is_misinstalled(error):
+            raise
         return 0
 
 

@@ -52,6 +52,7 @@ def cuda_array_interface(x: ROCArray) -> dict[str, Any]:
             "__cuda_array_interface__: a reversed view is not offered, because PyTorch would abort "
             "on it; pass x.copy(), or use that library's from_dlpack"
         )
+    discovery.prepare_to_share(device.kind)
     address, notes = dlpack.expose(x, reads=True)
     # The interface can name a stream to wait for, but PyTorch does not look at it.
     device.backend.queues.finish_stream(device.stream)
@@ -68,9 +69,12 @@ def cuda_array_interface(x: ROCArray) -> dict[str, Any]:
 def _holder(address: int) -> Device:
     """The interface does not say which GPU holds an address, nor even whose make it is."""
     for kind in sorted(GPU_KINDS, key=discovery.was_started, reverse=True):
+        discovery.prepare_to_share(kind)
         try:
             index = discovery.driver(kind).holder(address)
-        except DeviceUnavailableError:
+        except DeviceUnavailableError as error:
+            if discovery.is_misinstalled(error):
+                raise
             continue
         except DeviceError:
             _refuse_if_lost()

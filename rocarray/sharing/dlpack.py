@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from rocarray import interrupts
+from rocarray.backends import discovery
 from rocarray.backends.errors import DeviceError
 from rocarray.backends.kinds import KINDS
 from rocarray.core import evaluation, hazards, transfer
@@ -87,6 +88,7 @@ def to_dlpack(
         return capsules.pack(host, host.ctypes.data, layout, place, **flags)
 
     source = x if place == own else x.to_device(_device_at("__dlpack__", place))
+    discovery.prepare_to_share(source.device.kind)
     consumer = _consumer_stream(source.device, stream)
     shared = evaluation.copy(source, "__dlpack__") if copy and source is x else source
     refuse_element("__dlpack__", shared)
@@ -160,6 +162,7 @@ def _request(x: Any, device: Device | None, copy: bool | None) -> object:
     if int(place[0]) not in _KINDS and device is not None and device.kind == "cpu":
         options = {"dl_device": _HOST, "copy": copy}
     elif (source := _device_at("from_dlpack", place)).kind != "cpu":
+        discovery.prepare_to_share(source.kind)
         options = {"stream": source.stream or KINDS[source.kind].default_stream}
     try:
         return x.__dlpack__(max_version=capsules.VERSION, **options)

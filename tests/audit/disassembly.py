@@ -6,7 +6,7 @@ import re
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_uint64, c_void_p
 from typing import NamedTuple
 
-from rocarray.backends.hip.bindings import library_path
+from rocarray.backends.hip.libraries import open_library
 
 _Read = CFUNCTYPE(c_uint64, c_uint64, c_void_p, c_uint64, c_void_p)
 _Print = CFUNCTYPE(None, c_char_p, c_void_p)
@@ -33,10 +33,7 @@ class Instruction(NamedTuple):
 
 @functools.cache
 def _comgr():
-    try:
-        library = ctypes.CDLL(library_path("amd_comgr"))
-    except OSError:
-        library = ctypes.CDLL("libamd_comgr.so.3")  # Debian's runtime package has no other name
+    library = open_library("amd_comgr")
     signatures = {
         "create_disassembly_info": (c_char_p, _Read, _Print, _Annotate, POINTER(c_uint64)),
         "disassemble_instruction": (c_uint64, c_uint64, c_void_p, POINTER(c_uint64)),

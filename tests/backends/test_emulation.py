@@ -1,11 +1,14 @@
 """The cpu device as a GPU: its waves and barriers, and the faults that it must refuse."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
 import rocarray as xp
 from rocarray.core.launch import launch
 from rocarray.ir.kernel import Kernel, Launch, parse_params
+from rocarray.ir.target import amd_target
 from tests.support import assert_same, run_python
 
 THREADS = 128
@@ -59,3 +62,12 @@ def test_the_portable_fibers_give_the_same_answer():
     code = "import rocarray as xp; print(int(xp.sum(xp.arange(5000, device='cpu:gfx942'))))"
     result = run_python(code, CXX="c++ -DRA_PORTABLE_FIBERS")
     assert result.stdout == f"{sum(range(5000))}\n"
+
+
+def test_a_strict_stepping_keeps_its_name_and_takes_its_chips_record():
+    strict = amd_target("gfx1250-strict:xnack-")
+    assert strict == dataclasses.replace(amd_target("gfx1250"), name="gfx1250-strict")
+    x = xp.arange(5, device="cpu:gfx1250-strict")
+    assert (x.device.arch, int(x.sum())) == ("gfx1250-strict", 10)
+    with pytest.raises(ValueError, match="not the name of an AMD chip"):
+        amd_target("gfx1250-loose")

@@ -58,6 +58,14 @@ def test_the_default_gpu_has_the_most_compute_units():
     assert output(CHOICE, devices=devices) == ["hip:1 hip:1 2 True True"]
 
 
+@pytest.mark.parametrize(("mode", "reported"), [(None, 48), ("1", 48), ("0", 96), ("false", 96)])
+def test_a_radeons_pairs_of_compute_units_count_as_two(mode, reported):
+    """A Radeon RX 7900 XTX has 96, and an Instinct MI50 60."""
+    devices = [Gpu("gfx906", compute_units=60), Gpu("gfx1100", compute_units=reported)]
+    script = "print(xp.Device(), *(xp.Device(f'hip:{n}').backend.compute_units for n in (0, 1)))"
+    assert output(script, {"GPU_ENABLE_WGP_MODE": mode}, devices=devices) == ["hip:1 60 96"]
+
+
 def test_an_unusable_gpu_that_is_not_the_largest_is_passed_over_quietly():
     devices = [FUTURE._replace(compute_units=2, integrated=True), Gpu("gfx1100")]
     assert output(CHOICE, devices=devices) == ["hip:1 hip:1 2 True True"]

@@ -52,6 +52,9 @@ def test_only_an_index_counts(install, files, found):
     ("files", "found"),
     [
         ([f"rocblas/4.4.1/library/{INDEX}"], True),
+        ([f"rocblas/4/library/{INDEX}"], True),
+        ([f"rocblas/5/library/{INDEX}", f"rocblas/41/library/{INDEX}"], False),
+        ([f"../Tensile/library/{INDEX}"], True),
         ([f"rocblas/5.0.0/library/{INDEX}", "rocblas/4.4.1/library/other"], False),
         ([f"library/{INDEX}"], True),
         ([f"rocblas/library/{INDEX}", "library/other"], False),

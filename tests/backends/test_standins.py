@@ -49,7 +49,7 @@ def test_a_new_handle_ends_the_process_on_a_full_gpu_or_in_a_capture(harm):
     script = f"""
         import ctypes
         from rocm.bindings import hip
-        from rocarray.backends.hip.blas import open_library
+        from rocarray.backends.hip.libraries import open_library
         relaxed = hip.hipStreamCaptureMode.hipStreamCaptureModeRelaxed
         {harm}
         print(open_library("MIOpen").miopenCreate(ctypes.byref(ctypes.c_void_p())))

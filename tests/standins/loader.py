@@ -14,8 +14,9 @@ from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint, c_ushort, c_void_
 
 from rocarray.backends.cpu import module as host_module
 from rocarray.backends.cpu.compiler import HostCompiler
-from rocarray.backends.hip.bindings import binding, library_path
+from rocarray.backends.hip.bindings import binding
 from rocarray.backends.hip.compiler import HipCompiler
+from rocarray.backends.hip.libraries import library_path
 from rocarray.ir.kernel import Kernel
 from rocarray.raw import loading
 from rocarray.raw.program import Program

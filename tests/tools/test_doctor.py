@@ -8,10 +8,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from rocarray.backends.hip import installation
+from rocarray.backends.hip.installation import Installation
 from rocarray.tools import cli, doctor
 from rocarray.tools.doctor import machine
 from rocarray.tools.doctor.facts import LIBRARIES, Facts, Library, Rocm, Trial, Vendor
 from rocarray.tools.doctor.problems import judge
+from tests.rocm_layouts import Machine
 
 NODES = "sys/devices/virtual/kfd/kfd/topology/nodes"
 #: gfx_target_version, as the kernel's kfd_device.c assigns it.
@@ -152,13 +155,38 @@ def test_no_amd_gpu_is_not_an_error(tmp_path):
         (None, ".dockerenv", "", "On the host"),
         ("amdgpu", "sys/module/amdgpu/refcnt", "1", "sudo dmesg | grep kfd"),
         ("vfio-pci", "etc/hostname", "", "held by the vfio-pci driver"),
-        (None, "dev/dxg", "", "Adrenalin"),
     ],
 )
 def test_no_driver(tmp_path, driver, file, text, fix):
     add_card(tmp_path, 3, driver, kind="0x120000")
     write(tmp_path, file, text)
     assert fix in the_problem(facts_of(tmp_path), "error", "no-driver")
+
+
+@pytest.mark.parametrize(
+    ("absent", "fix"),
+    [
+        ("usr/lib/wsl/lib", "wsl --update"),
+        ("usr/lib/wsl/drivers/u0202082.inf_amd64_61e8e071c4b56ef4", "Install AMD's Adrenalin"),
+        ("opt/rocm/lib/librocdxg.so", "amdrocm-wsl"),
+        ("nothing", "Update AMD's Adrenalin"),
+    ],
+)
+def test_wsl_is_told_what_it_lacks(tmp_path, monkeypatch, absent, fix):
+    layout = Machine(tmp_path)
+    layout.wsl()
+    write(tmp_path, "usr/lib/wsl/drivers/iigd_dch.inf_amd64_1/igd.so")
+    write(tmp_path, "opt/rocm/lib/librocdxg.so")
+    rocm = Installation(write(tmp_path, "opt/rocm/lib/libamdhip64.so"), "in the usual place")
+    monkeypatch.setattr(installation, "current", lambda: rocm)
+    if (tmp_path / absent).exists():
+        (tmp_path / absent).rename(tmp_path / "gone")
+    assert fix in the_problem(facts_of(tmp_path), "error", "no-driver")
+
+
+def test_wsl_with_another_vendors_gpu_is_not_an_error(tmp_path):
+    Machine(tmp_path).wsl("nvidia")
+    assert "no driver of AMD's" in the_problem(facts_of(tmp_path), "note", "no-driver")
 
 
 def test_wsl_needs_no_kernel_driver(tmp_path):

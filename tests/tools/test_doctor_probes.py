@@ -11,9 +11,10 @@ import pytest
 
 from rocarray.backends.worker import Worker, WorkerError
 from rocarray.tools import cli
-from rocarray.tools.doctor import libraries, machine, probe
+from rocarray.tools.doctor import Diagnosis, libraries, machine, probe
 from rocarray.tools.doctor.problems import judge
 from tests import standins
+from tests.rocm_layouts import Machine
 from tests.standins import Gpu
 from tests.tools.test_doctor import add_gpus, write
 
@@ -91,19 +92,47 @@ def test_a_stray_runtime_of_hip_5_is_no_rocm(examine, tmp_path):
     assert "library-does-not-load" not in problems
 
 
-def test_only_a_versioned_name_and_its_fix(examine, tmp_path):
+def test_a_versioned_name_is_enough(examine, tmp_path):
     build_library(tmp_path / "my rocm/lib", "libamdhip64.so.7", RUNTIME + FINDS_NO_GPU)
     write(tmp_path, "my rocm/.info/version", "7.2.1-43\n")
-    _, problems = examine("gfx1100", ROCM_PATH=tmp_path / "my rocm")
-    assert problems["library-does-not-load"].severity == "error"
-    for _sudo, *command in commands_of(problems["library-does-not-load"]):
-        assert command[-1].startswith(str(tmp_path))
-        subprocess.run(command, check=True)
     facts, problems = examine("gfx1100", ROCM_PATH=tmp_path / "my rocm")
     assert "library-does-not-load" not in problems
     assert (facts.rocm.release, facts.rocm.hip_version) == ("7.2.1", "7.2.0")
-    assert facts.rocm.folder == str(tmp_path / "my rocm")
+    assert (facts.rocm.folder, facts.rocm.reason) == (f"{tmp_path}/my rocm", "named by ROCM_PATH")
     assert facts.cpu.error is None
+
+
+@pytest.mark.slow
+def test_wheels_without_libraries_and_wheels_of_two_releases(examine, tmp_path, monkeypatch):
+    layout = Machine(tmp_path)
+    monkeypatch.syspath_prepend(layout.site)
+    layout.wheels(libraries=None)
+    _, problems = examine("gfx1100", ROCM_PATH=layout.amd().parent)
+    assert "rocm[libraries,device-gfx1100]" in problems["library-missing"].fix
+    layout.wheels(libraries="7.11.0")
+    _, problems = examine("gfx1100")
+    assert "hipBLAS, rocBLAS, hipSOLVER, hipFFT, MIOpen" in problems["mixed-rocm"].message
+    assert '"rocm[libraries]==7.12.0"' in problems["mixed-rocm"].fix
+    assert not {"library-missing", "library-does-not-load"} & problems.keys()
+
+
+@pytest.mark.slow
+def test_pytorch_and_cupy_that_disagree(examine, tmp_path, monkeypatch):
+    layout = Machine(tmp_path)
+    monkeypatch.syspath_prepend(layout.site)
+    other, theirs = layout.amd(), layout.torch()
+    layout.cupy()
+    facts, problems = examine("gfx1100", LD_LIBRARY_PATH=other)
+    assert (facts.rocm.folder, facts.rocm.reason) == (str(theirs.parent), "PyTorch's")
+    assert f"CuPy loads the HIP runtime {other}/libamdhip64.so.7" in problems["mixed-rocm"].message
+    assert "Import torch before cupy" in problems["mixed-rocm"].fix
+    assert "CuPy's HIP" in Diagnosis(facts, []).as_text()
+    _, problems = examine("gfx1100", LD_LIBRARY_PATH=other, ROCARRAY_ROCM_PATH=other.parent)
+    assert f"PyTorch loads the HIP runtime {theirs}" in problems["mixed-rocm"].message
+    assert commands_of(problems["mixed-rocm"]) == [["unset", "ROCARRAY_ROCM_PATH"]]
+    _, problems = examine("gfx1100", ROCARRAY_ROCM_PATH=tmp_path / "nowhere")
+    assert problems["mixed-rocm"].severity == "error"
+    assert "nowhere, which has no lib/libamdhip64.so" in problems["mixed-rocm"].fix
 
 
 def test_libraries_that_do_not_load_or_crash(examine, tmp_path):

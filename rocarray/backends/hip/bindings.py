@@ -5,17 +5,24 @@ from __future__ import annotations
 import functools
 import importlib
 import os
+import threading
+from pathlib import Path
 from typing import Any
 
 from rocarray import interrupts
-from rocarray.backends.errors import DeviceUnavailableError
+from rocarray.backends.errors import DeviceUnavailableError, InstallationError
+from rocarray.backends.forking import between_forks
+from rocarray.backends.hip import system, wsl
+from rocarray.backends.hip.installation import DOCTOR_HINT, RUNTIME
+from rocarray.backends.hip.libraries import library_path, open_library
 
-DOCTOR_HINT = "`python -m rocarray doctor` names the fix."
+#: The library behind each module.
+_LIBRARIES = {"hip": RUNTIME, "hiprtc": "hiprtc"}
+_steering = threading.RLock()
 
 
-@functools.cache
-def binding(name: str) -> Any:
-    """A module of `rocm.bindings`, such as `hip` or `hiprtc`."""
+def imported(name: str) -> Any:
+    """A module of `rocm.bindings`, with no library loaded for it."""
     try:
         return importlib.import_module(f"rocm.bindings.{name}")
     except ImportError as error:
@@ -25,38 +32,63 @@ def binding(name: str) -> Any:
         ) from None
 
 
-def library_path(name: str) -> str:
-    """Where hip-python looks for `lib<name>.so`; the bare file name if it knows no folder."""
-    return os.fsdecode(binding("util.paths").get_library_path(name))
+@functools.cache
+def binding(name: str) -> Any:
+    """A module of `rocm.bindings`, such as `hip` or `hiprtc`, over the chosen ROCm."""
+    module = imported(name)
+    if library := _LIBRARIES.get(name):
+        if library == RUNTIME:
+            wsl.enable()
+        open_library(library)
+        between_forks(_steer, module, library)
+    return module
 
 
-def wanted_library(name: str) -> str:
-    """The path or bare name that hip-python picks. AMD's wheels know MIOpen in lower case."""
-    for spelling in dict.fromkeys((name, name.lower())):
-        # The wheels raise for a library whose wheel is absent.
-        with interrupts.suppress(OSError):
-            if os.path.isabs(path := library_path(spelling)):
-                return path
-    return f"lib{name}.so"
+def _steer(module: Any, library: str) -> None:
+    """Have the module open our file.
+
+    hip-python has no setting for that. It asks `get_library_path` at its first call, whose answer
+    ignores a copy that is already loaded.
+    """
+    paths, file = imported("util.paths"), library_path(library)
+    asked: list[str] = []
+
+    def answer(name: str, *rest: object) -> object:
+        if name != library:
+            return original(name, *rest)
+        asked.append(name)
+        return os.fsencode(file)
+
+    with _steering:
+        original = paths.get_library_path
+        try:
+            paths.get_library_path = answer
+            module.has_symbol("")
+        finally:
+            paths.get_library_path = original
+    if not asked and library != RUNTIME:
+        for other in system.loaded().get(library, []):
+            if not system.is_same_file(other, Path(file)):
+                raise InstallationError(
+                    f"hip-python has already opened {other}, but the ROCm in use has {file}. "
+                    "Use rocarray before calling hip-python."
+                )
 
 
 def missing_library(name: str, error: Exception) -> DeviceUnavailableError:
-    return DeviceUnavailableError(
-        f"ROCm's lib{name}.so could not be loaded ({error}). Install ROCm, or set ROCM_PATH to "
-        f"the folder that holds its lib/. {DOCTOR_HINT}"
-    )
+    """For hip-python's RuntimeError at a call."""
+    return DeviceUnavailableError(f"ROCm's lib{name}.so cannot be used ({error}). {DOCTOR_HINT}")
 
 
 @functools.cache
 def runtime_version() -> int:
     """HIP's version, as major * 10^7 + minor * 10^5 + patch. It needs no GPU."""
+    hip = binding("hip")
     try:
-        status, version = binding("hip").hipRuntimeGetVersion()
-    except DeviceUnavailableError:
-        raise
+        status, version = hip.hipRuntimeGetVersion()
     except RuntimeError as error:
         interrupts.pass_on(error)
-        raise missing_library("amdhip64", error) from None
+        raise missing_library(RUNTIME, error) from None
     if status:
         raise DeviceUnavailableError(f"hipRuntimeGetVersion failed with {status.name}")
     return int(version)

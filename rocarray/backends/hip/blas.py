@@ -7,22 +7,12 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from rocarray import interrupts
 from rocarray.backends.errors import DeviceUnavailableError
 from rocarray.backends.gpu.blas import BlasLibrary
-from rocarray.backends.hip.bindings import library_path, missing_library
+from rocarray.backends.hip.libraries import open_library
 
 # A dictionary, because setdefault is atomic.
 _claims: dict[str, str] = {}
-
-
-def open_library(name: str) -> ctypes.CDLL:
-    """A ROCm library, from where hip-python would take it."""
-    try:
-        return ctypes.CDLL(library_path(name))
-    except OSError as error:
-        interrupts.pass_on(error)
-        raise missing_library(name, error) from None
 
 
 class _SymbolInfo(ctypes.Structure):
@@ -51,10 +41,14 @@ def rocblas_kernel_folder() -> Path | None:
     file = _rocblas_file()
     if file is None:
         return None
-    # Debian puts the version between the two names, and several can be installed.
+    # Debian puts `5`, or earlier `4.4.1`, between the two names, and several can be installed.
     major = file.name.partition(".so.")[2].partition(".")[0]
-    debian = file.parent.glob(f"rocblas/{major}.*/library")
-    upstream = ("../../Tensile/library", "library", "../rocblas/library", "rocblas/library")
+    debian = [file.parent / f"rocblas/{major}/library"] if major else []
+    debian += file.parent.glob(f"rocblas/{major}.*/library")
+    upstream = (
+        *("../../Tensile/library", "library", "../rocblas/library", "../Tensile/library"),
+        "rocblas/library",
+    )
     return _first_existing([*debian, *(file.parent / place for place in upstream)])
 
 

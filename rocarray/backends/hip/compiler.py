@@ -8,8 +8,9 @@ from typing import Self
 from rocarray import interrupts
 from rocarray.backends import disk_cache
 from rocarray.backends.errors import CompileError, DeviceUnavailableError
-from rocarray.backends.hip import hiprtc
+from rocarray.backends.hip import hiprtc, installation
 from rocarray.backends.hip.bindings import runtime_version, version_text
+from rocarray.backends.hip.libraries import library_path
 from rocarray.backends.worker import Worker, WorkerError
 from rocarray.ir.kernel import CompileOptions
 from rocarray.ir.target import amd_target
@@ -35,6 +36,8 @@ class HipCompiler:
         name = self.target.name
         # hiprtcVersion is the same in every release, so the runtime's version stands for it.
         self.identity = f"hiprtc {runtime_version()} {name} {' '.join(hiprtc.OPTIONS)}"
+        #: A child process, which has loaded none of what this one has, might choose another.
+        self.rocm = installation.current()
         #: An empty kernel. A cache that holds it shows that this hiprtc knows the chip.
         self.probe_name = disk_cache.file_name(f"probe_{name}", self.identity, self.suffix)
         cached = disk_cache.read(self.probe_name)
@@ -43,6 +46,7 @@ class HipCompiler:
             disk_cache.write(self.probe_name, self.probe_binary)
 
     def compile(self, source: str) -> bytes:
+        installation.keep(self.rocm)
         return hiprtc.compile_for(self.target.name, source)
 
     def compile_raw(
@@ -92,6 +96,8 @@ class ParallelHipCompiler(HipCompiler):
 
 def _compile_in(child: Worker, arch: str, source: str) -> bytes:
     try:
+        if not child.running:
+            child.call(installation.keep, installation.current())
         return child.call(hiprtc.compile_for, arch, source)
     except WorkerError as error:
         if error.raised == DeviceUnavailableError.__name__:
@@ -101,6 +107,7 @@ def _compile_in(child: Worker, arch: str, source: str) -> bytes:
 
 def _probe(arch: str) -> bytes:
     """Try the chip in a child process, where a crash costs nothing."""
+    library_path("hiprtc")  # says so if it is missing, or another release's
     with Worker(_PROBE_SECONDS) as child:
         try:
             return _compile_in(child, arch, _PROBE_SOURCE)

@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
+import os
+import re
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
 from rocarray import interrupts
-from rocarray.backends.errors import DeviceError, DeviceMemoryError, DeviceUnavailableError
+from rocarray.backends.errors import (
+    DeviceError,
+    DeviceMemoryError,
+    DeviceUnavailableError,
+    InstallationError,
+)
 from rocarray.backends.gpu.blas import BlasLibrary
 from rocarray.backends.gpu.context import GpuContext
 from rocarray.backends.gpu.driver import Direction, GpuInfo, QueueCalls, function_names
 from rocarray.backends.gpu.fft import FftLibrary
 from rocarray.backends.gpu.solver import SolverLibrary
-from rocarray.backends.hip.bindings import DOCTOR_HINT, binding, runtime_version
-from rocarray.backends.hip.blas import load_hipblas, open_library
+from rocarray.backends.hip import system, wsl
+from rocarray.backends.hip.bindings import binding, runtime_version
+from rocarray.backends.hip.blas import load_hipblas
 from rocarray.backends.hip.compiler import HipCompiler
+from rocarray.backends.hip.installation import DOCTOR_HINT
+from rocarray.backends.hip.libraries import open_library
 from rocarray.backends.hip.miopen import Miopen
 from rocarray.backends.hip.solver import load_hipsolver
 
@@ -38,8 +51,9 @@ class HipDriver:
         status, self._count = hip.hipGetDeviceCount()
         if status or not self._count:
             self.forget_error()
+            cause = f"{wsl.lack(system.ROOT).message} " if wsl.is_in_use(system.ROOT) else ""
             raise DeviceUnavailableError(
-                f"HIP finds no AMD GPU ({status.name} from hipGetDeviceCount). {DOCTOR_HINT}"
+                f"HIP finds no AMD GPU ({status.name} from hipGetDeviceCount). {cause}{DOCTOR_HINT}"
             )
 
     @functools.cached_property
@@ -74,10 +88,11 @@ class HipDriver:
 
     def describe(self, index: int) -> GpuInfo:
         properties = self._call("hipGetDeviceProperties", index)
+        arch = _text(properties.gcnArchName)
         return GpuInfo(
             model=_text(properties.name),
-            arch=_text(properties.gcnArchName),
-            compute_units=properties.multiProcessorCount,
+            arch=arch,
+            compute_units=properties.multiProcessorCount * _units_per_processor(arch),
             integrated=bool(properties.integrated),
             memory_bytes=properties.totalGlobalMem,
         )
@@ -90,7 +105,8 @@ class HipDriver:
             raise DeviceUnavailableError(str(error)) from None
 
     def blas_library(self, info: GpuInfo) -> BlasLibrary:
-        return load_hipblas(info.arch)
+        with _warning_of_mixed_releases("matmul"):
+            return load_hipblas(info.arch)
 
     def fft_library(self) -> FftLibrary:
         return FftLibrary(
@@ -106,8 +122,9 @@ class HipDriver:
 
     def convolver(self, info: GpuInfo, context: GpuContext) -> Miopen:
         # MIOpen calls rocBLAS, which aborts the process on a chip that it cannot serve.
-        load_hipblas(info.arch)
-        return Miopen(context)
+        with _warning_of_mixed_releases("convolution"):
+            load_hipblas(info.arch)
+            return Miopen(context)
 
     def enter(self, index: int) -> int | None:
         # With several GPUs this runs for every launch, so it does without `_call`.
@@ -212,6 +229,24 @@ class HipDriver:
             return False
         self.check(query, status)
         return True
+
+
+@contextlib.contextmanager
+def _warning_of_mixed_releases(work: str) -> Iterator[None]:
+    """Callers do without a library in silence, which is right only for one that is absent."""
+    try:
+        yield
+    except InstallationError as error:
+        message = f"rocarray: {work} uses rocarray's own kernels, because {error}"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        raise
+
+
+def _units_per_processor(arch: str) -> int:
+    """On RDNA, HIP's multiprocessor is a pair of compute units, unless a variable splits them."""
+    mode = os.environ.get("GPU_ENABLE_WGP_MODE", "true")
+    is_paired = mode == "true" or re.match(r"\s*[-+]?0*[1-9]", mode)
+    return 2 if is_paired and re.match(r"gfx1[0-9]{2}[0-9a-f]", arch) else 1
 
 
 def _text(field: bytes | str) -> str:

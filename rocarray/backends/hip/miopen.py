@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from rocarray import interrupts
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError
 from rocarray.backends.gpu.context import GpuContext
-from rocarray.backends.hip.bindings import wanted_library
+from rocarray.backends.hip.libraries import open_library
 from rocarray.ir.convolution import Convolution
 from rocarray.ir.dtypes import C_TYPES
 from rocarray.ir.layout import Shape
@@ -60,10 +60,10 @@ class Miopen:
     name = "MIOpen"
 
     def __init__(self, context: GpuContext) -> None:
+        library = open_library("MIOpen")
         try:
-            library = ctypes.CDLL(wanted_library("MIOpen"))
             self._functions = {name: library[f"miopen{name}"] for name in _ARGUMENTS}
-        except (OSError, AttributeError) as error:
+        except AttributeError as error:
             interrupts.pass_on(error)
             raise DeviceUnavailableError(f"MIOpen cannot be used: {error}") from None
         for name, arguments in _ARGUMENTS.items():

@@ -5,7 +5,8 @@ from __future__ import annotations
 from rocarray.backends.errors import DeviceUnavailableError
 from rocarray.backends.gpu.solver import SolverLibrary
 from rocarray.backends.hip.bindings import runtime_version
-from rocarray.backends.hip.blas import load_hipblas, open_library
+from rocarray.backends.hip.blas import load_hipblas
+from rocarray.backends.hip.libraries import open_library
 
 _STATUSES = {
     1: "NOT_INITIALIZED",

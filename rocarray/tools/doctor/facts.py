@@ -56,6 +56,10 @@ class Machine:
     versions: dict[str, str] = field(default_factory=dict)
     container: bool = False
     wsl: bool = False
+    #: Whether Windows seems to have an AMD GPU.
+    wsl_amd_gpu: bool = False
+    #: Under WSL, the likeliest reason should HIP find no GPU, and its fix.
+    wsl_lack: tuple[str, str] | None = None
     driver_loaded: bool = False
     #: Only AMD's own build of the driver, amdgpu-dkms, has a version.
     driver_version: str | None = None
@@ -80,8 +84,8 @@ class Library:
     path: str | None = None
     #: Why it does not load.
     error: str | None = None
-    #: Whether the file is there under a versioned name alone, which hip-python does not look for.
-    only_versioned: bool = False
+    #: Whether `error` is that it is from another release than the runtime. It then names the fix.
+    is_foreign: bool = False
     #: A libstdc++ on this machine that has the version that `error` asks for.
     newer_libstdcxx: str | None = None
 
@@ -92,12 +96,14 @@ class Library:
 
 @dataclass
 class Rocm:
-    """The installation that hip-python loads."""
+    """The installation that rocarray loads."""
 
     folder: str
     hip_version: str
     #: ROCm's own number, where the installation states it. From ROCm 10 on it is not HIP's.
     release: str | None = None
+    #: Why it is this one.
+    reason: str = ""
 
 
 @dataclass
@@ -138,6 +144,8 @@ class Facts:
     bindings_error: str | None = None
     libraries: dict[str, Library] = field(default_factory=dict)
     rocm: Rocm | None = None
+    #: For PyTorch and CuPy, the HIP runtime that each would load, where that is not ours.
+    other_runtimes: dict[str, str] = field(default_factory=dict)
     #: For each chip that hiprtc was tried for, why it failed, or None.
     compile_errors: dict[str, str | None] = field(default_factory=dict)
     hip: Vendor = field(default_factory=Vendor)
@@ -154,7 +162,7 @@ class Facts:
     @property
     def amd_gpu_present(self) -> bool:
         on_the_bus = any(card.vendor == "amd" for card in self.machine.cards)
-        return on_the_bus or bool(self.machine.nodes or self.hip.gpus)
+        return on_the_bus or bool(self.machine.nodes or self.machine.wsl_amd_gpu or self.hip.gpus)
 
     @property
     def amd_gpu_usable(self) -> bool:

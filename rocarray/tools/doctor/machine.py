@@ -14,16 +14,16 @@ from pathlib import Path
 from typing import Literal
 
 from rocarray._version import __version__
+from rocarray.backends.hip import wsl
+from rocarray.backends.hip.system import AMD_PCI_VENDOR, GPU_PCI_CLASSES, listing, read, versions_of
 from rocarray.tools.doctor.facts import Access, Card, DeviceFile, Machine, Node
 
 _VARIABLES = re.compile(
     r"HSA_OVERRIDE_GFX_VERSION(_\d+)?|(HIP|ROCR|CUDA)_VISIBLE_DEVICES|ROCM_PATH|ROCM_HOME"
-    r"|ROCBLAS_TENSILE_LIBPATH|CXX|ROCARRAY_(DEVICE|CPU_TARGET|FUSE)"
+    r"|ROCBLAS_TENSILE_LIBPATH|HSA_ENABLE_DXG_DETECTION|CXX|ROCARRAY_(ROCM_PATH|DEVICE|CPU_TARGET|FUSE)"
 )
 _PACKAGES = ("numpy", "ml_dtypes", "hip-python", "rocm-sdk-core", "cuda-bindings")
-_PCI_VENDORS: dict[str, Literal["amd", "nvidia"]] = {"0x1002": "amd", "0x10de": "nvidia"}
-#: Display controllers, and processing accelerators such as the MI300.
-_PCI_CLASSES = ("0x03", "0x12")
+_PCI_VENDORS: dict[str, Literal["amd", "nvidia"]] = {AMD_PCI_VENDOR: "amd", "0x10de": "nvidia"}
 _ACCESS: dict[int | None, Access] = {
     errno.ENOENT: "missing",
     errno.EACCES: "denied",
@@ -41,7 +41,9 @@ def inspect(root: Path = Path("/"), environment: Mapping[str, str] = os.environ)
         kernel=platform.release(),
         versions=dict(_versions()),
         container=_in_container(root, environment),
-        wsl=os.path.exists(root / "dev/dxg"),
+        wsl=wsl.is_in_use(root),
+        wsl_amd_gpu=wsl.has_amd_gpu(root),
+        wsl_lack=wsl.lack(root) if wsl.is_in_use(root) else None,
         driver_loaded=os.path.isdir(root / "sys/module/amdgpu"),
         driver_version=read(root / "sys/module/amdgpu/version") or None,
         driver_disabled_by=_driver_disabled_by(root),
@@ -57,28 +59,6 @@ def inspect(root: Path = Path("/"), environment: Mapping[str, str] = os.environ)
             name: environment[name] for name in sorted(environment) if _VARIABLES.fullmatch(name)
         },
     )
-
-
-def read(path: Path) -> str:
-    """A small file's text, or nothing."""
-    try:
-        return path.read_text(errors="replace").strip()
-    except OSError:
-        return ""
-
-
-def listing(folder: Path) -> list[Path]:
-    """A folder's entries, or none. Shorter names come first, which puts node 2 before node 10."""
-    try:
-        return sorted(folder.iterdir(), key=lambda path: (len(path.name), path.name))
-    except OSError:
-        return []
-
-
-def versions_of(library: str, folder: Path) -> list[Path]:
-    """`lib<library>.so` and its versioned names in `folder`, without the links that dangle."""
-    named = (path for path in listing(folder) if path.name.startswith(f"lib{library}.so"))
-    return [path for path in named if os.path.exists(path)]
 
 
 def chip_name(target_version: int) -> str:
@@ -115,7 +95,7 @@ def _driver_disabled_by(root: Path) -> str | None:
 def _cards(root: Path) -> Iterator[Card]:
     for folder in listing(root / "sys/bus/pci/devices"):
         vendor = _PCI_VENDORS.get(read(folder / "vendor"))
-        if vendor and read(folder / "class").startswith(_PCI_CLASSES):
+        if vendor and read(folder / "class").startswith(GPU_PCI_CLASSES):
             link = folder / "driver"
             driver = Path(os.path.realpath(link)).name if os.path.islink(link) else None
             yield Card(vendor, folder.name, read(folder / "device"), driver)

@@ -10,9 +10,10 @@ import numpy as np
 import rocarray
 from rocarray.backends import discovery
 from rocarray.backends.errors import DeviceError
-from rocarray.backends.hip.bindings import DOCTOR_HINT, binding
+from rocarray.backends.hip.bindings import imported
 from rocarray.backends.hip.blas import rocblas_has_kernels
 from rocarray.backends.hip.compiler import HipCompiler
+from rocarray.backends.hip.installation import DOCTOR_HINT
 from rocarray.backends.worker import Worker, WorkerError
 from rocarray.primitives.matmul import multiply
 from rocarray.runtime.device import Device
@@ -64,11 +65,11 @@ def _find_rocm(worker: Worker, facts: Facts) -> None:
             facts.libraries[name] = worker.call(libraries.load, name)
         except WorkerError as error:
             facts.libraries[name].error = _reason(error)
-    runtime = facts.libraries["amdhip64"]
-    if runtime.path and runtime.loads:
+    if facts.libraries["amdhip64"].loads:
         # A runtime that cannot even say its version fails again, audibly, when it lists GPUs.
         with contextlib.suppress(WorkerError):
-            facts.rocm = worker.call(libraries.installation, runtime.path)
+            facts.other_runtimes = worker.call(libraries.other_runtimes)
+            facts.rocm = worker.call(libraries.describe_rocm)
 
 
 def _vendor(worker: Worker, kind: str) -> Vendor:
@@ -105,7 +106,7 @@ def _try_device(worker: Worker, trial: Trial) -> None:
 
 
 def _import_bindings() -> None:
-    binding("hip")
+    imported("hip")
 
 
 def _start_compiler(chip: str) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Literal, NamedTuple
 
+from rocarray.backends.hip.installation import DOCTOR_HINT, OLDEST
 from rocarray.tools.doctor.facts import LIBRARIES, DeviceFile, Facts, Library
 
 #: An error keeps rocarray from a GPU or from a right result. With a warning it still works.
@@ -17,7 +18,7 @@ Severity = Literal["error", "warning", "note"]
 #: What a finding does, which with the state of the GPUs gives its severity.
 _Effect = Literal["breaks", "can block", "hinders", "harmless"]
 
-OLDEST_ROCM = "6.3"
+OLDEST_ROCM = ".".join(map(str, OLDEST))
 #: The first ROCm release that AMD supports the chip in, if later than OLDEST_ROCM.
 FIRST_ROCM = {"gfx950": "7.0", "gfx1200": "6.4.1", "gfx1201": "6.4.1"}
 #: The graphics of Ryzen processors, for when HIP cannot say which GPU is integrated.
@@ -51,7 +52,10 @@ class _Finding(NamedTuple):
 
 def judge(facts: Facts) -> list[Problem]:
     """The problems: the worst first, and otherwise in the order in which to fix them."""
-    checks = (_driver, _permissions, _rocm, _age, _override, _visibility, _integrated_first, _blas)
+    checks = (
+        *(_driver, _permissions, _rocm, _others, _age),
+        *(_override, _visibility, _integrated_first, _blas),
+    )
     found = [finding for check in checks for finding in check(facts)]
     explained = any(finding.effect == "can block" for finding in found)
     found += [*_amd_failures(facts, explained), *_other_devices(facts)]
@@ -68,12 +72,19 @@ def _severity(effect: _Effect, facts: Facts) -> Severity:
 
 
 def _install_rocm(facts: Facts, what: str = "ROCm") -> str:
-    devices = [f"device-{chip}" for chip in facts.chips] or ["device-all"]
-    return (
+    chips = dict.fromkeys(chip.removesuffix("-strict") for chip in facts.chips)
+    devices = [f"device-{chip}" for chip in chips] or ["device-all"]
+    text = (
         f"Install {what}, into this Python environment with\n"
         f'  pip install -U --index-url {_WHEELS} "rocm[libraries,{",".join(devices)}]"\n'
         f"or for the whole machine by AMD's guide, {_GUIDE}"
     )
+    if facts.rocm and facts.rocm.reason in ("PyTorch's", "CuPy's"):
+        text += (
+            f"\nThe ROCm in use is {facts.rocm.reason}, and stays so until that package is built "
+            "for the new one, or ROCARRAY_ROCM_PATH names the new one's folder."
+        )
+    return text
 
 
 def _driver(facts: Facts) -> Iterator[_Finding]:
@@ -89,13 +100,17 @@ def _driver(facts: Facts) -> Iterator[_Finding]:
         "install AMD's kernel driver and reboot:\n  sudo apt install amdgpu-dkms\n"
         f"AMD's guide shows how to add its repository first: {_GUIDE}"
     )
-    if machine.wsl:
-        message = "This is WSL, where ROCm reaches a GPU through the Windows driver; HIP sees none."
-        fix = "Install AMD's Adrenalin driver in Windows, and a ROCm with support for WSL here."
+    if machine.wsl_lack:
+        message, fix = machine.wsl_lack
     elif not facts.amd_gpu_present:
         message = "No AMD GPU was found: none is on the PCI bus, and no amdgpu driver lists one."
         fix = f"If this machine has one, {install}"
         fix += f"\n{_PASS_DEVICES}" if machine.container else ""
+        if "microsoft" in machine.kernel.lower():
+            fix = (
+                "This is WSL, without /dev/dxg. It takes WSL 2 and AMD's Adrenalin driver in "
+                "Windows, and a container needs\n  docker run --device /dev/dxg ..."
+            )
         yield _Finding("can block", "no-gpu", message, fix)
         return
     elif bound and machine.container:
@@ -189,14 +204,22 @@ def _rocm(facts: Facts) -> Iterator[_Finding]:
     # One cause usually stops them all, and is told once.
     by_fix: dict[str, list[Library]] = {}
     for library in facts.libraries.values():
-        if library.error and not library.only_versioned:
+        if library.error and not library.is_foreign:
             by_fix.setdefault(_loading_fix(library, facts), []).append(library)
-    if versioned := [each for each in facts.libraries.values() if each.only_versioned]:
-        by_fix[_linking_fix(versioned)] = versioned
+    if foreign := [each for each in facts.libraries.values() if each.is_foreign]:
+        names = ", ".join(LIBRARIES[each.name] for each in foreign)
+        message = f"No one ROCm has both the HIP runtime and {names}."
+        if runtime.is_foreign:
+            message = "rocarray cannot settle on a ROCm."
+        fix = (foreign[0].error or "").replace(DOCTOR_HINT, "").strip()
+        effect = _effect_of_losing(foreign)
+        yield _Finding("hinders" if effect == "harmless" else effect, "mixed-rocm", message, fix)
     for fix, failed in by_fix.items():
         names = ", ".join(LIBRARIES[each.name] for each in failed)
         message = f"Installed, but cannot be loaded: {names} ({failed[0].error})."
         yield _Finding(_effect_of_losing(failed), "library-does-not-load", message, fix)
+    if runtime.is_foreign:
+        return
     losses = {"hiprtc": "no kernel can be built", "hipblas": "matmul uses rocarray's own kernels"}
     for name, loss in losses.items():
         library = facts.libraries[name]
@@ -226,16 +249,24 @@ def _no_rocm(facts: Facts) -> _Finding:
     return _Finding("can block", "no-rocm", message, fix)
 
 
-def _linking_fix(libraries: list[Library]) -> str:
-    paths = [PurePath(library.path or "") for library in libraries]
-    links = (
-        shlex.join(["sudo", "ln", "-sf", path.name, str(path.with_name(f"lib{library.name}.so"))])
-        for library, path in zip(libraries, paths, strict=True)
-    )
-    return (
-        "hip-python looks for the name without a version. Install the development packages (on "
-        "Debian, libamdhip64-dev and libhipblas-dev), or make the links:\n  " + "\n  ".join(links)
-    )
+def _others(facts: Facts) -> Iterator[_Finding]:
+    """PyTorch or CuPy would load another runtime than rocarray alone does."""
+    ours = facts.libraries["amdhip64"].path
+    for owner, runtime in facts.other_runtimes.items():
+        message = (
+            f"{owner} loads the HIP runtime {runtime}, and rocarray {ours}. A process that has "
+            "both cannot share arrays between them, and may find no GPU."
+        )
+        if facts.machine.environment.get("ROCARRAY_ROCM_PATH"):
+            fix = f"Let rocarray follow {owner}:\n  unset ROCARRAY_ROCM_PATH"
+        elif owner == "PyTorch":
+            fix = f"Install a PyTorch for ROCm {OLDEST_ROCM} or newer, which rocarray then follows."
+        else:
+            fix = (
+                "Import torch before cupy, which then takes PyTorch's runtime if it is made for "
+                "that major version of HIP. Without torch, import cupy before you use rocarray."
+            )
+        yield _Finding("hinders", "mixed-rocm", message, fix)
 
 
 def _loading_fix(library: Library, facts: Facts) -> str:

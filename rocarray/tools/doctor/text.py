@@ -64,6 +64,12 @@ def _system(machine: Machine) -> Iterator[tuple[str, ...]]:
 
 
 def _driver(machine: Machine) -> Iterator[tuple[str, ...]]:
+    if machine.wsl:
+        yield (
+            "/dev/dxg",
+            "Windows has an AMD GPU" if machine.wsl_amd_gpu else "no sign of an AMD GPU",
+        )
+        return
     loaded = f"loaded, {machine.driver_version or 'the version that comes with the kernel'}"
     yield "amdgpu", loaded if machine.driver_loaded else "not loaded"
     yield machine.kfd.path, _access(machine.kfd)
@@ -83,6 +89,10 @@ def _rocm(facts: Facts) -> Iterator[tuple[str, ...]]:
     if rocm := facts.rocm:
         release = f"ROCm {rocm.release}, " if rocm.release else ""
         yield "version", f"{release}HIP {rocm.hip_version}, in {rocm.folder}"
+        if rocm.reason:
+            yield "why this one", f"it is {rocm.reason}"
+    for owner, runtime in facts.other_runtimes.items():
+        yield f"{owner}'s HIP", runtime
     for name, library in facts.libraries.items():
         yield LIBRARIES[name], "not looked for" if facts.bindings_error else _state(library)
     for chip, error in facts.compile_errors.items():
@@ -90,6 +100,8 @@ def _rocm(facts: Facts) -> Iterator[tuple[str, ...]]:
 
 
 def _state(library: Library) -> str:
+    if library.is_foreign:
+        return "not used: see below"
     if library.error:
         return f"does not load: {library.path or library.error}"
     return library.path or "not found"

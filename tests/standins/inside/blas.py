@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rocarray.backends.hip.bindings import runtime_version
-from rocarray.backends.hip.blas import open_library
+from rocarray.backends.hip.libraries import open_library
 from tests.standins.inside.calls import (
     allocate,
     call,

@@ -7,7 +7,7 @@ from ctypes import byref, c_size_t, c_void_p
 import numpy as np
 
 from rocarray.backends.hip.bindings import binding
-from rocarray.backends.hip.blas import open_library
+from rocarray.backends.hip.libraries import open_library
 
 UPLOAD, DOWNLOAD, WITHIN = 1, 2, 3
 NON_BLOCKING = 1

@@ -12,7 +12,7 @@ from rocarray import nn
 from rocarray.backends.gpu.backend import GpuBackend
 from rocarray.backends.gpu.fft import MAX_PLANS
 from rocarray.backends.hip.bindings import runtime_version
-from rocarray.backends.hip.blas import open_library
+from rocarray.backends.hip.libraries import open_library
 from rocarray.ir.fft import Transform
 from rocarray.runtime.kernel_cache import KernelCache
 from tests.standins.inside.calls import call, destroyed, make, new_stream, on_device, status

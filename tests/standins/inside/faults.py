@@ -5,7 +5,7 @@ import contextlib
 from ctypes import c_char_p, c_long
 from types import SimpleNamespace
 
-from rocarray.backends.hip.blas import open_library
+from rocarray.backends.hip.libraries import open_library
 
 NOTHING, FAIL_ONE_CALL, FILL_MEMORY, LOSE_THE_GPUS = range(4)
 #: What a back end keeps for as long as its process runs.

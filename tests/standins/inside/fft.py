@@ -7,7 +7,7 @@ import pytest
 
 import rocarray as xp
 from rocarray.backends.gpu.fft import MAX_PLANS
-from rocarray.backends.hip.blas import open_library
+from rocarray.backends.hip.libraries import open_library
 from tests.standins.inside.calls import allocate, call, download, on_device, shifted, status, upload
 
 C2C, R2C, C2R = 0x29, 0x2A, 0x2C

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rocarray.backends.hip.bindings import runtime_version
-from rocarray.backends.hip.blas import open_library
+from rocarray.backends.hip.libraries import open_library
 from tests.standins.inside.calls import allocate, download, on_device, peek, status, upload
 
 ALLOC_FAILED, INVALID_VALUE, INTERNAL_ERROR, INVALID_ENUM = 2, 3, 6, 10
