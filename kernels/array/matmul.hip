@@ -27,8 +27,13 @@ struct Blocking {
 // TRANSPOSED says that memory runs across the lines rather than along them. Its panels do likewise.
 template <class T, class Index, bool TRANSPOSED, bool VECTORS> struct Factor {
   using Element = T;
-  template <int LINES, int DEPTH>
-  using PanelOf = Choose<TRANSPOSED, Panel<T, DEPTH, LINES>, Panel<T, LINES, DEPTH>>;
+  using Depths = typename PanelTile<T>::Right::Columns;
+  static constexpr bool WEAVES = TRANSPOSED && PanelTile<T>::Right::ROWS == 1;
+  // How many of a wave's COUNT tiles are woven together. See tile_woven.h.
+  template <int COUNT> static constexpr int WEAVE = !WEAVES || COUNT % 2 ? 1 : COUNT % 4 ? 2 : 4;
+  template <int COUNT> using Order = Choose<WEAVES, WovenOrder<Depths, WEAVE<COUNT>>, RowOrder>;
+  template <int LINES, int DEPTH, int COUNT>
+  using PanelOf = Choose<TRANSPOSED, Panel<T, DEPTH, LINES, Order<COUNT>>, Panel<T, LINES, DEPTH>>;
   template <class P, int THREADS> using StagerOf = Stager<P, THREADS, VECTORS>;
 
   const T* corner;
@@ -48,7 +53,7 @@ template <class T, class Index, bool TRANSPOSED, bool VECTORS> struct Factor {
 
 // What one wave multiplies in one step along k.
 template <class Block, class A, class B> struct Operands {
-  using Tiles = Tile<typename A::Element>;
+  using Tiles = PanelTile<typename A::Element>;
   static_assert(Block::DEPTH % Tiles::DEPTH == 0, "a panel is a whole number of tiles deep");
 
   typename Tiles::Left left[Block::DOWN];
@@ -56,10 +61,21 @@ template <class Block, class A, class B> struct Operands {
 
   // (row, column) is the wave's corner in the block.
   template <class Stage> RA_DEVICE void read(const Stage& stage, int row, int column, int k) {
-    RA_UNROLL for (int j = 0; j < Block::ACROSS; ++j)
-      right[j] = B::template fragment<typename Tiles::Right>(stage.b, column + j * TILE, k);
-    RA_UNROLL for (int i = 0; i < Block::DOWN; ++i)
-      left[i] = A::template fragment<typename Tiles::Left>(stage.a, row + i * TILE, k);
+    read<B>(right, stage.b, column, k);
+    read<A>(left, stage.a, row, k);
+  }
+
+  template <class From, class F, int COUNT, class P>
+  static RA_DEVICE void read(F (&operands)[COUNT], const P& panel, int line, int k) {
+    constexpr int WEAVE = From::template WEAVE<COUNT>;
+    RA_UNROLL for (int i = 0; i < COUNT; i += WEAVE) {
+      if constexpr (WEAVE == 1) {
+        operands[i] = From::template fragment<F>(panel, line + i * TILE, k);
+      } else {
+        const auto woven = load_woven<F, WEAVE>(panel, k, line + i * TILE);
+        RA_UNROLL for (int t = 0; t < WEAVE; ++t) operands[i + t] = woven[t];
+      }
+    }
   }
 
   template <class Sums> RA_DEVICE void add_to(Sums& sums) const {
@@ -73,10 +89,10 @@ template <class Block, class A, class B> struct Operands {
 // `out`, `a` and `b` point at the block's corner; `rows` x `columns` of it lie inside the result.
 template <class Block, bool VECTOR_STORES, class Out, class Index, class A, class B>
 RA_DEVICE void multiply_block(Out* out, Index pitch, A a, B b, int rows, int columns, int depth) {
-  using Tiles = Tile<typename A::Element>;
+  using Tiles = PanelTile<typename A::Element>;
   constexpr int DEPTH = Block::DEPTH, STAGES = Block::STAGES;
-  using PanelA = typename A::template PanelOf<Block::ROWS, DEPTH>;
-  using PanelB = typename B::template PanelOf<Block::COLUMNS, DEPTH>;
+  using PanelA = typename A::template PanelOf<Block::ROWS, DEPTH, Block::DOWN>;
+  using PanelB = typename B::template PanelOf<Block::COLUMNS, DEPTH, Block::ACROSS>;
   struct Stage { PanelA a; PanelB b; };
   __shared__ Stage stages[STAGES];
   static_assert(RA_SERIAL || sizeof(stages) <= RA_SHARED_BYTES, "too much shared memory");
@@ -86,13 +102,19 @@ RA_DEVICE void multiply_block(Out* out, Index pitch, A a, B b, int rows, int col
   // Past the end of k a window is empty, so a GPU's loop needs no branch.
   const auto start = [&](Stage& stage, int k) {
     if (RA_SERIAL && k >= depth) return;
-    a_stager.start(stage.a, a.window(rows, k, depth - k));
-    b_stager.start(stage.b, b.window(columns, k, depth - k));
+    a_stager.start(stage.a, a.window(rows, k, depth - k), !STARTS_EARLY);
+    b_stager.start(stage.b, b.window(columns, k, depth - k), !STARTS_EARLY);
     close_round();
   };
   const auto finish = [&](Stage& stage) {
     a_stager.finish(stage.a);
     b_stager.finish(stage.b);
+  };
+  // At step k, for the stage that has just become free. Stagers that start early have its values
+  // at hand by then, and go on to the next stage's, which take a whole step to arrive.
+  const auto refill = [&](Stage& stage, int k) {
+    if constexpr (STARTS_EARLY) finish(stage);
+    start(stage, k + (STAGES - 1 + STARTS_EARLY) * DEPTH);
   };
 
   const int row = wave_index() / Block::WAVES_ACROSS % Block::WAVES_DOWN * (Block::DOWN * TILE);
@@ -105,6 +127,7 @@ RA_DEVICE void multiply_block(Out* out, Index pitch, A a, B b, int rows, int col
     finish(stages[stage]);
   }
   int reading = 0, filling = STAGES - 1;
+  if constexpr (STARTS_EARLY) start(stages[filling], filling * DEPTH);
   RA_NO_UNROLL for (int k = 0; k < depth; k += DEPTH) {
     // This also tells us that every wave is done with the stage that is filled next.
     await_rounds<STAGES - 2>();
@@ -112,18 +135,25 @@ RA_DEVICE void multiply_block(Out* out, Index pitch, A a, B b, int rows, int col
       // A panel's last products wait until after the barrier, to cover the next one's first reads.
       RA_UNROLL for (int step = 0; step < DEPTH; step += Tiles::DEPTH) {
         next.read(stages[reading], row, column, step);
-        if (step == 0) start(stages[filling], k + (STAGES - 1) * DEPTH);
+        if (step == 0) refill(stages[filling], k);
         waiting.add_to(sums);
         waiting = next;
       }
+    } else if constexpr (STARTS_EARLY && Tiles::Right::ROWS == 1) {
+      // A matrix instruction's steps are few, and the refill covers the first one's reads.
+      RA_UNROLL for (int step = 0; step < DEPTH; step += Tiles::DEPTH) {
+        next.read(stages[reading], row, column, step);
+        if (step == 0) refill(stages[filling], k);
+        next.add_to(sums);
+      }
     } else {
-      start(stages[filling], k + (STAGES - 1) * DEPTH);
+      refill(stages[filling], k);
       RA_NO_UNROLL for (int step = 0; step < DEPTH; step += Tiles::DEPTH) {
         next.read(stages[reading], row, column, step);
         next.add_to(sums);
       }
     }
-    finish(stages[filling]);
+    if constexpr (!STARTS_EARLY) finish(stages[filling]);
     filling = reading;
     reading = reading + 1 == STAGES ? 0 : reading + 1;
   }
@@ -131,11 +161,17 @@ RA_DEVICE void multiply_block(Out* out, Index pitch, A a, B b, int rows, int col
   // The block may go on to another place, and fill the stages anew.
   await_rounds<0>();
 
+  constexpr int TALL = A::template WEAVE<Block::DOWN>, WIDE = B::template WEAVE<Block::ACROSS>;
   RA_UNROLL for (int i = 0; i < Block::DOWN; ++i) {
-    RA_UNROLL for (int j = 0; j < Block::ACROSS; ++j) {
-      const int top = row + i * TILE, left = column + j * TILE;
-      store_fragment<VECTOR_STORES>(out + top * pitch + left, pitch, rows - top, columns - left,
-                                    sums[i][j]);
+    RA_UNROLL for (int j = 0; j < Block::ACROSS; j += WIDE) {
+      // A woven tile has every TALL-th row.
+      const int top = row + (i - i % TALL) * TILE + i % TALL, left = column + j * TILE;
+      Out* const corner = out + top * pitch + left;
+      const int own_rows = (rows - top + (TALL - 1)) / TALL;
+      if constexpr (WIDE == 1)
+        store_fragment<VECTOR_STORES>(corner, pitch * TALL, own_rows, columns - left, sums[i][j]);
+      else
+        store_woven<VECTOR_STORES, WIDE>(corner, pitch * TALL, own_rows, columns - left, &sums[i][j]);
     }
   }
 }

@@ -16,6 +16,8 @@ struct Blocking {
   using T = T_;
   using Index = Index_;
   using Tiles = Tile<T>;
+  // For the scores, whose operands both come from memory.
+  using ScoreTiles = PanelTile<T>;
   using Sums = typename Tiles::Accumulator;
   static constexpr int HEAD = HEAD_, STEP = STEP_, HELD = HELD_;
   static constexpr bool SLICED = SLICED_;
@@ -25,12 +27,12 @@ struct Blocking {
   static constexpr int ROWS = WAVES_ * DOWN * TILE, THREADS = WAVES_ * TILE_LANES;
   using Scores = Sums[DOWN][ACROSS];
   using Result = Sums[DOWN][HEAD / TILE];
-  // Where a lane holds one row of an operand, a transposed load would read it half by half. So the
-  // result's tiles take its columns in turn, WEAVE at a time, and one wide read serves them all.
-  static constexpr int WEAVE = Tiles::Right::ROWS > 1 ? 1 : Tiles::Right::COLUMNS < TILE ? 4 : 2;
+  // How many of the result's tiles are woven together. See tile_woven.h.
+  static constexpr int WEAVE =
+      Tiles::Right::ROWS > 1 ? 1 : sizeof(T) == 2 && Tiles::Right::COLUMNS < TILE ? 4 : 2;
 
   // The wave's first row in the block.
-  static RA_DEVICE int wave_row() { return wave_index() % WAVES_ * (DOWN * TILE); }
+  static RA_DEVICE int wave_row() { return known_alike(wave_index()) % WAVES_ * (DOWN * TILE); }
 };
 
 // One head. On a GPU `corner`, `pitch` and `columns` are multiples of 16 bytes.
@@ -39,6 +41,7 @@ template <class T, class Index> struct Matrix {
   Index pitch;
   int rows, columns;
   template <class P, int THREADS> using StagerOf = Stager<P, THREADS, true>;
+  static constexpr bool IN_PAGES = false;
 
   RA_DEVICE T* at(int row, int column) const { return corner + (row * pitch + column); }
 };
@@ -95,14 +98,8 @@ RA_DEVICE void store(const Matrix<Out, typename B::Index>& to, int row, int colu
         store_fragment<!RA_SERIAL>(to.at(top, left), to.pitch, to.rows - top, to.columns - left,
                                    result[down][across]);
       } else {
-        RA_UNROLL for (int j = 0; j < B::Sums::COLUMNS; ++j) {
-          const Coords at = B::Sums::coords(0, j);
-          if (top + at.row >= to.rows || left + at.column * B::WEAVE >= to.columns) continue;
-          Pack<Out, B::WEAVE> run;
-          RA_UNROLL for (int e = 0; e < B::WEAVE; ++e)
-            run[e] = cast<Out>(result[down][across + e](0, j));
-          store_vector(to.at(top + at.row, left + at.column * B::WEAVE), run);
-        }
+        store_woven<true, B::WEAVE>(to.at(top, left), to.pitch, to.rows - top, to.columns - left,
+                                    &result[down][across]);
       }
     }
   }
@@ -119,8 +116,8 @@ RA_DEVICE void fill(P& panel, const Input<B>& from, int row, int column) {
 
 // The block's own rows of a matrix, as left operands. NUMBER tells a kernel's residents apart.
 template <class B, int NUMBER> class Resident {
-  using Left = typename B::Tiles::Left;
-  static constexpr int DEPTH = B::Tiles::DEPTH;
+  using Left = typename B::ScoreTiles::Left;
+  static constexpr int DEPTH = B::ScoreTiles::DEPTH;
 
  public:
   static constexpr bool IN_REGISTERS = NUMBER < B::HELD;
@@ -174,27 +171,33 @@ template <class B, int NUMBER> class Resident {
   }
 };
 
-// The rows of a matrix that pass by. For each step: `fetch` once no wave reads the last step's,
-// other work, `arrive`, and then the products. Slices are instead staged as they are needed.
-template <class B, int NUMBER, class From = Input<B>> class Passing {
+// The rows of a matrix that pass by. First `open`. Then for each step: `fetch` once no wave reads
+// the last step's, other work, `arrive`, and then the products. Slices are instead staged as they
+// are needed. Where stagers start early, a step's rows set out as the last step's arrive.
+// That keeps them in registers all the time, so a kernel without the room says that it is CROWDED.
+template <class B, int NUMBER, class From = Input<B>, bool CROWDED = false> class Passing {
   using Tiles = typename B::Tiles;
   using Right = typename Tiles::Right;
   using Rows = Panel<typename B::T, B::STEP, B::HEAD>;
+  static constexpr bool EARLY = STARTS_EARLY && !B::SLICED && !CROWDED;
 
  public:
   RA_DEVICE explicit Passing(const From& matrix) : matrix(matrix) {}
 
+  RA_DEVICE void open(int row) {
+    if constexpr (EARLY && From::IN_PAGES) stager.look_up(window(matrix, row, 0));
+    if constexpr (EARLY) start(row);
+  }
+
   RA_DEVICE void fetch(int row) {
-    if constexpr (!B::SLICED) {
-      stager.start(panel(), window(matrix, row, 0));
-      close_round();
-    }
+    if constexpr (!EARLY && !B::SLICED) start(row);
   }
 
   // A barrier.
-  RA_DEVICE void arrive() const {
+  RA_DEVICE void arrive(int row) {
     if constexpr (!B::SLICED) stager.finish(panel());
     await_rounds<0>();
+    if constexpr (EARLY) start(row + B::STEP);
   }
 
   // scores += resident @ rows^T, for the step at `row`.
@@ -219,6 +222,8 @@ template <class B, int NUMBER, class From = Input<B>> class Passing {
       fill<B>(panel(), matrix, row, column);
       await_rounds<0>();
     }
+    if constexpr (Tiles::TAKES_PAIRS && B::STEP % (2 * TILE) == 0)
+      return weigh_by_pairs(result, weights);
     RA_UNROLL for (int k = 0; k < B::STEP; k += Tiles::DEPTH) {
       typename Tiles::Left left[B::DOWN];
       RA_UNROLL for (int down = 0; down < B::DOWN; ++down)
@@ -246,31 +251,38 @@ template <class B, int NUMBER, class From = Input<B>> class Passing {
 
   // The right operands for WEAVE tiles of the result, with k down the panel from `row`.
   static RA_DEVICE Pack<Right, B::WEAVE> woven(int row, int column) {
-    Pack<Right, B::WEAVE> operands;
-    if constexpr (B::WEAVE == 1) {
-      operands[0] = load_transposed<Right>(panel(), row, column);
-    } else {
-      const auto read = [&](int j) {
-        const Coords at = Right::coords(0, j);
-        // The swizzle repeats after 8 rows and 64 columns. A compiler that is not told so keeps
-        // many more addresses in registers.
-        const auto* from = panel().at(at.column % 8, column % 64 + at.row * B::WEAVE) +
-                           ((row + at.column / 8 * 8) * B::HEAD + column / 64 * 64);
-        return load_vector<B::WEAVE / 2>(reinterpret_cast<const u32*>(from));
-      };
-      RA_UNROLL for (int j = 0; j < Right::COLUMNS; j += 2) {
-        const auto even = read(j), odd = read(j + 1);
-        RA_UNROLL for (int w = 0; w < B::WEAVE / 2; ++w) {
-          operands[2 * w].held[j / 2] = join_halves<false>(even[w], odd[w]);
-          operands[2 * w + 1].held[j / 2] = join_halves<true>(even[w], odd[w]);
+    if constexpr (B::WEAVE == 1) return {{load_transposed<Right>(panel(), row, column)}};
+    else return load_woven<Right, B::WEAVE>(panel(), row, column);
+  }
+
+  // `weigh`, two steps of k at a time.
+  static RA_DEVICE void weigh_by_pairs(typename B::Result& result,
+                                       const typename B::Scores& weights) {
+    RA_UNROLL for (int k = 0; k < B::STEP; k += 2 * TILE) {
+      Pack<typename Tiles::Left, 2> left[B::DOWN];
+      RA_UNROLL for (int down = 0; down < B::DOWN; ++down) {
+        RA_UNROLL for (int step = 0; step < 2; ++step)
+          left[down][step] = Tiles::to_operand(weights[down][k / TILE + step], 0);
+      }
+      RA_UNROLL for (int across = 0; across < B::HEAD / TILE; across += B::WEAVE) {
+        const auto first = woven(k, across * TILE), second = woven(k + TILE, across * TILE);
+        RA_UNROLL for (int e = 0; e < B::WEAVE; ++e) {
+          RA_UNROLL for (int down = 0; down < B::DOWN; ++down)
+            Tiles::multiply_add_pair(result[down][across + e], left[down], {{first[e], second[e]}});
         }
       }
     }
-    return operands;
+  }
+
+  RA_DEVICE void start(int row) {
+    stager.start(panel(), window(matrix, row, 0), !EARLY);
+    close_round();
   }
 
   template <class R>
   static RA_DEVICE void score_panel(typename B::Scores& scores, const R& resident) {
+    using Tiles = typename B::ScoreTiles;
+    using Right = typename Tiles::Right;
     const auto add = [&](int k) {
       typename Tiles::Left left[B::DOWN];
       RA_UNROLL for (int down = 0; down < B::DOWN; ++down) left[down] = resident.operand(down, k);

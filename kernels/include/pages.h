@@ -7,6 +7,7 @@ struct Place { i64 page; i32 slot; };
 
 // The block table and the lengths, both dense. `capacity` is the tokens that a row's pages hold.
 template <class Page, class Length> struct Table {
+  using Number = Page;
   const Page* numbers;
   const Length* lengths;
   i64* faults;
@@ -44,6 +45,9 @@ template <class T> struct Cache {
   T* first;
   i64 page_stride, slot_stride, head_stride, stride;
 
+  RA_DEVICE i64 offset(Place place, i32 head) const {
+    return place.page * page_stride + place.slot * slot_stride + head * head_stride;
+  }
   RA_DEVICE T* row(Place place, i32 head) const {
     return first + place.page * page_stride + place.slot * slot_stride + head * head_stride;
   }

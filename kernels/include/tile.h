@@ -4,6 +4,7 @@
 
 #include "tile_panel.h"
 #include "tile_scalar.h"
+#include "tile_woven.h"
 
 #if RA_MATRIX_MMA_SYNC
 #include "target/nvidia_matrix.h"
@@ -25,6 +26,17 @@ template <class T> struct Tile {
   static constexpr int DEPTH = Left::Columns::EXTENT;
 
   static RA_DEVICE void multiply_add(Accumulator& sums, const Left& a, const Right& b) {
+    Unit::run(sums, a, b);
+  }
+
+  // Whether one instruction can take the operands of two steps, as `multiply_add_pair` needs.
+#if RA_HAS_DOUBLE_MFMA
+  static constexpr bool TAKES_PAIRS = is_half<T>;
+#else
+  static constexpr bool TAKES_PAIRS = false;
+#endif
+  static RA_DEVICE void multiply_add_pair(Accumulator& sums, const Pack<Left, 2>& a,
+                                          const Pack<Right, 2>& b) {
     Unit::run(sums, a, b);
   }
 
@@ -61,4 +73,23 @@ template <class T> struct Tile {
     return Left::of(operand);
   }
 };
+
+// Two steps of a tile as one, in which a lane's runs along k are twice as long.
+template <class T> struct DoubleTile {
+  using Step = Tile<T>;
+  using Accumulator = typename Step::Accumulator;
+  static constexpr int DEPTH = 2 * Step::DEPTH;
+  using Depths = Deal<DEPTH, 2 * Step::Left::Columns::RUN, Step::Left::Columns::HANDS, TILE>;
+  using Left = Fragment<Role::LEFT, T, typename Step::Left::Rows, Depths>;
+  using Right = Fragment<Role::RIGHT, T, typename Step::Right::Rows, Depths>;
+
+  static RA_DEVICE void multiply_add(Accumulator& sums, const Left& a, const Right& b) {
+    Step::Unit::run(sums, a, b);
+  }
+};
+
+// The tile for operands that come from panels: a lane's part of one is at least a whole chunk.
+// Reads of half a chunk would be twice as many, and each would meet a bank conflict.
+template <class T>
+using PanelTile = Choose<(sizeof(typename Tile<T>::Left) < 16), DoubleTile<T>, Tile<T>>;
 }  // namespace ra

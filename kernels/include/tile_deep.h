@@ -19,9 +19,13 @@ template <class T> struct DeepTile {
   using Right = Fragment<Role::RIGHT, T, Rows, Dealt<DEEP, 8>>;
 
   static RA_DEVICE void multiply_add(Accumulator& sums, const Left& a, const Right& b) {
-    RA_UNROLL for (int step = 0; step < DEEP / Step::DEPTH; ++step)
-      Step::multiply_add(sums, part<typename Step::Left>(a, step),
-                         part<typename Step::Right>(b, step));
+    if constexpr (is_same<Left, typename PanelTile<T>::Left>) {
+      PanelTile<T>::multiply_add(sums, a, b);
+    } else {
+      RA_UNROLL for (int step = 0; step < DEEP / Step::DEPTH; ++step)
+        Step::multiply_add(sums, part<typename Step::Left>(a, step),
+                           part<typename Step::Right>(b, step));
+    }
   }
 
   // Over the columns [16 * half, 16 * half + 16) alone.

@@ -1,11 +1,10 @@
 // Panel: a matrix in shared memory, arranged so that fragments load from it without bank conflicts.
 
-#include "tile_fragment.h"
+#include "tile_order.h"
 
 namespace ra {
-// Row-major, but each row's 16-byte chunks are permuted, so that the same chunk of eight successive
-// rows covers all the banks. Padding would do as much, but costs up to a third of the memory.
-template <class T, int ROWS_, int COLUMNS_> struct alignas(128) Panel {
+// Row-major, but for the Order of nearby 16-byte chunks.
+template <class T, int ROWS_, int COLUMNS_, class Order = RowOrder> struct alignas(128) Panel {
   using Element = T;
   static constexpr int ROWS = ROWS_, COLUMNS = COLUMNS_;
   // The elements that stay adjacent, from any column that is a multiple of it.
@@ -15,9 +14,8 @@ template <class T, int ROWS_, int COLUMNS_> struct alignas(128) Panel {
   T elements[ROWS * COLUMNS];
 
   static RA_DEVICE u32 offset(u32 row, u32 column) {
-    constexpr u32 CHUNKS = COLUMNS / CHUNK, SPAN = CHUNKS % 8 ? CHUNKS & -CHUNKS : 8;
     RA_ASSERT(row < ROWS && column < COLUMNS, "an access outside a panel");
-    return row * COLUMNS + (column ^ row / (8 / SPAN) % SPAN * CHUNK);
+    return Order::template offset<Panel>(row, column);
   }
   RA_DEVICE T* at(int row, int column) { return elements + offset(row, column); }
   RA_DEVICE const T* at(int row, int column) const { return elements + offset(row, column); }

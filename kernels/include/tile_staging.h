@@ -7,7 +7,11 @@
 //   stager.finish(panel) for each panel;
 //   ... more rounds, perhaps ...
 //   await_rounds<PENDING>();
-// A panel may be written at any time from `start` on, and is ready after `await_rounds`.
+// A panel may be written at any time from `start` on, and is ready after `await_rounds`. Where
+// STARTS_EARLY, a stager may also start on a panel that is not yet free, a round or so ahead.
+
+#include "target/barrier.h"
+#include "target/staging_instructions.h"
 
 namespace ra {
 // The part of a matrix that goes into a panel. What lies past `rows` or `columns` reads as zero,
@@ -25,7 +29,8 @@ template <class P, int THREADS, bool VECTORS> class Stager {
 
 #if RA_SERIAL
  public:
-  template <class Index> RA_DEVICE void start(P& panel, const Window<T, Index>& from) {
+  template <class Index>
+  RA_DEVICE void start(P& panel, const Window<T, Index>& from, bool = true) {
     const Index stride = VECTORS ? 1 : from.column_stride;
     for (int row = 0; row < P::ROWS; ++row) {
       T* to = panel.at(row, 0);
@@ -39,7 +44,11 @@ template <class P, int THREADS, bool VECTORS> class Stager {
 #else
   // A thread keeps to one column, so that adjacent threads read adjacent memory.
   static constexpr int WIDTH = VECTORS ? P::CHUNK : 1;
-  static constexpr int ACROSS = P::COLUMNS / WIDTH, DOWN = THREADS / ACROSS;
+  static constexpr int ACROSS = P::COLUMNS / WIDTH;
+  // Where a block has whole sets of threads to spare, each repeats the work. That costs less than a
+  // branch around the loads.
+  static constexpr bool REPEATS = STARTS_EARLY && THREADS % (ACROSS * P::ROWS) == 0;
+  static constexpr int WORKERS = REPEATS ? ACROSS * P::ROWS : THREADS, DOWN = WORKERS / ACROSS;
   static_assert(DOWN > 0, "the block must have a thread for each access along a row");
   static constexpr int PASSES = (P::ROWS + DOWN - 1) / DOWN;
   // Whole words, since a compiler that sees narrow elements may load them one by one.
@@ -48,7 +57,7 @@ template <class P, int THREADS, bool VECTORS> class Stager {
 
   Pack<Word, WORDS> in_flight[PASSES];
 
-  static RA_DEVICE int row_of(int pass) { return threadIdx.x % THREADS / ACROSS + pass * DOWN; }
+  static RA_DEVICE int row_of(int pass) { return threadIdx.x % WORKERS / ACROSS + pass * DOWN; }
   static RA_DEVICE int column() { return threadIdx.x % ACROSS * WIDTH; }
   static RA_DEVICE bool takes_part(int pass) {
     return (THREADS % ACROSS == 0 || row_of(0) < DOWN) &&
@@ -56,7 +65,8 @@ template <class P, int THREADS, bool VECTORS> class Stager {
   }
 
  public:
-  template <class Index> RA_DEVICE void start(P& panel, const Window<T, Index>& from) {
+  template <class Index>
+  RA_DEVICE void start(P& panel, const Window<T, Index>& from, bool is_free = true) {
     RA_ASSERT(!VECTORS || (from.column_stride == 1 && from.columns % WIDTH == 0),
               "a window that cannot be staged in vectors");
     const Index stride = VECTORS ? 1 : from.column_stride;
@@ -74,10 +84,9 @@ template <class P, int THREADS, bool VECTORS> class Stager {
       }
 #elif RA_HOST
       // Other targets may write the panel from now on, so a kernel that still reads it must fail.
-      __builtin_memset(panel.at(row_of(pass), column()), 0xff, WIDTH * sizeof(T));
+      if (is_free) __builtin_memset(panel.at(row_of(pass), column()), 0xff, WIDTH * sizeof(T));
 #endif
-      in_flight[pass] = {};
-      if (inside) in_flight[pass] = load_vector<WORDS>(reinterpret_cast<const Word*>(source));
+      load_or_zero(in_flight[pass], reinterpret_cast<const Word*>(source), inside);
     }
   }
 
@@ -96,6 +105,7 @@ RA_DEVICE void close_round() {
 #if RA_ASYNC_COPIES
   close_async_group();
 #endif
+  issue_loads();
 }
 
 // A barrier, after which the panels of all but the last PENDING rounds are ready.
@@ -103,6 +113,6 @@ template <int PENDING> RA_DEVICE void await_rounds() {
 #if RA_ASYNC_COPIES
   wait_for_async_groups<PENDING>();
 #endif
-  if constexpr (!RA_SERIAL) __syncthreads();
+  if constexpr (!RA_SERIAL) sync_shared();
 }
 }  // namespace ra

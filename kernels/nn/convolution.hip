@@ -15,8 +15,9 @@ template <class Index> struct Spot { Index y, x, offset; };
 // `tap_of(k)` is the Spot of a column, counted from the block's first.
 template <class T, class Index, class Block, class TapOf> struct Patches {
   using Element = T;
-  template <int LINES, int DEPTH> using PanelOf = Panel<T, LINES, DEPTH>;
-  using Whole = PanelOf<Block::ROWS, Block::DEPTH>;
+  template <int> static constexpr int WEAVE = 1;
+  template <int LINES, int DEPTH, int> using PanelOf = Panel<T, LINES, DEPTH>;
+  using Whole = Panel<T, Block::ROWS, Block::DEPTH>;
   // A thread stages one chunk of every DOWN-th row.
   static constexpr int ACROSS = Block::DEPTH / Whole::CHUNK, DOWN = Block::THREADS / ACROSS;
   static constexpr int PASSES = Block::ROWS / DOWN;
@@ -50,7 +51,7 @@ template <class T, class Index, class Block, class TapOf> struct Patches {
 
 #if RA_SERIAL
   struct Gatherer {
-    RA_DEVICE void start(Whole& panel, const Columns& from) const {
+    RA_DEVICE void start(Whole& panel, const Columns& from, bool) const {
       const Patches& patches = from.of;
       // A run is the part of one tap's channels that falls in this panel.
       for (int column = 0, run; column < Block::DEPTH; column += run) {
@@ -79,13 +80,13 @@ template <class T, class Index, class Block, class TapOf> struct Patches {
   // Each pass is a panel of its own to a Stager, and each thread shows it a different window.
   struct Gatherer {
     using Band = Panel<T, DOWN, Block::DEPTH>;
-    static_assert(DOWN % 8 == 0, "a panel's swizzle repeats every eight rows");
+    static_assert(DOWN % 16 == 0, "a panel's order repeats every 16 rows");
     Stager<Band, Block::THREADS, true> stagers[PASSES];
 
     static RA_DEVICE Band& band(Whole& panel, int pass) {
       return reinterpret_cast<Band*>(&panel)[pass];
     }
-    RA_DEVICE void start(Whole& panel, const Columns& from) {
+    RA_DEVICE void start(Whole& panel, const Columns& from, bool is_free) {
       const Patches& patches = from.of;
       const int column = threadIdx.x % ACROSS * Whole::CHUNK;
       const Spot<Index> tap = patches.tap_of(from.k + column);
@@ -93,7 +94,8 @@ template <class T, class Index, class Block, class TapOf> struct Patches {
         const Spot<Index>& pixel = patches.pixels[pass];
         const T* corner = patches.image + (pixel.offset + tap.offset - column);
         const int rows = patches.inside(pixel, tap) ? DOWN : 0;
-        stagers[pass].start(band(panel, pass), Window<T, Index>{corner, 0, 1, rows, from.depth});
+        const Window<T, Index> window{corner, 0, 1, rows, from.depth};
+        stagers[pass].start(band(panel, pass), window, is_free);
       }
     }
     RA_DEVICE void finish(Whole& panel) const {

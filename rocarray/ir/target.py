@@ -7,9 +7,9 @@ import re
 from typing import Literal
 
 #: Which instructions multiply tiles. Kernel source sees it as the macro RA_MATRIX_<NAME>.
-Matrix = Literal["cdna2", "cdna3", "rdna3", "rdna4", "dot", "fma", "mma_sync"]
-#: Instructions that only some chips of a kind have. Kernel source sees RA_HAS_<NAME>.
-Extra = Literal["bf16_rounding", "row_swaps"]
+Matrix = Literal["cdna1", "cdna2", "cdna3", "rdna3", "rdna4", "dot", "fma", "mma_sync"]
+#: What only some chips of a kind have. Kernel source sees RA_HAS_<NAME>.
+Extra = Literal["bf16_rounding", "double_mfma", "row_swaps", "wide_banks"]
 
 #: HIP needs grid * block < 2^32 on each axis; CUDA allows at most 65535 blocks on y and z.
 MAX_THREADS_PER_AXIS = 2**32 - 1
@@ -30,6 +30,9 @@ class Target:
     shared_bytes: int = 65536
     fp8: Literal["fnuz", "ocp"] | None = None
     extras: frozenset[Extra] = frozenset()
+    #: The compute units of a chiplet with a cache of its own, or 0; and how many share a grid.
+    chiplet_units: int = 0
+    chiplets: int = 1
     #: A block is best run as one thread with wide, unaligned vectors: the plain cpu device.
     serial: bool = False
     #: The C math functions (`exp`, `sin`, ...) that the host has in vector form.
@@ -38,6 +41,12 @@ class Target:
     def block_threads(self, wanted: int) -> int:
         """The block size for a kernel that works with any, a single thread included."""
         return 1 if self.serial else wanted
+
+    def with_units(self, compute_units: int) -> Target:
+        """The record for a card, or a partition of one, of that size. Its kernels are the same."""
+        is_whole = self.chiplet_units and compute_units % self.chiplet_units == 0
+        chiplets = compute_units // self.chiplet_units if is_whole else 1
+        return dataclasses.replace(self, chiplets=max(chiplets, 1))
 
     def defines(self) -> dict[str, int]:
         """The macros through which kernel source sees this record."""
@@ -53,14 +62,15 @@ class Target:
 
 HOST = Target("host", "host", wave=32, serial=True)
 
-_CDNA4: frozenset[Extra] = frozenset({"bf16_rounding", "row_swaps"})
+_CDNA4: frozenset[Extra] = frozenset({"bf16_rounding", "double_mfma", "row_swaps", "wide_banks"})
 
 # The first pattern that matches wins. A chip that is new to us gets its family's record, and
 # one from a new family gets FMA tiles: a wrong matrix builtin can abort the compiler.
 _AMD_FAMILIES = (
+    Target("gfx908", "amd", 64, "cdna1"),
     Target("gfx90a", "amd", 64, "cdna2"),
-    Target("gfx94[0-2]", "amd", 64, "cdna3", fp8="fnuz"),
-    Target("gfx950", "amd", 64, "cdna3", shared_bytes=163840, fp8="ocp", extras=_CDNA4),
+    Target("gfx94[0-2]", "amd", 64, "cdna3", fp8="fnuz", chiplet_units=38, chiplets=8),
+    Target("gfx950", "amd", 64, "cdna3", 163840, "ocp", _CDNA4, chiplet_units=32, chiplets=8),
     Target("gfx[6-9]..", "amd", 64),
     Target("gfx103.", "amd", 32, "dot"),
     Target("gfx11[05].", "amd", 32, "rdna3"),

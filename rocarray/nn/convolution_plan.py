@@ -6,7 +6,7 @@ import functools
 import math
 from typing import Literal, NamedTuple
 
-from rocarray.compiler import indexing
+from rocarray.compiler import chiplets, indexing
 from rocarray.compiler.indexing import Space, ceil_div
 from rocarray.ir import dtypes
 from rocarray.ir.convolution import Convolution
@@ -89,6 +89,7 @@ def plan_tiled(
     blocks = math.prod(places)
     constants = {
         **_PLACES.constants(places, {}),
+        **chiplets.constants(target, blocks),
         **_PIXELS.constants(pixels, {}),
         **_TAPS.constants(taps, {}),
         **windows_plan.geometry(x, window),
@@ -143,6 +144,7 @@ def _kernel(variant: _Variant, target: Target) -> Kernel:
     aliases = {"T": ctype, "Index": index, "Block": f"Blocking<{template_arguments(*blocking)}>"}
     lines = [
         "for_each_block_item(blocks, [&](Index block) {",
+        *chiplets.renumber(target, index, "block"),
         *_PLACES.unravel(index, "block"),
         "const Index first = q0 * span, row = q2 * Block::ROWS, column = q3 * Block::COLUMNS;",
         "const Index output = q1 * n + column;",
@@ -177,6 +179,7 @@ def _kernel(variant: _Variant, target: Target) -> Kernel:
             *parse_params(f"{C_TYPES[result]}* out, const {ctype}* x, const {ctype}* weight"),
             *(Param(index, name) for name in (*_SIZES, *windows_plan.GEOMETRY)),
             *(param for space in (_PLACES, _PIXELS, _TAPS) for param in space.params(index)),
+            *chiplets.params(target, index),
         ),
         body="\n    ".join(lines) + "\n  });",
         threads=target.block_threads(blocking.waves_down * blocking.waves_across * target.wave),

@@ -37,6 +37,8 @@ _RDNA = Chip(32, ("v_wmma_", "v_swmmac_"), 1536, 24, 16, 65536, 131072)
 _SMALL_RDNA = dataclasses.replace(_RDNA, registers=1024, register_step=16)
 
 CHIPS = {
+    # Its two files of registers are apart, and the count is that of the fuller one.
+    "gfx908": dataclasses.replace(_CDNA, registers=256, register_step=4, waves=10),
     "gfx90a": _CDNA,
     "gfx942": _CDNA,
     "gfx950": dataclasses.replace(_CDNA, block_shared_bytes=163840, unit_shared_bytes=163840),

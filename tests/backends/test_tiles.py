@@ -17,6 +17,7 @@ from tests.support import assert_same, exact, random_array
 
 #: One chip for each kind of tile unit that the `device` fixture leaves out.
 OTHER_CHIPS = ("gfx90a", "gfx1201", "gfx1030", "gfx906")
+OTHER_CHIPS += tuple(pytest.param(chip, marks=pytest.mark.slow) for chip in ("gfx908", "gfx950"))
 TYPES = (xp.float16, xp.bfloat16, xp.int8, xp.float32)
 #: The k of the products here: a whole number of tiles for every type.
 K = 32
@@ -85,6 +86,11 @@ _BODIES = {
         scatter(out + 1024 + k, 32, load_transposed<Left>(panel, 16 + k, 80));
         scatter(out + 1536 + k, 32, load_transposed<Right>(panel, k, 16));
       }""",
+    "woven": """
+      // Both panels have k down their columns, so a chip with matrix instructions weaves them.
+      using F = Factor<T, i32, true, true>;
+      using Block = Blocking<32, 64, 64 / sizeof(T), 1, 1, 2, false>;
+      multiply_block<Block, true>(out, 64, F{in, 1, 96}, F{in + 32, 1, 96}, 32, 48, 41);""",
     "staging": """
       using Wider = Panel<T, 21, 48>;
       using Narrow = Panel<T, 21, 16>;
@@ -114,7 +120,7 @@ def kernel(target, dtype, body):
     names = dtypes.C_TYPES[dtype], dtypes.C_TYPES[sum_type(dtype)]
     return Kernel(
         name="tiles",
-        family="include/tile.h",
+        family="array/matmul.hip",
         params=parse_params("Out* out, const T* in"),
         body=body,
         threads=target.block_threads(target.wave),
@@ -180,6 +186,14 @@ def check_loads(device, dtype):
     assert_same(run(device, _BODIES["loads"], host, expected.shape), expected)
 
 
+def check_woven(device, dtype):
+    host = whole_numbers((48, 96), dtype)
+    wide = host.astype(sum_type(dtype))
+    expected = np.full((32, 64), -1, wide.dtype)
+    expected[:, :48] = wide[:41, :32].T @ wide[:41, 32:80]
+    assert_same(run(device, _BODIES["woven"], host, expected.shape), expected)
+
+
 def check_staging(device, dtype):
     host = random_array((48, 96), dtype)
     expected = np.zeros((21, 64), sum_type(dtype))
@@ -216,6 +230,7 @@ def test_primitive_on_other_chips(chip, name, dtype):
 @pytest.mark.parametrize(
     ("chip", "instruction", "exchanges"),
     [
+        ("gfx908", "v_mfma", False),
         ("gfx90a", "v_mfma", False),
         ("gfx942", "v_mfma", False),
         ("gfx1201", "v_wmma", False),

@@ -48,6 +48,15 @@ template <int PATTERN, int QUADS> RA_DEVICE u32 move_some(u32 word) {
 // The plain shuffle, not the _sync form, whose mask rules changed in ROCm 7.
 RA_DEVICE u32 shuffle_word(u32 word, int lane) { return __shfl(int(word), lane); }
 
+// Tells the compiler that all lanes hold this value, so that a branch on it needs no mask.
+RA_DEVICE int known_alike(int value) {
+#if RA_HOST
+  return value;
+#else
+  return __builtin_amdgcn_readfirstlane(value);
+#endif
+}
+
 // From the lane whose index differs in the one bit `mask`.
 RA_LANE_MOVE u32 shuffle_word_xor(u32 word, int mask) {
   using namespace dpp;

@@ -13,6 +13,9 @@ template <class T, int N> struct NativeVector {
   typedef Scalar type __attribute__((ext_vector_type(N)));
 };
 template <class T, int N> using Native = typename NativeVector<T, N>::type;
+#if RA_HAS_DOUBLE_MFMA
+typedef __bf16 EightBf16 __attribute__((ext_vector_type(8)));
+#endif
 }  // namespace ra
 #endif
 
@@ -27,26 +30,65 @@ template <class Piece, class F> RA_DEVICE auto pieces(const F& fragment) {
 
 using RowPerLane = Deal<TILE, 1, TILE>;
 
-#if RA_MATRIX_CDNA2 || RA_MATRIX_CDNA3
-template <class T> struct TileUnit<T, IfMatrixType<T>> {
-  using Depths = Deal<MATRIX_DEPTH<T>, MATRIX_DEPTH<T> / 4, 4, 16>;
+#if !RA_HOST
+// Reads each chunk of narrow elements as one vector. LLVM would split some into narrower reads,
+// which meet bank conflicts.
+template <Role ROLE, class T, class Depths>
+struct FragmentLoader<Fragment<ROLE, T, RowPerLane, Depths>, false,
+                      Choose<(sizeof(T) < 4 && Depths::RUN * sizeof(T) >= 16), void, T>> {
+  using F = Fragment<ROLE, T, RowPerLane, Depths>;
+
+  template <class P> static RA_DEVICE F load(const P& panel, int row, int column) {
+    static_assert(is_same<typename P::Element, T>, "the panel must hold the tile's type");
+    F fragment;
+    RA_UNROLL for (int chunk = 0; chunk < F::COLUMNS / P::CHUNK; ++chunk) {
+      const Coords at = F::coords(0, chunk * P::CHUNK);
+      const T* from = panel.at(row + at.row, column + at.column);
+      const auto words = *reinterpret_cast<const Native<u32, 4>*>(from);
+      RA_UNROLL for (int w = 0; w < 4; ++w) fragment.held[4 * chunk + w] = words[w];
+    }
+    return fragment;
+  }
+};
+#endif
+
+#if RA_MATRIX_CDNA1 || RA_MATRIX_CDNA2 || RA_MATRIX_CDNA3
+// An operand is as many instructions' worth as it holds. The hardware numbers k otherwise, but any
+// order that both operands share gives the same product. float32 keeps all its bits: it is not xf32.
+template <class T> struct TileUnit<T, Choose<is_same<T, f32>, void, IfMatrixType<T>>> {
+  static constexpr int DEPTH = is_same<T, f32> ? TILE : MATRIX_DEPTH<T>;
+  using Depths = Deal<DEPTH, DEPTH / 4, 4, 16>;
   using Fragments = MatrixFragments<T, RowPerLane, Deal<TILE, 4, 4, 16>, Depths>;
 
   template <class D, class A, class B> static RA_DEVICE void run(D& sums, const A& a, const B& b) {
     auto d = native(sums);
-    if constexpr (is_same<T, f16>) {
-      d = __builtin_amdgcn_mfma_f32_16x16x16f16(native(b), native(a), d, 0, 0, 0);
+#define RA_MFMA(name, ...)                                                            \
+  RA_UNROLL for (u32 p = 0; p < sizeof(A) / sizeof(__VA_ARGS__); ++p)                 \
+    d = __builtin_amdgcn_mfma_##name(pieces<__VA_ARGS__>(b)[p], pieces<__VA_ARGS__>(a)[p], d, 0, 0, 0)
+    if constexpr (is_same<T, f32>) {
+      RA_MFMA(f32_16x16x4f32, f32);
+#if RA_HAS_DOUBLE_MFMA
+    } else if constexpr (sizeof(A) == 16) {
+      if constexpr (is_same<T, f16>) RA_MFMA(f32_16x16x32_f16, Native<f16, 8>);
+      else if constexpr (is_same<T, bf16>) RA_MFMA(f32_16x16x32_bf16, EightBf16);
+      else RA_MFMA(i32_16x16x64_i8, Native<i32, 4>);
+#endif
+    } else if constexpr (is_same<T, f16>) {
+      RA_MFMA(f32_16x16x16f16, Native<f16, 4>);
     } else if constexpr (is_same<T, bf16>) {
-      d = __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(native(b), native(a), d, 0, 0, 0);
+#if RA_MATRIX_CDNA1
+      RA_MFMA(f32_16x16x8bf16, Native<bf16, 2>);
+#else
+      RA_MFMA(f32_16x16x16bf16_1k, Native<bf16, 4>);
+#endif
     } else {
 #if RA_MATRIX_CDNA3
-      d = __builtin_amdgcn_mfma_i32_16x16x32_i8(bit_cast<i64>(b), bit_cast<i64>(a), d, 0, 0, 0);
+      RA_MFMA(i32_16x16x32_i8, i64);
 #else
-      RA_UNROLL for (int half = 0; half < 2; ++half)
-        d = __builtin_amdgcn_mfma_i32_16x16x16i8(pieces<i32>(b)[half], pieces<i32>(a)[half], d,
-                                                 0, 0, 0);
+      RA_MFMA(i32_16x16x16i8, i32);
 #endif
     }
+#undef RA_MFMA
     sums = bit_cast<D>(d);
   }
 };

@@ -40,15 +40,6 @@ RA_DEVICE bool in_any_lane(bool vote) {
 #endif
 }
 
-// The word made of two words' low halves, or of their HIGH ones.
-template <bool HIGH> RA_DEVICE u32 join_halves(u32 first, u32 second) {
-#if RA_VENDOR_AMD && !RA_HOST
-  return __builtin_amdgcn_perm(second, first, HIGH ? 0x07060302 : 0x05040100);
-#else
-  return HIGH ? first >> 16 | (second & 0xffff0000) : (first & 0xffff) | second << 16;
-#endif
-}
-
 // Has a tile's sums computed by here. LLVM would put a Radeon's products off until after the next
 // barrier, and keep all their operands in registers until then.
 template <class F> RA_DEVICE void settle(const F& sums) {

@@ -5,8 +5,7 @@
 // a lane's element e is A[r][k], B[k][r] and D[row][r]:
 //
 //   instruction              k                              row
-//   MFMA 16x16x16            4g + e                         4g + e
-//   MFMA 16x16x32            8g + e                         4g + e
+//   MFMA 16x16xK             Kg / 4 + e                     4g + e
 //   gfx11 WMMA               e, in both half-waves alike    2e + g
 //   gfx12 WMMA, 16-bit       8(e / 4) + 4g + e % 4          8g + e
 //   gfx12 WMMA, 8-bit        8g + e                         8g + e
@@ -23,7 +22,7 @@ namespace ra::host {
 template <int GROUPS, int PER_GROUP, int PER_ELEMENT, class T, int N, class Sum, int SUMS>
 __noinline__ Pack<Sum, SUMS> matrix_instruction(Pack<T, N> a, Pack<T, N> b, Pack<Sum, SUMS> c) {
   static_assert(SUMS * WAVE == 16 * 16, "this instruction is for the other wave size");
-  using Exact = Choose<is_half<T>, f32, u32>;
+  using Exact = Choose<is_same<T, i8>, u32, f32>;
   struct Operands { Exact a[N], b[N]; } own;
   for (int e = 0; e < N; ++e) own.a[e] = Exact(widen(a[e])), own.b[e] = Exact(widen(b[e]));
   const auto lanes = post(own);
@@ -48,7 +47,7 @@ template <class Words> Pack<i8, sizeof(Words)> bytes_of(Words words) {
   return bit_cast<Pack<i8, sizeof(Words)>>(words);
 }
 
-#if RA_MATRIX_CDNA2 || RA_MATRIX_CDNA3
+#if RA_MATRIX_CDNA1 || RA_MATRIX_CDNA2 || RA_MATRIX_CDNA3
 template <class Operand, class Sums> Sums mfma(Operand a, Operand b, Sums c, int modifiers) {
   RA_ASSERT(!modifiers, "the cpu device has no MFMA broadcast or lane-pattern modifiers");
 #if RA_MATRIX_CDNA2
@@ -91,14 +90,27 @@ template <class Operand, class Sums> Sums wmma(Operand a, Operand b, Sums c, boo
   }
 
 namespace ra {
-#if RA_MATRIX_CDNA2 || RA_MATRIX_CDNA3
+#if RA_MATRIX_CDNA1 || RA_MATRIX_CDNA2 || RA_MATRIX_CDNA3
+template <class T> using Two = Pack<T, 2>;
 template <class T> using Four = Pack<T, 4>;
+RA_HOST_MFMA(f32_16x16x4f32, f32, f32, splat<1>)
 RA_HOST_MFMA(f32_16x16x16f16, Four<f16>, f32, )
-RA_HOST_MFMA(f32_16x16x16bf16_1k, Four<bf16>, f32, )
-#if RA_MATRIX_CDNA2
-RA_HOST_MFMA(i32_16x16x16i8, i32, i32, host::bytes_of)
+#if RA_MATRIX_CDNA1
+RA_HOST_MFMA(f32_16x16x8bf16, Two<bf16>, f32, )
 #else
+RA_HOST_MFMA(f32_16x16x16bf16_1k, Four<bf16>, f32, )
+#endif
+#if RA_MATRIX_CDNA3
 RA_HOST_MFMA(i32_16x16x32_i8, i64, i32, host::bytes_of)
+#else
+RA_HOST_MFMA(i32_16x16x16i8, i32, i32, host::bytes_of)
+#endif
+#if RA_HAS_DOUBLE_MFMA
+using EightF16 = Pack<f16, 8>;
+using EightBf16 = Pack<bf16, 8>;
+RA_HOST_MFMA(f32_16x16x32_f16, EightF16, f32, )
+RA_HOST_MFMA(f32_16x16x32_bf16, EightBf16, f32, )
+RA_HOST_MFMA(i32_16x16x64_i8, Four<i32>, i32, host::bytes_of)
 #endif
 
 #elif RA_MATRIX_RDNA3

@@ -7,6 +7,7 @@ namespace ra {
 constexpr bool FIXED_LANE_PATTERNS = false;
 
 RA_DEVICE u32 shuffle_word(u32 word, int lane) { return __shfl_sync(~0u, word, lane); }
+RA_DEVICE int known_alike(int value) { return value; }
 RA_DEVICE u32 shuffle_word_xor(u32 word, int mask) { return __shfl_xor_sync(~0u, word, mask); }
 RA_DEVICE u32 word_from_above(u32 word, int distance) { return shuffle_word_xor(word, distance); }
 RA_DEVICE u32 word_of_first(u32 word, int lanes) {

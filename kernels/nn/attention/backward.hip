@@ -64,10 +64,11 @@ RA_DEVICE void find_rests(Summary<true> (&summaries)[B::DOWN][ROWS], const R& qu
                           Passing<B, 0>& keys, S sight, f32 scale, int row, int begin, int end) {
   const auto sum = [](f32 a, f32 b) { return a + b; };
   f32 totals[B::DOWN][ROWS] = {};
+  keys.open(begin);
   RA_NO_UNROLL for (int key = begin; key < end; key += B::STEP) {
     typename B::Scores scores = {};
     keys.fetch(key);
-    keys.arrive();
+    keys.arrive(key);
     keys.score(scores, queries, key);
     await_rounds<0>();
     sight.apply(scores, scale, row, key);
@@ -119,13 +120,15 @@ RA_DEVICE void query_gradient(Gradient<B> grad_q, Queries<B> head, Input<B> k, I
   }
 
   typename B::Result result = {};
+  values.open(begin);
+  keys.open(begin);
   values.fetch(begin);
   RA_NO_UNROLL for (int key = begin; key < k.rows; key += B::STEP) {
     typename B::Scores scores = {}, slopes = {};
-    values.arrive();
+    values.arrive(key);
     keys.fetch(key);
     values.score(slopes, grads, key);
-    keys.arrive();
+    keys.arrive(key);
     values.fetch(key + B::STEP);
     keys.score(scores, queries, key);
     sight.apply(scores, scale, row, key);
@@ -149,6 +152,8 @@ RA_DEVICE void key_gradients(Gradient<B> grad_k, Gradient<B> grad_v, Input<B> k,
   using Sums = typename B::Sums;
   constexpr int EACH = (B::STEP + B::THREADS - 1) / B::THREADS;
   constexpr bool ADDS = decltype(sight_of(0))::ADDS;
+  // The two results take half of a lane's registers in a wave of 32.
+  constexpr bool CROWDED = WAVE == 32 && B::HEAD >= 128;
   __shared__ Summary<ADDS> summaries[B::STEP];
   const int row = top + B::wave_row(), own = threadIdx.x % B::STEP;
 
@@ -161,13 +166,15 @@ RA_DEVICE void key_gradients(Gradient<B> grad_k, Gradient<B> grad_v, Input<B> k,
     const auto sight = sight_of(member).transposed();
     const int begin = sight.begin(top), end = sight.end(top, B::ROWS);
     head.q.rows = head.grad_out.rows = end;
-    Passing<B, 0> queries(head.q);
-    Passing<B, 1> grads(head.grad_out);
+    Passing<B, 0, Input<B>, CROWDED> queries(head.q);
+    Passing<B, 1, Input<B>, CROWDED> grads(head.grad_out);
 
+    queries.open(begin);
+    grads.open(begin);
     queries.fetch(begin);
     RA_NO_UNROLL for (int query = begin; query < end; query += B::STEP) {
       typename B::Scores scores = {}, slopes = {};
-      queries.arrive();
+      queries.arrive(query);
       grads.fetch(query);
       Summary<ADDS> fetched[EACH];
       RA_UNROLL for (int e = 0; e < EACH; ++e) {
@@ -179,7 +186,7 @@ RA_DEVICE void key_gradients(Gradient<B> grad_k, Gradient<B> grad_v, Input<B> k,
       if (threadIdx.x < B::STEP) {
         RA_UNROLL for (int e = 0; e < EACH; ++e) summaries[own + e * B::THREADS] = fetched[e];
       }
-      grads.arrive();
+      grads.arrive(query);
       grads.score(slopes, values, query);
       sight.apply(scores, scale, row, query);
       for_elements(scores, [&](int down, int across, int i, int j) {

@@ -45,13 +45,15 @@ RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, f32* totals,
     });
   };
 
+  keys.open(begin);
+  values.open(begin);
   keys.fetch(begin);
   RA_NO_UNROLL for (int key = begin; key < k.rows; key += B::STEP) {
-    keys.arrive();
+    keys.arrive(key);
     values.fetch(key);
     typename B::Scores scores = {};
     keys.score(scores, queries, key);
-    values.arrive();
+    values.arrive(key);
     keys.fetch(key + B::STEP);
 
     sight.apply(scores, scale, row, key);

@@ -14,6 +14,7 @@ template <class T, class Table> struct Tokens {
   Table table;
   i32 sequence, head;
   int rows, columns;
+  static constexpr bool IN_PAGES = true;
 
   // Null past the last token, and for a bad page.
   RA_DEVICE const T* at(int token) const {
@@ -31,17 +32,40 @@ template <class T, class Table> struct Tokens {
     static constexpr int ACROSS = P::COLUMNS / P::CHUNK, DOWN = WAVE / ACROSS;
     static constexpr int PASSES = P::ROWS / DOWN;
     Pack<u32, 4> in_flight[PASSES];
+    // Where stagers start early: the page and the slot of this lane's row in the next step.
+    Pack<typename Table::Number, 1> page;
+    i32 slot;
 
     static RA_DEVICE int row_of(int pass) { return lane_index() / ACROSS + pass * DOWN; }
     static RA_DEVICE int column() { return lane_index() % ACROSS * P::CHUNK; }
 
    public:
-    RA_DEVICE void start(P& panel, const From& from) {
+    // It comes a step before the rows are read, so that no load waits for another.
+    RA_DEVICE void look_up(const From& from) {
+      const Table& table = from.tokens.table;
+      const i32 token = from.first + lane_index() % P::ROWS;
+      const i32 column = quotient(token, table.magic, table.shift);
+      const auto* const numbers = table.numbers + i64(from.tokens.sequence) * table.columns;
+      load_or_zero(page, numbers + column, token < from.tokens.rows);
+      slot = token - column * table.page_size;
+    }
+
+    RA_DEVICE void start(P& panel, const From& from, bool) {
       // Offsets, because a compiler loses sight of a shuffled pointer's address space.
       constexpr i64 MISSING = i64(u64(1) << 63);
       const T* const first = from.tokens.cache.first;
-      const T* const own = from.tokens.at(from.first + lane_index() % P::ROWS);
-      const i64 own_offset = own ? own - first : MISSING;
+      i64 own_offset;
+      if constexpr (STARTS_EARLY) {
+        const Tokens& tokens = from.tokens;
+        const bool exists = from.first + lane_index() % P::ROWS < tokens.rows;
+        const bool found = exists & tokens.table.holds({i64(page[0]), slot});
+        const i64 offset = tokens.cache.offset({found ? i64(page[0]) : 0, slot}, tokens.head);
+        own_offset = found ? offset : MISSING;
+        look_up({tokens, from.first + P::ROWS});
+      } else {
+        const T* const own = from.tokens.at(from.first + lane_index() % P::ROWS);
+        own_offset = own ? own - first : MISSING;
+      }
       RA_UNROLL for (int pass = 0; pass < PASSES; ++pass) {
         const i64 offset = shuffle(own_offset, row_of(pass));
         const bool inside = offset != MISSING && column() < from.tokens.columns;
@@ -49,8 +73,7 @@ template <class T, class Table> struct Tokens {
 #if RA_ASYNC_COPIES
         copy_async(panel.at(row_of(pass), column()), source, inside);
 #else
-        in_flight[pass] = {};
-        if (inside) in_flight[pass] = load_vector<4>(reinterpret_cast<const u32*>(source));
+        load_or_zero(in_flight[pass], reinterpret_cast<const u32*>(source), inside);
 #endif
       }
     }

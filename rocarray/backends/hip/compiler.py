@@ -31,8 +31,10 @@ class HipCompiler:
 
     suffix = ".hsaco"
 
-    def __init__(self, arch: str) -> None:
+    def __init__(self, arch: str, compute_units: int | None = None) -> None:
         self.target = amd_target(arch)
+        if compute_units:
+            self.target = self.target.with_units(compute_units)
         name = self.target.name
         # hiprtcVersion is the same in every release, so the runtime's version stands for it.
         self.identity = f"hiprtc {runtime_version()} {name} {' '.join(hiprtc.OPTIONS)}"

@@ -99,7 +99,7 @@ class HipDriver:
 
     def compiler(self, info: GpuInfo) -> HipCompiler:
         try:
-            return HipCompiler(info.arch)
+            return HipCompiler(info.arch, info.compute_units)
         except ValueError as error:
             interrupts.pass_on(error)
             raise DeviceUnavailableError(str(error)) from None

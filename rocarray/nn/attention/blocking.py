@@ -41,6 +41,7 @@ _INSTINCT = {
     "keys": ((4, 1, 32, 2), (4, 1, 32, 2)),
 }
 _TUNED = {
+    "cdna1": _INSTINCT,
     "cdna2": _INSTINCT,
     "cdna3": _INSTINCT,
     # Its operands take twice the registers of any other chip's.

@@ -11,7 +11,7 @@ import functools
 import math
 from typing import Literal, NamedTuple
 
-from rocarray.compiler import indexing
+from rocarray.compiler import chiplets, indexing
 from rocarray.compiler.indexing import Operand, Space, ceil_div
 from rocarray.compiler.source import stored_type
 from rocarray.ir import dtypes
@@ -184,6 +184,8 @@ def _launch(
     layouts = {"q": q, "k": k, "v": v, **others, **({"mask": mask} if mask is not None else {})}
     constants = {
         **_PLACES.constants(places, {}),
+        # A head's blocks stay together: under a causal mask, only whole heads are equal work.
+        **chiplets.constants(target, math.prod(places), together=math.prod(places[3:])),
         **own_constants,
         "blocks": math.prod(places),
         "group": heads // k.shape[1],
@@ -311,8 +313,9 @@ def _kernel(variant: _Variant, target: Target) -> Kernel:
         "Block": f"attention::Blocking<{ctype}, Index, {', '.join(map(str, blocking)).lower()}>",
     }
     lines = [
-        "const Index block = Index(blockIdx.y) * gridDim.x + blockIdx.x;",
+        "Index block = Index(blockIdx.y) * gridDim.x + blockIdx.x;",
         "if (block >= blocks) return;",
+        *chiplets.renumber(target, index, "block"),
         *_PLACES.unravel(index, "block"),
         *_statements(which, mask),
     ]
@@ -327,6 +330,7 @@ def _kernel(variant: _Variant, target: Target) -> Kernel:
             *(Param("i32", name) for name in sizes),
             *(Param(index, name) for name in ("blocks", *strides)),
             *_PLACES.params(index),
+            *chiplets.params(target, index),
         ),
         body="\n  ".join(lines),
         threads=target.block_threads(blocking.waves * target.wave),

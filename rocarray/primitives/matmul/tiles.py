@@ -9,7 +9,7 @@ import functools
 import math
 from typing import Literal, NamedTuple
 
-from rocarray.compiler import indexing
+from rocarray.compiler import chiplets, indexing
 from rocarray.compiler.indexing import Operand, Space, ceil_div
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
@@ -110,7 +110,8 @@ def suits_tiles(target: Target, dtype: DType, a: Layout, b: Layout, batch: Shape
     element = _element(dtype)
     small, _ = blockings(target, element)
     fill = m * n / (small.blocks(m, n) * small.rows * small.columns)
-    least = _MIN_FILL_WITH_INSTRUCTION if has_instruction(target, element) else _MIN_FILL
+    is_fast = has_instruction(target, element) and element.itemsize < 4
+    least = _MIN_FILL_WITH_INSTRUCTION if is_fast else _MIN_FILL
     return min(m, n) > 1 and fill >= least
 
 
@@ -158,7 +159,7 @@ def plan_tiled(
     places = (matrices, splits, bands, across, ceil_div(down, bands))
     # Addresses are formed, though not read, as far as whole blocks reach.
     rows, columns = (down + bands) * blocking.rows, across * blocking.columns
-    depth = k + blocking.stages * blocking.depth
+    depth = k + (blocking.stages + 1) * blocking.depth
     index_types = {
         indexing.index_type((matrices, splits, rows, columns), [Operand((0,) * 4, 0)]),
         _index_type(extents, left, rows, depth),
@@ -176,6 +177,7 @@ def plan_tiled(
     )
     constants = {
         **_PLACES.constants(places, {}),
+        **chiplets.constants(target, math.prod(places)),
         **variant.batch.constants(extents, {"a": left.batch_strides, "b": right.batch_strides}),
         "a_line": left.line_stride,
         "a_k": left.k_stride,
@@ -207,6 +209,8 @@ def has_instruction(target: Target, element: DType) -> bool:
     """Whether tiles of `element` use a matrix or dot-product instruction."""
     if target.matrix == "fma" or (target.matrix == "dot" and dtypes.is_bfloat16(element)):
         return False
+    if element == dtypes.float32:
+        return target.matrix.startswith("cdna")
     return dtypes.is_half(element) or element == dtypes.int8
 
 
@@ -220,8 +224,9 @@ def blockings(target: Target, element: DType) -> tuple[Blocking, Blocking]:
         if target.matrix == "mma_sync":
             small = Blocking(64, 64, small_depth, 2, 2, stages=3, read_ahead=True)
         else:
-            # A Radeon's lane has half the registers of an Instinct's, and larger operands.
-            small = Blocking(64, 64, small_depth, 2, waves // 2, read_ahead=target.wave == 64)
+            # On an Instinct, one step of a tile takes all of this depth. Wide shares need the
+            # fewest reads of a row-major b.
+            small = Blocking(64, 64, depth, waves // 2, 2)
         return small, small._replace(rows=128, columns=128, depth=depth)
     # A lane has one row and several columns of each tile, so tall shares need the fewest loads.
     small = Blocking(64, 64, small_depth, waves // 4, 4)
@@ -301,6 +306,7 @@ def _kernel(variant: _Variant, target: Target) -> Kernel:
         "B": f"Factor<{ctype}, Index, {template_arguments(*b)}>",
     }
     lines = [
+        *chiplets.renumber(target, index, "block"),
         *_PLACES.unravel(index, "block"),
         *batch.unravel(index, "q0"),
         "const Index row = (q2 * q4_size + q4) * Block::ROWS;",
@@ -328,6 +334,7 @@ def _kernel(variant: _Variant, target: Target) -> Kernel:
             *(Param(index, name) for name in numbers),
             *_PLACES.params(index),
             *batch.params(index),
+            *chiplets.params(target, index),
         ),
         body="\n    ".join(["for_each_block_item(blocks, [&](Index block) {", *lines]) + "\n  });",
         threads=target.block_threads(blocking.waves_down * blocking.waves_across * target.wave),
