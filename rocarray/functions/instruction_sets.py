@@ -43,8 +43,6 @@ _REAL = (
     *("divide", "sqrt", "sign", "floor", "ceil", "round", "isnan", "isinf", "isfinite"),
     *("exp", "log", "sin", "cos", "tanh", "pow", "hypot"),
 )
-#: The exponents that `trees.build` turns into formulas of their own.
-_EXPONENTS = (2, 3, 0.5, -1)
 
 
 def _member(term: Term) -> tuple[Instruction, str | None]:
@@ -60,7 +58,7 @@ def _operations(dtype: DType, names: Iterable[str]) -> _Members:
             yield _member(trees.term(name, *[x] * OPS[name].arity))
     yield _member(trees.select(Scalar(0, bool_), x, x))
     if dtypes.kind(dtype) == "f":
-        yield from (_member(trees.build(OPS["pow"], [x, power])) for power in _EXPONENTS)
+        yield from (_member(trees.build(OPS["pow"], [x, power])) for power in trees.EXPONENTS)
 
 
 def _casts(sources: Iterable[DType], results: Iterable[DType]) -> _Members:

@@ -22,8 +22,11 @@ _POWERS: dict[complex, tuple[str, Formula]] = {
     3: ("iuf", Formula("cube", "multiply(multiply(x1, x1), x1)")),
     0.5: ("f", Formula("sqrt", "pow_half(x1)")),
     -1: ("f", Formula("reciprocal", "1 / x1")),
+    1.5: ("f", Formula("pow_3_halves", "fabs(x1) * pow_half(x1)")),
+    -0.5: ("f", Formula("rsqrt", "1 / pow_half(x1)")),
+    -1.5: ("f", Formula("pow_minus_3_halves", "1 / pow_half(x1) / fabs(x1)")),
 }
-EXPONENTS = frozenset(_POWERS)
+EXPONENTS = _POWERS.keys()
 
 
 def term(name: str, *values: Value) -> Term:

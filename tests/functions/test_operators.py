@@ -105,7 +105,7 @@ def test_integer_comparisons_are_exact_beyond_the_dtype(device):
 def test_special_exponents_agree_with_pow(device):
     host = np.array([-np.inf, -2, -0.0, 0, 0.3, 7, np.inf, np.nan], np.float32)
     x = xp.asarray(host)
-    for exponent in (2, 3, 0.5, -1, 2.5, 0) * 2:
+    for exponent in (2, 3, 0.5, -1, 1.5, -0.5, -1.5, 2.5, 0) * 2:
         with np.errstate(all="ignore"):
             expected = np.power(host.astype(np.float64), np.full(8, exponent))
         assert_close(x**exponent, expected, xp.float32, ulps=4)
