@@ -132,7 +132,7 @@ RA_DEVICE void reduce_columns(const Source& source, const Sink& sink, Index resu
     const int count = pack < packs && lane == 0 ? source.count(pack) : 0;
     // Several columns share each pair of barriers, as far as shared memory allows.
     constexpr int SIZE = sizeof(states[0]), MOST = SIZE <= 16 ? 4 : 2;
-    constexpr int GROUP = WIDTH < MOST ? WIDTH : MOST;
+    constexpr int GROUP = WIDTH < MOST ? WIDTH : WIDTH % MOST ? 1 : MOST;
     using Group = Pack<typename Reducer::State, GROUP>;
     RA_UNROLL for (int base = 0; base < WIDTH; base += GROUP) {
       Group merged;

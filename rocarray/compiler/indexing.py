@@ -105,8 +105,8 @@ def can_vectorize(target: Target, operand: Operand, others: Strides, width: int)
     """Whether every run of `width` elements is aligned, given the other axes' strides."""
     if target.serial or width == 1:
         return True
-    elements = min(width, VECTOR_BYTES // operand.itemsize)
-    return operand.aligned and all(stride % elements == 0 for stride in others)
+    elements, is_loadable = min(width, VECTOR_BYTES // operand.itemsize), width.bit_count() == 1
+    return is_loadable and operand.aligned and all(stride % elements == 0 for stride in others)
 
 
 def grid_size(target: Target, blocks: int) -> int:

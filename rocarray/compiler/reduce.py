@@ -125,7 +125,7 @@ def order_of(
     width = _width(target, dtype, row, by_columns)
     packs = math.prod(outer) * ceil_div(row, width)
     if by_columns:
-        split = _split_columns(threads, packs, count)
+        split = _split_columns(threads, packs, ceil_div(row, width), count)
     else:
         split = _split_rows(threads, results, packs, width)
     return Order(by_columns, reduced, kept, row, width, split)
@@ -249,6 +249,8 @@ def _width(target: Target, dtype: DType, row: int, by_columns: bool) -> int:
     """The elements in a pack. Short rows get the largest power of two that divides them."""
     if target.serial:
         widest = (128 if by_columns else 64) if row >= 512 else 16
+    elif by_columns and row == 3 and dtype.itemsize <= 8:  # as of points in space, and colours
+        return row
     else:
         widest = min(VECTOR_BYTES // dtype.itemsize, 8 if by_columns else 16)
     return widest if row >= 4 * widest else math.gcd(row, widest)
@@ -264,12 +266,12 @@ def _split_rows(threads: int, rows: int, packs: int, width: int) -> _Split:
     return _split(lanes, ceil_div(rows, threads // lanes), packs, chain, 1 if whole else _FULL_GRID)
 
 
-def _split_columns(threads: int, packs: int, steps: int) -> _Split:
+def _split_columns(threads: int, packs: int, adjacent: int, steps: int) -> _Split:
     if threads == 1:
         return _split(1, ceil_div(packs, _SWEPT_PACKS), steps, _MAX_CHAIN, 1)
     # Half a kilobyte across keeps reads adjacent; the other threads go down the columns, as far
     # as there are rows for them.
-    across = min(32, next_power_of_two(packs))
+    across = min(32, next_power_of_two(adjacent))
     lanes = max(1, min(threads // across, next_power_of_two(ceil_div(steps, _MIN_STEPS))))
     return _split(lanes, ceil_div(packs, threads // lanes), steps, _MAX_CHAIN, _COLUMNS_GRID)
 

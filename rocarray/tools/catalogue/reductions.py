@@ -35,6 +35,8 @@ def cases() -> Iterator[Case]:
     yield _case("argmax", Data((72, 304), dtypes.uint8, 0, 255), 1)
     yield _case("sum", Data((67, 131), low=0), 1)
     yield _case("sum", Data((131, 67), low=0), 0)
+    yield _case("sum", Data((5, 1100, 3), low=0), 1)
+    yield _case("var", Data((1100, 3), dtypes.float64), 0)
     yield _case("max", Data((9, 33, 20)), (0, 2))
     for name in ("sum", "max", "argmax", "var"):
         yield _case(name, Data((7, 9), low=0), 1)
