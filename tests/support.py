@@ -67,6 +67,14 @@ def assert_close(result, expected, dtype, ulps, scale=0.0):
     np.testing.assert_allclose(exact(result.get()), expected, rtol=bound, atol=bound * scale)
 
 
+def counted_reads(device, monkeypatch):
+    """A list that grows whenever the host waits for a few bytes. A profile would defer less."""
+    reads, read = [], device.backend.read
+    monkeypatch.setattr(device.backend, "read", lambda *given: reads.append(given) or read(*given))
+    monkeypatch.setattr(device.backend, "receive", lambda *_given: None)
+    return reads
+
+
 def address_of(x):
     """Where x's first element lies, without telling x that anyone knows."""
     found = []

@@ -7,7 +7,7 @@
 #include "prefix.h"
 
 namespace ra {
-constexpr int MASK_TILE = 4096, MASK_PACK = 16;
+constexpr int MASK_TILE = 4096, MASK_PACK = 16, FEW_MASK_TILES = 128;
 using MaskWords = Pack<u32, MASK_PACK / 4>;
 
 // The 16 bytes from `first` on, as 0 beyond the mask's end.
@@ -32,25 +32,49 @@ RA_DEVICE int count_true(const MaskWords& words) {
 }
 
 // A wave counts a tile, which needs no barrier and keeps several loads in flight.
+template <int THREADS, class Index> RA_DEVICE int count_tile(const u8* mask, Index size, Index tile) {
+  constexpr int LANES = THREADS == 1 ? 1 : WAVE, STEPS = MASK_TILE / MASK_PACK / LANES;
+  const Index first = tile * MASK_TILE + (THREADS == 1 ? 0 : threadIdx.x % LANES) * MASK_PACK;
+  int count = 0;
+  if ((tile + 1) * MASK_TILE <= size) {
+    const u32* words = reinterpret_cast<const u32*>(mask + first);
+    RA_UNROLL for (int step = 0; step < STEPS; ++step)
+      count += count_true(load_vector<MASK_PACK / 4>(words + step * LANES * (MASK_PACK / 4)));
+  } else {
+    RA_NO_UNROLL for (Index at = first; at < size; at += LANES * MASK_PACK)
+      count += count_true(load_mask(mask, at, size));
+  }
+  return reduce_threads<THREADS>(count, 1, LANES, [](int a, int b) { return a + b; });
+}
+
 template <int THREADS, class Index>
 RA_DEVICE void count_mask_tiles(i64* counts, const u8* mask, Index size, Index tiles) {
-  constexpr int LANES = THREADS == 1 ? 1 : WAVE, STEPS = MASK_TILE / MASK_PACK / LANES;
-  const int thread = THREADS == 1 ? 0 : threadIdx.x, lane = thread % LANES;
+  constexpr int LANES = THREADS == 1 ? 1 : WAVE;
+  const int thread = THREADS == 1 ? 0 : threadIdx.x;
   for_each_block_item((tiles - 1) / (THREADS / LANES) + 1, [&](Index group) {
     const Index tile = group * (THREADS / LANES) + thread / LANES;
-    const Index first = tile * MASK_TILE + lane * MASK_PACK;
-    int count = 0;
-    if ((tile + 1) * MASK_TILE <= size) {
-      const u32* words = reinterpret_cast<const u32*>(mask + first);
-      RA_UNROLL for (int step = 0; step < STEPS; ++step)
-        count += count_true(load_vector<MASK_PACK / 4>(words + step * LANES * (MASK_PACK / 4)));
-    } else {
-      RA_NO_UNROLL for (Index at = first; at < size; at += LANES * MASK_PACK)
-        count += count_true(load_mask(mask, at, size));
-    }
-    count = reduce_threads<THREADS>(count, 1, LANES, [](int a, int b) { return a + b; });
-    if (lane == 0 && tile < tiles) counts[tile] = count;
+    const int count = count_tile<THREADS>(mask, size, tile);
+    if (thread % LANES == 0 && tile < tiles) counts[tile] = count;
   });
+}
+
+// For at most FEW_MASK_TILES, one block both counts and scans.
+template <int THREADS>
+RA_DEVICE void count_short_mask(i64* ends, const u8* mask, int size, int tiles) {
+  constexpr int LANES = THREADS == 1 ? 1 : WAVE;
+  __shared__ int shared_counts[FEW_MASK_TILES];
+  int* const counts = shared_counts;
+  const int thread = THREADS == 1 ? 0 : threadIdx.x;
+  RA_NO_UNROLL for (int first = 0; first < tiles; first += THREADS / LANES) {
+    const int tile = first + thread / LANES, count = count_tile<THREADS>(mask, size, tile);
+    if (thread % LANES == 0 && tile < tiles) counts[tile] = count;
+  }
+  if constexpr (THREADS > 1) __syncthreads();
+  RA_NO_UNROLL for (int tile = thread; tile < tiles; tile += THREADS) {
+    int end = 0;
+    for (int earlier = 0; earlier <= tile; ++earlier) end += counts[earlier];
+    ends[tile] = end;
+  }
 }
 
 // Lists the places of a tile's true elements, and gives their number.

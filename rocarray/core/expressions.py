@@ -39,12 +39,13 @@ class Expression:
         "is_element",
         "length",
         "name",
+        "operands",
         "operations",
         "parts",
     )
 
     def __init__(self, name: str, form: Form, *operands: Expression | None) -> None:
-        self.name = name
+        self.name, self.operands = name, operands
         self.dtype = form.expr[-1].dtype
         self.is_copy = form.is_copy and operands == (None,)
         #: Whether it is `x[i]`, which remembers where it came from.

@@ -116,6 +116,20 @@ def store(x: ROCArray, will_wait: bool = False) -> None:
     return store(x, will_wait)
 
 
+def store_operand(x: ROCArray, result: ROCArray) -> None:
+    """Store x. If `result` is deferred, and one operation on x alone, it then reads x's memory."""
+    with blocks.lock:
+        own, given = x._arguments, result._arguments
+        is_operand = own and given and result._expression.operands == (x._expression,)
+        store(x)
+        if is_operand and result._arguments is given and all(map(operator.is_, own, given)):
+            outer = result._expression
+            expression = expression_of((outer.name, outer.parts[0], None))
+            arguments = (x._memory, x._offset, x._layout, *given[len(own) :])
+            if x._memory.token is result._memory:
+                result._expression, result._arguments = expression, arguments
+
+
 def run(
     device: Device,
     queue: Queue,

@@ -7,17 +7,18 @@ import weakref
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from rocarray.core import evaluation, policy, rewriting, storage, transfer
+from rocarray.core import evaluation, policy, rewriting, small, storage, transfer
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.facts import facts_of
 from rocarray.core.jobs import Map
 from rocarray.core.launch import once
-from rocarray.core.primitive import bind
+from rocarray.core.primitive import VIEW, bind
 from rocarray.core.terms import cast
 from rocarray.functions.arguments import as_array
 from rocarray.functions.trees import select
 from rocarray.ir import dtypes
-from rocarray.ir.layout import Layout
+from rocarray.ir.layout import Layout, layout_of
+from rocarray.primitives import checked_indices
 from rocarray.primitives.masks import (
     COORDINATES,
     COUNT_TRUE,
@@ -28,11 +29,13 @@ from rocarray.primitives.masks import (
 )
 from rocarray.runtime import blocks
 from rocarray.runtime.blocks import Buffer
+from rocarray.runtime.device import Device
 
 __all__ = ["nonzero"]
 
 #: With fewer true elements than one in this many, a large update is faster on those alone.
 _SPARSE = 16
+_TOTAL = layout_of(dtypes.int64, (), (), False)
 
 
 class Counted(NamedTuple):
@@ -72,15 +75,19 @@ def counted(operation: str, x: ROCArray) -> Counted:
     device, layout = x._device, x._layout
     if layout.dtype != dtypes.bool_:
         return _count(operation, x)
-    facts, key = facts_of(device, x._buffer), (_Count, x._offset, layout)
-    if known := facts.get(key):
+    key = (_Count, x._offset, layout)
+    if x._arguments is None and (known := facts_of(device, x._memory).get(key)):
         return Counted(x if known.copy is None else known.copy, known.ends, known.total)
     with blocks.lock:
         tests, test = _test_behind(x)
         earlier: _Count | None = tests[test]() if test in tests else None
         if earlier and (found := earlier.counted()):
-            rewriting.redefine(x, evaluation.copy_as(operation, found.mask, layout))
+            redefine = rewriting.redefine if x._arguments is None else small.replace
+            redefine(x, evaluation.copy_as(operation, found.mask, layout))
             return found
+    if test and x._arguments is not None:  # no deferred selection will keep it for the next test
+        once(device, _latest_small_mask)[:] = [x]
+    facts = facts_of(device, x._buffer)
     found = _count(operation, x)
     copy = None if found.mask is x else found.mask
     facts[key] = known = _Count(weakref.ref(x._buffer), x._offset, layout, copy, *found[1:])
@@ -88,12 +95,22 @@ def counted(operation: str, x: ROCArray) -> Counted:
     return found
 
 
+def _latest_small_mask(_device: Device) -> list[ROCArray]:
+    return []
+
+
 def _test_behind(mask: ROCArray) -> tuple[dict[Any, Any], Hashable]:
     """For a mask that is a deferred test of one array, the facts of that array and the test's key.
 
     So `a[a > 0] = 1 / a[a > 0]` has one mask.
     """
-    node, device = mask._buffer, mask._device
+    device, arguments = mask._device, mask._arguments
+    if arguments is not None:
+        expression = mask._expression
+        if expression.operands != (None,) or mask._memory is not device.current.queue.token:
+            return {}, None
+        return facts_of(device, arguments[0]), (expression, mask._layout, *arguments[1:])
+    node = mask._memory
     if not rewriting.is_whole_value(device, rewriting.source_of(mask)) or len(node.inputs) != 1:
         return {}, None
     ((buffer, offset, layout),) = node.inputs
@@ -109,7 +126,7 @@ def _count(operation: str, x: ROCArray) -> Counted:
     if not layout.size:
         return Counted(x, storage.new_array(operation, device, dtypes.int64, (0,)), 0)
     ends = bind(COUNT_TRUE.named(operation), (x,))
-    return Counted(x, ends, transfer.item(storage.view(ends, (), (), ends._layout.size - 1)))
+    return Counted(x, ends, transfer.item(bind(VIEW, (ends,), _TOTAL, ends._layout.nbytes - 8)))
 
 
 def coordinates(operation: str, x: ROCArray) -> tuple[ROCArray, ...]:
@@ -132,14 +149,16 @@ def nonzero(x: ArrayLike, /) -> tuple[ROCArray, ...]:
 
 def select_masked(operation: str, x: ROCArray, mask: ROCArray) -> ROCArray:
     """The elements of x where a mask of its shape is true."""
+    if x._arguments is not None:
+        small.store_operand(x, mask)
     ready, ends, total = counted(operation, mask)
     if x._layout.size < x._device.small_size:  # deferring it would cost more than its kernel
         selected: ROCArray = bind(SELECT_MASKED.named(operation), (x, ready, ends), total)
-        return selected
-    deferred: ROCArray = bind(
-        once(x._device, selection, operation, x._layout, total), (x, ready, ends)
-    )
-    return deferred
+    else:
+        selected = bind(once(x._device, selection, operation, x._layout, total), (x, ready, ends))
+    if x._layout.dtype.kind in "iu":
+        checked_indices.inherit(x, selected)
+    return selected
 
 
 def update_masked(operation: str, x: ROCArray, found: Counted, values: ROCArray) -> bool:

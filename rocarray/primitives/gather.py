@@ -20,7 +20,7 @@ from rocarray.ir.layout import Layout, layout_of
 from rocarray.ir.order import AxisOrder, ordered_layout
 from rocarray.ir.target import Target
 from rocarray.primitives import gather_plan, index_faults
-from rocarray.primitives.checked_indices import Check, are_checked
+from rocarray.primitives.checked_indices import Check, are_checked, check_ahead
 from rocarray.primitives.lookup import (
     FormBuilder,
     Lookup,
@@ -176,6 +176,8 @@ def gathered(x: ROCArray, indices: Sequence[ROCArray], picks: Picks) -> ROCArray
         row_bytes = result.nbytes // described.places
         most = 2 * x.nbytes // (described.places * max(row_bytes, _SECTOR_BYTES))
     is_good = not described.bounds or are_checked(indices, described.extents)
+    if not is_good and len(indices) == 1:
+        is_good = check_ahead(indices[0], described.extents[0])
     if most > 2 and not is_good and x._device.pool.current.queue.capture is None:
         check_only(picks, x, indices)
         is_good = True
@@ -205,7 +207,7 @@ def _gathering_lookup(
     picks, x, indices = indexing
     described = describe(picks, x, *indices)
     result, ndim = described.result, len(described.result.shape)
-    if not (ndim and described.is_ready and can_fill(device, result) and can_look_up(x)):
+    if not (ndim and can_fill(device, result) and can_look_up(x)):
         return False
     if result.nbytes >= _LONG_BYTES and _reading_order(indexing) is not None:
         return False
@@ -222,7 +224,7 @@ def _gathering_lookup(
         picks, x.dtype, len(x.shape), counters(result.shape), *[each.dtype for each in indices]
     )
     job = Move(picks.operation, device, form, result)
-    if job.is_large:
+    if job.is_large and described.is_ready:
         job.alone = functools.partial(_run_gather, device, described)
     return Lookup(job, (table_of(x),), (*described.extents, *x.steps)), views
 

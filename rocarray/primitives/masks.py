@@ -36,7 +36,9 @@ from rocarray.runtime.device import Device
 
 #: The elements that share one count: MASK_TILE in the kernels.
 _TILE = 4096
-_THREADS = 256
+#: The most tiles that one block counts: FEW_MASK_TILES.
+_FEW_TILES = 128
+_THREADS, _THREADS_OF_ONE_BLOCK = 256, 1024
 _SELECT = Formula("select_masked")
 
 
@@ -52,6 +54,7 @@ def _covering(x: Layout) -> Layout:
     return lengthened(x, _covered(x.shape[0], x.size // x.shape[0]))
 
 
+@functools.lru_cache(maxsize=1024)
 def _ends(mask: Layout) -> Layout:
     return layout_of(dtypes.int64, (ceil_div(covering_count(mask.size), _TILE),))
 
@@ -59,7 +62,7 @@ def _ends(mask: Layout) -> Layout:
 def _count(ends: ROCArray, mask: ROCArray) -> None:
     size, tiles = mask._layout.size, ends._layout.size
     launch(planned(mask._device, _plan_count, _covered(size), tiles), (mask,), (ends,), size)
-    if tiles > 1:
+    if tiles > _FEW_TILES:
         scan_into("indexing", "sum", ends, ends, 0)
 
 
@@ -107,7 +110,8 @@ def _select(device: Device, x: Layout, *arrays: int) -> None:
 
 def _select_now(out: ROCArray, x: ROCArray, mask: ROCArray, ends: ROCArray, total: int) -> None:
     if total:
-        launch(functools.partial(_select, x._device, x._layout), (x, mask, ends), (out,))
+        plan = planned(x._device, _plan_masked, "select_masked", _covering(x._layout))
+        launch(plan, (x, mask, ends), (out,), x._layout.size)
 
 
 #: `bind(SELECT_MASKED, [x, mask, ends], total)`: `selection`, at once.
@@ -132,12 +136,13 @@ PLACE_MASKED = Primitive("assignment", lambda *_given: (), _place, writes=(0,))
 
 
 def _plan_count(target: Target, size: int, tiles: int) -> Launch:
-    """Per call: one int64 for each tile, the mask, and its size. Tiles beyond its end count 0."""
-    threads = target.block_threads(_THREADS)
-    blocks = ceil_div(tiles, ceil_div(threads, target.wave))
+    """Per call: one int64 for each tile, the mask, and its size. Few tiles are also scanned."""
+    is_short = tiles <= _FEW_TILES
+    threads = target.block_threads(_THREADS_OF_ONE_BLOCK if is_short else _THREADS)
+    blocks = 1 if is_short else ceil_div(tiles, ceil_div(threads, target.wave))
     index = index_type_of(((tiles * _TILE,), (1,)))
     arrays = f"i64* counts, const u8* mask, {index} size, {index} tiles"
-    kernel = _kernel("count_mask_tiles", arrays, None, threads)
+    kernel = _kernel("count_short_mask" if is_short else "count_mask_tiles", arrays, None, threads)
     grid = (indexing.grid_size(target, blocks), 1, 1)
     return Launch(kernel, grid, {"tiles": tiles}, size, companions=_readers(target))
 
@@ -191,7 +196,7 @@ def _over_tiles(
 def _kernel(function: str, arrays: str, walk: Walk | None, threads: int) -> Kernel:
     per_call = parse_params(arrays)
     arguments = [*(param.name for param in per_call), *([walk.instance()] if walk else [])]
-    agreement = f'static_assert(MASK_TILE == {_TILE}, "the planner counts other tiles");\n'
+    agreement = f"static_assert(MASK_TILE == {_TILE} && FEW_MASK_TILES == {_FEW_TILES});\n"
     return Kernel(
         name=function,
         family="array/masks.hip",

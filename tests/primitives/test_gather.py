@@ -8,7 +8,7 @@ from hypothesis.extra import numpy as arrays
 
 import rocarray as xp
 from rocarray.primitives.picks import Picks, describe
-from tests.support import assert_same, random_array
+from tests.support import assert_same, counted_reads, random_array
 
 INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
 LEADING = Picks("indexing", (0,), (0,), 0, (False,))
@@ -255,6 +255,38 @@ def test_indices_are_checked_once_until_they_are_written(device):
         write()
         with pytest.raises(IndexError, match="index 10 is out of bounds"):
             x[indices] = 0
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint32, np.int16])
+def test_a_loop_over_slices_of_indices_is_checked_ahead(fresh, monkeypatch, dtype):
+    host, order = np.arange(50.0) ** 2, (np.arange(1000) * 7 % 50).astype(dtype)
+    order[[901, 980]] = 50
+    x, indices, reads = xp.asarray(host), xp.asarray(order), counted_reads(fresh, monkeypatch)
+    batches = [x[indices[first : first + 10]] for first in range(0, 900, 10)]
+    assert len(reads) == 9
+    assert_same(xp.concat(batches), host[order[:900]])
+    for first in range(900, 1000, 10):
+        if first in (900, 980):
+            with pytest.raises(IndexError, match="index 50 is out of bounds"):
+                x[indices[first : first + 10]]
+        else:
+            assert_same(x[indices[first : first + 10]], host[order[first : first + 10]])
+    indices[500] = 77
+    with pytest.raises(IndexError, match="index 77 is out of bounds"):
+        x[indices[500:510]]
+
+
+def test_a_selection_of_checked_indices_is_checked(fresh, monkeypatch):
+    x, indices = xp.arange(10) * 3, xp.asarray([9, 2, -10, 5, 11])
+    x[indices[:4]]
+    good, bad = (each[each != 2] for each in (indices[:4], indices))
+    reads = counted_reads(fresh, monkeypatch)
+    picked = x[good]
+    assert not reads
+    assert_same(picked, [27, 0, 15])
+    for array, key in ((x, bad), (x[:9], good)):
+        with pytest.raises(IndexError, match="out of bounds"):
+            array[key]
 
 
 def test_a_check_vouches_only_for_what_it_read(device):

@@ -6,7 +6,7 @@ import pytest
 import rocarray as xp
 from rocarray.ir.target import amd_target
 from rocarray.tools.catalogue.recording import RecordingDevice
-from tests.support import assert_same, random_array
+from tests.support import assert_same, counted_reads, random_array
 
 
 def test_multiples_of_three(device):
@@ -24,6 +24,33 @@ def test_lengths_around_packs_and_tiles(device, share):
     for key in (*(slice(n) for n in (0, 1, 15, 17, 4095, 4096, 4097, 40003)), slice(3, 9000)):
         assert_same(x[key][mask[key]], host[key][host_mask[key]])
         assert_same(xp.nonzero(mask[key])[0], np.nonzero(host_mask[key])[0])
+
+
+@pytest.mark.parametrize("size", [33 * 4096 + 1, 128 * 4096, 128 * 4096 + 1])
+def test_lengths_around_what_one_block_counts(device, size):
+    host = random_array(size, np.bool_)
+    assert_same(xp.nonzero(xp.asarray(host))[0], np.nonzero(host)[0])
+
+
+@pytest.mark.parametrize(
+    ("program", "waits"),
+    [
+        ("a[a > 0] = a[a > 0] * 3", 1),
+        ("a = a * 2 - 1; a[a > 0] = a[a > 0] * 3", 1),
+        ("a = a * 2 - 1; b = a[a > 0]; m = a > 0; a[m] = b + 1; a[0] = m.sum()", 1),
+        ("b = a[a > 0]; c = a[a > 1]; a[0] = b.sum() - c.sum()", 2),
+        ("b = a[a > 0]; a -= 5; c = a[a > 0]; a[0] = b.sum() - c.sum()", 2),
+        ("m = a > 0; b = a[m]; m[:9] = True; a[0] = b.sum() - a[a > 0].sum()", 2),
+        ("b = a * 2; c = a * -2; a[0] = b[c > 0].sum() - b[b > 0].sum()", 2),
+    ],
+)
+def test_a_small_array_tested_twice_alike_has_one_mask(fresh, monkeypatch, program, waits):
+    hosts = {"a": random_array((40, 30), np.int64) % 19 - 9}
+    arrays, reads = {"a": xp.asarray(hosts["a"])}, counted_reads(fresh, monkeypatch)
+    exec(program, arrays)
+    assert len(reads) == waits
+    exec(program, hosts)
+    assert_same(arrays["a"], hosts["a"])
 
 
 def test_nonzero_is_in_row_major_order(device):
@@ -145,8 +172,8 @@ def test_a_masked_update_is_one_kernel_after_the_count(device, statement, shape)
     names, transfers = launched(lambda: exec(statement, arrays))
     exec(statement, hosts)
     assert_same(arrays["z"], hosts["z"])
-    assert (names.count("count_mask_tiles"), transfers) == (1, 1)
-    later = [name for name in names[names.index("count_mask_tiles") + 1 :] if "cumul" not in name]
+    assert (names.count("count_short_mask"), transfers) == (1, 1)
+    later = names[names.index("count_short_mask") + 1 :]
     assert ["where" in name for name in later] == [True]
 
 

@@ -38,5 +38,7 @@ def cases() -> Iterator[Case]:
     yield Case("a[mask] = values", (matrix, mask), _negated_where)
     yield Case("a[mask] = a formula of a[mask]", (matrix, mask), _updated, scale=16, fused=True)
     yield Case("a[mask of rows]", (matrix, Data((70,), dtypes.bool_)), _masked)
+    long = Data((129 * 4096 + 5,), dtypes.bool_)
+    yield Case("nonzero of many tiles", (long,), lambda xp, m: xp.nonzero(m))
     huge = (Data((2**32 + 5,), dtypes.int8), Data((2**32 + 5,), dtypes.bool_))
     yield Case("a[mask] with 64-bit indices", huge, _masked, compile_only=True)
