@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import collections
+import itertools
+import operator
 import weakref
 from sys import getrefcount
 
@@ -83,7 +85,9 @@ def _is_deferred(reference: nodes.Reference) -> bool:
 def _still_deferred(references: WeakList[Buffer]) -> WeakList[Buffer]:
     """Drop the others from a list, and give a copy."""
     count = len(references)
-    references[:count] = live = list(filter(_is_deferred, references[:count]))
+    listed = references[:count]
+    alive = itertools.compress(listed, map(operator.call, listed))  # most are gone
+    references[:count] = live = list(filter(_is_deferred, alive))
     return live
 
 
@@ -92,9 +96,10 @@ def tidy(references: WeakList[Buffer]) -> None:
     if not (count := len(references)) & (count - 1):
         with blocks.lock:
             # A node that another thread is recording has neither a job nor memory yet.
+            listed = references[:count]
             live = [
                 each
-                for each in references[:count]
+                for each in itertools.compress(listed, map(operator.call, listed))
                 if (node := each()) is not None and (node.job is not None or not node.address)
             ]
             if 2 * len(live) <= count:

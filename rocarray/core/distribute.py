@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from sys import getrefcount
 
-from rocarray.core.jobs import Map
+from rocarray.core.jobs import Map, job_of
 from rocarray.ir.layout import VECTOR_BYTES, Layout, Table, axis_order, broadcast_strides, layout_of
 from rocarray.runtime.blocks import Buffer, Source, new_buffer
 
@@ -22,31 +23,33 @@ def viewed(node: Buffer, offset: int, view: Layout) -> Buffer | None:
         return None
 
 
+@functools.lru_cache(maxsize=1024)
+def _moves(
+    whole: Layout, first: int, view: Layout
+) -> tuple[list[int], list[tuple[int, int]]] | None:
+    """The first element's coordinates, and for each axis of the view the axis that it moves along,
+    with the step. None if one of them crosses the end of a row, as in a reshape."""
+    shape, steps = whole.shape, whole.steps
+    order = [axis for axis in axis_order(steps) if steps[axis]]
+    start = [first // step % n if step else 0 for n, step in zip(shape, steps, strict=True)]
+    low, high, moves = start.copy(), start.copy(), []
+    for extent, stride in zip(view.shape, view.steps, strict=True):
+        if not stride:
+            moves.append((0, 0))
+            continue
+        axis = next(axis for axis in order if not stride % steps[axis])
+        moves.append((axis, step := stride // steps[axis]))
+        (high if step > 0 else low)[axis] += (extent - 1) * step
+    fits = min(low, default=0) >= 0 and all(map(int.__lt__, high, shape))
+    return (start, moves) if fits else None
+
+
 class _View:
     def __init__(self, whole: Layout, offset: int, view: Layout) -> None:
         if view.dtype != whole.dtype:
             raise _Inexpressible
         self.whole, self.first, self.view = whole, offset // whole.dtype.itemsize, view
-        self.moves = self._moves()
-
-    def _moves(self) -> tuple[list[int], list[tuple[int, int]]] | None:
-        """The first element's coordinates, and for each axis of the view the axis that it moves
-        along, with the step. None if one of them crosses the end of a row, as in a reshape."""
-        shape, steps = self.whole.shape, self.whole.steps
-        order = [axis for axis in axis_order(steps) if steps[axis]]
-        start = [
-            self.first // step % n if step else 0 for n, step in zip(shape, steps, strict=True)
-        ]
-        low, high, moves = start.copy(), start.copy(), []
-        for extent, stride in zip(self.view.shape, self.view.steps, strict=True):
-            if not stride:
-                moves.append((0, 0))
-                continue
-            axis = next(axis for axis in order if not stride % steps[axis])
-            moves.append((axis, step := stride // steps[axis]))
-            (high if step > 0 else low)[axis] += (extent - 1) * step
-        fits = min(low, default=0) >= 0 and all(map(int.__lt__, high, shape))
-        return (start, moves) if fits else None
+        self.moves = _moves(whole, self.first, view)
 
     def of(self, node: Buffer) -> Buffer:
         job = node.job
@@ -55,7 +58,8 @@ class _View:
         part = new_buffer(node.token)
         part.inputs = [self._input(source) for source in node.inputs]
         part.numbers, part.queue, part.runs, part.depth = node.numbers, node.queue, 0, node.depth
-        part.job = Map(job.name, job.device, job.form, layout_of(job.result.dtype, self.view.shape))
+        result = layout_of(job.result.dtype, self.view.shape)
+        part.job = job_of(Map, job.name, job.device, job.form, result)
         node.runs += 1
         return part
 

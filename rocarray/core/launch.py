@@ -87,8 +87,6 @@ def once(device: Device, make: Callable[..., _T], *given: Hashable) -> _T:
 
 def planned(device: Device, planner: Callable[..., Launch], *given: Hashable) -> Plan:
     """`once`, for the launch `planner(target, *given)`."""
-    return once(device, _prepared, planner, *given)
-
-
-def _prepared(device: Device, planner: Callable[..., Launch], *given: Hashable) -> Plan:
-    return device.prepare(planner(device.target, *given))
+    key = (planned, planner, given)
+    found: Plan | None = device.plans.get(key)
+    return found or device.remember(key, device.prepare(planner(device.target, *given)))

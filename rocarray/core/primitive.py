@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,6 +20,7 @@ from rocarray.runtime.blocks import Buffer, observers
 from rocarray.runtime.device import Device
 
 _new, _reference = object.__new__, weakref.ref
+_LAYOUT, _OR_NONE = itertools.repeat("_layout"), itertools.repeat(None)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -104,13 +106,17 @@ def bind(primitive: Job | View | Primitive, arrays: Sequence[Any], *parameters: 
 
 def defer(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float]) -> ROCArray:
     """Add a node to the graph: all that `bind` does for a large map, outside any capture."""
-    device, node = job.device, Buffer()
+    device = job.device
     queue = device.current.queue
+    token = queue.token
+    node = Buffer()
     node.__del__ = int  # without one, its end would raise and discard an error
     node.job = node.notes = node.identity = None
     node.address = node.runs = depth = 0
-    node.readers, node.numbers = [], numbers
-    node.token = token = queue.token
+    node.readers = []
+    node.numbers = numbers
+    node.token = token
+    node.queue = queue
     reference, inputs = _reference(node), []
     for x in arrays:
         if x._arguments is not None:
@@ -126,10 +132,14 @@ def defer(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float]) -> ROC
         if not len(readers) % LONG:
             backlog.tidy(readers)
     node.depth = depth = depth + job.depth
-    node.inputs, node.queue, node.job = inputs, queue, job
+    node.inputs = inputs
+    node.job = job
     out = _new(ROCArray)
-    out._device, out._layout, out._offset = device, job.result, 0
-    out._memory, out._arguments = node, None
+    out._device = device
+    out._layout = job.result
+    out._offset = 0
+    out._memory = node
+    out._arguments = None
     if type(job) is Reduce:
         with blocks.lock:
             queue.reductions.append(reference)
@@ -153,7 +163,7 @@ def _lower(primitive: Primitive, arrays: Sequence[Any], parameters: tuple[Any, .
     for place in primitive.writes:
         if (x := arrays[place]) is not None:
             hazards.require_writable(name, x)
-    found = primitive.result(*[None if x is None else x._layout for x in arrays], *parameters)
+    found = primitive.result(*map(getattr, arrays, _LAYOUT, _OR_NONE), *parameters)
     if not isinstance(found, tuple):
         out = allocate(name, device, found)
         primitive.lower(out, *arrays, *parameters)

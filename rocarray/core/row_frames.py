@@ -27,20 +27,27 @@ class Frame(NamedTuple):
         """Whether the job is a map with one value a row, with or without the reduced axes."""
         if type(job) is not Map or job.form.positions:
             return False
-        extents = [self.shape[axis] for axis in sorted(self.order.kept)]
-        return [extent for extent in job.shape if extent != 1] == extents
+        return _has_one_a_row(self, job.shape)
 
     def with_job(self, job: Job) -> Frame | None:
         """The frame of a kernel that computes this job as well, if there is one."""
         if type(job) is not Reduce:
-            return self if self.is_full(job) or self.is_per_row(job) else None
+            return self if job.map_shape == self.shape or self.is_per_row(job) else None
         own = order_of(job) if job.shape == self.shape else None
+        if own == self.order:
+            return self
         order = own and rows.common_order(self.order, own)
         return order and Frame(self.shape, order)
 
     def along_rows(self, layout: Layout, shape: Shape) -> Layout:
         """The same elements under the frame's axes, for an operand of a per-row job of `shape`."""
         return layout if type(layout) is Table else _along_rows(self, layout, shape)
+
+
+@functools.lru_cache(maxsize=1024)
+def _has_one_a_row(frame: Frame, shape: Shape) -> bool:
+    extents = [frame.shape[axis] for axis in sorted(frame.order.kept)]
+    return [extent for extent in shape if extent != 1] == extents
 
 
 @functools.lru_cache(maxsize=1024)

@@ -65,8 +65,8 @@ class RowStatement(Statement):
         return frame is not None
 
     def visit(self, job: Job, inputs: Sequence[Source], numbers: Sequence[float]) -> None:
-        is_per_row = self._frame.is_per_row(job)
         frame, signature, leaves = self._frame, self.signature, self.leaves
+        is_per_row = job.shape != frame.shape and frame.is_per_row(job)
         signature.append(_reducing(job.form, job.reducer) if type(job) is Reduce else job.form)
         for source in inputs:
             node = source[0]
@@ -76,7 +76,8 @@ class RowStatement(Statement):
                     if (references := getrefcount(source[0])) != ONE_USE:
                         self.visit_shared(node, references - ONE_USE)
                     else:
-                        self.runs = max(self.runs, node.runs)
+                        if node.runs > self.runs:
+                            self.runs = node.runs
                         self.visit(inner, node.inputs, node.numbers)
                     continue
                 is_full = layout.shape == frame.shape and inner.is_large
@@ -98,6 +99,8 @@ class RowStatement(Statement):
 
     def _shows(self, layout: Layout, job: Job) -> bool:
         """Whether an operand is a job's result as the kernel would compute it. If so, it joins."""
+        if layout is job.result and job.map_shape == self._frame.shape:
+            return True
         if type(layout) is Table or layout.dtype != job.result.dtype:
             return False
         frame = self._frame.with_job(job)

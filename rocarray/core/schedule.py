@@ -265,16 +265,15 @@ def _is_dead(statement: Statement, leaf: Source) -> bool:
 def _dead_inputs(statement: Statement, results: Sequence[Buffer]) -> dict[Buffer, Buffer]:
     """For some of the results, an input whose elements they can overwrite one by one."""
     found: dict[Buffer, Buffer] = {}
-    arena = statement.job.device.pool.current.queue.arena
-    # Of several views of one buffer, not all can be read just where the result is written.
-    alone: dict[int, Source | None] = {}
-    for leaf in statement.leaves:
-        alone[id(leaf[0])] = None if id(leaf[0]) in alone else leaf
-    for leaf in filter(None, alone.values()):
+    arena, leaves = statement.job.device.current.queue.arena, statement.leaves
+    for leaf in () if statement.has_views else leaves:
         free_list = leaf[0].free_list
         if free_list is None or free_list.arena is not arena or leaf[0].notes:
             continue
-        if not _is_dead(statement, leaf) or _is_still_needed(statement, results, leaf[0]):
+        # Of several views of one buffer, not all can be read just where the result is written.
+        if statement.signature.count(leaves[leaf]) != getrefcount(leaf[0]) - 1:
+            continue
+        if _is_still_needed(statement, results, leaf[0]):
             continue
         for node in results:
             if node in found or addresses.has_memory(node) or not statement.is_elementwise(node):

@@ -7,6 +7,7 @@ capture is open. This is the most travelled code of all, and so it repeats itsel
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
@@ -20,6 +21,8 @@ from rocarray.core.small import LONG
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.expr import SCALAR
+from rocarray.ir.layout import Layout, broadcast_shapes
+from rocarray.ir.order import result_layout
 from rocarray.runtime.blocks import observers
 
 _new, _reference = object.__new__, weakref.ref
@@ -62,6 +65,17 @@ def _unpacked_range(form: Form, kind: object) -> tuple[float, float] | None:
     if kind is int and dtypes.kind(found[0]) in "iu":
         return dtypes.integer_range(found[0])[0], dtypes.integer_range(found[0])[-1]
     return None
+
+
+@functools.lru_cache(maxsize=4096)
+def _broadcast(first: Layout, second: Layout) -> Any:
+    """The result's layout, but for its dtype. None if the shapes do not broadcast."""
+    try:
+        shape = broadcast_shapes("", first.shape, second.shape)
+        return result_layout(first.dtype, shape, first, second)
+    except ValueError as error:  # `bind` words it
+        interrupts.pass_on(error)
+        return None
 
 
 def with_number(
@@ -136,9 +150,9 @@ def with_other(name: str, find: Find, number: Operator, otherwise: Operator) -> 
         if layout.size >= device.small_size or observers:
             return otherwise(x, y)
         if layout.shape != other.shape and other.ndim:
-            if layout.ndim or other.size >= device.small_size:
+            layout = _broadcast(layout, other) if layout.ndim else other
+            if layout is None or layout.size >= device.small_size:
                 return otherwise(x, y)
-            layout = other
         queue = device.current.queue
         token, first, second = queue.token, x._arguments, y._arguments
         memory = x._memory

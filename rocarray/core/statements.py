@@ -97,9 +97,11 @@ class Statement:
                 if node.runs > self.runs:
                     self.runs = node.runs
                 self.visit(inner, node.inputs, node.numbers)
+            elif self.frame is not None:
+                return
             elif not (inner.is_large and self._visit_view(source, getrefcount(source[0]) - 2)):
                 if self.takes_rows and self._finds_rows(node):
-                    continue
+                    return
                 self.store_input(node)
                 signature.append(leaves.setdefault(source, ~len(leaves)))
         if numbers:
@@ -132,7 +134,7 @@ class Statement:
             self.runs = before
 
     def _finds_rows(self, node: Buffer) -> bool:
-        self.frame = self.frame or frame_for(self.job, node)
+        self.frame = frame_for(self.job, node)
         return self.frame is not None
 
     def _broadcasts(self, inner: Job) -> bool:
@@ -149,6 +151,8 @@ class Statement:
         if type(view) is Table:
             return False
         if references > 1:
+            if node.readers and node.depth > policy.MAX_VIEWED_WORK:
+                return False
             uses = nodes.readers_of(node)[1]
             if 2 * view.size < node.job.result.size or node.runs >= max(uses, 1):
                 return False

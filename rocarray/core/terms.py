@@ -67,6 +67,14 @@ def cast(value: Value, dtype: DType) -> Value:
     return value if value.dtype == dtype else Term(CAST, dtype, (value,))
 
 
+@functools.cache
+def cast_form(source: DType, dtype: DType) -> Form:
+    """What `lower` gives for `cast` of one array."""
+    if source == dtype:
+        return copy_form(dtype)
+    return form_of((Node(LOAD, source), Node(CAST, dtype, (0,))), ())
+
+
 def lower(
     operation: str, root: Value, shape: Shape
 ) -> tuple[Form, list[ROCArray], tuple[float, ...]]:

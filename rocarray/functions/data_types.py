@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, PythonScalar, ROCArray
-from rocarray.core.terms import cast
+from rocarray.core.jobs import Map, job_of
+from rocarray.core.primitive import bind
+from rocarray.core.terms import cast_form
 from rocarray.functions.arguments import as_array, common_dtype
 from rocarray.functions.outputs import Casting, Order, by_columns, casts, check_cast, like_layout
 from rocarray.ir import dtypes
@@ -73,7 +74,9 @@ def astype(
         return moved[...] if order == "F" and moved._layout.order_is_implicit else moved
     warn_if_imaginary_is_lost("astype", x.dtype, dtype)
     layout = like_layout("astype", moved, order, dtype)
-    return evaluation.compute_as("astype", moved.device, cast(moved, dtype), layout)
+    job = job_of(Map, "astype", moved._device, cast_form(moved._layout.dtype, dtype), layout)
+    result: ROCArray = bind(job, (moved,))
+    return result
 
 
 def _has_order(x: ROCArray, order: Order) -> bool:

@@ -12,16 +12,16 @@ import dis
 import functools
 import operator
 import sys
-from typing import Any
+from typing import Any, Literal
 
 from rocarray import interrupts
 from rocarray.core import evaluation, plain_keys, scalars, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.jobs import Assign, Job, copy_form, number_form
+from rocarray.core.jobs import Assign, Job, number_form
 from rocarray.core.launch import once
 from rocarray.core.primitive import VIEW, bind
 from rocarray.core.small_writes import write
-from rocarray.core.terms import STAND_INS, Scalar, Value, cast, scalar_packer
+from rocarray.core.terms import STAND_INS, Scalar, Value, cast, cast_form, scalar_packer
 from rocarray.functions import gathering, index_keys, masks
 from rocarray.functions.arguments import as_input, common_device, in_dtype
 from rocarray.functions.data_types import warn_if_imaginary_is_lost
@@ -191,8 +191,8 @@ def _setitem(x: ROCArray, key: Any, value: Any, view: ROCArray | None) -> None:
         _assign_selected("assignment", index_keys.parse(x, entries), given)
 
 
-getitem = functools.wraps(_getitem)(plain_keys.indexer(_getitem, _setitem))
-setitem = functools.wraps(_setitem)(plain_keys.indexer(_getitem, _setitem))
+getitem = functools.wraps(_getitem)(plain_keys.indexer(_getitem))
+setitem = functools.wraps(_setitem)(plain_keys.setter(_setitem))
 
 
 def _fit_together(x: ROCArray, indices: ROCArray, values: ROCArray) -> bool:
@@ -264,8 +264,8 @@ def assign(operation: str, out: ROCArray, given: Any) -> None:
     device, want, kind = out._device, out._layout, type(given)
     if kind is ROCArray:
         have = given._layout
-        if given._device is device and have.dtype is want.dtype and have.shape in (want.shape, ()):
-            bind(once(device, _copying, operation, want, have), (out, given))
+        if given._device is device and (job := once(device, _copying, operation, want, have)):
+            bind(job, (out, given))
             return None
     elif kind in _NUMBERS and given == given:
         job = once(device, filling, Assign, operation, want)
@@ -283,8 +283,12 @@ def assign(operation: str, out: ROCArray, given: Any) -> None:
     return evaluation.store(operation, out, value)
 
 
-def _copying(device: Device, operation: str, layout: Layout, _source: Layout) -> Assign:
-    return Assign(operation, device, copy_form(layout.dtype), layout)
+def _copying(device: Device, operation: str, to: Layout, source: Layout) -> Assign | Literal[False]:
+    """False if the value's shape or its imaginary part needs a closer look."""
+    is_lossy = source.dtype.kind == "c" != to.dtype.kind
+    if is_lossy or not (source.shape == to.shape or broadcasts_to(source.shape, to.shape)):
+        return False
+    return Assign(operation, device, cast_form(source.dtype, to.dtype), to)
 
 
 def filling(device: Device, kind: type[Job], operation: str, layout: Layout) -> Job:

@@ -52,14 +52,11 @@ def reshape(
     The result is a view if that is possible, unless `copy` is true.
     """
     is_plain = type(shape) is int or (type(shape) is tuple and set(map(type, shape)) == {int})
-    if (
-        is_plain
-        and type(x) is ROCArray
-        and order == "C"
-        and not copy
-        and (seen := _reshaped(x._layout, shape))
-    ):
-        return storage.shifted(x, seen, 0)
+    if is_plain and type(x) is ROCArray and order == "C" and copy is None:
+        if seen := _reshaped(x._layout, shape):
+            return storage.shifted(x, seen, 0)
+        x = evaluation.copy(x, "reshape")
+        return storage.shifted(x, _reshaped(x._layout, shape), 0)
     asked = as_integers("reshape", "each size in a shape", shape)
     x = (as_viewed if _numpy_reshapes_in_place(x, asked, order) else as_array)("reshape", x)
     if order != "C" and by_columns("reshape", order, x):
@@ -87,8 +84,8 @@ def _extents(whole: Layout, asked: Shape) -> Shape:
 
 
 @functools.lru_cache(maxsize=4096)
-def _reshaped(whole: Layout, asked: int | Shape) -> Layout | None:
-    """None if it takes a copy."""
+def _reshaped(whole: Layout, asked: int | Shape) -> Any:
+    """The layout, or None if it takes a copy."""
     extents = _extents(whole, (asked,) if isinstance(asked, int) else asked)
     strides = layout.reshaped_strides(whole, extents)
     return (

@@ -72,7 +72,7 @@ class Layout:
         self.contiguous: bool = contiguous or not size
         #: True once `repeats` is known to be false.
         self.is_unrepeated: bool = contiguous or not size
-        #: `result_as` of its own dtype, once that was asked for.
+        #: What `result_as` gave last.
         self.result: Layout | None = None
 
     @property
@@ -89,15 +89,16 @@ class Layout:
 
     def result_as(self, dtype: DType) -> Layout | None:
         """The layout of an elementwise result of this shape, if its strides make that row-major."""
+        if not self.ndim:
+            self.result = result = scalar_layout(dtype)
+            return result
         if not self.contiguous and len(self.shape) > 1:
             moving = [abs(step) for step, n in zip(self.steps, self.shape, strict=True) if n > 1]
             if not all(map(operator.gt, moving, [*moving[1:], 0])):
                 return None
         if not self.size:
             return None
-        result = layout_of(dtype, self.shape) if self.shape else scalar_layout(dtype)
-        if dtype is self.dtype:
-            self.result = result
+        self.result = result = layout_of(dtype, self.shape)
         return result
 
 

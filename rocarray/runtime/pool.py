@@ -7,6 +7,7 @@ stream has used the block, the first one is made to wait for that stream before 
 from __future__ import annotations
 
 import collections
+import functools
 import gc
 import operator
 import os
@@ -62,6 +63,12 @@ def format_bytes(count: float) -> str:
     return f"{count:.4g} PiB"
 
 
+@functools.lru_cache(maxsize=4096)
+def _size_class(nbytes: int) -> int:
+    step = max(MIN_BLOCK, 1 << max(0, nbytes.bit_length() - 1 - _CLASS_BITS))
+    return -(-nbytes // step) * step
+
+
 class Pool:
     """One device's memory. Reuse takes no lock: a list's `pop` and `append` are atomic."""
 
@@ -79,6 +86,8 @@ class Pool:
         self.is_exact = os.environ.get("ROCARRAY_POOL") == "0" or (
             device_name.startswith("cpu") and sanitizing()
         )
+        #: The size of the block that holds so many bytes.
+        self.size_class: Callable[[int], int] = int if self.is_exact else _size_class
         self.held = Held()
         self.default_queue = Queue(self.new_arena(0), self.held)
         self.current = CurrentQueue(self.default_queue)
@@ -100,15 +109,6 @@ class Pool:
         """Whether some stream is being captured. Waiting for the device would spoil that."""
         pools = filter(None, map(operator.call, _linked_pools)) if self._waits_for_all else [self]
         return any(arena.capturing for pool in pools for arena in pool._arenas)
-
-    def size_class(self, nbytes: int) -> int:
-        """The size of the block that holds `nbytes`."""
-        if self.is_exact or nbytes == 0:
-            return nbytes
-        if nbytes <= MIN_BLOCK << _CLASS_BITS:
-            return -(-nbytes // MIN_BLOCK) * MIN_BLOCK
-        step = max(MIN_BLOCK, 1 << max(0, nbytes.bit_length() - 1 - _CLASS_BITS))
-        return -(-nbytes // step) * step
 
     def take(self, size: int, operation: str) -> Buffer:
         """A block of `size`, which `size_class` gave, for work on the current stream."""
