@@ -19,6 +19,8 @@ typedef struct {
   size_t mapped_bytes, bytes;
   int owner;
   bool freed;
+  // An APU's kernels and copies take it as their own, but it is not counted in their pool.
+  bool from_host;
   // What `standin_count` counts, unless the block is a library's own.
   void* token;
 } Allocation;
@@ -101,7 +103,8 @@ static hipError_t allocate(void** address, size_t bytes, int owner) {
 static hipError_t release(void* address, bool pinned) {
   if (!address) return hipSuccess;
   Allocation* block = around(address);
-  REQUIRE(block && block->start == address && (block->owner == PINNED) == pinned,
+  REQUIRE(block && block->start == address &&
+              (block->owner == PINNED || block->from_host) == pinned,
           hipErrorInvalidValue, "%p is not the start of such an allocation", address);
   REQUIRE(!block->freed, hipErrorInvalidValue, "%p was freed already", address);
   hipError_t status = hipSuccess;
@@ -132,7 +135,12 @@ hipError_t hipMalloc(void** address, size_t bytes) {
 
 hipError_t hipHostMalloc(void** address, size_t bytes, unsigned flags) {
   ENTER_WITH_DEVICE();
-  return allocate(address, bytes, PINNED);
+  Device* device = &standin_devices[standin_current];
+  if (!device->integrated || flags != hipHostMallocNonCoherent)
+    return allocate(address, bytes, PINNED);
+  const hipError_t status = allocate(address, bytes, standin_current);
+  if (*address) around(*address)->from_host = true, device->used_bytes -= bytes;
+  return status;
 }
 
 hipError_t hipFree(void* address) {

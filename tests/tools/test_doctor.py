@@ -184,6 +184,15 @@ def test_wsl_is_told_what_it_lacks(tmp_path, monkeypatch, absent, fix):
     assert fix in the_problem(facts_of(tmp_path), "error", "no-driver")
 
 
+def test_amds_older_packages_for_wsl_need_no_librocdxg(tmp_path, monkeypatch):
+    layout = Machine(tmp_path)
+    layout.wsl()
+    layout.library("opt/rocm/lib/libhsa-runtime64.so.1", ("libdxcore.so",))
+    rocm = Installation(tmp_path / "opt/rocm/lib/libamdhip64.so", "in the usual place")
+    monkeypatch.setattr(installation, "current", lambda: rocm)
+    assert "Update AMD's Adrenalin" in the_problem(facts_of(tmp_path), "error", "no-driver")
+
+
 def test_wsl_with_another_vendors_gpu_is_not_an_error(tmp_path):
     Machine(tmp_path).wsl("nvidia")
     assert "no driver of AMD's" in the_problem(facts_of(tmp_path), "note", "no-driver")

@@ -162,6 +162,9 @@ class CudaDriver:
         status, index = self._cuda.cuPointerGetAttribute(code, address)
         return None if status else int(index)
 
+    def room_for_libraries(self) -> int:
+        return self.memory_info()[0]
+
     def memory_info(self) -> tuple[int, int]:
         free, total = self._call("cuMemGetInfo")
         return free, total

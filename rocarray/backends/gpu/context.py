@@ -102,7 +102,7 @@ class GpuContext:
         if driver.handle_room is None:
             yield
             return
-        if is_handle and (free := driver.memory_info()[0]) < driver.handle_room:
+        if is_handle and (free := driver.room_for_libraries()) < driver.handle_room:
             raise MemoryError(
                 f"{what} needs {driver.handle_room >> 20} MiB free to start, and GPU {self.index} "
                 f"has {free >> 20} MiB. Delete arrays, or use it once before memory is full."

@@ -88,6 +88,9 @@ class Driver(Protocol):
         """The index of the GPU whose memory holds `address`. No GPU need be current."""
 
     def memory_info(self) -> tuple[int, int]: ...
+    def room_for_libraries(self) -> int:
+        """The free bytes that the vendor's own allocations can have. Arrays may have more."""
+
     def copy(self, to: int, source: int, nbytes: int, way: Direction, stream: int) -> None: ...
     def copy_peer(
         self, to: int, index: int, source: int, source_index: int, nbytes: int, stream: int

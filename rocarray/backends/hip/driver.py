@@ -24,6 +24,7 @@ from rocarray.backends.gpu.driver import Direction, GpuInfo, QueueCalls, functio
 from rocarray.backends.gpu.fft import FftLibrary
 from rocarray.backends.gpu.solver import SolverLibrary
 from rocarray.backends.hip import system, wsl
+from rocarray.backends.hip.apu import SharedMemory
 from rocarray.backends.hip.bindings import binding, runtime_version
 from rocarray.backends.hip.blas import load_hipblas
 from rocarray.backends.hip.compiler import HipCompiler
@@ -31,6 +32,9 @@ from rocarray.backends.hip.installation import DOCTOR_HINT
 from rocarray.backends.hip.libraries import open_library
 from rocarray.backends.hip.miopen import Miopen
 from rocarray.backends.hip.solver import load_hipsolver
+
+#: What arrays leave of an APU's pool while the host has room: libraries and code have only that.
+_KEPT_IN_POOL = 384 << 20
 
 
 class HipDriver:
@@ -48,6 +52,10 @@ class HipDriver:
             "download": hip.hipMemcpyKind.hipMemcpyDeviceToHost,
             "within": hip.hipMemcpyKind.hipMemcpyDeviceToDevice,
         }
+        #: The APUs that have been described, by index.
+        self._apus: dict[int, SharedMemory] = {}
+        #: The addresses of their arrays that are in the host's memory.
+        self._on_host: set[int] = set()
         status, self._count = hip.hipGetDeviceCount()
         if status or not self._count:
             self.forget_error()
@@ -89,12 +97,18 @@ class HipDriver:
     def describe(self, index: int) -> GpuInfo:
         properties = self._call("hipGetDeviceProperties", index)
         arch = _text(properties.gcnArchName)
+        memory_bytes = properties.totalGlobalMem
+        if properties.integrated:
+            bus = f"{properties.pciDomainID:04x}:{properties.pciBusID:02x}"
+            address = f"{bus}:{properties.pciDeviceID:02x}.0"
+            self._apus[index] = SharedMemory(arch, address, memory_bytes)
+            memory_bytes = self._apus[index].total
         return GpuInfo(
             model=_text(properties.name),
             arch=arch,
             compute_units=properties.multiProcessorCount * _units_per_processor(arch),
             integrated=bool(properties.integrated),
-            memory_bytes=properties.totalGlobalMem,
+            memory_bytes=memory_bytes,
         )
 
     def compiler(self, info: GpuInfo) -> HipCompiler:
@@ -145,7 +159,27 @@ class HipDriver:
             self.check("hipSetDevice", status)
 
     def allocate(self, nbytes: int) -> int | None:
+        apu = self._current_apu()
+        if apu is None:
+            return self._allocate_in_pool(nbytes)
+        if nbytes + _KEPT_IN_POOL <= self.room_for_libraries():
+            return self._allocate_in_pool(nbytes) or self._allocate_on_host(apu, nbytes)
+        return self._allocate_on_host(apu, nbytes) or self._allocate_in_pool(nbytes)
+
+    def _current_apu(self) -> SharedMemory | None:
+        return self._apus.get(self._call("hipGetDevice")) if self._apus else None
+
+    def _allocate_in_pool(self, nbytes: int) -> int | None:
         return self._allocated("hipMalloc", *self._hip.hipMalloc(nbytes))
+
+    def _allocate_on_host(self, apu: SharedMemory, nbytes: int) -> int | None:
+        if nbytes > apu.spare():
+            return None
+        # Like hipMalloc's, such memory is coarse-grained: the GPU caches it, and has all atomics.
+        flags = self._hip.hipHostMallocNonCoherent % 2**32  # hip-python has it negative
+        if address := self._allocated("hipHostMalloc", *self._hip.hipHostMalloc(nbytes, flags)):
+            self._on_host.add(address)
+        return address
 
     def allocate_pinned(self, nbytes: int) -> int | None:
         return self._allocated("hipHostMalloc", *self._hip.hipHostMalloc(nbytes, 0))
@@ -164,7 +198,11 @@ class HipDriver:
         return self.holder(host) is not None
 
     def free(self, address: int) -> None:
-        self._call("hipFree", address)
+        if address in self._on_host:
+            self._on_host.remove(address)
+            self.free_pinned(address)
+        else:
+            self._call("hipFree", address)
 
     def holder(self, address: int) -> int | None:
         if not address:
@@ -175,7 +213,11 @@ class HipDriver:
 
     def memory_info(self) -> tuple[int, int]:
         free, total = self._call("hipMemGetInfo")
-        return free, total
+        apu = self._current_apu()
+        return (apu.free(free), apu.total) if apu else (free, total)
+
+    def room_for_libraries(self) -> int:
+        return int(min(self._call("hipMemGetInfo")))  # on an APU, free can be more than the total
 
     def copy(self, to: int, source: int, nbytes: int, way: Direction, stream: int) -> None:
         (status,) = self._hip.hipMemcpyAsync(to, source, nbytes, self._ways[way], stream or None)

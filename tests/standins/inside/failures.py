@@ -242,8 +242,8 @@ def calls_in_the_source():
 
 
 def test_every_call_of_the_back_end_has_failed():
-    backend = xp.Device("hip:0").backend
-    failed = fail_each_of(backend._new_page, xp.DeviceError)
+    calls = xp.Device("hip:0").backend.driver
+    failed = fail_each_of(lambda: calls.free_pinned(calls.allocate_pinned(64)), xp.DeviceError)
     failed |= fail_opening().union(fail_each_dtype(), *map(fail_each_call, programs.ALL))
     # Two have no failure to report, and the third is hipBLAS 2's, which fails with one GPU.
     unfailing = {"hipGetLastError", "hipblasStatusToString", "hipblasGemmStridedBatchedEx_v2"}
