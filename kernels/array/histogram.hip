@@ -125,6 +125,7 @@ RA_DEVICE void tally(u64* table, const Item* items, i64 count, i64 bins, int cop
     if constexpr (BRANCHES_STALL) {
       RA_UNROLL for (int e = 0; e < ITEMS; ++e)
         early[e] = pass.weight_at(lesser(first + e * THREADS, count - 1));
+      keep_order();
       RA_UNROLL for (auto& weight : early) weight = settled(weight);
     }
     RA_UNROLL for (int e = 0; e < ITEMS; ++e) {

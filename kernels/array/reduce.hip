@@ -186,6 +186,7 @@ RA_DEVICE void merge_splits(Out* out, const typename Reducer::State* partials, D
         typename Reducer::State loaded[RUN];
         RA_UNROLL for (int step = 0; step < RUN; ++step)
           loaded[step] = partials[lesser(first + (step << lane_bits), splits - 1) * results + place];
+        keep_order();
         RA_UNROLL for (auto& partial : loaded) partial = settled(partial);
         RA_UNROLL for (int step = 0; step < RUN; ++step)
           if (first + (step << lane_bits) < splits) run = Reducer::merge(run, loaded[step]);

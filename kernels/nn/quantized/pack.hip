@@ -30,6 +30,7 @@ RA_DEVICE void pack_plane(u32* plane, const u8* codes, i64 words, int rows, int 
     if constexpr (BRANCHES_STALL) {
       RA_UNROLL for (int e = 0; e < IN_WORD; ++e)
         early[e] = codes[i64(lesser(row, rows - 1)) * columns + lesser(column_of(e), columns - 1)];
+      keep_order();
       RA_UNROLL for (u32& byte : early) byte = settled(byte);
     }
     u32 word = 0;
