@@ -169,21 +169,37 @@ RA_DEVICE void key_gradients(Gradient<B> grad_k, Gradient<B> grad_v, Input<B> k,
     Passing<B, 0, Input<B>, CROWDED> queries(head.q);
     Passing<B, 1, Input<B>, CROWDED> grads(head.grad_out);
 
+    // Where stagers start early, these do too, and ahead of them: loads arrive in order, so a wait
+    // for a later one would be a wait for all.
+    Summary<ADDS> early;
+    const auto load_early = [&](int query) {
+      static_assert(!STARTS_EARLY || EACH == 1, "a thread for each query of a step");
+      const int at = greater(0, lesser(query + own, end - 1));
+      early.lse = head.lse[at], early.delta = head.delta[at];
+      if constexpr (ADDS) early.rest = head.rests[at];
+      issue_loads();
+    };
+    if constexpr (STARTS_EARLY) load_early(begin);
     queries.open(begin);
     grads.open(begin);
     queries.fetch(begin);
     RA_NO_UNROLL for (int query = begin; query < end; query += B::STEP) {
       typename B::Scores scores = {}, slopes = {};
+      if constexpr (STARTS_EARLY) {
+        if (early.lse == -infinity<f32>()) early.lse = infinity<f32>();  // as in `summary`
+        summaries[own] = early;
+        load_early(query + B::STEP);
+      }
       queries.arrive(query);
       grads.fetch(query);
       Summary<ADDS> fetched[EACH];
-      RA_UNROLL for (int e = 0; e < EACH; ++e) {
+      RA_UNROLL for (int e = 0; e < EACH && !STARTS_EARLY; ++e) {
         const int at = query + own + e * B::THREADS;
         fetched[e] = head.template summary<ADDS>(at);
         if constexpr (ADDS) fetched[e].rest = head.rests[lesser(at, end - 1)];
       }
       queries.score(scores, keys, query);
-      if (threadIdx.x < B::STEP) {
+      if (!STARTS_EARLY && threadIdx.x < B::STEP) {
         RA_UNROLL for (int e = 0; e < EACH; ++e) summaries[own + e * B::THREADS] = fetched[e];
       }
       grads.arrive(query);
