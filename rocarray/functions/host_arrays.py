@@ -16,7 +16,7 @@ from rocarray.functions.outputs import Order, by_columns, dense_layout, like_lay
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import Layout, axis_order, dense_strides, layout_of
-from rocarray.ir.order import lies_in
+from rocarray.ir.order import copy_order, lies_in
 from rocarray.runtime.device import Device, DeviceLike
 from rocarray.runtime.pool import format_bytes
 from rocarray.runtime.streams import Stream
@@ -79,6 +79,8 @@ def _dense_layout(operation: str, name: str, x: ROCArray, host: Any) -> Layout |
             f"{operation}: {name} has shape {host.shape}, and the array {x.shape}; reshape or "
             "slice one of them"
         )
+    if host.flags.c_contiguous:
+        return layout_of(x.dtype, x.shape)
     order = axis_order(host.strides)
     if not host.transpose(order).flags.c_contiguous:
         return None
@@ -86,7 +88,7 @@ def _dense_layout(operation: str, name: str, x: ROCArray, host: Any) -> Layout |
 
 
 def _lies_as(x: ROCArray, layout: Layout) -> bool:
-    return lies_in(x._layout, axis_order(layout.strides))
+    return x._layout.contiguous if layout.contiguous else lies_in(x._layout, copy_order(layout))
 
 
 def get(

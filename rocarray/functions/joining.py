@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,8 +30,6 @@ from rocarray.primitives.join import ROLL, Joint, join
 
 __all__ = ["concat", "roll", "stack", "tile"]
 
-_device_of, _layout_of = operator.attrgetter("_device"), operator.attrgetter("_layout")
-
 
 def as_pieces(operation: str, given: Any) -> Sequence[ROCArray]:
     """One or more arrays on one device. An array stands for its rows."""
@@ -44,8 +41,9 @@ def as_pieces(operation: str, given: Any) -> Sequence[ROCArray]:
     if not arrays:
         raise ValueError(f"{operation}: it needs at least one array")
     # Thousands of small arrays are common, and `as_arrays` would take longer than copying them.
-    is_ready = set(map(type, arrays)) == {ROCArray} and len(set(map(_device_of, arrays))) == 1
-    return arrays if is_ready else as_arrays(operation, *arrays)
+    device = getattr(arrays[0], "_device", None)
+    ready = [x for x in arrays if type(x) is ROCArray and x._device is device]
+    return ready if len(ready) == len(arrays) else as_arrays(operation, *arrays)
 
 
 def _pieces_as(operation: str, given: Any, dtype: DTypeLike | None) -> Sequence[ROCArray]:
@@ -61,7 +59,7 @@ def joined(
     operation: str, arrays: Sequence[ROCArray], axis: int | None, *, stacks: bool = False
 ) -> ROCArray:
     """`concat` or `stack`, along an axis counted from the front."""
-    pieces = tuple(map(_layout_of, arrays))
+    pieces = tuple([x._layout for x in arrays])
     dtype = pieces[0].dtype
     if pieces.count(pieces[0]) < len(pieces) and len(found := {x.dtype for x in pieces}) > 1:
         dtype = common_dtype(list(found))

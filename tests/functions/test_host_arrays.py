@@ -42,7 +42,7 @@ def test_set_changes_views_and_no_earlier_result(device, size):
     assert float(x[-2]) == (-1 if size else last)
 
 
-@pytest.mark.parametrize("nbytes", [4095, 4096, 4097, (2 << 20) - 1, (2 << 20) + 1, (19 << 20) + 3])
+@pytest.mark.parametrize("nbytes", [4095, 4096, 4097, (16 << 20) - 1, (19 << 20) + 3])
 def test_every_byte_arrives_on_either_side_of_a_threshold(device, nbytes):
     host = np.random.default_rng(nbytes).integers(0, 256, nbytes, np.uint8)
     fetched = xp.asarray(host).get()
@@ -52,11 +52,11 @@ def test_every_byte_arrives_on_either_side_of_a_threshold(device, nbytes):
 
 def test_threads_copy_at_once(device):
     def there_and_back(seed):
-        host = np.random.default_rng(seed).integers(0, 1 << 60, 1 << 19)
+        host = np.random.default_rng(seed).integers(0, 1 << 60, 1 << 21)
         return np.array_equal(xp.asarray(host, device=device).get(), host)
 
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(there_and_back, range(12)))
+        assert all(pool.map(there_and_back, range(8)))
 
 
 def test_copies_on_a_stream_follow_its_work(device):

@@ -21,8 +21,8 @@ from rocarray.backends.errors import DeviceError
 from rocarray.backends.gpu.context import GpuContext
 from rocarray.backends.gpu.driver import Direction
 
-#: Each thread's page-locked buffer, and the least that is worth waking a thread for.
-_SLOT_BYTES, _LEAST_PART = 2 << 20, 1 << 20
+#: Each thread's page-locked buffer. A shorter copy is over before the threads have woken.
+_SLOT_BYTES, _LEAST_SHARED = 2 << 20, 16 << 20
 _MOST_THREADS = 8
 _Page = ctypes.c_char * MAX_READ_BYTES
 
@@ -118,23 +118,20 @@ class GpuCopies:
         self._context.call(self.finish, self._driver.copy, (to, source, nbytes, way), stream)
 
     def _copy(self, to: int, source: int, nbytes: int, way: Direction, stream: int) -> None:
-        threads, host = min(self._threads, nbytes // _LEAST_PART), source if way == "upload" else to
-        if threads > 1 and not self._context.call(self._driver.is_pinned, host):
+        is_long, host = nbytes >= _LEAST_SHARED, source if way == "upload" else to
+        if is_long and self._threads > 1 and not self._context.call(self._driver.is_pinned, host):
             # No signal may end the call while other threads use the caller's memory.
-            shared = functools.partial(self._share, threads, to, source, nbytes, way, stream)
+            shared = functools.partial(self._share, to, source, nbytes, way, stream)
             if interrupts.run_whole(shared):
                 return
         self._whole(to, source, nbytes, way, stream)
 
-    def _share(
-        self, threads: int, to: int, source: int, nbytes: int, way: Direction, stream: int
-    ) -> bool:
+    def _share(self, to: int, source: int, nbytes: int, way: Direction, stream: int) -> bool:
         """False if the buffers cannot be had. Their user may be waiting behind a long kernel."""
-        part = min(_SLOT_BYTES, -(-nbytes // threads))
 
         def move(slot: int, starts: Iterator[int]) -> None:
             for start in starts:
-                count = min(part, nbytes - start)
+                count = min(_SLOT_BYTES, nbytes - start)
                 if way == "upload":
                     ctypes.memmove(slot, source + start, count)
                     self._whole(to + start, slot, count, way, stream)
@@ -151,9 +148,9 @@ class GpuCopies:
             )
             if not first:
                 return False
-            starts = iter(range(0, nbytes, part))
+            starts = iter(range(0, nbytes, _SLOT_BYTES))
             with contextlib.suppress(RuntimeError):  # at exit, Python starts no more threads
-                for n in range(1, threads):
+                for n in range(1, self._threads):
                     others.append(self._workers.submit(move, first + n * _SLOT_BYTES, starts))
             move(first, starts)
             for each in others:

@@ -39,7 +39,7 @@ def test_a_small_read_waits_for_its_stream_even_without_pinned_memory():
 
 
 def test_a_long_copy_is_staged_unless_it_is_pinned_or_no_memory_can_be_locked():
-    backend, host = GpuBackend(xp.Device().backend.driver, 0), np.arange(1 << 20)
+    backend, host = GpuBackend(xp.Device().backend.driver, 0), np.arange(1 << 21)
     backend._copies._threads = 2
     x, pinned = xp.empty_like(xp.asarray(host)), xp.empty_pinned(host.shape, host.dtype)
     pinned[:] = -host
@@ -51,7 +51,7 @@ def test_a_long_copy_is_staged_unless_it_is_pinned_or_no_memory_can_be_locked():
         return seen.calls.count("hipMemcpyAsync")
 
     assert copies(host + 1, FILL_MEMORY) == 1
-    assert copies(host) == 4
+    assert copies(host) == 8
     assert copies(pinned) == 1
 
 
