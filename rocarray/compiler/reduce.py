@@ -384,7 +384,8 @@ def plan_merge(target: Target, reducer: Reducer, index: str, results: int, split
     }
     grid = (indexing.grid_size(target, groups), 1, 1)
     kernel = _merge_kernel(reducer, index if reducer.finds_place else "", threads)
-    return Launch(kernel, grid, constants, reducer.state_bytes * results * splits)
+    nbytes = reducer.state_bytes * results * splits
+    return Launch(kernel, grid, constants, nbytes, is_brief=groups == 1 and splits <= 8 * lanes)
 
 
 @functools.lru_cache(maxsize=1024)

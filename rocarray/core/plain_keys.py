@@ -35,7 +35,9 @@ _parts: dict[tuple[Any, ...], Layout] = {}
 
 
 def _part(known: tuple[Any, ...]) -> Layout:
-    whole, aligned, lengths = known[0], known[1], known[2:]
+    whole, aligned = known[:2]
+    lengths: tuple[Any, ...] = known[2:]
+    shape: tuple[int, ...]
     if len(lengths) == 1 == whole.ndim and lengths[0]:
         shape, strides = lengths, whole.strides
     else:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -20,7 +19,6 @@ from rocarray.runtime.blocks import Buffer, observers
 from rocarray.runtime.device import Device
 
 _new, _reference = object.__new__, weakref.ref
-_LAYOUT, _OR_NONE = itertools.repeat("_layout"), itertools.repeat(None)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -163,7 +161,7 @@ def _lower(primitive: Primitive, arrays: Sequence[Any], parameters: tuple[Any, .
     for place in primitive.writes:
         if (x := arrays[place]) is not None:
             hazards.require_writable(name, x)
-    found = primitive.result(*map(getattr, arrays, _LAYOUT, _OR_NONE), *parameters)
+    found = primitive.result(*[None if x is None else x._layout for x in arrays], *parameters)
     if not isinstance(found, tuple):
         out = allocate(name, device, found)
         primitive.lower(out, *arrays, *parameters)

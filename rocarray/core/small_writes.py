@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rocarray.core import small
+from rocarray.core import nodes, small
 from rocarray.core.array import ROCArray
 from rocarray.core.expressions import Arguments, Expression, copy_of
 from rocarray.core.jobs import Job
@@ -21,19 +21,19 @@ _NONE: Steps = ()
 def write(device: Device, buffer: Buffer, offset: int, layout: Layout, x: ROCArray) -> bool:
     """Assign x to elements of its shape and dtype, as `bind` would. False if it takes more.
 
-    No profile or capture may be open.
+    No profile or capture may be open. A large x is stored, or else it takes more.
     """
     given = x._layout
     if given.dtype is not layout.dtype or given.shape != layout.shape or buffer.notes is not None:
         return False
-    if not (0 < layout.size < device.small_size and (layout.is_unrepeated or not layout.repeats)):
+    if not (layout.size and device.small_size and (layout.is_unrepeated or not layout.repeats)):
         return False
     if x._memory is buffer and x._offset == offset and given is layout:
         return True  # the second half of `y[key] += z`
     queue = device.current.queue
     with blocks.lock:
         token, arguments, mark = queue.token, x._arguments, x._memory
-        if buffer.token is not token or buffer.job is not None or buffer.readers:
+        if buffer.token is not token or buffer.job is not None:
             return False
         if arguments is None:
             if mark.token is not token or mark.job is not None:
@@ -42,6 +42,8 @@ def write(device: Device, buffer: Buffer, offset: int, layout: Layout, x: ROCArr
         elif mark is token or mark is token.used:
             expression = x._expression
         else:
+            return False
+        if buffer.readers and nodes.readers_of(buffer)[1]:
             return False
         target, steps = (buffer, offset, layout), _NONE
         if buffer in arguments:

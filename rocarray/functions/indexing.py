@@ -178,11 +178,12 @@ def _setitem(x: ROCArray, key: Any, value: Any, view: ROCArray | None) -> None:
         return
     if x._layout.is_scalar:
         x = storage.as_array("assignment", x)
+    was_tried = view is not None and type(key) is not int
     if view is not None or (view := _destination(x, key)) is not None:
         if type(key) is int and view._layout.shape and getattr(x, "_last_row", None) == key:
             _refuse_compiled_swap(view, value)
         place = view._device, view._memory, view._offset, view._layout
-        if type(value) is not ROCArray or observers or not write(*place, value):
+        if was_tried or type(value) is not ROCArray or observers or not write(*place, value):
             assign("assignment", view, value)
     else:
         entries = key if isinstance(key, tuple) else (key,)
@@ -264,8 +265,8 @@ def assign(operation: str, out: ROCArray, given: Any) -> None:
     device, want, kind = out._device, out._layout, type(given)
     if kind is ROCArray:
         have = given._layout
-        if given._device is device and (job := once(device, _copying, operation, want, have)):
-            bind(job, (out, given))
+        if given._device is device and (copy := once(device, _copying, operation, want, have)):
+            bind(copy, (out, given))
             return None
     elif kind in _NUMBERS and given == given:
         job = once(device, filling, Assign, operation, want)
