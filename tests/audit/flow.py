@@ -11,6 +11,7 @@ _REGISTER = re.compile(r"\b([vsa])(?:(\d+)|\[(\d+):(\d+)\])|\b(vcc)")
 _FIRST_BIT = {"v": 0, "a": 256, "s": 512, "vcc": 640}
 _VCC = 1 << _FIRST_BIT["vcc"]
 _ENDS = ("s_endpgm", "s_setpc_b64", "s_branch")
+_HALVES = (".l", ".h")
 _NO_RESULT = re.compile(r"\w+_store|ds_write|v_cmpx|s_cmp|s_bitcmp|s_cbranch|ds_add_[uf]")
 _SECOND_RESULT = re.compile(r"v_\w+_co_|v_div_scale|v_mad_[ui]64")
 _READS_RESULT = re.compile(r"v_(\w+_)?(fmac|mac|dot\dc|dot\dacc|writelane|smfmac|swmmac)_|\w+_d16")
@@ -36,7 +37,7 @@ def _operations(text):
             _registers(",".join(listed[:results])),
             _registers(",".join(listed[results:])),
         )
-        read |= written if _READS_RESULT.match(mnemonic) else 0
+        read |= written if _READS_RESULT.match(mnemonic) or listed[0].endswith(_HALVES) else 0
         read |= _VCC if mnemonic.startswith(("v_dual_cndmask", "v_div_fmas")) else 0
         found.append((written, read))
     return found
