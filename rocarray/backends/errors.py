@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NoReturn
-
-#: Each is called with a back end's `context` and the message, when its GPU has failed for good.
-loss_watchers: list[Callable[[object, str], None]] = []
 
 
 class DeviceUnavailableError(RuntimeError):

@@ -18,7 +18,6 @@ from rocarray.backends.base import Backend, Launcher
 from rocarray.backends.errors import (
     DeviceError,
     DeviceUnavailableError,
-    loss_watchers,
     refuse_after_fork,
 )
 from rocarray.ir.kernel import Kernel, Launch
@@ -119,6 +118,8 @@ class Device:
         device.checks = {}
         device.waiting = threading.RLock()
         device._handle_user = device.pool.default_queue.own_arena
+        if context := getattr(backend, "context", None):
+            context.on_loss = _after_loss
         _made.append(weakref.ref(device, _made.remove))
         return device
 
@@ -445,9 +446,6 @@ def _after_loss(context: object, message: str) -> None:
             device.programs.clear()
             device.small_size = 0
             device.pool.forget_blocks()
-
-
-loss_watchers.append(_after_loss)
 
 
 def _after_fork() -> None:

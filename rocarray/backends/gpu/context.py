@@ -16,7 +16,6 @@ from rocarray import interrupts
 from rocarray.backends.errors import (
     DeviceError,
     DeviceUnavailableError,
-    loss_watchers,
     refuse_after_fork,
 )
 from rocarray.backends.gpu.driver import Driver
@@ -51,6 +50,8 @@ class GpuContext:
         self.alone = driver.device_count() == 1
         #: What every call is told once the GPU has failed for good.
         self.lost: str | None = None
+        #: Called once with this context and that message. A device sets it.
+        self.on_loss: Callable[[GpuContext, str], None] = lambda _context, _message: None
         #: Each moves a library's handles off a stream that is about to be destroyed.
         self.stream_users: list[Callable[[int], None]] = []
         self._postponed: collections.deque[Release] = collections.deque()
@@ -134,8 +135,7 @@ class GpuContext:
                 f"GPU {self.index} is lost, and its arrays with it: {error}. An earlier kernel "
                 "faulted, or the GPU was reset. Restart the process to use it again."
             )
-            for watcher in loss_watchers:
-                watcher(self, self.lost)
+            self.on_loss(self, self.lost)
         self.driver.forget_error()
         if self.lost:
             raise DeviceError(self.lost) from None
