@@ -4,8 +4,8 @@ namespace ra {
 // Whether one instruction subtracts a pair.
 template <class T> constexpr bool SUBTRACTS_PAIRS = is_same<T, f16>;
 
-// Whether the matrix instructions take a subnormal half for zero.
-#if RA_MATRIX_CDNA2
+// Whether the matrix instructions take a subnormal half for zero. gfx908's are assumed to.
+#if RA_MATRIX_CDNA1 || RA_MATRIX_CDNA2
 constexpr bool FLUSHES_SUBNORMALS = true;
 #else
 constexpr bool FLUSHES_SUBNORMALS = false;
