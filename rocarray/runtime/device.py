@@ -129,6 +129,11 @@ class Device:
         return self.pool.current.queue.handle
 
     @property
+    def id(self) -> int:
+        """Its number for `rocarray.cupy`, where the process's default device is 0."""
+        return traded_number(self.kind, kinds.parse_name(self.name).number)
+
+    @property
     def model(self) -> str:
         """The product's name."""
         return self.backend.model
@@ -288,6 +293,11 @@ class Device:
             self.pool.order_streams(last.stream, queue.handle)
         self._handle_user = queue.own_arena
 
+    def use(self) -> Device:
+        """Make it this thread's default, until the end of any `with` block of a device."""
+        _entered.set((*_entered.get()[:-1], self))
+        return self
+
     def __enter__(self) -> Device:
         _entered.set((*_entered.get(), self))
         return self
@@ -355,13 +365,28 @@ def _open(name: str) -> Device:
 
 def default_device() -> Device:
     """Where new arrays go: the innermost `with Device(...)`, else the process's default."""
-    global _default
     if entered := _entered.get():
         return entered[-1]
-    if _default is None:
-        with _opening:
-            _default = _default or _choose_default()
+    return _default or _process_default()
+
+
+def _process_default() -> Device:
+    global _default
+    with _opening:
+        _default = _default or _choose_default()
     return _default
+
+
+def traded_number(kind: str, number: int) -> int:
+    """From the driver's number of a GPU to `Device.id`, or back: the default one trades with 0."""
+    if kind == "cpu":
+        return number
+    default = kinds.parse_name(_process_default().name)
+    return (
+        {0: default.number, default.number: 0}.get(number, number)
+        if default.kind == kind
+        else number
+    )
 
 
 def _choose_default() -> Device:

@@ -25,6 +25,7 @@ class CudaCompiler:
         except RuntimeError as error:
             interrupts.pass_on(error)
             raise DeviceUnavailableError(f"NVRTC did not load ({error}): {INSTALL_HINT}") from None
+        self.release = 1000 * major + 10 * minor
         self.identity = f"nvrtc {major}.{minor} {' '.join(self._options)}"
 
     def compile(self, source: str) -> bytes:

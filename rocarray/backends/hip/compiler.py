@@ -37,7 +37,8 @@ class HipCompiler:
             self.target = self.target.with_units(compute_units)
         name = self.target.name
         # hiprtcVersion is the same in every release, so the runtime's version stands for it.
-        self.identity = f"hiprtc {runtime_version()} {name} {' '.join(hiprtc.OPTIONS)}"
+        self.release = runtime_version()
+        self.identity = f"hiprtc {self.release} {name} {' '.join(hiprtc.OPTIONS)}"
         #: A child process, which has loaded none of what this one has, might choose another.
         self.rocm = installation.current()
         #: An empty kernel. A cache that holds it shows that this hiprtc knows the chip.
