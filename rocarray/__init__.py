@@ -86,7 +86,7 @@ else:
     def __getattr__(name):
         if name == "bfloat16":  # loaded on first use, because ml_dtypes is slow to import
             return _dtypes.bfloat16
-        if name in _SUBPACKAGES:
+        if name in (*_SUBPACKAGES, "cupy"):
             return _import_module(f"rocarray.{name}")
         raise AttributeError(f"module 'rocarray' has no attribute {name!r}")
 

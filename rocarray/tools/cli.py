@@ -11,6 +11,7 @@ from rocarray._version import __version__
 from rocarray.backends.errors import CompileError, DeviceError, DeviceUnavailableError
 
 _COMMANDS = {
+    "run": ("run", "run a program that was written for CuPy, unchanged"),
     "doctor": ("doctor", "say what is installed, and how to fix what is wrong"),
     "selftest": ("selftest", "check every kernel family on this machine's device"),
     "bench": ("bench.command", "time operations beside the installed peers"),

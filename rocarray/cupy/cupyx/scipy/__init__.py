@@ -1,0 +1,27 @@
+"""`cupyx.scipy`, as far as rocarray has SciPy's functions. Its parts load on first use."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from types import ModuleType
+from typing import Any
+
+import rocarray as xp
+from rocarray.cupy.lacking import refusal
+
+_PATH = __name__
+_refuse = refusal("cupyx.scipy", "call SciPy's own on cupy.asnumpy(x)")
+
+
+def get_array_module(*args: Any) -> ModuleType:
+    """`cupyx.scipy` if some argument is a device array, else `scipy`."""
+    if any(isinstance(x, xp.ROCArray) for x in args):
+        return sys.modules[_PATH]
+    return importlib.import_module("scipy")
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in ("fft", "fftpack", "special"):
+        _refuse(name)
+    return importlib.import_module(f"{_PATH}.{name}")

@@ -1,0 +1,48 @@
+"""`cupyx.scipy.fftpack`: the complex transforms, under SciPy's older names for their arguments."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rocarray import ROCArray
+from rocarray.cupy.cupyx.scipy import fft as _fft
+from rocarray.cupy.lacking import refusal
+
+
+def fft(
+    x: Any, n: Any = None, axis: int = -1, overwrite_x: bool = False, plan: None = None
+) -> ROCArray:
+    return _fft.fft(x, n, axis, plan=plan)
+
+
+def ifft(
+    x: Any, n: Any = None, axis: int = -1, overwrite_x: bool = False, plan: None = None
+) -> ROCArray:
+    return _fft.ifft(x, n, axis, plan=plan)
+
+
+def fftn(
+    x: Any, shape: Any = None, axes: Any = None, overwrite_x: bool = False, plan: None = None
+) -> ROCArray:
+    return _fft.fftn(x, shape, axes, plan=plan)
+
+
+def ifftn(
+    x: Any, shape: Any = None, axes: Any = None, overwrite_x: bool = False, plan: None = None
+) -> ROCArray:
+    return _fft.ifftn(x, shape, axes, plan=plan)
+
+
+def fft2(
+    x: Any, shape: Any = None, axes: Any = (-2, -1), overwrite_x: bool = False, plan: None = None
+) -> ROCArray:
+    return _fft.fft2(x, shape, axes, plan=plan)
+
+
+def ifft2(
+    x: Any, shape: Any = None, axes: Any = (-2, -1), overwrite_x: bool = False, plan: None = None
+) -> ROCArray:
+    return _fft.ifft2(x, shape, axes, plan=plan)
+
+
+__getattr__ = refusal("cupyx.scipy.fftpack", "use cupyx.scipy.fft")

@@ -1,0 +1,1 @@
+"""What `import cupy` and `import cupyx` find in a new process; see `importing.SHIMS`."""

@@ -1,0 +1,101 @@
+"""`cupyx`: scatters, pinned arrays, the profiler and SciPy's names."""
+
+import numpy as np
+import pytest
+import scipy.fft
+import scipy.fftpack
+
+import rocarray as xp
+import rocarray.cupy as cp
+from rocarray.cupy import cupyx
+
+
+@pytest.mark.parametrize(
+    ("name", "ufunc"), [("add", np.add), ("max", np.maximum), ("min", np.minimum)]
+)
+def test_a_scatter_applies_each_repeat(name, ufunc):
+    host, places, values = np.full(4, 2.0), np.array([1, 0, 1, 1]), np.array([1.0, 3.0, 5.0, 0.5])
+    x = cp.asarray(host)
+    getattr(cupyx, f"scatter_{name}")(x, cp.asarray(places), cp.asarray(values))
+    ufunc.at(host, places, values)
+    np.testing.assert_array_equal(x.get(), host)
+
+
+def test_rsqrt():
+    assert cupyx.rsqrt(cp.asarray([4.0, 0.0, np.inf])).tolist() == [0.5, np.inf, 0]
+
+
+def test_errstate_takes_only_what_holds():
+    with cupyx.errstate(linalg="raise"), pytest.raises(cp.linalg.LinAlgError):
+        cp.linalg.cholesky(cp.asarray([[-1.0]]))
+    with pytest.raises(NotImplementedError, match="LinAlgError"):
+        cupyx.errstate(linalg="ignore")
+
+
+def test_pinned_arrays_are_like_numpys():
+    for like in (np.empty((2, 3), np.int16, "F"), cp.empty((2, 3), np.int16, "F")):
+        made = cupyx.zeros_like_pinned(like)
+        assert (made.dtype, made.strides, made.any()) == (np.int16, like.strides, False)
+    assert cupyx.empty_like_pinned(like, float, "C", shape=(3, 1)).strides == (8, 8)
+    assert cupyx.zeros_pinned(3).tolist() == [0, 0, 0]
+
+
+def test_a_benchmark_computes_the_result_that_it_drops(device):
+    x = cp.asarray([1.0, 2.0])
+    with xp.profile() as seen:
+        timed = cupyx.profiler.benchmark(lambda a, by: a * by, (x,), {"by": 2}, 3, n_warmup=2)
+    assert len(seen.launches) == 5
+    assert (timed.cpu_times.shape, timed.gpu_times.shape) == ((3,), (1, 3))
+    assert timed.gpu_times.min() > 0
+    assert all(word in str(timed) for word in ("<lambda>", "CPU:", "GPU-0:"))
+    assert len(cupyx.profiler.benchmark(int, max_duration=0).cpu_times) == 1
+    with pytest.raises(ValueError, match=r"such as \(x,\)"):
+        cupyx.profiler.benchmark(cp.sum, x)
+
+
+def test_a_time_range_is_a_block_or_a_decorator_and_may_wait(monkeypatch):
+    waits = []
+    monkeypatch.setattr(xp.Device, "synchronize", lambda device: waits.append(device))
+    with cupyx.profiler.time_range("block"):
+        negate = cupyx.profiler.time_range(sync=True)(lambda n: -n)
+    assert ([negate(1), negate(2)], len(waits)) == ([-1, -2], 4)
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "args", "options"),
+    [
+        ("fft", "fft", (4, 0, "ortho", True), {}),
+        ("fft", "ifft", (), {"overwrite_x": True, "norm": None}),
+        ("fft", "rfftn", (), {"s": (2, 4), "axes": (1, 0)}),
+        ("fftpack", "fft", (4, 0, True), {}),
+        ("fftpack", "ifft2", (), {"shape": (2, 4)}),
+    ],
+)
+def test_transforms_take_scipys_arguments(module, name, args, options):
+    host = np.random.default_rng(0).normal(size=(4, 6))
+    result = getattr(getattr(cupyx.scipy, module), name)(cp.asarray(host), *args, **options)
+    expected = getattr(getattr(scipy, module), name)(host, *args, **options)
+    np.testing.assert_allclose(result.get(), expected, atol=1e-14)
+
+
+def test_it_is_a_back_end_of_scipys_fft():
+    with scipy.fft.set_backend(cupyx.scipy.fft):
+        result = scipy.fft.fft(cp.asarray([1.0, 2.0]), workers=2)
+        assert type(scipy.fft.fft(np.ones(2))) is np.ndarray
+    assert (type(result), result.tolist()) == (xp.ROCArray, [3, -1])
+    cp.fft.config.get_plan_cache().clear()
+
+
+def test_next_fast_len_against_a_search():
+    smooth = [n for n in range(1, 1100) if pow(210, 10, n) == 0]
+    for target in range(1, 1000):
+        assert cupyx.scipy.fft.next_fast_len(target) == min(n for n in smooth if n >= target)
+
+
+def test_scipys_modules():
+    assert cupyx.scipy.special.erf is xp.special.erf
+    assert cupyx.scipy.get_array_module(1, cp.empty(1)) is cupyx.scipy
+    assert cupyx.scipy.get_array_module(np.empty(1)) is scipy
+    for module, name in ((cupyx.scipy, "ndimage"), (cupyx.scipy.special, "wright_bessel")):
+        with pytest.raises(AttributeError, match="SciPy's own"):
+            getattr(module, name)
