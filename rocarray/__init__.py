@@ -24,6 +24,7 @@ from rocarray.core.array import API_VERSIONS as _API_VERSIONS
 from rocarray.functions.aliases import *
 from rocarray.functions.arranging import *
 from rocarray.functions.attributes import *
+from rocarray.functions.choosing import *
 from rocarray.functions.comparing import *
 from rocarray.functions.contractions import *
 from rocarray.functions.copying import *
@@ -61,6 +62,7 @@ from rocarray.functions.statistics import *
 from rocarray.functions.views import *
 from rocarray.interop import dask as _dask  # registers with Dask, if that is ever imported
 from rocarray.interop import einops as _einops  # registers with einops, if that is ever imported
+from rocarray.interop import missing_names as _missing_names
 from rocarray.interop import xarray as _xarray  # adapts xarray, if that is ever imported
 from rocarray.ir import dtypes as _dtypes
 from rocarray.raw import *
@@ -71,16 +73,49 @@ _methods.install()
 __array_api_version__ = _API_VERSIONS[-1]
 
 #: Imported on first use, so that `import rocarray` stays fast.
-_SUBPACKAGES = ("fft", "lib", "linalg", "nn", "random", "special")
+_SUBPACKAGES = (
+    *("exceptions", "fft", "lib", "linalg", "nn", "polynomial", "random", "special", "testing"),
+)
+#: The modules of `lib` that are too, with the names that each adds to the namespace.
+_RARER = {
+    "applying": "apply_along_axis apply_over_axes fromfunction",
+    "assembling": "block c_ r_",
+    "bits": "packbits unpackbits",
+    "coefficients": "poly polyfit roots vander",
+    "converting": "asarray_chkfinite real_if_close require sort_complex",
+    "floating_errors": "errstate geterr seterr",
+    "formatting": "array2string array_repr array_str base_repr binary_repr format_float_positional "
+    "format_float_scientific get_printoptions printoptions set_printoptions",
+    "polynomials": "poly1d polyadd polyder polydiv polyint polymul polysub",
+    "questions": "broadcast common_type isfortran iterable min_scalar_type mintypecode "
+    "shares_memory show_config typename",
+    "reading": "frombuffer fromfile fromiter fromstring genfromtxt loadtxt",
+    "windows": "bartlett blackman hamming hanning i0 kaiser",
+}
+_HOMES = {name: module for module, names in _RARER.items() for name in names.split()}
 
 if TYPE_CHECKING:
+    from rocarray import exceptions as exceptions
     from rocarray import fft as fft
     from rocarray import lib as lib
     from rocarray import linalg as linalg
     from rocarray import nn as nn
+    from rocarray import polynomial as polynomial
     from rocarray import random as random
     from rocarray import special as special
+    from rocarray import testing as testing
     from rocarray.ir.dtypes import bfloat16 as bfloat16
+    from rocarray.lib.applying import *
+    from rocarray.lib.assembling import *
+    from rocarray.lib.bits import *
+    from rocarray.lib.coefficients import *
+    from rocarray.lib.converting import *
+    from rocarray.lib.floating_errors import *
+    from rocarray.lib.formatting import *
+    from rocarray.lib.polynomials import *
+    from rocarray.lib.questions import *
+    from rocarray.lib.reading import *
+    from rocarray.lib.windows import *
 else:
 
     def __getattr__(name):
@@ -88,7 +123,10 @@ else:
             return _dtypes.bfloat16
         if name in (*_SUBPACKAGES, "cupy"):
             return _import_module(f"rocarray.{name}")
-        raise AttributeError(f"module 'rocarray' has no attribute {name!r}")
+        if name not in _HOMES:
+            _missing_names.refuse(__name__, name)
+        found = getattr(_import_module(f"rocarray.lib.{_HOMES[name]}"), name)
+        return globals().setdefault(name, found)
 
     def __dir__():
         """Without the private names, and the layers that importing them has left here."""
@@ -97,4 +135,10 @@ else:
             for name, value in globals().items()
             if not isinstance(value, _ModuleType) and (name[0] != "_" or name.endswith("__"))
         }
-        return [*names - {"TYPE_CHECKING"}, "bfloat16", "fusion", "memory", *_SUBPACKAGES]
+        return [
+            *names - {"TYPE_CHECKING"} | set(_HOMES),
+            "bfloat16",
+            "fusion",
+            "memory",
+            *_SUBPACKAGES,
+        ]

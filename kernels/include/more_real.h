@@ -57,6 +57,15 @@ template <class T> RA_DEVICE Wrapping<T> integer_size(T x) {
   return x < T(0) ? -Wrapping<T>(x) : Wrapping<T>(x);
 }
 
+// The bits of |x|, summed in pairs, nibbles and bytes. The targets share no builtin for it.
+template <class T> RA_DEVICE int set_bits(T x) {
+  using U = Wrapping<T>;
+  U v = integer_size(x);
+  v -= v >> 1 & U(0x5555555555555555);
+  v = (v & U(0x3333333333333333)) + (v >> 2 & U(0x3333333333333333));
+  return (v + (v >> 4) & U(0x0F0F0F0F0F0F0F0F)) * U(0x0101010101010101) >> (8 * sizeof(U) - 8);
+}
+
 template <class T> RA_DEVICE Wrapping<T> common_divisor(T first, T second) {
   auto a = integer_size(first), b = integer_size(second);
   while (b) {

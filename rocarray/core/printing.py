@@ -21,7 +21,7 @@ _TABLE_EDGE = 4
 _GAP = "…"
 
 
-def _fetched(x: ROCArray) -> npt.NDArray[Any]:
+def fetched(x: ROCArray) -> npt.NDArray[Any]:
     """NumPy applies its options for floats only to dtypes of its own."""
     return x.get().astype(np.float32) if dtypes.is_bfloat16(x.dtype) else x.get()
 
@@ -33,7 +33,7 @@ def _corners(x: ROCArray, edge: int) -> npt.NDArray[Any]:
     for extent, stride in zip(x.shape, x._layout.strides, strict=True):
         shape += [2, edge] if extent > 2 * edge else [extent]
         strides += [(extent - edge) * stride, stride] if extent > 2 * edge else [stride]
-    corners = _fetched(storage.view(x, tuple(shape), tuple(strides)))
+    corners = fetched(storage.view(x, tuple(shape), tuple(strides)))
     corners = corners.reshape([min(extent, 2 * edge) for extent in x.shape])
     for axis, extent in enumerate(x.shape):
         if extent > 2 * edge:
@@ -45,7 +45,7 @@ def _text(x: ROCArray, **style: Any) -> tuple[str, bool]:
     """The elements, and whether NumPy has put "..." in place of the fillers of `_corners`."""
     options = np.get_printoptions()
     summarized = x.ndim > 0 and x.size > options["threshold"]
-    host = _corners(x, max(options["edgeitems"], 1)) if summarized else _fetched(x)
+    host = _corners(x, max(options["edgeitems"], 1)) if summarized else fetched(x)
     return np.array2string(host, threshold=0 if summarized else sys.maxsize, **style), summarized
 
 

@@ -8,34 +8,47 @@ from numpy import (
     euler_gamma,
     floating,
     generic,
+    index_exp,
     inexact,
     integer,
+    ndindex,
     number,
+    s_,
     signedinteger,
     unsignedinteger,
 )
 
 from rocarray.core.array import ROCArray
+from rocarray.core.flat import Flat
 from rocarray.functions import elementwise, reductions
+from rocarray.functions.arranging import vstack
 from rocarray.functions.joining import concat
 from rocarray.ir import dtypes
 
 # fmt: off
 __all__ = [
     "absolute", "amax", "amin", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
-    "arctanh", "bitwise_not", "bool_", "cdouble", "complexfloating", "concatenate", "conjugate",
-    "csingle", "double", "dtype", "euler_gamma", "floating", "generic", "half", "inexact", "int_",
-    "intc", "integer", "intp", "invert", "left_shift", "mod", "ndarray", "number",
-    "power", "right_shift", "signedinteger", "single", "true_divide", "uintp", "unsignedinteger",
+    "arctanh", "bitwise_not", "bool_", "byte", "cdouble", "complexfloating", "concatenate",
+    "conjugate", "csingle", "double", "dtype", "euler_gamma", "flatiter", "floating", "generic",
+    "half", "index_exp", "inexact", "int_", "intc", "integer", "intp", "invert", "left_shift",
+    "long", "longlong", "mod", "ndarray", "ndindex", "number", "power", "right_shift", "row_stack",
+    "s_", "short", "signedinteger", "single", "true_divide", "ubyte", "uint", "uintc", "uintp",
+    "ulong", "ulonglong", "unsignedinteger", "ushort",
 ]
 # fmt: on
 
 ndarray = ROCArray
+flatiter = Flat
 
 bool_ = dtypes.bool_
+byte = dtypes.int8
+short = dtypes.int16
 intc = dtypes.int32
-int_ = intp = dtypes.int64
-uintp = dtypes.uint64
+int_ = intp = long = longlong = dtypes.int64
+ubyte = dtypes.uint8
+ushort = dtypes.uint16
+uintc = dtypes.uint32
+uint = uintp = ulong = ulonglong = dtypes.uint64
 half = dtypes.float16
 single = dtypes.float32
 double = dtypes.float64
@@ -61,3 +74,4 @@ true_divide = elementwise.divide
 amax = reductions.max
 amin = reductions.min
 concatenate = concat
+row_stack = vstack

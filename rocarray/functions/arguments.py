@@ -35,6 +35,12 @@ _MAX_VIEWS = 1 << 24
 _HOST_DATA = (np.ndarray, np.generic, list, tuple, range, int, float, complex)
 
 
+class Wrapper:
+    """An object, such as a `poly1d`, that stands for its array wherever one is taken."""
+
+    _array: ROCArray
+
+
 def host_array(operation: str, data: Any, dtype: DType | None = None) -> npt.NDArray[Any]:
     """Host data as a NumPy array, of `dtype` if that is given."""
     if isinstance(data, np.ma.MaskedArray):
@@ -69,6 +75,8 @@ def as_array(operation: str, x: Any, device: Device | None = None) -> ROCArray:
     if inner := nested_arrays(x):  # NumPy would fetch them to the host
         own = common_device(operation, *inner)
         return _stacked([as_array(operation, each, own) for each in x]).to_device(device or own)
+    if isinstance(x, Wrapper):
+        return x._array
     if not isinstance(x, _HOST_DATA):
         kind = f"{type(x).__module__}.{type(x).__qualname__}".removeprefix("builtins.")
         raise TypeError(

@@ -18,6 +18,7 @@ from rocarray.core.primitive import bind
 from rocarray.core.terms import Position, Scalar, Value, cast, lower, scalar_packer
 from rocarray.functions.arguments import (
     ShapeLike,
+    Wrapper,
     as_array,
     as_arrays,
     as_integer,
@@ -104,6 +105,8 @@ def asarray(
             obj, copy = evaluation.copy(obj, "asarray"), None
         return astype(obj, wanted, copy=bool(copy), device=place)
     is_host_data = isinstance(obj, (np.ndarray, list, tuple, int, float))
+    if isinstance(obj, Wrapper):
+        return asarray(obj._array, wanted, device=device, copy=copy)
     if not is_host_data and (shared := addresses.shared_from_gpu(obj)) is not None:
         return asarray(shared, wanted, device=device, copy=copy)
     if copy is False:

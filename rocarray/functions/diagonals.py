@@ -61,12 +61,18 @@ def diagflat(v: ArrayLike, /, k: int = 0) -> ROCArray:
     return diag(reshape(as_array("diagflat", v), -1), k)
 
 
-def fill_diagonal(a: ROCArray, /, val: ArrayLike) -> None:
-    """Set each `a[i, ..., i]`. The values repeat if there are too few."""
+def fill_diagonal(a: ROCArray, /, val: ArrayLike, wrap: bool = False) -> None:
+    """Set each `a[i, ..., i]`. The values repeat if there are too few.
+
+    With `wrap`, the diagonal of a tall matrix skips a row at its end, and starts again.
+    """
     a = as_destination("fill_diagonal", a)
     if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
         raise ValueError(f"fill_diagonal: it takes a matrix or a cube, not shape {a.shape}")
     storage.require_writable("fill_diagonal", a)
+    if wrap and a.shape[0] > a.shape[1]:
+        a.flat[:: a.shape[1] + 1] = val
+        return
     line = storage.view(a, (min(a.shape),), (sum(a._layout.strides),))
     line[...] = cycled("fill_diagonal", val, line.size, a)
 

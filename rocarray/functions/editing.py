@@ -7,11 +7,20 @@ from typing import Any
 from rocarray import interrupts
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.functions import reductions
-from rocarray.functions.arguments import as_array, as_arrays, as_axis, common_device, in_dtype
+from rocarray.functions.arguments import (
+    Axes,
+    as_array,
+    as_arrays,
+    as_axes,
+    as_axis,
+    as_viewed,
+    common_device,
+    in_dtype,
+)
 from rocarray.functions.arranging import Values
 from rocarray.functions.creation import arange, ones
 from rocarray.functions.gathering import as_index_array, take
-from rocarray.functions.joining import concat
+from rocarray.functions.joining import concat, stack
 from rocarray.functions.masks import nonzero
 from rocarray.functions.ordering import empty_in
 from rocarray.functions.searching import isin, searchsorted
@@ -22,7 +31,7 @@ from rocarray.functions.views import moveaxis, pick_axes, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.order import inverse, plain_order
 
-__all__ = ["delete", "insert", "intersect1d", "setdiff1d", "setxor1d", "union1d"]
+__all__ = ["delete", "insert", "intersect1d", "setdiff1d", "setxor1d", "trim_zeros", "union1d"]
 
 
 def _with_axis(name: str, given: ArrayLike, axis: int | None) -> tuple[ROCArray, int]:
@@ -87,6 +96,21 @@ def insert(
     out[(*before, places)] = new
     out[(*before, old)] = x
     return out
+
+
+def trim_zeros(filt: Values, trim: str = "fb", axis: Axes = None) -> ROCArray:
+    """A view without the zeros at the front ("f") and the back ("b") of each `axis`."""
+    x, ends = as_viewed("trim_zeros", filt), str(trim).lower()
+    if ends not in ("fb", "bf", "f", "b"):
+        raise ValueError(f"trim_zeros: trim must be 'f', 'b' or 'fb', not {trim!r}")
+    key = [slice(None)] * x.ndim
+    for each in as_axes("trim_zeros", axis, x.ndim) if x.size else ():
+        used = reductions.any(x, tuple(other for other in range(x.ndim) if other != each))
+        margins = [reductions.argmax(used), reductions.argmax(used[::-1]), reductions.any(used)]
+        front, back, is_used = stack(margins).tolist()
+        stop = used.size - back * ("b" in ends) if is_used else 0
+        key[each] = slice(front * ("f" in ends), stop)
+    return x[tuple(key)]
 
 
 def _distinct(x: ROCArray) -> ROCArray:

@@ -51,6 +51,9 @@ def atanh(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DT
 def bitwise_and(x1: ArrayLike, x2: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """x1 & x2."""
 
+def bitwise_count(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
+    """The number of bits that are set in abs(x), as uint8."""
+
 def bitwise_invert(x: ArrayLike, /, out: _Out = None, where: ArrayLike = True, dtype: _DType = None) -> ROCArray:
     """~x."""
 

@@ -1,4 +1,4 @@
-"""NumPy's .npy and .npz files. Nothing is ever pickled or unpickled."""
+"""Writing NumPy's files, and reading .npy and .npz. Nothing is ever pickled or unpickled."""
 
 from __future__ import annotations
 
@@ -16,10 +16,11 @@ from rocarray.backends import atomic_file
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.transfer import upload
 from rocarray.functions.arguments import host_array
+from rocarray.functions.attributes import require_own_bytes
 from rocarray.ir import dtypes
 from rocarray.runtime.device import Device, DeviceLike
 
-__all__ = ["load", "save", "savez", "savez_compressed"]
+__all__ = ["load", "save", "savetxt", "savez", "savez_compressed"]
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
@@ -77,6 +78,21 @@ def savez_compressed(
     """`savez`, with compression."""
     members = _members("savez_compressed", args, kwds)
     _write("savez_compressed", file, ".npz", lambda stream: np.savez_compressed(stream, **members))
+
+
+def savetxt(fname: File | IO[str], X: ArrayLike, *args: Any, **kwargs: Any) -> None:
+    """Write a vector or a matrix as text, by `numpy.savetxt` and with its options."""
+    host = X.get() if isinstance(X, ROCArray) else np.asarray(X)
+    np.savetxt(
+        fname, host.astype(np.float32) if dtypes.is_bfloat16(host.dtype) else host, *args, **kwargs
+    )
+
+
+def tofile(x: ROCArray, file: File, sep: str, format: str) -> None:
+    """`x.tofile(...)`."""
+    if not sep:
+        require_own_bytes("tofile", x)
+    x.get().tofile(file, sep, format)
 
 
 @contextlib.contextmanager

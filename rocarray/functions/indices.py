@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.functions import reductions
-from rocarray.functions.arguments import ShapeLike, as_arrays, as_axis, as_shape, common_device
+from rocarray.functions.arguments import (
+    ShapeLike,
+    as_array,
+    as_arrays,
+    as_axis,
+    as_integer,
+    as_shape,
+    common_device,
+)
 from rocarray.functions.arranging import Values
-from rocarray.functions.creation import ones, tril, triu, zeros
+from rocarray.functions.creation import arange, ones, tril, triu, zeros
 from rocarray.functions.data_types import astype
 from rocarray.functions.gathering import as_index_array, take_along_axis
 from rocarray.functions.masks import nonzero
@@ -20,7 +28,19 @@ from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
 from rocarray.runtime.device import Device, DeviceLike
 
-__all__ = ["ix_", "lexsort", "ravel_multi_index", "tril_indices", "triu_indices", "unravel_index"]
+__all__ = [
+    "diag_indices",
+    "diag_indices_from",
+    "ix_",
+    "lexsort",
+    "mask_indices",
+    "ravel_multi_index",
+    "tril_indices",
+    "tril_indices_from",
+    "triu_indices",
+    "triu_indices_from",
+    "unravel_index",
+]
 
 
 def _trues(n: int, m: int | None, device: DeviceLike) -> ROCArray:
@@ -39,6 +59,45 @@ def triu_indices(
 ) -> tuple[ROCArray, ...]:
     """The rows and columns on and above the k-th diagonal of an n by m matrix."""
     return nonzero(triu(_trues(n, m, device), k=k))
+
+
+def _matrix(name: str, given: ArrayLike) -> ROCArray:
+    x = as_array(name, given)
+    if x.ndim != 2:
+        raise ValueError(f"{name}: it takes a matrix, not shape {x.shape}")
+    return x
+
+
+def tril_indices_from(arr: ArrayLike, k: int = 0) -> tuple[ROCArray, ...]:
+    """`tril_indices` for a matrix of arr's shape."""
+    x = _matrix("tril_indices_from", arr)
+    return tril_indices(x.shape[0], k, x.shape[1], device=x.device)
+
+
+def triu_indices_from(arr: ArrayLike, k: int = 0) -> tuple[ROCArray, ...]:
+    """`triu_indices` for a matrix of arr's shape."""
+    x = _matrix("triu_indices_from", arr)
+    return triu_indices(x.shape[0], k, x.shape[1], device=x.device)
+
+
+def mask_indices(
+    n: int, mask_func: Callable[[Any, int], Any], k: int = 0, *, device: DeviceLike = None
+) -> tuple[ROCArray, ...]:
+    """The rows and columns that `mask_func(matrix, k)`, such as `triu`, keeps of an n by n one."""
+    return nonzero(mask_func(ones((n, n), dtypes.int64, device=device), k))
+
+
+def diag_indices(n: int, ndim: int = 2, *, device: DeviceLike = None) -> tuple[ROCArray, ...]:
+    """The indices of each `a[i, ..., i]`, for an array with `ndim` axes of size n."""
+    return (arange(n, device=device),) * as_integer("diag_indices", "ndim", ndim)
+
+
+def diag_indices_from(arr: ArrayLike) -> tuple[ROCArray, ...]:
+    """`diag_indices` for an array of arr's shape."""
+    x = as_array("diag_indices_from", arr)
+    if x.ndim < 2 or len(set(x.shape)) > 1:
+        raise ValueError(f"diag_indices_from: it takes a square or a cube, not shape {x.shape}")
+    return diag_indices(len(x), x.ndim, device=x.device)
 
 
 def _integers(name: str, given: Values, device: Device) -> ROCArray:

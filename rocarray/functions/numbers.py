@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from rocarray.core.scalars import finished
 from rocarray.core.terms import Scalar, Term, Value
 from rocarray.functions import elementwise, trees
 from rocarray.functions.arguments import (
+    Wrapper,
     as_array,
     as_arrays,
     as_input,
@@ -22,7 +24,7 @@ from rocarray.functions.arguments import (
     common_dtype,
     common_shape,
 )
-from rocarray.functions.arranging import Values, as_vector
+from rocarray.functions.arranging import Values
 from rocarray.functions.data_types import astype, require_real
 from rocarray.functions.ordering import compute_in, compute_like
 from rocarray.functions.outputs import into
@@ -210,11 +212,14 @@ def select(
     return scalars.mutable(result)
 
 
-def polyval(p: Values, x: ArrayLike) -> ROCArray:
-    """The polynomial with coefficients p, highest power first, at x."""
-    coefficients, points = as_arrays("polyval", p, x)
+def polyval(p: Values | Wrapper, x: ArrayLike | Wrapper) -> Any:
+    """The polynomial with coefficients p, highest power first, at x, which may be a `poly1d`."""
+    coefficients, points = as_arrays("polyval", *(getattr(each, "_array", each) for each in (p, x)))
+    if not coefficients.ndim:
+        raise TypeError("polyval: p must be a sequence, not one number; put that in a list")
+    if isinstance(x, Wrapper):
+        return functools.reduce(lambda total, each: total * x + each, coefficients, cast(Any, 0))
     total = compute_like("polyval", points, Scalar(0, points.dtype))
-    vector = as_vector("polyval", "p", coefficients)
-    for coefficient in (vector[place, ...] for place in range(vector.size)):
-        total = total * points + coefficient
+    for place in range(len(coefficients)):
+        total = total * points + coefficients[place, ...]
     return total

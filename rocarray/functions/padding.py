@@ -46,12 +46,18 @@ _OPTIONS: dict[str, tuple[str, Any]] = {
 }
 
 
-def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **kwargs: Any) -> ROCArray:
+def pad(
+    array: ArrayLike, pad_width: Any, mode: str | Callable[..., object] = "constant", **kwargs: Any
+) -> ROCArray:
     """The array with margins, in any of NumPy's named modes and with their options.
 
     `pad_width` is one width, a pair (before, after), a pair for each axis, or a dict by axis.
+    A function as the mode is called in a Python loop, as `mode(line, widths, axis, kwargs)`, to
+    fill the margins of each line in place.
     """
     x = as_array("pad", array)
+    if callable(mode):
+        return _by_function(x, _widths(pad_width, x.ndim), mode, kwargs)
     option = _option(mode, kwargs)
     widths = _widths(pad_width, x.ndim)
     for axis, size in enumerate(x.shape):
@@ -76,6 +82,17 @@ def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **kwargs: Any)
         for side, width, value in ((lines, before, 0), (lines[::-1], after, 1)):
             if width:
                 _fill(side, width, x.shape[axis], mode, values[axis][value])
+    return out
+
+
+def _by_function(
+    x: ROCArray, widths: list[list[int]], fill: Callable[..., object], options: dict[str, Any]
+) -> ROCArray:
+    out = pad(x, widths) if x.ndim else x.copy()
+    for axis, pair in enumerate(widths):
+        lines = moveaxis(out, axis, -1)
+        for place in np.ndindex(lines.shape[:-1]):
+            fill(lines[(*place, ...)], tuple(pair), axis, options)
     return out
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from rocarray.core import scalars, storage
@@ -10,20 +11,21 @@ from rocarray.core.primitive import bind
 from rocarray.functions import elementwise, reductions
 from rocarray.functions.arguments import Axes, as_array, as_arrays, as_axes, as_axis
 from rocarray.functions.arranging import Values, along_axis, as_vector
-from rocarray.functions.data_types import astype, require_real
+from rocarray.functions.data_types import astype, require_real, result_type
 from rocarray.functions.gathering import take
 from rocarray.functions.joining import along, concat, stack
 from rocarray.functions.ordering import empty_in
-from rocarray.functions.scans import diff
+from rocarray.functions.outputs import check_cast
+from rocarray.functions.scans import cumsum, diff
 from rocarray.functions.selection import where
 from rocarray.functions.sorting import argsort
-from rocarray.functions.views import moveaxis
+from rocarray.functions.views import moveaxis, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.order import copy_order
 from rocarray.primitives.correlate import CORRELATE
 from rocarray.primitives.interp import INTERP
 
-__all__ = ["convolve", "correlate", "gradient", "interp", "trapezoid"]
+__all__ = ["convolve", "correlate", "ediff1d", "gradient", "interp", "trapezoid", "unwrap"]
 
 
 def interp(
@@ -106,6 +108,45 @@ def correlate(a: Values, v: Values, mode: str = "valid") -> ROCArray:
     first, second = _vectors("correlate", a, v, mode)
     second = elementwise.conj(second) if dtypes.kind(second.dtype) == "c" else second
     return _convolved("correlate", first, second[::-1], mode, late=first.size < second.size)
+
+
+def ediff1d(ary: Values, to_end: Values | None = None, to_begin: Values | None = None) -> ROCArray:
+    """The differences of consecutive elements in row-major order, between the given ends."""
+    x = reshape(as_array("ediff1d", ary), -1)
+
+    def end(given: Values | None) -> list[ROCArray]:
+        if given is None:
+            return []
+        values = as_arrays("ediff1d", x, given)[1]
+        check_cast("ediff1d", values.dtype, x.dtype, "same_kind")
+        return [reshape(astype(values, x.dtype, copy=False), -1)]
+
+    pieces = [*end(to_begin), x[1:] - x[:-1], *end(to_end)]
+    return concat(pieces) if len(pieces) > 1 else pieces[0]
+
+
+def unwrap(
+    p: Values, discont: float | None = None, axis: int = -1, *, period: float = 2 * math.pi
+) -> ROCArray:
+    """p, moved by multiples of `period` so that no step along `axis` is over half of it.
+
+    Steps below `discont` are left alone.
+    """
+    x = as_array("unwrap", p)
+    require_real("unwrap", "p", x)
+    axis = as_axis("unwrap", axis, x.ndim)
+    steps = diff(x, axis=axis)
+    dtype = result_type(steps, period)
+    half, odd = divmod(period, 2) if dtypes.kind(dtype) in "iu" else (period / 2, 0)
+    reduced = (steps + half) % period - half
+    if not odd:  # a step of just half the period keeps its sign
+        reduced = where((reduced == -half) & (steps > 0), half, reduced)
+    is_small = abs(steps) < (period / 2 if discont is None else discont)
+    out = astype(x, dtype)
+    along(out, axis, 1, None)[...] = along(x, axis, 1, None) + cumsum(
+        where(is_small, 0, reduced - steps), axis
+    )
+    return out
 
 
 def trapezoid(y: Values, x: Values | None = None, dx: ArrayLike = 1.0, axis: int = -1) -> ROCArray:

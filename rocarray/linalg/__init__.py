@@ -5,11 +5,15 @@
 [0.5, 0.25]
 """
 
+from typing import TYPE_CHECKING
+
 from numpy.linalg import LinAlgError
 
 from rocarray.functions.contractions import tensordot, vecdot
 from rocarray.functions.matmul import matmul
 from rocarray.functions.views import matrix_transpose
+from rocarray.interop.missing_names import module_getattr
+from rocarray.linalg.derived import cond, multi_dot, tensorinv, tensorsolve
 from rocarray.linalg.factors import cholesky, det, inv, matrix_power, qr, slogdet, solve
 from rocarray.linalg.norms import matrix_norm, norm, vector_norm
 from rocarray.linalg.products import cross, diagonal, outer, trace
@@ -28,6 +32,7 @@ from rocarray.linalg.spectra import (
 __all__ = [
     "LinAlgError",
     "cholesky",
+    "cond",
     "cross",
     "det",
     "diagonal",
@@ -42,6 +47,7 @@ __all__ = [
     "matrix_power",
     "matrix_rank",
     "matrix_transpose",
+    "multi_dot",
     "norm",
     "outer",
     "pinv",
@@ -51,6 +57,8 @@ __all__ = [
     "svd",
     "svdvals",
     "tensordot",
+    "tensorinv",
+    "tensorsolve",
     "trace",
     "vecdot",
     "vector_norm",
@@ -59,3 +67,7 @@ __all__ = [
 
 def __dir__() -> list[str]:
     return __all__
+
+
+if not TYPE_CHECKING:
+    __getattr__ = module_getattr(__name__)

@@ -154,3 +154,22 @@ def _qr(q: ROCArray, r: ROCArray, x: ROCArray, operation: str, columns: int) -> 
 
 
 QR = Primitive("qr", _q_and_r, _qr)
+
+
+def _reflectors_and_tau(x: Layout, _operation: str) -> tuple[Layout, Layout]:
+    dtype, batch, (m, n) = result_dtype(x), x.shape[:-2], x.shape[-2:]
+    mirrored = [*range(len(batch)), len(batch) + 1, len(batch)]
+    reflectors = ordered_layout(dtype, (*batch, n, m), [mirrored[axis] for axis in copy_order(x)])
+    return reflectors, stack_layout(dtype, batch, (min(m, n),), x)
+
+
+def _raw_qr(reflectors: ROCArray, tau: ROCArray, x: ROCArray, operation: str) -> None:
+    a = Matrices.of(operation, x)
+    largest = a.largest()
+    packed, factors = routines(a.scaled(largest)).reflectors()
+    in_r = a._replace(value=Scalar(True, dtypes.bool_)).triangle(upper=True).value
+    evaluation.store(operation, reflectors.mT, select(in_r, times(packed, unit(largest)), packed))
+    evaluation.store(operation, tau, factors)
+
+
+RAW_QR = Primitive("raw_qr", _reflectors_and_tau, _raw_qr)

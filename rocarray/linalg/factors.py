@@ -5,7 +5,7 @@ What rests on LU is NaN throughout for a matrix that holds NaN or infinity.
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, overload
 
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.primitive import bind
@@ -15,7 +15,7 @@ from rocarray.functions.matmul import matmul
 from rocarray.functions.ordering import arranged, compute_like
 from rocarray.ir import dtypes
 from rocarray.ir.order import stack_order
-from rocarray.linalg.factor_primitives import CHOLESKY, DET, INV, QR, SLOGDET, SOLVE
+from rocarray.linalg.factor_primitives import CHOLESKY, DET, INV, QR, RAW_QR, SLOGDET, SOLVE
 from rocarray.linalg.matrices import Matrices, as_matrices, result_dtype
 
 
@@ -54,6 +54,8 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:
             f"solve: for x1 of shape {a.shape}, x2 must have shape ({n},) or (..., {n}, K), not "
             f"{right.shape}; pass a stack of vectors as x2[..., None]"
         )
+    if not b.shape[-1]:  # with no right-hand side, a singular matrix still raises
+        bind(INV.named("solve"), (a,), "solve")
     out: ROCArray = bind(SOLVE, (a, b), "solve")
     return out[..., 0] if right.ndim == 1 else out
 
@@ -112,16 +114,29 @@ def slogdet(x: ArrayLike, /) -> SlogdetResult:
     return SlogdetResult(*bind(SLOGDET, (x,), "slogdet"))
 
 
-def qr(x: ArrayLike, /, mode: Literal["reduced", "complete"] = "reduced") -> QRResult:
+@overload
+def qr(x: ArrayLike, /, mode: Literal["reduced", "complete"] = ...) -> QRResult: ...
+@overload
+def qr(x: ArrayLike, /, mode: Literal["r"]) -> ROCArray: ...
+@overload
+def qr(x: ArrayLike, /, mode: Literal["raw"]) -> tuple[ROCArray, ROCArray]: ...
+def qr(x: ArrayLike, /, mode: str = "reduced") -> QRResult | ROCArray | tuple[ROCArray, ...]:
     """Q with orthonormal columns and an upper triangular R, with Q @ R = x.
 
     For x of (..., M, N), Q has min(M, N) columns if `mode` is "reduced" and M if "complete".
+    "r" gives just the reduced R. "raw" gives what LAPACK's geqrf leaves, transposed, and its tau.
     """
     x = as_matrices("qr", x)
-    if mode not in ("reduced", "complete"):
-        raise ValueError(f"qr: mode must be 'reduced' or 'complete', not {mode!r}")
+    if mode not in ("reduced", "complete", "r", "raw"):
+        raise ValueError(f"qr: mode must be 'reduced', 'complete', 'r' or 'raw', not {mode!r}")
+    if mode == "r":
+        return qr(x).R
     a, dtype, (m, n) = Matrices.of("qr", x), result_dtype(x), x.shape[-2:]
     columns = m if mode == "complete" else min(m, n)
+    if mode == "raw":
+        if not x.size:
+            return a.new(n, m, dtype=dtype), a.new(columns, dtype=dtype)
+        return tuple(bind(RAW_QR, (x,), "qr"))
     if not x.size:
         q = a._replace(shape=(*a.batch, m, columns)).identity().by_rows()
         return QRResult(q.astype(dtype, copy=False), a.new(columns, n, dtype=dtype))

@@ -101,6 +101,11 @@ class HostRoutines:
         self._run("qr", outputs, mode="complete" if columns == self._m else "reduced")
         return outputs
 
+    def reflectors(self) -> tuple[ROCArray, ROCArray]:
+        mirrored, tau = self._x.new(self._n, self._m), self._x.new(min(self._m, self._n))
+        self._run("qr", [mirrored, tau], mode="raw")
+        return mirrored.mT, tau
+
     def eigh(self, vectors: bool) -> tuple[ROCArray, ...]:
         outputs = [self._x.new(self._n, dtype=self._real)]
         if vectors:

@@ -31,6 +31,9 @@ class Routines(Protocol):
     def qr(self, columns: int) -> tuple[ROCArray, ROCArray]:
         """That many columns of Q, and matrices whose upper triangle is R."""
 
+    def reflectors(self) -> tuple[ROCArray, ROCArray]:
+        """Matrices with R above Householder's vectors, and the factors tau of those."""
+
     def eigh(self, vectors: bool) -> tuple[ROCArray, ...]:
         """`info`, the rising eigenvalues of the lower triangle and, if asked, the vectors."""
 

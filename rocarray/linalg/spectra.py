@@ -15,7 +15,7 @@ from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.primitive import bind
 from rocarray.core.terms import Scalar, Value, cast
-from rocarray.functions.arguments import as_arrays
+from rocarray.functions.arguments import as_array, as_arrays
 from rocarray.functions.creation import zeros
 from rocarray.functions.matmul import matmul
 from rocarray.functions.ordering import compute_in
@@ -99,23 +99,40 @@ def eigvals(x: ArrayLike, /) -> ROCArray:
     return _eig("eigvals", x, vectors=False)[0]
 
 
+def _matrices(operation: str, given: ArrayLike, hermitian: bool) -> ROCArray:
+    """The matrices; or if `hermitian`, those that their lower triangles stand for."""
+    x = as_matrices(operation, given, square=hermitian)
+    if not hermitian:
+        return x
+    a = Matrices.of(operation, x).real_diagonal()
+    mirrored = term("conj", Matrices.of(operation, x.mT).value)
+    is_lower = a._replace(value=Scalar(True, dtypes.bool_)).triangle(upper=False).value
+    return a._replace(value=cast(select(is_lower, a.value, mirrored), result_dtype(x))).by_rows()
+
+
 @overload
 def svd(
-    x: ArrayLike, /, full_matrices: bool = ..., compute_uv: Literal[True] = ...
+    x: ArrayLike,
+    /,
+    full_matrices: bool = ...,
+    compute_uv: Literal[True] = ...,
+    hermitian: bool = ...,
 ) -> SVDResult: ...
 @overload
-def svd(x: ArrayLike, /, full_matrices: bool = ..., *, compute_uv: Literal[False]) -> ROCArray: ...
 def svd(
-    x: ArrayLike, /, full_matrices: bool = True, compute_uv: bool = True
+    x: ArrayLike, /, full_matrices: bool = ..., *, compute_uv: Literal[False], hermitian: bool = ...
+) -> ROCArray: ...
+def svd(
+    x: ArrayLike, /, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> SVDResult | ROCArray:
     """U, the falling singular values S, and Vh, with U @ diag(S) @ Vh = x.
 
     U and Vh are square if `full_matrices`, and otherwise have one vector for each value.
-    Without `compute_uv`, just S.
+    Without `compute_uv`, just S. If `hermitian`, only the lower triangle is read.
     """
+    x = _matrices("svd", x, hermitian)
     if not compute_uv:
         return svdvals(x)
-    x = as_matrices("svd", x)
     dtype, (m, n) = result_dtype(x), x.shape[-2:]
     if not x.size:
         a, k = Matrices("svd", x.device, cast(x, dtype), x.shape), min(m, n)
@@ -164,15 +181,24 @@ def _significant(values: ROCArray, tolerance: Value) -> Value:
 
 
 def matrix_rank(
-    x: ArrayLike, /, tol: float | ArrayLike | None = None, *, rtol: float | ArrayLike | None = None
+    x: ArrayLike,
+    /,
+    tol: float | ArrayLike | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: float | ArrayLike | None = None,
 ) -> ROCArray:
     """How many singular values exceed `rtol` times the largest; by default max(M, N) * eps.
 
-    NumPy's `tol` is a threshold that does not depend on the largest.
+    NumPy's `tol` is a threshold that does not depend on the largest. `hermitian` is as in `svd`.
+    As in NumPy, a number or a vector has rank 1 unless it is all zeros.
     """
-    x = as_matrices("matrix_rank", x)
+    x = as_array("matrix_rank", x)
     if tol is not None and rtol is not None:
         raise ValueError("matrix_rank: give tol or rtol, not both")
+    if x.ndim < 2:
+        return x.any().astype(dtypes.int64)
+    x = _matrices("matrix_rank", x, hermitian)
     tolerance = _tolerance("matrix_rank", x, rtol if tol is None else tol)
     if not x.size:
         return zeros(x.shape[:-2], dtype=dtypes.int64, device=x.device)
@@ -189,14 +215,15 @@ def pinv(
     x: ArrayLike,
     /,
     rcond: float | ArrayLike | None = None,
+    hermitian: bool = False,
     *,
     rtol: float | ArrayLike | None = None,
 ) -> ROCArray:
     """The pseudo-inverse. Singular values count as zero just as in `matrix_rank`.
 
-    `rcond` is NumPy's name for `rtol`.
+    `rcond` is NumPy's name for `rtol`, and `hermitian` is as in `svd`.
     """
-    x = as_matrices("pinv", x)
+    x = _matrices("pinv", x, hermitian)
     if rcond is not None and rtol is not None:
         raise ValueError("pinv: rcond is NumPy's name for rtol; give only one of them")
     tolerance, dtype = _tolerance("pinv", x, rtol if rcond is None else rcond), result_dtype(x)

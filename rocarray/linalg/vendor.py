@@ -171,12 +171,16 @@ class VendorRoutines:
         x, steps = self._x, min(self._m, self._n)
         if self._suits_own_kernels(columns):
             return own_kernels.qr(x, columns)
-        a, tau, q = x.by_columns(), x.new(steps), x.new(columns, self._m).mT
-        self._run("geqrf", {"a": a, "tau": tau})
+        (a, tau), q = self.reflectors(), x.new(columns, self._m).mT
         evaluation.store(x.operation, q[..., :steps], a[..., :steps])
         evaluation.store(x.operation, q[..., steps:], Scalar(0, x.dtype))
         self._run("orgqr", {"a": q, "tau": tau}, n=columns, k=steps)
         return q, a[..., :columns, :]
+
+    def reflectors(self) -> tuple[ROCArray, ROCArray]:
+        a, tau = self._x.by_columns(), self._x.new(min(self._m, self._n))
+        self._run("geqrf", {"a": a, "tau": tau})
+        return a, tau
 
     def eigh(self, vectors: bool) -> tuple[ROCArray, ...]:
         a, values = self._x.by_columns(), self._x.new(self._n, dtype=self._real)

@@ -21,7 +21,8 @@ exp expm1 floor floor_divide greater greater_equal hypot imag isfinite isinf isn
 log log1p log2 log10 logaddexp logical_and logical_not logical_or logical_xor maximum minimum
 multiply negative nextafter not_equal positive pow real reciprocal remainder round sign signbit sin
 sinh square sqrt subtract tan tanh trunc""".split()  # noqa: SIM905
-FROM_NUMPY = "cbrt deg2rad exp2 fabs fmax fmin fmod gcd heaviside lcm logaddexp2 rad2deg rint"
+FROM_NUMPY = """bitwise_count cbrt deg2rad exp2 fabs fmax fmin fmod gcd heaviside lcm logaddexp2
+rad2deg rint"""
 INTEGERS = [dtype for dtype in dtypes.ALL if dtypes.kind(dtype) in "biu"]
 REALS = [dtype for dtype in dtypes.ALL if dtypes.kind(dtype) == "f"]
 #: IEEE 754 leaves the sign of max(0, -0) open, and NumPy's depends on the processor.

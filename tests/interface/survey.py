@@ -90,7 +90,8 @@ def _exported(path):
 def _names():
     modules = ["rocarray", *(f"rocarray.{name}" for name in reference.MODULES)]
     things = {f"{path}.{n}": each for path in modules for n, each in _exported(path).items()}
-    listed = {each for each in things.values() if inspect.isclass(each)}
+    classes = {path: each for path, each in things.items() if inspect.isclass(each)}
+    listed = {each for path, each in classes.items() if path.endswith(f".{each.__name__}")}
     for name in dir(xp):
         if inspect.ismodule(getattr(xp, name)) and not name.startswith("_"):
             yield f"rocarray.{name}", "module"
@@ -100,7 +101,8 @@ def _names():
     yield from _members("rocarray.load()", NpzFile, listed)
     for path, thing in things.items():
         if not callable(thing):
-            yield path, f"dtype {thing}" if isinstance(thing, np.dtype) else f"constant {thing!r}"
+            shown = re.sub(r"<.*\.(\w+) object at .*>", r"<\1>", repr(thing))
+            yield path, f"dtype {thing}" if isinstance(thing, np.dtype) else f"constant {shown}"
         elif not reference.is_ours(thing):
             yield path, f"borrowed {thing.__name__}"
         elif inspect.isclass(thing) and not path.endswith(f".{thing.__name__}"):

@@ -53,8 +53,7 @@ def test_names_are_looked_up_at_each_call(monkeypatch):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda x: np.packbits(x), r"numpy\.packbits: rocarray lacks this function"),
-        (lambda x: np.linalg.tensorinv(x), r"numpy\.linalg\.tensorinv: rocarray lacks"),
+        (lambda x: np.busday_count(x, x), r"numpy\.busday_count: rocarray lacks this function"),
         (lambda x: np.emath.sqrt(x), r"numpy\.lib\.scimath\.sqrt: rocarray lacks"),
         (lambda x: np.isnat(x), r"numpy\.isnat: rocarray lacks"),
         (lambda x: np.add.reduceat(x, [0]), r"numpy\.add\.reduceat: rocarray lacks"),

@@ -409,7 +409,7 @@ def test_shapes_that_are_not_square(name):
         (lambda x: linalg.solve(x, xp.empty((2, 3))), ValueError, r"x2\[..., None\]"),
         (lambda x: linalg.solve(x, xp.empty(())), ValueError, "x2 must have shape"),
         (lambda x: linalg.solve(x, xp.empty((4, 3, 1))), ValueError, "cannot be broadcast"),
-        (lambda x: linalg.qr(x, mode="r"), ValueError, "'reduced' or 'complete'"),
+        (lambda x: linalg.qr(x, mode="full"), ValueError, "'reduced', 'complete'"),
         (lambda x: linalg.matrix_power(x, 0.5), TypeError, "n must be an integer"),
         (lambda x: linalg.pinv(x, rtol=xp.empty(5)), ValueError, "broadcast to the batch"),
         (lambda x: linalg.matrix_rank(x, rtol=1j), TypeError, "rtol must be real"),

@@ -31,7 +31,8 @@ def test_completion_offers_no_private_name():
 
 
 PUBLIC_MODULES = [
-    *("fft", "fusion", "lib", "lib.stride_tricks", "linalg", "memory", "nn", "random", "special")
+    *("fft", "fusion", "lib", "lib.stride_tricks", "linalg", "memory", "nn", "random", "special"),
+    *("exceptions", "lib.array_utils", "polynomial.polynomial", "polynomial.polyutils", "testing"),
 ]
 
 

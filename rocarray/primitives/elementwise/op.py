@@ -26,8 +26,8 @@ class Op:
     doc: str
     #: The most that a real result is from the exact one, in units in the last place.
     ulps: int = 0
-    #: The result's dtype: that of the arguments, bool, or that of their real part.
-    result: Literal["same", "bool", "real"] = "same"
+    #: The result's dtype: that of the arguments, bool, that of their real part, or uint8.
+    result: Literal["same", "bool", "real", "uint8"] = "same"
     #: Where arguments go whose kind has no code: nowhere; bools to int8; to the narrowest float
     #: that holds them; to float64; or everything to bool.
     widens: Literal["none", "int8", "float", "float64", "bool"] = "none"
@@ -73,8 +73,8 @@ class Op:
         )
 
     def result_dtype(self, argument: DType) -> DType:
-        if self.result == "bool":
-            return dtypes.bool_
+        if self.result in ("bool", "uint8"):
+            return dtypes.bool_ if self.result == "bool" else dtypes.uint8
         return dtypes.real_of(argument) if self.result == "real" else argument
 
     def formula(self, argument: DType) -> Formula:

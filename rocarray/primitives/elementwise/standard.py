@@ -173,5 +173,7 @@ ROWS = (
           widens="none"),
     _more("lcm", 2, {"iu": "common_multiple(x1, x2)"}, np.lcm, "The least common multiple.",
           widens="none"),
+    _more("bitwise_count", 1, {"iu": "set_bits(x1)"}, np.bitwise_count,
+          "The number of bits that are set in abs(x), as uint8.", widens="int8", result="uint8"),
 )
 # fmt: on
