@@ -1,163 +1,85 @@
-"""Drawing with parameters that are numbers or arrays, which are checked as NumPy checks them."""
+"""Uniform, normal and exponential floats, and integers: what array/random.hip draws."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from rocarray.core import evaluation, scalars, storage
+from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.terms import Scalar, Value, cast
-from rocarray.functions import elementwise, reductions
-from rocarray.functions.arguments import (
-    ShapeLike,
-    as_array,
-    as_shape,
-    common_device,
-    common_shape,
-    host_array,
-)
+from rocarray.core.terms import cast
+from rocarray.functions.arguments import host_array
 from rocarray.functions.data_types import astype
 from rocarray.functions.trees import term
 from rocarray.ir import dtypes
-from rocarray.ir.dtypes import DType, DTypeLike
-from rocarray.ir.layout import Shape, broadcasts_to
+from rocarray.ir.dtypes import DType
 from rocarray.primitives.random import INTEGERS_WITHIN, Distribution
-from rocarray.random.source import Source
-from rocarray.runtime.device import Device
-
-
-class Call(NamedTuple):
-    """What every draw of one method call shares."""
-
-    operation: str
-    source: Source
-    device: Device
-
-    @classmethod
-    def of(cls, operation: str, source: Source, bound: Device | None, *given: object) -> Call:
-        """The device is the generator's own if it has one, else the arrays', else the default."""
-        if bound is None:
-            return cls(operation, source, common_device(operation, *given))
-        for each in given:
-            if isinstance(each, ROCArray) and each.device is not bound:
-                raise ValueError(
-                    f"{operation}: the generator is on {bound} and an array is on {each.device}; "
-                    "move it with x.to_device(...)"
-                )
-        return cls(operation, source, bound)
-
-    def require(self, holds: ROCArray | bool, complaint: str, error: type = ValueError) -> None:
-        """It waits for the device if `holds` is an array."""
-        if isinstance(holds, ROCArray):
-            holds = not holds.size or bool(reductions.all(holds))
-        if not holds:
-            raise error(f"{self.operation}: {complaint}")
-
-    def parameter(self, name: str, given: Any, kinds: str) -> Any:
-        """A Python number or an array on the device, of one of NumPy's `kinds` of dtype."""
-        if isinstance(given, (np.generic, np.ndarray)) and not given.ndim:
-            given = given.item()
-        if isinstance(given, int) or (isinstance(given, float) and "f" in kinds):
-            return given
-        x = as_array(self.operation, given, self.device)
-        if dtypes.kind(x.dtype) not in kinds and x.size:
-            wanted = "real" if "f" in kinds else "an integer"
-            raise TypeError(f"{self.operation}: {name} must be {wanted}, not {x.dtype}")
-        return x
-
-    def real(self, name: str, given: Any) -> Any:
-        """A float, or a float64 array on the device."""
-        x = self.parameter(name, given, "biuf")
-        return astype(x, dtypes.float64, copy=False) if isinstance(x, ROCArray) else float(x)
-
-    def shape(self, size: ShapeLike | None, parameters: Sequence[Any] = ()) -> Shape:
-        """`size`, or else the shape that the parameters broadcast to."""
-        if size is not None and ROCArray not in map(type, parameters):
-            return as_shape(self.operation, size)
-        common = common_shape(self.operation, parameters)
-        shape = common if size is None else as_shape(self.operation, size)
-        if not broadcasts_to(common, shape):
-            raise ValueError(
-                f"{self.operation}: parameters of shape {common} do not broadcast to size {shape}"
-            )
-        return shape
-
-
-def drawn(result: ROCArray, size: ShapeLike | None) -> ROCArray:
-    """As in NumPy, a single draw is a scalar unless a size was given."""
-    return scalars.finished(result) if size is None else scalars.mutable(result)
+from rocarray.random.call import Call, Size, drawn
 
 
 def standard(
-    call: Call,
-    distribution: Distribution,
-    size: ShapeLike | None,
-    dtype: DTypeLike,
-    out: ROCArray | None,
+    call: Call, size: Size, out: ROCArray | None, fill: Callable[[ROCArray], object], *given: Any
 ) -> ROCArray:
-    operation = call.operation
-    chosen = dtypes.as_dtype(operation, dtype)
+    """`out` or a new array, after `fill` of a row-major and aligned one."""
+    operation, chosen = call.operation, call.dtype
     if chosen not in (dtypes.float32, dtypes.float64):
         raise TypeError(f"{operation}: dtype must be float32 or float64, not {chosen}")
     if out is None:
-        new = storage.new_array(operation, call.device, chosen, call.shape(size))
-        return drawn(call.source.reals(operation, new, distribution), size)
+        new = storage.new_array(operation, call.device, chosen, call.shape(size, given))
+        fill(new)
+        return drawn(new, size)
     if not isinstance(out, ROCArray) or out.dtype != chosen:
         found = out.dtype if isinstance(out, ROCArray) else type(out).__name__
         raise TypeError(f"{operation}: out must be a ROCArray of dtype={chosen}, not {found}")
-    if size is not None and call.shape(size) != out.shape:
+    if call.shape(out.shape if size is None else size, given) != out.shape:
         raise ValueError(f"{operation}: size {size} is not the shape of out, {out.shape}")
-    if out._layout.contiguous and out._layout.aligned:
-        return call.source.reals(operation, out, distribution)
-    evaluation.store(operation, out, standard(call, distribution, out.shape, chosen, None))
+    # A parameter that is an array might overlap it.
+    if out._layout.contiguous and out._layout.aligned and ROCArray not in map(type, given):
+        fill(out)
+    else:
+        evaluation.store(operation, out, standard(call, out.shape, None, fill))
     return out
 
 
-def _leaf(x: ROCArray | float, dtype: DType) -> Value:
-    return cast(x, dtype) if isinstance(x, ROCArray) else Scalar(x, dtype)
+def plain(call: Call, distribution: Distribution, size: Size, out: ROCArray | None) -> ROCArray:
+    return standard(call, size, out, lambda x: call.source.reals(call.operation, x, distribution))
 
 
-def _scaled(
-    call: Call, distribution: Distribution, scale: Any, shift: Any, size: ShapeLike | None
-) -> ROCArray:
-    operation, double = call.operation, dtypes.float64
-    out = storage.new_array(operation, call.device, double, call.shape(size, (scale, shift)))
+def _scaled(call: Call, distribution: Distribution, scale: Any, shift: Any, size: Size) -> ROCArray:
+    operation, precision = call.operation, call.precision
+    out = storage.new_array(operation, call.device, precision, call.shape(size, (scale, shift)))
     if isinstance(scale, float) and isinstance(shift, float):
-        return call.source.reals(operation, out, distribution, scale, shift)
+        return call.result(call.source.reals(operation, out, distribution, scale, shift), size)
     draws = call.source.reals(operation, out, distribution)
-    stretched = term("multiply", draws, _leaf(scale, double))
-    evaluation.store(operation, out, term("add", stretched, _leaf(shift, double)))
-    return out
+    stretched = term("multiply", draws, call.leaf(scale, precision))
+    evaluation.store(operation, out, term("add", stretched, call.leaf(shift, precision)))
+    return call.result(out, size)
 
 
 def with_scale(
-    call: Call, distribution: Distribution, loc: Any, scale: Any, size: ShapeLike | None
+    call: Call, distribution: Distribution, loc: Any, scale: Any, size: Size
 ) -> ROCArray:
-    shift, factor = call.real("loc", loc), call.real("scale", scale)
-    # NaN passes, and gives NaN.
-    call.require((factor >= 0) | (factor != factor), "scale must not be negative")
-    return drawn(_scaled(call, distribution, factor, shift, size), size)
+    shift, factor = call.real("loc", loc), call.non_negative("scale", scale)
+    return _scaled(call, distribution, factor, shift, size)
 
 
-def uniform(call: Call, low: Any, high: Any, size: ShapeLike | None) -> ROCArray:
+def uniform(call: Call, low: Any, high: Any, size: Size, *, rising: bool) -> ROCArray:
     first, last = call.real("low", low), call.real("high", high)
     call.shape(size, (first, last))
-    width = last - first
-    finite = math.isfinite(width) if isinstance(width, float) else elementwise.isfinite(width)
-    call.require(finite, "high - low must be finite", OverflowError)
-    call.require(width >= 0, "high must not be less than low")
-    return drawn(_scaled(call, "uniform", width, first, size), size)
+    with np.errstate(all="ignore"):
+        width = last - first
+    largest = float(dtypes.float_info(call.precision).max)
+    call.require(abs(width) <= largest, "high - low must be finite", OverflowError)
+    if rising:
+        call.forbid(width < 0, "high must not be less than low")
+    return _scaled(call, "uniform", width, first, size)
 
 
-def integers(
-    call: Call, low: Any, high: Any, size: ShapeLike | None, dtype: DTypeLike, endpoint: bool
-) -> ROCArray:
-    operation, device = call.operation, call.device
-    chosen = dtypes.as_dtype(operation, dtype)
+def integers(call: Call, low: Any, high: Any, size: Size, endpoint: bool) -> ROCArray:
+    operation, device, chosen = call.operation, call.device, call.dtype
     if dtypes.kind(chosen) not in "biu":
         raise TypeError(f"{operation}: dtype must be an integer one or bool, not {chosen}")
     if high is None:
@@ -180,7 +102,7 @@ def integers(
 
     # Modulo 2^64, the same arithmetic is right for every dtype.
     start, end, one = (
-        _leaf(x % 2**64 if isinstance(x, int) else x, dtypes.uint64)
+        call.leaf(x % 2**64 if isinstance(x, int) else x, dtypes.uint64)
         for x in (first, bound, excluded)
     )
     span = term("subtract", term("subtract", end, one), start)
@@ -197,4 +119,6 @@ def _bound(call: Call, name: str, given: Any, dtype: DType) -> Any:
     if isinstance(given, (list, tuple)) and dtype == dtypes.uint64:
         given = host_array(call.operation, given, dtype)  # or [0, 2**63] would become floats
     x = call.parameter(name, given, "biu")
+    if isinstance(x, np.ndarray):
+        x = call.on_device(x)
     return astype(x, dtypes.uint8) if isinstance(x, ROCArray) and x.dtype == dtypes.bool_ else x

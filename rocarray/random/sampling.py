@@ -17,7 +17,7 @@ from rocarray.functions.searching import searchsorted
 from rocarray.functions.selection import where
 from rocarray.functions.sorting import argsort, sort
 from rocarray.ir import dtypes
-from rocarray.random.distributions import Call
+from rocarray.random.call import Call
 
 #: A population of this many times the sample is not shuffled whole.
 _SPARSE = 16

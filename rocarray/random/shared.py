@@ -1,74 +1,132 @@
-"""NumPy's older functions, over one generator that the whole process shares."""
+"""NumPy's older functions, over one `RandomState` that the whole process shares."""
 
 from __future__ import annotations
 
-from rocarray.core.array import ROCArray
-from rocarray.ir.dtypes import DTypeLike, int64
-from rocarray.random.generator import Generator, Parameter, Seed, Size
-from rocarray.runtime import open_captures
+import os
 
-_generator = Generator()
+from rocarray.random.bits import BitGenerator
+from rocarray.random.legacy import RandomState
+from rocarray.random.source import Source, refuse_in_capture
+from rocarray.runtime.device import Device
 
 
-def seed(seed: Seed = None) -> None:
-    """Restart these functions, which then draw as `default_rng(seed)` would."""
-    if open_captures.of_this_thread() is not None:
-        raise RuntimeError(
-            "seed: a graph would not restart the draws at each launch; call it before the capture, "
-            "or draw from a default_rng(seed) that is made inside it"
+def _new_state() -> RandomState:
+    given = os.environ.get("CUPY_SEED")
+    if given and not given.isdecimal():
+        raise ValueError(f"CUPY_SEED must be a non-negative integer, not {given!r}")
+    state = RandomState(int(given) if given else None)
+    state._source.seeded_in = None  # the first import may come in a capture
+    return state
+
+
+_state = _new_state()
+
+
+def get_random_state() -> RandomState:
+    """The `RandomState` that these functions draw from, on every device."""
+    return _state
+
+
+def set_random_state(rs: RandomState) -> None:
+    """Have these functions draw from `rs`."""
+    global _state
+    if not isinstance(rs, RandomState):
+        raise TypeError(
+            f"set_random_state: it takes a rocarray.random.RandomState, not {type(rs).__name__}"
         )
-    _generator._source.restart(Generator(seed)._source.key)  # graphs go on drawing from it
+    refuse_in_capture("set_random_state", "restart the draws")
+    _state = rs
 
 
-def rand(*shape: int) -> ROCArray:
-    """Uniform float64 values in [0, 1)."""
-    return _generator.random(shape or None)
+def reset_states() -> None:
+    """Have these functions draw from a new state, seeded by `$CUPY_SEED` or else by the system."""
+    set_random_state(_new_state())
 
 
-def randn(*shape: int) -> ROCArray:
-    """Standard normal float64 values."""
-    return _generator.standard_normal(shape or None)
+def get_bit_generator() -> BitGenerator:
+    """The bit generator that these functions draw from."""
+    return _state._bit_generator
 
 
-def random(size: Size = None) -> ROCArray:
-    """Uniform float64 values in [0, 1)."""
-    return _generator.random(size)
+def set_bit_generator(bitgen: BitGenerator) -> None:
+    """Have these functions draw from `bitgen`."""
+    set_random_state(RandomState(bitgen))
 
 
-def standard_normal(size: Size = None) -> ROCArray:
-    """Standard normal float64 values."""
-    return _generator.standard_normal(size)
+class _Following(Source):
+    """The source of whichever state is the shared one, so that graphs follow a change too."""
+
+    def take(self, count: int) -> tuple[int, int]:
+        return _state._source.take(count)
 
 
-def uniform(low: Parameter = 0.0, high: Parameter = 1.0, size: Size = None) -> ROCArray:
-    """Uniform values in [low, high)."""
-    return _generator.uniform(low, high, size)
+class _Shared(RandomState):
+    """Stands for whichever state is the shared one."""
+
+    _source = _Following(0, repeatable=False)
+
+    def __init__(self) -> None:
+        pass
+
+    def __reduce__(self) -> str:
+        return "_shared"
+
+    @property
+    def _bit_generator(self) -> BitGenerator:  # type: ignore[override]
+        return _state._bit_generator
+
+    @property
+    def _device(self) -> Device | None:  # type: ignore[override]
+        return _state._device
 
 
-def normal(loc: Parameter = 0.0, scale: Parameter = 1.0, size: Size = None) -> ROCArray:
-    """Normal values of mean `loc` and standard deviation `scale`."""
-    return _generator.normal(loc, scale, size)
+_shared = _Shared()
 
-
-def randint(
-    low: int, high: int | None = None, size: Size = None, dtype: DTypeLike = int64
-) -> ROCArray:
-    """Integers in [low, high), or in [0, low)."""
-    return _generator.integers(low, high, size, dtype)
-
-
-def choice(
-    a: Parameter, size: Size = None, replace: bool = True, p: Parameter | None = None
-) -> ROCArray:
-    """Elements of `a`, or of `arange(a)`, drawn with probabilities `p`."""
-    return _generator.choice(a, size, replace, p)
-
-
-def permutation(x: Parameter) -> ROCArray:
-    """A shuffled copy of x, or of `arange(x)`."""
-    return _generator.permutation(x)
-
-
-def shuffle(x: ROCArray) -> None:
-    """Shuffle x's rows in place."""
-    _generator.shuffle(x)
+beta = _shared.beta
+binomial = _shared.binomial
+bytes = _shared.bytes
+chisquare = _shared.chisquare
+choice = _shared.choice
+dirichlet = _shared.dirichlet
+exponential = _shared.exponential
+f = _shared.f
+gamma = _shared.gamma
+geometric = _shared.geometric
+get_state = _shared.get_state
+gumbel = _shared.gumbel
+hypergeometric = _shared.hypergeometric
+laplace = _shared.laplace
+logistic = _shared.logistic
+lognormal = _shared.lognormal
+logseries = _shared.logseries
+multinomial = _shared.multinomial
+multivariate_normal = _shared.multivariate_normal
+negative_binomial = _shared.negative_binomial
+noncentral_chisquare = _shared.noncentral_chisquare
+noncentral_f = _shared.noncentral_f
+normal = _shared.normal
+pareto = _shared.pareto
+permutation = _shared.permutation
+poisson = _shared.poisson
+power = _shared.power
+rand = _shared.rand
+randint = _shared.randint
+randn = _shared.randn
+random = _shared.random
+random_integers = _shared.random_integers
+random_sample = ranf = sample = _shared.random_sample
+rayleigh = _shared.rayleigh
+seed = _shared.seed
+set_state = _shared.set_state
+shuffle = _shared.shuffle
+standard_cauchy = _shared.standard_cauchy
+standard_exponential = _shared.standard_exponential
+standard_gamma = _shared.standard_gamma
+standard_normal = _shared.standard_normal
+standard_t = _shared.standard_t
+triangular = _shared.triangular
+uniform = _shared.uniform
+vonmises = _shared.vonmises
+wald = _shared.wald
+weibull = _shared.weibull
+zipf = _shared.zipf

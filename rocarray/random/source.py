@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import threading
 import weakref
+from typing import Any
 
 from rocarray.core import storage
 from rocarray.core.array import ROCArray
 from rocarray.core.captured import outside_graph
 from rocarray.core.launch import launch, planned
 from rocarray.core.primitive import Primitive, bind
+from rocarray.core.terms import scalar_packer
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Shape
 from rocarray.primitives import random as samplers
 from rocarray.primitives.random import Distribution, Sampler
+from rocarray.primitives.variates import plan_variates
 from rocarray.runtime import open_captures
 from rocarray.runtime.blocks import Capture
 from rocarray.runtime.device import Device
@@ -45,9 +48,9 @@ class Source:
             self.counter = (first + count) % _WORD
             return self.key, first
 
-    def restart(self, key: int) -> None:
+    def restart(self, key: int, counter: int = 0) -> None:
         with self._lock:
-            self.key, self.counter = key, 0
+            self.key, self.counter = key, counter
 
     def reals(
         self,
@@ -58,7 +61,8 @@ class Source:
         shift: float = 0.0,
     ) -> ROCArray:
         sampler = samplers.reals(distribution, out.dtype, scaled=(scale, shift) != (1, 0))
-        return self.fill(operation, out, sampler, scale, shift)
+        packed = scalar_packer(out.dtype)
+        return self.fill(operation, out, sampler, *packed(scale), *packed(shift))
 
     def integers(
         self, operation: str, device: Device, dtype: DType, shape: Shape, low: int, last: int
@@ -93,19 +97,44 @@ class _Replay:
         launch(self._set_origin, (), (self.origin,), *start)
 
 
-def _draw(out: ROCArray, source: Source, sampler: Sampler, arguments: tuple[float, ...]) -> None:
-    device, size = out._device, out._layout.size
-    if not size:
-        return
-    plan, used = planned(device, samplers.plan_draws, sampler, size), sampler.counters(size)
+def _start(device: Device, source: Source, used: int) -> tuple[ROCArray | None, int, int]:
+    """A graph's origin, the key and the first counter, for a launch that takes `used` counters."""
     capture = device.pool.current.queue.capture
     if capture is None:
-        launch(plan, (None,), (out,), *source.take(used), *arguments)
-        return
+        return None, *source.take(used)
     known = (each for each in capture.preludes if type(each) is _Replay and each.is_of(source))
     replay = next(known, None) or _Replay(source, device, capture)
     first, replay.used = replay.used, replay.used + used
-    launch(plan, (replay.origin,), (out,), 0, first, *arguments)
+    return replay.origin, 0, first
+
+
+def _draw(out: ROCArray, source: Source, sampler: Sampler, arguments: tuple[float, ...]) -> None:
+    device, size = out._device, out._layout.size
+    if size:
+        plan = planned(device, samplers.plan_draws, sampler, size)
+        origin, *start = _start(device, source, sampler.counters(size))
+        launch(plan, (origin,), (out,), *start, *arguments)
+
+
+def _variates(out: ROCArray, *given: Any) -> None:
+    *arrays, source, law, kind, numbers = given
+    device, size = out._device, out._layout.size
+    if size:
+        plan = planned(device, plan_variates, law, out._layout.dtype, size)
+        varying = sum(1 << n for n, x in enumerate(arrays) if x is not None and x.size > 1)
+        origin, *start = _start(device, source, size)
+        launch(plan, (origin, *arrays), (out,), *start, law.kinds.index(kind), varying, *numbers)
 
 
 DRAW = Primitive("random", lambda *_: (), _draw, writes=(0,))
+#: `bind(VARIATES, [out, *arrays], source, law, kind, numbers)`. Each of the law's parameters is an
+#: array of one element, a row-major one of out's shape, or None and then its number.
+VARIATES = Primitive("variates", lambda *_: (), _variates, writes=(0,))
+
+
+def refuse_in_capture(operation: str, effect: str) -> None:
+    if open_captures.of_this_thread() is not None:
+        raise RuntimeError(
+            f"{operation}: a graph would not {effect} at each launch; call it before the capture, "
+            "or draw from a default_rng(seed) that is made inside it"
+        )

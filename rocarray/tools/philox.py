@@ -45,7 +45,7 @@ def _exponential(bits: Host, dtype: DType) -> Host:
     return result
 
 
-def _normal(bits: Host, dtype: DType) -> Host:
+def normal(bits: Host, dtype: DType) -> Host:
     width, turn = 8 * dtype.itemsize, bits[1::2]
     radius = np.sqrt(2 * _exponential(bits[::2], dtype)) * np.where(turn >> (width - 1), -1, 1)
     angle = (turn << 2).view(f"i{dtype.itemsize}") * (np.pi / 2 * 2.0**-width)
@@ -58,7 +58,7 @@ def _normal(bits: Host, dtype: DType) -> Host:
 _METHODS: dict[str, Callable[[Host, DType], Host]] = {
     "random": _uniform,
     "standard_exponential": _exponential,
-    "standard_normal": _normal,
+    "standard_normal": normal,
 }
 
 

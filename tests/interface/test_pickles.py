@@ -64,7 +64,7 @@ def test_new_pickles_name_only_public_paths():
         for code, argument, _ in pickletools.genops(pickle.dumps(objects(), 3))
         if code.name == "GLOBAL" and argument.startswith("rocarray")
     }
-    assert len(named) == 9
+    assert len(named) == 10
     for path, name in map(str.split, named):
         assert path in ("rocarray", "rocarray.nn", "rocarray.random")
         assert name in dir(importlib.import_module(path))

@@ -46,6 +46,12 @@ def cases() -> Iterator[Case]:
         lambda xp: xp.random.default_rng(_SEED).normal(0.5, 0.25, _SIZE),
         lambda _: 0.5 + 0.25 * philox.reals("standard_normal", _SEED, _SIZE, dtypes.float64),
     )
+    yield Case(
+        "random.uniform of float32",
+        (),
+        lambda xp: xp.random.default_rng(_SEED).uniform(1, 3, _SIZE, dtypes.float32),
+        lambda _: 1 + 2 * philox.reals("random", _SEED, _SIZE, dtypes.float32),
+    )
     yield _integers(dtypes.int8, -100, 200)
     yield _integers(dtypes.uint16, 5, 60000)
     yield _integers(dtypes.int64, -3, 10)

@@ -1,0 +1,241 @@
+// The discrete laws of array/variates.hip. A large count is an integer near the mean plus an offset
+// in floating point, so that its last digits are random up to 2^63.
+
+#include "variates_math.h"
+
+namespace ra::random {
+// Under this mean, searching from 0 is faster than rejection, whose constants hold from 10 up.
+constexpr f64 SEARCHED_MEAN = 20;
+constexpr f64 MAX_POISSON_MEAN = 9.223372006484771e18;
+
+RA_DEVICE i64 offset_count(i64 base, f64 offset) { return add(base, saturate<i64>(offset)); }
+
+// log((x - 1)!) less Stirling's formula for it, for a whole x from 1 up.
+RA_DEVICE f64 stirling_error(f64 x) {
+  if (x < 8) {
+    return x < 2   ? 0.08106146679532726
+           : x < 3 ? 0.04134069595540929
+           : x < 4 ? 0.02767792568499834
+           : x < 5 ? 0.02079067210376509
+           : x < 6 ? 0.01664469118982119
+           : x < 7 ? 0.01387612882307075
+                   : 0.01189670994589177;
+  }
+  const f64 inverse = 1 / x, square = inverse * inverse;
+  const f64 high = fused(fused(square, 1.0 / 1188, -1.0 / 1680), square, 1.0 / 1260);
+  return inverse * fused(fused(high, square, -1.0 / 360), square, 1.0 / 12);
+}
+
+// A count with the mean `whole + part`. Binomial and hypergeometric probabilities are products of
+// two and of four Poisson ones, so this serves all three.
+struct Cell {
+  f64 whole, part, inverse;
+
+  RA_DEVICE void set(i64 base, f64 rest) {
+    whole = f64(base), part = rest, inverse = 1 / (whole + part);
+  }
+
+  // log(sqrt(2 pi mean) * Poisson's probability of `whole + offset`). No term is much larger than
+  // the offset, where log(count!) would leave no digit of the result.
+  RA_DEVICE f64 log_weight(f64 offset) const {
+    const f64 next = whole + offset + 1, excess = offset + 1 - part;
+    const f64 log_ratio = negative_log(next * inverse, -excess * inverse);
+    return fused(next - 0.5, log_ratio, excess) - stirling_error(next);
+  }
+};
+
+// Inversion, where P(k + 1) = P(k) * rate(k) / (k + 1). Both sides are times k!, to spare the
+// division. It fails if rounding leaves u above all the probabilities.
+template <class Rate> RA_DEVICE bool search(u64 word, f64 at_zero, Rate rate, i64& draw) {
+  constexpr i32 END = 100;
+  f64 u = f64(word >> 11) * 0x1p-53, weight = at_zero, k = 0;
+  i32 count = 0;
+  RA_NO_UNROLL for (; u >= weight && count < END; ++count) {
+    const f64 next = k + 1;
+    u = (u - weight) * next, weight *= rate(k), k = next;
+  }
+  draw = count;
+  return count < END;
+}
+
+// Hormann's transformed rejection with a squeeze (1993), for Poisson's and the binomial law.
+struct Hat {
+  f64 a, b, center, sure, height;
+
+  template <class LogWeight>
+  RA_DEVICE bool attempt(const Block<u64>& words, f64 least, f64 most, LogWeight log_weight,
+                         f64& offset) const {
+    const f64 u = f64(i64(words[0]) >> 11 | 1) * 0x1p-53, v = fraction<f64>(words[1]);
+    const f64 margin = 0.5 - fabs(u), inverse = 1 / margin;
+    offset = floor(fused(fused(2 * a, inverse, b), u, center));
+    if (margin >= 0.07 && v <= sure) return true;
+    if (offset < least || offset > most) return false;
+    return v * height <= growth(log_weight(offset)).exp * fused(a * inverse, inverse, b);
+  }
+};
+
+struct Poisson {
+  using Draw = i64;
+  f64 mean, at_zero;
+  i64 base;
+  Cell cell;
+  Hat hat;
+
+  RA_DEVICE void set(u32, f64 given) {
+    mean = given > 0 ? lesser(given, MAX_POISSON_MEAN) : 0;
+    if (mean < SEARCHED_MEAN) {
+      at_zero = growth(-mean).exp;
+      return;
+    }
+    base = i64(mean);
+    cell.set(base, mean - f64(base));
+    const f64 deviation = sqrt(mean), b = 0.931 + 2.53 * deviation;
+    hat = {-0.059 + 0.02483 * b, b, cell.part + 0.43, 0.9277 - 3.6224 / (b - 2),
+           (1.1239 + 1.1328 / (b - 3.4)) * (2.5066282746310002 * deviation)};
+  }
+
+  RA_DEVICE bool attempt(Attempt bits, i64& draw) const {
+    const auto words = bits.words<u64>();
+    if (mean < SEARCHED_MEAN) return search(words[0], at_zero, [&](f64) { return mean; }, draw);
+    f64 offset;
+    const auto log_weight = [&](f64 at) { return cell.log_weight(at); };
+    const bool accepted = hat.attempt(words, -cell.whole, 0x1p62, log_weight, offset);
+    draw = offset_count(base, offset);
+    return accepted;
+  }
+};
+
+// It counts the rarer outcome.
+struct Binomial {
+  using Draw = i64;
+  i64 trials, base;
+  bool flipped;
+  f64 mean, odds, at_zero, peak;
+  Cell hits, misses;
+  Hat hat;
+
+  RA_DEVICE f64 log_weight(f64 offset) const {
+    return hits.log_weight(offset) + misses.log_weight(-offset);
+  }
+
+  RA_DEVICE void set(u32, i64 n, f64 given) {
+    trials = greater<i64>(n, 0), flipped = given > 0.5;
+    const f64 rarer = flipped ? 1 - given : given, p = rarer > 0 ? rarer : 0, q = 1 - p;
+    mean = f64(trials) * p;
+    if (mean < SEARCHED_MEAN) {
+      odds = p / q, at_zero = growth(-f64(trials) * negative_log(q, p)).exp;
+      return;
+    }
+    base = i64(mean);
+    const f64 part = mean - f64(base), deviation = sqrt(mean * q), b = 1.15 + 2.53 * deviation;
+    hits.set(base, part), misses.set(trials - base, -part);
+    peak = log_weight(floor(part + p));
+    const f64 inverse = 1 / b;
+    hat = {-0.0873 + 0.0248 * b + 0.01 * p, b, part + 0.5, 0.92 - 4.2 * inverse,
+           (2.83 + 5.1 * inverse) * deviation};
+  }
+
+  RA_DEVICE bool attempt(Attempt bits, i64& draw) const {
+    const auto words = bits.words<u64>();
+    bool accepted;
+    if (mean < SEARCHED_MEAN) {
+      const f64 n = f64(trials);
+      accepted = search(words[0], at_zero, [&](f64 k) { return (n - k) * odds; }, draw);
+    } else {
+      f64 offset;
+      const auto below_peak = [&](f64 at) { return log_weight(at) - peak; };
+      accepted = hat.attempt(words, -hits.whole, misses.whole, below_peak, offset);
+      draw = offset_count(base, offset);
+    }
+    if (flipped) draw = subtract(trials, draw);
+    return accepted;
+  }
+};
+
+// Stadlober's ratio of uniforms (1990). It counts the rarer kind of item, in the smaller of the
+// sample and what the sample leaves.
+struct Hypergeometric {
+  using Draw = i64;
+  i64 origin, sign, base;
+  f64 width, most, peak;
+  // Rare items taken and left, then common items taken and left.
+  Cell cells[4];
+
+  RA_DEVICE f64 log_weight(f64 offset) const {
+    return cells[0].log_weight(offset) + cells[1].log_weight(-offset) +
+           cells[2].log_weight(-offset) + cells[3].log_weight(offset);
+  }
+
+  RA_DEVICE void set(u32, i64 good, i64 bad, i64 sample) {
+    constexpr i64 MOST = (i64(1) << 62) - 1;
+    good = lesser(greater<i64>(good, 0), MOST), bad = lesser(greater<i64>(bad, 0), MOST);
+    const i64 total = good + bad, wanted = lesser(greater<i64>(sample, 0), total);
+    const i64 rare = lesser(good, bad), taken = lesser(wanted, total - wanted);
+    origin = good > bad ? taken : 0, sign = good > bad ? -1 : 1;
+    if (taken < wanted) origin = good - origin, sign = -sign;
+    base = 0, most = 0;
+    if (!rare || !taken) return;
+    const f64 all = f64(total), share = f64(rare) / all, mean = f64(taken) * share;
+    base = i64(mean);
+    const f64 part = mean - f64(base);
+    cells[0].set(base, part), cells[1].set(rare - base, -part);
+    cells[2].set(taken - base, -part), cells[3].set(total - rare - taken + base, part);
+    const f64 variance = mean * (1 - share) * (f64(total - taken) / (all - 1));
+    width = 1.7155277699214135 * sqrt(variance + 0.5) + 0.8989161620588988;
+    most = f64(lesser(rare, taken) - base);
+    peak = log_weight(floor((f64(taken) + 1) * (f64(rare) + 1) / (all + 2)) - f64(base));
+  }
+
+  RA_DEVICE bool attempt(Attempt bits, i64& draw) const {
+    draw = origin;
+    if (!most) return true;
+    const auto words = bits.words<u64>();
+    const f64 u = fraction<f64>(words[0]), v = f64(i64(words[1])) * 0x1p-64;
+    const f64 offset = floor(cells[0].part + 0.5 + width * v / u);
+    if (offset < -cells[0].whole || offset > most) return false;
+    draw += sign * (base + i64(offset));
+    return u * u <= growth(log_weight(offset) - peak).exp;
+  }
+};
+
+// Laws on 1, 2, 3, ... whose probabilities only fall, in one kernel.
+struct Falling {
+  enum Kind : u32 { GEOMETRIC, LOGSERIES, ZIPF };
+  using Draw = i64;
+  u32 kind;
+  f64 rate, reach, first;
+
+  RA_DEVICE void set(u32 chosen, f64 given) {
+    kind = chosen;
+    if (kind == ZIPF) {
+      rate = given - 1;
+      first = -growth(-LN2<f64> * rate).expm1, reach = -growth(-63 * LN2<f64> * rate).expm1;
+    } else {
+      rate = negative_log(greater(1 - given, 0x1p-1000), given);
+    }
+  }
+
+  RA_DEVICE bool attempt(Attempt bits, i64& draw) const {
+    const auto words = bits.words<u64>();
+    const f64 u = fraction<f64>(words[0]), rest = fraction<f64>(~words[0]);
+    const f64 v = fraction<f64>(words[1]);
+    // An exponential draw, which for Zipf's law stops where the count would pass 2^63.
+    const f64 cut = kind == ZIPF ? reach : 1;
+    const f64 e = negative_log(fused(u, cut, 1 - cut), rest * cut);
+    if (kind == ZIPF) {
+      // Devroye's rejection from Pareto's law (1986), in a form that neither overflows nor cancels.
+      const f64 x = floor(growth(e / rate).exp), step = 1 / x;
+      draw = saturate<i64>(x);
+      return !(v * x * -growth(rate * negative_log(1 + step, -step)).expm1 > first);
+    }
+    f64 decay = rate;
+    if (kind == LOGSERIES) {
+      // Kemp (1981): a geometric draw whose chance of going on is 1 - (1 - p)^v.
+      const auto stops = growth(-rate * v);
+      decay = negative_log(greater(-stops.expm1, 0x1p-1000), stops.exp);
+    }
+    draw = saturate<i64>(floor(e / fabs(decay)) + 1);
+    return true;
+  }
+};
+}  // namespace ra::random
