@@ -90,6 +90,7 @@ _RARER = {
     "questions": "broadcast common_type isfortran iterable min_scalar_type mintypecode "
     "shares_memory show_config typename",
     "reading": "frombuffer fromfile fromiter fromstring genfromtxt loadtxt",
+    "vectorizing": "vectorize",
     "windows": "bartlett blackman hamming hanning i0 kaiser",
 }
 _HOMES = {name: module for module, names in _RARER.items() for name in names.split()}
@@ -115,6 +116,7 @@ if TYPE_CHECKING:
     from rocarray.lib.polynomials import *
     from rocarray.lib.questions import *
     from rocarray.lib.reading import *
+    from rocarray.lib.vectorizing import *
     from rocarray.lib.windows import *
 else:
 

@@ -44,8 +44,8 @@ def delete(arr: ArrayLike, obj: Values | slice, axis: int | None = None) -> ROCA
     x, axis = _with_axis("delete", arr, axis)
     kept = ones(x.shape[axis], dtype=dtypes.bool_, device=x.device)
     key = obj if isinstance(obj, slice) else as_index_array("delete", obj, x.device)
-    if isinstance(key, ROCArray) and key.dtype == dtypes.bool_ and not key.ndim:
-        raise ValueError(f"delete: a mask must have shape {kept.shape}, and not be one bool")
+    if isinstance(key, ROCArray) and key.dtype == dtypes.bool_ and key.shape != kept.shape:
+        raise ValueError(f"delete: a mask must have shape {kept.shape}, not {key.shape}")
     try:
         kept[key] = False
     except IndexError as error:

@@ -109,9 +109,9 @@ def _integers(name: str, given: Values, device: Device) -> ROCArray:
 
 def _slowest_first(name: str, order: str) -> int:
     """The step of a slice that puts the axes in that order."""
-    if order not in ("C", "F"):
+    if order not in ("C", "F", "c", "f", None):
         raise ValueError(f"{name}: order must be 'C' or 'F', not {order!r}")
-    return 1 if order == "C" else -1
+    return -1 if order in ("F", "f") else 1
 
 
 def _require_below(name: str, x: ROCArray, size: int) -> None:

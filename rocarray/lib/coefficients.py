@@ -110,7 +110,9 @@ def polyfit(
         )
     if weights and shapes[2] != shapes[0]:
         raise TypeError(f"polyfit: w must have x's shape {shapes[0]}, not {shapes[2]}")
-    points, values = points + 0.0, values + 0.0
+    points, values = (
+        each.astype(dtypes.widened(dtypes.inexact(each.dtype))) for each in (points, values)
+    )
     rcond = len(points) * float(dtypes.float_info(points.dtype).eps) if rcond is None else rcond
     matrix, per_row = vander(points, order), (slice(None), *[None] * (values.ndim - 1))
     for each in weights:

@@ -28,6 +28,7 @@ np.apply_along_axis(lambda y, k: y[:k, None] * y, 1, t, 2); np.sort_complex(v)
 np.real_if_close(z); np.real_if_close(z * 1e-9, 1e-6); np.array2string(m / 3, precision=2)
 np.array_repr(i); np.array_str(z); np.common_type(i, z); np.min_scalar_type(v)
 np.shares_memory(m[:, ::2], m[:, 1::2]); np.shares_memory(m[1:, ::2], m.T[2]); np.polyval(m, v)
+np.unravel_index(i, (2, 2), "f"); np.ravel_multi_index((i, i), (3, 4), order=None)
 np.pad(m, [(1, 0), (2, 1)], lambda y, w, a, k: y[: w[0]].fill(k["c"] + a), c=5)
 """
 NOT_DISPATCHED = """
@@ -144,6 +145,7 @@ def test_errstate_accepts_only_what_the_device_does():
         ("np.place(v, v > 0, [])", ValueError, "place: .* no values"),
         ("np.place(v, m > 0, 1)", ValueError, "place: the mask has shape"),
         ("np.ediff1d(i, 0.5)", TypeError, "ediff1d: float64 cannot become int64"),
+        ("np.delete(v, [True, False])", ValueError, "delete: a mask must have shape"),
         ("np.packbits(v)", TypeError, "packbits: it takes bools or integers"),
         ("np.unpackbits(i)", TypeError, "unpackbits: it takes uint8"),
         ("np.block([v, [v]])", ValueError, "block: .* equally deep"),

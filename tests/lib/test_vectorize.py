@@ -1,0 +1,194 @@
+"""A vectorized function gives what NumPy's gives by calling it on each element."""
+
+import cmath
+import functools
+import importlib
+import math
+
+import numpy as np
+import pytest
+import scipy.special
+
+import rocarray as xp
+from tests.support import assert_same
+
+REALS = np.linspace(-3, 3, 41) + 0.013
+WHOLES = np.arange(1, 42)
+COEFFICIENTS = [2.0, -1, 0.5]
+
+
+def branches(x, n):
+    if x < -2 or n in (7, 30):
+        return -1.0
+    if -1 < x <= 1 and n % 3:
+        y = math.sin(x) * max(x, 0.25, -x)
+    elif not n & 1:
+        y = np.hypot(x, n) if x > 0 else scipy.special.erf(x)
+    else:
+        y = abs(x) ** 0.5 + 2**-n + n**-2
+    return y + (x > 0) * 3 + round(x) + math.floor(x) + math.log(n, 3) + (n % 4 or 9)
+
+
+def loops(x, n):
+    total, a, b = 0, 0, 1
+    for i in range(n, -3, -(n % 3) - 1):
+        if i == 5:
+            continue
+        for j in range(3):
+            a, b = b, (a + b + j) % 1000
+        total += a / 7
+        if total > 900:
+            break
+    else:
+        total = -total
+    while n != 1:
+        n = n // 2 if n % 2 == 0 else 3 * n + 1
+        total += x
+        if n > 1000:
+            return 0.5
+    return total + k if (k := x * 2) > 1 else total
+
+
+def escape_time(x, n):
+    z, c = 0, complex(x / 2, n / 50)
+    for count in range(60):  # noqa: B007
+        z = z * z + c
+        if z.real**2 + z.imag**2 > 4:
+            break
+    return count, cmath.exp(z / 99).conjugate()
+
+
+def horner(x, coefficients=COEFFICIENTS, *, scale=1):
+    total = 0
+    for each in coefficients:
+        total = total * x + each
+    return total * scale
+
+
+def calls(x, n):
+    total = horner(x, scale=n) + horner(n, (x, 1)) + sum(divmod(n, 4))
+    for i in range(len(COEFFICIENTS)):
+        total += COEFFICIENTS[i] * np.add(x, i) if x is not None else 0
+    for i, (a, b) in enumerate(zip(COEFFICIENTS[1:], (x, n), strict=True)):
+        total += i * a * np.clip(b, 3, 9)
+    return total
+
+
+def assert_as_numpy(function, *hosts, **options):
+    results = xp.vectorize(function, **options)(*map(xp.asarray, hosts))
+    wanted = np.vectorize(function, **options)(*hosts)
+    if not isinstance(wanted, tuple):
+        results, wanted = [results], [wanted]
+    for ours, theirs in zip(results, wanted, strict=True):
+        np.testing.assert_allclose(ours.get(), theirs, rtol=1e-13, strict=True)
+
+
+@pytest.mark.parametrize("function", [branches, loops, escape_time, calls])
+def test_a_function_gives_numpys_results(function, device):
+    assert_as_numpy(function, REALS[:, None], WHOLES)
+
+
+def test_narrow_integers_do_not_wrap_on_the_way():
+    values = np.array([1, 200, 255], np.uint8)
+    assert_as_numpy(lambda a, b: (a + b) // 2, values, values[:, None])
+    assert_as_numpy(lambda a: (a > 1) + (a > 200) - 0.5, values)
+    assert_as_numpy(lambda a: (a + a) * 0.5 + (a + np.True_), values > 1)
+
+
+def test_the_dtype_holds_every_branch_unless_otypes_is_given():
+    relu, host = (lambda x: x if x > 0 else 0), REALS.astype(np.float32)
+    assert_same(xp.vectorize(relu)(host), np.maximum(host, 0))
+    assert_as_numpy(relu, REALS, otypes="h")
+
+
+def test_a_dtype_converts():
+    function = xp.vectorize(lambda x: np.float32(x) / 3 + xp.special.expit(np.float32(0)))
+    assert_same(function(REALS), REALS.astype(np.float32) / 3 + 0.5)
+
+
+def test_numbers_keywords_excluded_arguments_and_decorators():
+    @xp.vectorize(otypes=[float], excluded={"coefficients"})
+    def ours(x, coefficients, scale):
+        """Mine."""
+        return horner(x, coefficients, scale=scale)
+
+    assert (ours.__name__, ours.__doc__) == ("ours", "Mine.")
+    for coefficients in ([1, 2], [1, 3]):
+        result = ours(REALS, coefficients=coefficients, scale=2)
+        assert_same(result, np.polyval(coefficients, REALS) * 2)
+    assert_same(xp.vectorize(functools.partial(max, 2.0))(3), np.array(3.0))
+
+
+def test_what_it_reads_outside_is_read_at_each_call():
+    shift, table, mean = 1.0, [2.0], xp.asarray(0.5)
+    function = xp.vectorize(lambda x: (x + shift) * table[0] - mean)
+    assert_same(function(REALS), (REALS + 1) * 2 - 0.5)
+    shift = 3.0
+    assert_same(function(REALS), (REALS + 3) * 2 - 0.5)
+    table[0], mean[...] = 4.0, 7
+    assert_same(function(REALS), (REALS + 3) * 4 - 7)
+
+
+def test_lambdas_on_one_line_are_told_apart():
+    pair = (lambda x: x + 1, lambda x: x * 3, (lambda k: lambda x: x - k)(5))
+    assert [int(xp.vectorize(each)(2)) for each in pair] == [3, 6, -3]
+
+
+def test_it_is_one_launch_with_its_neighbours_and_no_transfer():
+    function, x = xp.vectorize(lambda x: x if x > 0 else -2 * x), xp.asarray(REALS)
+    with xp.profile() as profile:
+        xp.evaluate(result := function(x + 1) * 2)
+    assert (len(profile.launches), len(profile.transfers)) == (1, 0)
+    assert_same(result, np.where(REALS + 1 > 0, REALS + 1, -2 * (REALS + 1)) * 2)
+
+
+def recursive(n):
+    return 1 if n < 2 else n * recursive(n - 1)
+
+
+def partial_return(n):  # noqa: RET503
+    if n > 0:
+        return 1
+
+
+def partial_name(n):
+    if n > 0:
+        y = 1
+    return y
+
+
+def raising(n):
+    if n < 0:
+        raise ValueError
+    return n
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (recursive, r"recursive\(n - 1\).*calls itself"),
+        (partial_return, "must return a value on every path"),
+        (partial_name, r"line \d+ of partial_name: y does not hold a number on every path"),
+        (raising, "a kernel has no Raise"),
+        (lambda n: COEFFICIENTS[n], "index must be the same for all elements.*take"),
+        (lambda n: n + np.random.random(), "call of random has no translation"),
+        (lambda n: print(n), "call of print has no translation"),
+        (lambda n: math.remainder(n, 2), "call of remainder has no translation"),
+        (lambda n: "odd" if n % 2 else "even", "every path must give a number"),
+        (lambda n: n * 1j < 2, "complex numbers have no order"),
+        (lambda n: None, "a number is needed here, not NoneType"),
+        (eval("lambda n: n"), "source of <lambda> is not at hand"),
+    ],
+)
+def test_what_has_no_translation_is_refused(function, message):
+    with pytest.raises(TypeError, match=f"^vectorize: .*{message}"):
+        xp.vectorize(function)(WHOLES)
+
+
+def test_a_file_that_was_edited_since_is_refused(tmp_path, monkeypatch):
+    (path := tmp_path / "edited_module.py").write_text("def f(x):\n    return x + 1\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    function = importlib.import_module("edited_module").f
+    path.write_text("def f(x):\n    return x - 1\n")
+    with pytest.raises(TypeError, match="has changed since"):
+        xp.vectorize(function)(1)
