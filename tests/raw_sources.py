@@ -3,6 +3,7 @@
 A check takes a namespace and a module, and uses only what CuPy has too, so it runs on either.
 """
 
+import bisect
 import math
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -180,3 +181,62 @@ def groups(xp, module):
     powers = np.exp(x.astype(np.float64))
     assert_allclose(out.get(), powers / powers.sum(1, keepdims=True), rtol=2e-6)
     assert_array_equal(ranks.get(), [(np.arange(32) // 4 * 4 + 1) * 16 + 12] * 7)
+
+
+@sample()
+def cupy_headers(xp, module):
+    z, w = 0.5 - 0.25j, 0.5 + 2.75j
+    out = xp.asarray(np.zeros(10, complex))
+    module.get_function("complexes")((1,), (1,), (xp.asarray([z, w]), out))
+    expected = [np.log1p(z), np.log2(z), np.expm1(z), np.rint(w), z, w, w, z]
+    assert_allclose(out.get(), [*expected, -0.25 + 0.5j, 1 + 1j], rtol=1e-14)
+
+    x = np.float16([0, -0.0, 1, 1, -1, -1, 65504, 2, np.nan, 6e-8])
+    goal = np.float16([-1, 1, 2, 0, 0, -2, np.inf, 2, 1, 0])
+    out, kinds = xp.asarray(np.zeros_like(x)), xp.asarray(np.zeros(10, np.int32))
+    given = (xp.asarray(x), xp.asarray(goal), out, kinds, np.int32(10))
+    module.get_function("narrow")((2,), (2,), given)
+    with np.errstate(over="ignore"):
+        assert_array_equal(out.get(), np.nextafter(x, goal))
+    tests = [x == 0, np.isnan(x), np.isinf(x), np.isfinite(x), np.signbit(x)]
+    assert_array_equal(kinds.get(), [1, 2, 4, 8, 16] @ np.array(tests))
+
+    cells = [xp.asarray(np.zeros(1, dtype)) for dtype in (np.float32, np.float64, np.int64)]
+    module.get_function("gather")((1,), (64,), tuple(cells))
+    total = ((np.arange(64) - 20) // 3).sum() << 33
+    assert [each.get()[0] for each in cells] == [6, -63, total]
+
+    x = np.arange(24, dtype=np.float32).reshape(4, 6)
+    y = xp.asarray(np.zeros((3, 4), np.float32))
+    module.get_function("strided")((2,), (4,), (np.int8(2), xp.asarray(x).T[::-2], np.int16(5), y))
+    assert_array_equal(y.get(), 3 * x.T[::-2] + 5)
+
+
+@sample()
+def half_rounding(xp, module):
+    x = [0, 1, 2049, 2051, 65519, 70000, 2**24 + 2**16 + 1, 2**40 + 1, 2**62 + 2**54 + 1, 2**63 - 1]
+    x += [-each for each in x] + [-(2**63)]
+    formats = (np.float16, ml_dtypes.bfloat16)
+    outs = [xp.asarray(np.zeros((4, len(x)), t)) for t in formats]
+    module.get_function("from_integers")((1,), (len(x),), (xp.asarray(x), *outs))
+    for out, dtype in zip(outs, formats, strict=True):
+        every = np.arange(2**16, dtype=np.uint16).view(dtype).astype(np.float32)
+        values = sorted(every[~np.isnan(every)].tolist())  # Python compares these with ints exactly
+        for n, row in zip(x, out.get().view(dtype).astype(float).T.tolist(), strict=True):
+            down, up = values[bisect.bisect(values, n) - 1], values[bisect.bisect_left(values, n)]
+            assert row[:3] == [down, up, min(down, up, key=abs)], (n, dtype)
+            if dtype is np.float16:
+                with np.errstate(over="ignore"):
+                    assert row[3] == np.float16(float(n))
+            else:
+                assert abs(int(row[3]) - n) == min(n - int(down), int(up) - n)
+
+    given, out = np.float16([[1.5, 4], [2, -3]]), xp.asarray(np.zeros((5, 2), np.float16))
+    words, constants = xp.asarray(np.zeros(5, np.uint32)), xp.asarray(np.zeros(4))
+    module.get_function("pairs")((1,), (1,), (xp.asarray(given), out, words, constants))
+    product = (1.5 + 4j) * (2 - 3j) + (1.5 + 4j)
+    expected = [[1.5, 4], [2.5, 5], [product.real, product.imag], [1, 0], [-1.5, 0]]
+    assert out.get().tolist() == expected
+    assert words.get().tolist() == [0xFFFF, 0xFFFF0000, given.view(np.uint16)[1, 1], 2, 255]
+    expected = [np.pi / 2, np.float32(np.log2(10)), np.sin(np.pi), np.sqrt(2 * np.pi)]
+    assert_allclose(constants.get(), expected, rtol=3e-16)

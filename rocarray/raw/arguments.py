@@ -161,6 +161,12 @@ def number_bytes(number: Any, dtype: DType) -> bytes:
         return np.array(value, dtype).tobytes()
 
 
+def raw_fields(layout: Layout) -> bytes:
+    """`RawArray` of kernels/include/cuda/arrays.h, after its pointer."""
+    steps = [stride * layout.dtype.itemsize for stride in layout.strides]
+    return np.array([layout.size, *(layout.shape or [1]), *(steps or [0])], np.int64).tobytes()
+
+
 def _kind(dtype: DType) -> str:
     return "g" if dtype.kind == "V" and dtype.name == "bfloat16" else dtype.kind
 
@@ -229,10 +235,24 @@ def _check_pointer(function: Function, number: int, given: Any) -> None:
         )
 
 
-def _refuse_implicit_orders(name: str, args: Sequence[Any]) -> None:
-    """A kernel sees no strides, so an order other than row-major must be the program's choice."""
+def _shape_fields(function: Function, number: int, x: Any) -> bytes:
+    """What a CArray holds beside its pointer."""
+    parameter, is_array = function.parameters[number], type(x) is ROCArray
+    if (
+        not is_array
+        or (x.ndim, x.itemsize) != (parameter.rank, parameter.itemsize)
+        or (parameter.is_row_major and not x._layout.contiguous)
+    ):
+        found = f"{x.dtype} of shape {x.shape} and strides {x.strides}" if is_array else repr(x)
+        raise TypeError(f"{function.name}: args[{number}] must be {parameter}, not {found}")
+    return raw_fields(x._layout)
+
+
+def _refuse_implicit_orders(function: Function, args: Sequence[Any]) -> None:
+    """A pointer has no strides, so an order other than row-major must be the program's choice."""
+    name = function.name
     for number, x in enumerate(args):
-        if type(x) is ROCArray and x._layout.order_is_implicit:
+        if type(x) is ROCArray and x._layout.order_is_implicit and number not in function.shaped:
             raise ValueError(
                 f"{name}: args[{number}] took the strides {x.strides} from what it was made of, "
                 "and a kernel, which gets only its address, may take it for row-major; pass "
@@ -289,7 +309,7 @@ def launch(
             facts[number] = (fact.dtype, -1)
             nbytes += fact.nbytes
             if fact.order_is_implicit:
-                _refuse_implicit_orders(name, args)
+                _refuse_implicit_orders(function, args)
     key = tuple(facts)
     found = function.calls.get(key)
     if found is None:
@@ -299,6 +319,8 @@ def launch(
         function.calls[key] = found
     call, converters = found
     shared = _shared_bytes(function, shared_mem) if shared_mem else 0
+    for number in function.shaped:
+        given.append(_shape_fields(function, number, given[number]))
     for number, convert in converters.items():
         given[number] = convert(given[number])
     if 0 in blocks:

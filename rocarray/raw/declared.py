@@ -15,7 +15,7 @@ from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape, same_elements
-from rocarray.raw.arguments import Fact, number_bytes, refuse_host_array
+from rocarray.raw.arguments import Fact, number_bytes, raw_fields, refuse_host_array
 from rocarray.raw.primitive import Call, Start
 from rocarray.runtime.device import Device
 
@@ -196,7 +196,7 @@ class Binding:
     def call(self, start: Start, *scratch: Layout) -> Call:
         """Once `layouts` has the outputs. The arrays of `scratch` follow them."""
         self._fields = {
-            number: _raw_fields(layout)
+            number: raw_fields(layout)
             for number, layout in enumerate(self.layouts)
             if layout and self.declared[number].is_raw
         }
@@ -253,12 +253,6 @@ class Binding:
                 if not in_place:
                     copies[number] = evaluation.copy(x, self.kernel)
         return [copies.get(number, x) for number, x in enumerate(arguments)] if copies else None
-
-
-def _raw_fields(layout: Layout) -> bytes:
-    """`RawArray` of kernels/include/cuda/arrays.h, after its pointer."""
-    steps = [stride * layout.dtype.itemsize for stride in layout.strides]
-    return integers(layout.size, *(layout.shape or [1]), *(steps or [0]))
 
 
 def integers(*values: int) -> bytes:

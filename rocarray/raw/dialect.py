@@ -38,7 +38,8 @@ _NAMES = [
 _HALF_NAMES = [
     *_words("__", "float double", "2", "half bfloat16", "- _rn _ru _rd _rz"),
     *_words("__", "float2 floats2 float22", "half bfloat16", "2_rn"),
-    *_words("__", "- u", "short int ll", "2", "half bfloat16", "_rn"),
+    *_words("__", "- u", "short int ll", "2", "half bfloat16", "_rn _ru _rd _rz"),
+    *_words("__half_raw __half2_raw"),
     *_words("__", "- u", "short_as_", "half bfloat16"),
     *_words("make_", "half2 bfloat162"),
 ]

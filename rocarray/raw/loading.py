@@ -8,7 +8,7 @@ import os
 import re
 import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from rocarray.backends import disk_cache
@@ -71,19 +71,30 @@ class Function:
         self.name, self.device = name, loaded.device
         self.module, self.symbol = loaded.module, loaded.built.symbols[number]
         self.parameters = signature.parameters(loaded.built.binary, loaded.program.mark, number)
-        layout, end = "=", 0
-        for parameter in self.parameters:
-            padding = -end % parameter.alignment
+        #: The places of the CArrays. The bytes that follow their pointers are further arguments.
+        self.shaped: list[int] = []
+        layout, order = "=", []
+        for place, parameter in enumerate(self.parameters):
+            padding = -struct.calcsize(layout) % (
+                8 if parameter.is_pointer else parameter.alignment
+            )
             layout += f"{padding}x" + ("Q" if parameter.is_pointer else f"{parameter.nbytes}s")
-            end += padding + parameter.nbytes
-        if end > MAX_ARGUMENT_BYTES:
+            order.append(place)
+            if parameter.rank is not None:
+                layout += f"{8 + 16 * max(parameter.rank, 1)}s"
+                order.append(len(self.parameters) + len(self.shaped))
+                self.shaped.append(place)
+        if (end := struct.calcsize(layout)) > MAX_ARGUMENT_BYTES:
             raise ValueError(
                 f"{name}: its parameters take {end} bytes, and {MAX_ARGUMENT_BYTES} is the limit; "
                 "pass the large ones as arrays"
             )
         #: What `arguments.launch` has worked out, by the types of arguments that have passed.
         self.calls: dict[tuple[Any, ...], Any] = {}
-        self._pack = struct.Struct(layout).pack
+        pack = struct.Struct(layout).pack
+        self._pack: Callable[..., bytes] = (
+            (lambda *values: pack(*(values[place] for place in order))) if self.shaped else pack
+        )
         self._launcher = self.module.raw_launcher(self.symbol, name)
 
     @functools.cached_property

@@ -16,16 +16,18 @@ from rocarray.ir.kernel import CompileOptions
 #: that each brings beyond what all source has.
 _BUILT_IN = {
     r"cuda|cuda_runtime_api|device_(functions|launch_parameters)|vector_(types|functions)": "",
-    r"math_(constants|functions)|hip/hip_runtime_api": "",
+    r"math_functions|hip/hip_runtime_api|cupy/(cuda|hip)_workaround": "",
+    r"(cupy/)?math_constants": "math_constants",
     r"(cuda/std/)?(c?(assert|float|limits|math|stddef|stdint|stdio|stdlib|string))": "std",
     r"(cuda/std/)?(algorithm|type_traits|utility)|cuda_runtime|hip/hip_runtime": "std",
     r"(cuda|hip/hip)_(fp16|bf16)": "half",
     r"cuComplex": "cu_complex",
     r"(cupy|thrust)/complex": "complex",
     r"cooperative_groups(/reduce)?|hip/hip_cooperative_groups": "groups",
-    r"cupy/carray": "half cupy_types",
+    r"cupy/(carray|b?float16)": "half cupy_types arrays carray",
+    r"cupy/atomics": "half cupy_types arrays carray cupy_atomics",
     # ElementwiseKernel and ReductionKernel, whose code has CuPy's types with no #include.
-    r"rocarray/declared": "half cupy_types complex std arrays reduction",
+    r"rocarray/declared": "half cupy_types complex std arrays carray reduction",
 }
 _INCLUDE = re.compile(r'\s*#\s*include\s*(?:<([^>]+)>|"([^"]+)")')
 _HEADER_MACRO = re.compile(r"\s*#\s*define\s+(\w+)\s+(.*?)\s*$")

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_BY_VALUE, _POINTER = 0, 2
+_BY_VALUE, _POINTER, _SHAPED, _ROW_MAJOR = 0, 2, 4, 8
 _SHT_SYMTAB, _SHT_DYNSYM = 2, 11
 _STT_OBJECT, _STT_FUNC, _STT_CUDA_OBJECT = 1, 2, 13
 _EM_CUDA, _EM_AMDGPU = 190, 224
@@ -20,6 +20,7 @@ class Parameter(NamedTuple):
     #: Of the value, or of what it points to: NumPy's letter, `g` for bfloat16, `V` for the rest.
     kind: str
     passing: int
+    #: Of a CArray, its rank.
     alignment: int
     #: Likewise; 0 for `void`.
     itemsize: int
@@ -30,7 +31,16 @@ class Parameter(NamedTuple):
 
     @property
     def is_written(self) -> bool:
-        return self.passing == _POINTER
+        return bool(self.passing & _POINTER)
+
+    @property
+    def rank(self) -> int | None:
+        """Only a CArray has one: a pointer that its size, shape and strides follow."""
+        return self.alignment if self.passing & _SHAPED else None
+
+    @property
+    def is_row_major(self) -> bool:
+        return bool(self.passing & _ROW_MAJOR)
 
     @property
     def nbytes(self) -> int:
@@ -45,6 +55,8 @@ class Parameter(NamedTuple):
         return f"a struct of {self.itemsize} bytes" if self.itemsize else "void"
 
     def __str__(self) -> str:
+        if self.rank is not None:
+            return f"a {'row-major ' * self.is_row_major}{self.rank}-d array of {self.type_name}"
         return f"a pointer to {self.type_name}" if self.is_pointer else self.type_name
 
 

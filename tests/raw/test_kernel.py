@@ -231,6 +231,38 @@ def test_names_that_no_line_spells_out(device, tmp_path):
     assert out.tolist() == [5, 3, 32767, 1, 2]
 
 
+def test_a_carray_parameter_takes_any_order_and_is_checked():
+    code = """#include <cupy/carray.cuh>
+    __global__ void k(CArray<const double, 2> x, CArray<double, 1, true> y, CArray<int, 0> n) {
+      const CArray<double, 2> rows(&y[0], {2, 2}), columns(&y[0], {2, 2}, {8, 16});
+      rows[{0, 1}] = x[{0, 1}], columns[{0, 1}] = x.strides()[0] + n[0];
+    }"""
+    kernel, y, n = xp.RawKernel(code, "k"), xp.zeros(4), xp.asarray(100, dtype=xp.int32)
+    x = xp.asarray([[1.0, 2.0], [3.0, 4.0]]).T + 1
+    kernel((1,), (1,), (x, y, n))
+    assert y.tolist() == [0, 4, 108, 0]
+    for bad in (y[::2], y[None], y.astype(xp.complex128), None):
+        with pytest.raises(TypeError, match=r"args\[1\] must be a row-major 1-d array of float64"):
+            kernel((1,), (1,), (x, bad, n))
+
+
+def test_complex_powers_of_mixed_types():
+    operation = (
+        "y = pow(2.0, z) + 3.0 * pow(z, 1.5) + 5.0 * pow(complex<float>(2, 1), z) + pow(z, 2)"
+    )
+    z = np.array([0.5 - 0.25j, -2 + 1j])
+    result = xp.ElementwiseKernel("T z", "T y", operation)(xp.asarray(z))
+    np.testing.assert_allclose(
+        result.get(), 2**z + 3 * z**1.5 + 5 * (2 + 1j) ** z + z**2, rtol=1e-14
+    )
+
+
+def test_a_raw_argument_goes_on_as_a_carray():
+    preamble = "__device__ double corner(CArray<double, 2> a) { return a[{1, 0}] + a.size(); }"
+    kernel = xp.ElementwiseKernel("raw T x", "T y", "y = corner(x)", preamble=preamble)
+    assert kernel(xp.asarray([[1.0, 2.0], [3.0, 4.0]]).T, size=1).tolist() == [6]
+
+
 def test_the_names_of_other_headers_are_free(device):
     code = """struct cuComplex { float r, i; };
     template <class T> struct complex { T half; };

@@ -46,7 +46,8 @@ template <int SCOPE = DEVICE_SCOPE, class T, class Change> RA_DEVICE T update(T*
 }
 
 // A kernel's parameters, as constant data that rocarray/raw/signature.py finds in the binary.
-enum Passing : u8 { BY_VALUE, CONST_POINTER, POINTER };
+// A pointer that is SHAPED is a CArray, whose rank stands in the place of its alignment.
+enum Passing : u8 { BY_VALUE, CONST_POINTER, POINTER, SHAPED = 4, ROW_MAJOR = 8 };
 struct Parameter { char kind; Passing passing; u16 alignment; u32 bytes; };
 template <int COUNT> struct Signature { u64 mark; u32 number, count; Parameter parameters[COUNT + 1]; };
 

@@ -13,6 +13,10 @@ template <class T> struct complex {
   RA_DEVICE T imag() const { return z.im; }
   RA_DEVICE void real(T re) { z.re = re; }
   RA_DEVICE void imag(T im) { z.im = im; }
+  RA_DEVICE T real() const volatile { return z.re; }
+  RA_DEVICE T imag() const volatile { return z.im; }
+  RA_DEVICE void real(T re) volatile { z.re = re; }
+  RA_DEVICE void imag(T im) volatile { z.im = im; }
 };
 
 #define RA_OF_COMPLEX template <class T> RA_DEVICE
@@ -25,7 +29,9 @@ RA_COMPLEX_ARITHMETIC(+, complex<T>(b).z) RA_COMPLEX_ARITHMETIC(-, complex<T>(b)
 RA_COMPLEX_ARITHMETIC(*, b) RA_COMPLEX_ARITHMETIC(/, b)
 
 #define RA_COMPLEX_ORDER(op)                                                                       \
-  RA_OF_COMPLEX bool operator op(complex<T> a, ra::cuda::Given<complex<T>> b) { return a.z op b.z; }
+  RA_OF_COMPLEX bool operator op(complex<T> a, ra::cuda::Given<complex<T>> b) { return a.z op b.z; } \
+  template <class U, class T, ra::cuda::If<ra::cuda::is_number<U>> = 0>                            \
+  RA_DEVICE bool operator op(U a, complex<T> b) { return complex<T>(a) op b; }
 RA_COMPLEX_ORDER(==) RA_COMPLEX_ORDER(!=) RA_COMPLEX_ORDER(<) RA_COMPLEX_ORDER(<=) RA_COMPLEX_ORDER(>) RA_COMPLEX_ORDER(>=)
 
 RA_OF_COMPLEX complex<T> operator+(complex<T> a) { return a; }
@@ -39,13 +45,24 @@ RA_OF_COMPLEX bool isnan(complex<T> a) { return a != a; }
 RA_OF_COMPLEX bool isinf(complex<T> a) { return ra::is_inf(a.z); }
 RA_OF_COMPLEX bool isfinite(complex<T> a) { return ra::is_finite(a.z); }
 RA_OF_COMPLEX complex<T> polar(T length, T angle = 0) { return {length * ::cos(angle), length * ::sin(angle)}; }
-RA_OF_COMPLEX complex<T> pow(complex<T> a, ra::cuda::Given<complex<T>> b) { return ra::pow(a.z, b.z); }
+RA_OF_COMPLEX complex<T> proj(complex<T> a) { return isinf(a) ? complex<T>(INFINITY, ::copysign(T(0), a.z.im)) : a; }
+RA_OF_COMPLEX complex<T> min(complex<T> a, complex<T> b) { return isnan(a) || b < a ? b : a; }
+RA_OF_COMPLEX complex<T> max(complex<T> a, complex<T> b) { return isnan(a) || b > a ? b : a; }
+
+// Of two precisions the result has the higher. A real number takes that of the complex one.
+template <class T, class U> RA_DEVICE auto pow(complex<T> a, complex<U> b) {
+  using Both = complex<decltype(T() + U())>;
+  return Both(ra::pow(Both(a).z, Both(b).z));
+}
+RA_OF_COMPLEX complex<T> pow(complex<T> a, ra::cuda::Given<T> b) { return pow(a, complex<T>(b)); }
+RA_OF_COMPLEX complex<T> pow(ra::cuda::Given<T> a, complex<T> b) { return pow(complex<T>(a), b); }
 
 #define RA_COMPLEX_MATH(name) RA_OF_COMPLEX complex<T> name(complex<T> a) { return ra::name(a.z); }
 RA_COMPLEX_MATH(conj) RA_COMPLEX_MATH(sqrt) RA_COMPLEX_MATH(exp) RA_COMPLEX_MATH(log) RA_COMPLEX_MATH(log10)
 RA_COMPLEX_MATH(sin) RA_COMPLEX_MATH(cos) RA_COMPLEX_MATH(tan) RA_COMPLEX_MATH(asin) RA_COMPLEX_MATH(acos)
 RA_COMPLEX_MATH(sinh) RA_COMPLEX_MATH(cosh) RA_COMPLEX_MATH(tanh) RA_COMPLEX_MATH(atan)
 RA_COMPLEX_MATH(asinh) RA_COMPLEX_MATH(acosh) RA_COMPLEX_MATH(atanh)
+RA_COMPLEX_MATH(log1p) RA_COMPLEX_MATH(log2) RA_COMPLEX_MATH(expm1) RA_COMPLEX_MATH(rint)
 }  // namespace thrust
 
 using thrust::complex;
