@@ -46,8 +46,11 @@ RA_OF_COMPLEX bool isinf(complex<T> a) { return ra::is_inf(a.z); }
 RA_OF_COMPLEX bool isfinite(complex<T> a) { return ra::is_finite(a.z); }
 RA_OF_COMPLEX complex<T> polar(T length, T angle = 0) { return {length * ::cos(angle), length * ::sin(angle)}; }
 RA_OF_COMPLEX complex<T> proj(complex<T> a) { return isinf(a) ? complex<T>(INFINITY, ::copysign(T(0), a.z.im)) : a; }
-RA_OF_COMPLEX complex<T> min(complex<T> a, complex<T> b) { return isnan(a) || b < a ? b : a; }
-RA_OF_COMPLEX complex<T> max(complex<T> a, complex<T> b) { return isnan(a) || b > a ? b : a; }
+
+// Part by part, since choosing between two structs would put both in memory.
+RA_OF_COMPLEX complex<T> either(bool first, complex<T> a, complex<T> b) { return {first ? a.z.re : b.z.re, first ? a.z.im : b.z.im}; }
+RA_OF_COMPLEX complex<T> min(complex<T> a, complex<T> b) { return either(isnan(a) || b < a, b, a); }
+RA_OF_COMPLEX complex<T> max(complex<T> a, complex<T> b) { return either(isnan(a) || b > a, b, a); }
 
 // Of two precisions the result has the higher. A real number takes that of the complex one.
 template <class T, class U> RA_DEVICE auto pow(complex<T> a, complex<U> b) {
