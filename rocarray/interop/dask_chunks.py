@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import functools
+import sys
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
-from dask.array import backends, dispatch
+from dask.array import backends, dispatch, routines
 
 from rocarray.core.array import ROCArray
 from rocarray.functions.creation import asarray, empty, full
 from rocarray.functions.host_arrays import asnumpy
+from rocarray.functions.joining import stack
+from rocarray.functions.masks import nonzero
+from rocarray.ir.layout import Shape, dense_strides
 
 
 def _creation(name: str, prototype: str) -> Any:
@@ -26,18 +31,16 @@ def _creation(name: str, prototype: str) -> Any:
     return staticmethod(create)
 
 
-def _no_random(_backend: object) -> Any:
-    raise NotImplementedError(
-        "dask.array.random has no rocarray back end. Draw with the numpy one and call "
-        "to_backend('rocarray'), or call rocarray.random.default_rng inside map_blocks."
-    )
+def _of_random(name: str) -> Any:
+    """Through the namespace, which loads `rocarray.random` on first use."""
+    return property(lambda _backend: getattr(sys.modules["rocarray"].random, name))
 
 
 class Backend(backends.ArrayBackendEntrypoint):  # type: ignore[misc]
     ones, zeros = _creation("ones", "meta"), _creation("zeros", "meta")
     empty, full = _creation("empty", "meta"), _creation("full", "meta")
     arange = _creation("arange", "like")
-    RandomState = default_bit_generator = property(_no_random)
+    RandomState, default_bit_generator = _of_random("RandomState"), _of_random("BitGenerator")
 
     @classmethod
     def to_backend_dispatch(cls) -> Any:
@@ -58,9 +61,46 @@ def _element_count(x: ROCArray, axis: Any = None, keepdims: bool = False, **opti
     return full(shape, count, dtype=dtype, device=x.device)
 
 
+def _places(flat: ROCArray, shape: Shape, block_info: Any = None) -> ROCArray:
+    """The rows of `argwhere` that fall in one chunk of the flattened array."""
+    found = nonzero(flat)[0] + block_info[0]["array-location"][0][0]
+    steps = zip(dense_strides(shape), shape, strict=True)
+    return stack([found // max(step, 1) % max(extent, 1) for step, extent in steps], axis=1)
+
+
+_own_argwhere = routines.argwhere
+
+
+@functools.wraps(_own_argwhere)
+def _argwhere(a: Any) -> Any:
+    # Dask's own picks from NumPy arrays of all the indices. `nonzero` and its kin call this one.
+    if not isinstance(getattr(a, "_meta", None), ROCArray) or not a.ndim or np.isnan(a.size):
+        return _own_argwhere(a)
+    flat, meta = a.ravel(), empty((0, 0), np.intp, device=a._meta.device)
+    chunks = ((np.nan,) * flat.numblocks[0], (a.ndim,))
+    return flat.map_blocks(_places, a.shape, chunks=chunks, new_axis=1, meta=meta, dtype=np.intp)
+
+
+def _computing_samples(apply: Any) -> Any:
+    """To learn a draw's dtype, Dask passes one element of each parameter, which is still lazy."""
+
+    def computed(x: Any) -> Any:
+        return x.compute() if isinstance(x, da.Array) else x
+
+    @functools.wraps(apply)
+    def draw(*given: Any) -> Any:
+        *rest, args, options = given
+        return apply(*rest, [*map(computed, args)], {n: computed(x) for n, x in options.items()})
+
+    return draw
+
+
 def register() -> None:
     """The functions without a line here reach ours through NumPy's protocols."""
     da.register_chunk_type(ROCArray)
+    da.argwhere = routines.argwhere = _argwhere
+    for name in {"_apply_random", "_apply_random_func"} & vars(da.random).keys():
+        setattr(da.random, name, _computing_samples(getattr(da.random, name)))
     backends.array_creation_dispatch.register_backend("rocarray", Backend())
     dispatch.to_numpy_dispatch.register(ROCArray, asnumpy)
     dispatch.empty_lookup.register(ROCArray, empty)

@@ -60,8 +60,42 @@ def test_the_back_end_makes_and_moves_chunks():
         assert_same(x.compute(), [1.0, 3, 5, 7, 9])
         assert type(x.to_backend("numpy").compute()) is np.ndarray
         assert_same(da.from_array(np.eye(2)).to_backend().compute(), np.eye(2))
-        with pytest.raises(NotImplementedError, match="to_backend"):
-            da.random.default_rng(0)
+
+
+@pytest.mark.parametrize("shape", [(7,), (5, 4), (3, 0)])
+def test_nonzero_and_its_kin_stay_on_the_device(shape):
+    import dask.array as da
+
+    host = random_array(shape, np.float64).round()
+    host[:3] = 0  # a chunk with nothing to find
+    x = da.from_array(xp.asarray(host), chunks=3)
+    found = [da.argwhere(x), da.flatnonzero(x), *x.nonzero(), *da.where(x), np.argwhere(x)]
+    assert {type(each._meta) for each in found} == {xp.ROCArray}
+    with xp.profile() as profile:
+        results = da.compute(*found, scheduler="sync")
+    assert all(each.bytes <= 8 for each in profile.transfers)  # counts
+    expected = [np.argwhere(host), np.flatnonzero(host), *host.nonzero() * 2, np.argwhere(host)]
+    for result, each in zip(results, expected, strict=True):
+        assert_same(result, each)
+    assert type(da.argwhere(da.ones(2)).compute()) is np.ndarray
+
+
+@pytest.mark.parametrize("make", ["default_rng", "RandomState"])
+def test_random_chunks_are_drawn_on_the_device(make):
+    import dask
+    import dask.array as da
+    import scipy.stats
+
+    def draw(seed, mean=3.0):
+        return getattr(da.random, make)(seed).normal(mean, 2.0, size=4000, chunks=1000).compute()
+
+    with dask.config.set({"array.backend": "rocarray", "scheduler": "sync"}):
+        x, again, other = draw(0), draw(0), draw(1)
+        shifted = draw(0, da.arange(4000.0, chunks=700))
+    assert_same(again, x.get())
+    assert len({*x.tolist(), *other.tolist()}) == 8000  # no two chunks repeat each other
+    assert scipy.stats.kstest(x.get(), "norm", (3, 2)).pvalue > 1e-3
+    np.testing.assert_allclose(shifted.get(), x.get() - 3 + np.arange(4000), atol=1e-11)
 
 
 def test_tokens_follow_values_and_sizes_follow_memory():
