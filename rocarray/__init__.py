@@ -62,6 +62,7 @@ from rocarray.functions.statistics import *
 from rocarray.functions.views import *
 from rocarray.interop import dask as _dask  # registers with Dask, if that is ever imported
 from rocarray.interop import einops as _einops  # registers with einops, if that is ever imported
+from rocarray.interop import matplotlib as _matplotlib  # adapts it, if it is ever imported
 from rocarray.interop import missing_names as _missing_names
 from rocarray.interop import xarray as _xarray  # adapts xarray, if that is ever imported
 from rocarray.ir import dtypes as _dtypes

@@ -142,17 +142,38 @@ def test_writes_through_xarrays_elements_arrive(code):
     np.testing.assert_array_equal(x.get(), host)
 
 
+@tasks(
+    position=lambda d, i: d[i],
+    both=lambda d, i: d[i, i],
+    named=lambda d, i: d.to_dataset(name="v").isel(time=i).v,
+    label=lambda d, i: d.sel(time=i * 10),
+    labels_from=lambda d, i: d.sel(time=slice(i * 10, None)),
+    largest=lambda d, _: d.isel(d.argmax(...)),
+    pointwise=lambda d, _: d.isel(time=d.argmax("time")),
+    assigned=lambda d, i: d.__setitem__(i, 7) or d,
+    outer_assigned=lambda d, _: d.__setitem__(([0, 2], [1, 3]), 7) or d,
+)
+def test_xarray_selects_by_our_scalars_and_arrays(task):
+    def select(x):
+        labelled = xarray.DataArray(x, dims=("time", "place"), coords={"time": range(0, 60, 10)})
+        return task(labelled, x[:4, 0].argmax())
+
+    ours, theirs = select(xp.asarray(HOST)), select(HOST.copy())
+    assert isinstance(ours.data, xp.ROCArray)
+    xarray.testing.assert_identical(ours.as_numpy(), theirs)
+
+
 def test_xarray_prints_and_exports():
     ours, theirs = xarray.DataArray(xp.asarray(HOST)), xarray.DataArray(HOST)
     assert "ROCArray" in repr(ours)
     assert ours.to_pandas().equals(theirs.to_pandas())
 
 
-def surface(figure, x):
+def surface(figure, x, kind="plot_surface"):
     """On a grid of this size, matplotlib cuts its patches with `as_strided`."""
     m = x.__array_namespace__()
     across, down = m.meshgrid(m.arange(50.0), m.arange(50.0))
-    figure.add_subplot(projection="3d").plot_surface(across, down, m.resize(x, (50, 50)))
+    getattr(figure.add_subplot(projection="3d"), kind)(across, down, m.resize(x, (50, 50)))
 
 
 @tasks(
@@ -162,7 +183,14 @@ def surface(figure, x):
     bar=lambda axes, x: axes.bar(range(6), x[:, 0]),
     bars_at=lambda axes, x: axes.bar(x[:, 1], x[:, 0], hatch="/"),
     surface=lambda axes, x: surface(axes.figure, x),
+    wireframe=lambda axes, x: surface(axes.figure, x, "plot_wireframe"),
+    barh=lambda axes, x: axes.barh(x[:, 0], x[:, 1], x[0, 2], left=x[:, 2], xerr=abs(x[:, 3])),
+    hists=lambda axes, x: axes.hist(x, range=(x.min(), x.max()), stacked=True),
+    hist2d=lambda axes, x: axes.hist2d(x[:, 0], x[:, 1], bins=3),
     imshow=lambda axes, x: axes.imshow(x),
+    colours=lambda axes, x: axes.imshow(x.T.reshape(2, 4, 3).clip(0, 1)),
+    contour=lambda axes, x: axes.clabel(axes.contour(x.T[::-1], vmax=x.max())),
+    limits=lambda axes, x: axes.errorbar(x[:, 0], x[:, 1], abs(x[:, 2:].T), lolims=x[:, 3] > 0),
     contourf=lambda axes, x: axes.contourf(x),
     pcolormesh=lambda axes, x: axes.pcolormesh(x),
     fill_between=lambda axes, x: axes.fill_between(x[:, 0], x[:, 1], x[:, 2]),
