@@ -131,8 +131,9 @@ _ON_CONSTANTS = (
 
 def is_library(function: Any) -> bool:
     """Whether it is for `call` to translate or refuse, even if it has Python source."""
-    package = (getattr(function, "__module__", None) or "").partition(".")[0]
-    return isinstance(function, np.ufunc) or package in ("numpy", "rocarray", "scipy")
+    package, *inner = (getattr(function, "__module__", None) or "").split(".")
+    is_ours = package == "rocarray" and inner[:1] != ["tools"]  # which calls us as users do
+    return is_ours or isinstance(function, np.ufunc) or package in ("numpy", "scipy")
 
 
 def _row(function: Any, count: int) -> str | None:
