@@ -40,8 +40,8 @@ def find(name: str) -> Any:
     name = _OLDER.get(name, name)
     if name.startswith("_") and not name.startswith("__array_"):
         raise AttributeError(f"module 'cupy' has no attribute {name!r}")
-    if name == "fft":
-        return importlib.import_module("rocarray.cupy.fft")
+    if name in ("fft", "typing"):
+        return importlib.import_module(f"rocarray.cupy.{name}")
     if name in _CONSTANTS:
         return _CONSTANTS[name]
     if name in np.exceptions.__all__ or name == "RankWarning":

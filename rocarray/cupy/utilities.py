@@ -1,4 +1,4 @@
-"""CuPy's functions that NumPy has not, or has no longer."""
+"""CuPy's functions that rocarray lacks, or that take other arguments there."""
 
 from __future__ import annotations
 
@@ -14,7 +14,19 @@ import numpy.typing as npt
 
 import rocarray as xp
 
-__all__ = ["asnumpy", "clear_memo", "fuse", "get_array_module", "in1d", "is_available", "memoize"]
+__all__ = [
+    "array",
+    "asarray",
+    "asfarray",
+    "asnumpy",
+    "clear_memo",
+    "fuse",
+    "get_array_module",
+    "in1d",
+    "is_available",
+    "memoize",
+    "msort",
+]
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _memos: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -35,6 +47,16 @@ def asnumpy(
 ) -> npt.NDArray[Any]:
     """A NumPy copy, which is row-major unless `order` says otherwise."""
     return xp.asnumpy(a, stream, order, out, blocking=blocking)
+
+
+def array(*args: Any, blocking: bool = False, **options: Any) -> xp.ROCArray:
+    """rocarray's. Whatever `blocking` is, the host's data may be changed on return."""
+    return xp.array(*args, **options)
+
+
+def asarray(*args: Any, blocking: bool = False, **options: Any) -> xp.ROCArray:
+    """rocarray's. Whatever `blocking` is, the host's data may be changed on return."""
+    return xp.asarray(*args, **options)
 
 
 def is_available() -> bool:
@@ -76,3 +98,12 @@ def clear_memo() -> None:
 def in1d(ar1: Any, ar2: Any, assume_unique: bool = False, invert: bool = False) -> xp.ROCArray:
     """`isin`, flattened."""
     return xp.isin(ar1, ar2, invert=invert).ravel()
+
+
+def msort(a: Any) -> xp.ROCArray:
+    return xp.sort(a, axis=0)
+
+
+def asfarray(a: Any, dtype: Any = np.float64) -> xp.ROCArray:
+    """`asarray`, with float64 in the place of a dtype that is not inexact."""
+    return xp.asarray(a, dtype=dtype if np.issubdtype(dtype, np.inexact) else np.float64)

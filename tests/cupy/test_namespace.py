@@ -1,6 +1,7 @@
 """`rocarray.cupy` forwards rocarray's names, and explains those that it lacks."""
 
 import importlib
+import typing
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from rocarray.cupy import lacking
 
 
 def test_it_has_every_name_that_rocarray_shares_with_numpy():
-    for name in set(dir(xp)) & set(dir(np)) - {"fft"}:
+    for name in set(dir(xp)) & set(dir(np)) - {"array", "asarray", "fft"}:
         if name[0] != "_":
             theirs = getattr(np, name)
             is_scalar_type = isinstance(theirs, type) and issubclass(theirs, np.generic)
@@ -20,8 +21,17 @@ def test_it_has_every_name_that_rocarray_shares_with_numpy():
     assert {"sum", "cuda", "RawKernel", "asnumpy"} <= set(cp.__all__) - {"nn"} == set(cp.__all__)
 
 
+def test_cupys_further_arguments_and_annotations():
+    x = cp.array([1, 2], cp.int8, ndmin=2, blocking=True)
+    assert (x.tolist(), x.dtype) == ([[1, 2]], np.int8)
+    assert cp.asarray(x, blocking=False) is x
+    assert typing.get_origin(cp.typing.NDArray[cp.float32]) is xp.ROCArray
+
+
 def test_older_spellings():
     assert (cp.product, cp.float_, cp.NINF) == (xp.prod, np.float64, -np.inf)
+    assert cp.msort(cp.asarray([[3, 0], [1, 2]])).tolist() == [[1, 0], [3, 2]]
+    assert [cp.asfarray([1], each).dtype for each in (cp.int8, cp.float32)] == ["f8", "f4"]
     assert cp.AxisError is np.exceptions.AxisError
     assert cp.in1d(cp.asarray([[1, 2], [3, 4]]), cp.asarray([2, 3])).tolist() == [0, 1, 1, 0]
 
