@@ -1,15 +1,14 @@
-"""The notebooks are stored clean, and run from top to bottom."""
+"""The notebooks are stored with their outputs, and run from top to bottom."""
 
-import os
+import json
 import re
 
 import nbformat
 import pytest
-from nbclient import NotebookClient
 
+from tests.notebooks import NOTEBOOKS, executed, outputs
 from tests.support import ROOT
 
-NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
@@ -18,12 +17,22 @@ def test_the_docs_list_every_notebook():
     assert listed == [path.name for path in NOTEBOOKS]
 
 
+def assert_plots_without_a_warning(notebook):
+    assert any("image/png" in output.get("data", {}) for output in outputs(notebook))
+    warnings = [each.text for each in outputs(notebook) if each.get("name") == "stderr"]
+    assert [text for text in warnings if "font cache" not in text] == []
+
+
 @each_notebook
-def test_it_has_no_outputs_and_its_links_exist(path):
+def test_it_holds_one_whole_run_and_its_links_exist(path):
     notebook = nbformat.read(path, 4)
     nbformat.validate(notebook)
+    counts = [cell.execution_count for cell in notebook.cells if cell.cell_type == "code"]
+    assert counts == list(range(1, len(counts) + 1)), "run `python -m tests.notebooks`"
+    assert_plots_without_a_warning(notebook)
+    assert not re.search(r"[\s'\"(]/(home|root|tmp|usr|work)/", json.dumps(outputs(notebook)))
+    assert path.stat().st_size < 300_000
     for cell in notebook.cells:
-        assert not cell.get("outputs")
         if cell.cell_type == "markdown":
             for target in re.findall(r"\]\(([^)#]+)", cell.source):
                 assert (path.parent / target).exists(), target
@@ -31,12 +40,10 @@ def test_it_has_no_outputs_and_its_links_exist(path):
 
 @pytest.mark.slow
 @each_notebook
-def test_it_runs_and_plots_without_a_warning(path, tmp_path):
-    notebook = nbformat.read(path, 4)
-    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
-    environment.pop("MPLBACKEND", None)  # it would keep plots out of the notebook
-    NotebookClient(notebook, timeout=600).execute(cwd=str(tmp_path), env=environment)
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert any("image/png" in output.get("data", {}) for output in outputs)
-    warnings = [each.text for each in outputs if each.get("name") == "stderr"]
-    assert [text for text in warnings if "font cache" not in text] == []
+def test_it_runs_and_still_gives_the_kinds_of_output_that_are_stored(path):
+    def kinds(notebook):
+        return [each.output_type for each in outputs(notebook) if each.get("name") != "stderr"]
+
+    notebook = executed(path)
+    assert_plots_without_a_warning(notebook)
+    assert kinds(notebook) == kinds(nbformat.read(path, 4)), "run `python -m tests.notebooks`"
