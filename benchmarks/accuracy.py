@@ -25,7 +25,7 @@ from rocarray.ir.dtypes import DType
 from rocarray.primitives.elementwise import OPS, Op
 from rocarray.tools.case import Host
 
-DTYPES = (xp.float16, xp.bfloat16, xp.float32, xp.float64, xp.complex64, xp.complex128)
+DTYPES = tuple(dtype for dtype in dtypes.ALL if dtypes.kind(dtype) in "fc")
 #: Enough for a sum of two doubles of any sizes to be exact where it matters.
 BITS = 300
 NAMED = """acos acosh asin asinh atan atan2 atanh cos cosh exp expm1 hypot log log1p log10 sin sinh

@@ -58,7 +58,10 @@ from rocarray.functions.selection import *
 from rocarray.functions.sets import *
 from rocarray.functions.signals import *
 from rocarray.functions.sorting import *
+from rocarray.functions.spacing import *
 from rocarray.functions.statistics import *
+from rocarray.functions.ufuncs import *
+from rocarray.functions.variance import *
 from rocarray.functions.views import *
 from rocarray.interop import dask as _dask  # registers with Dask, if that is ever imported
 from rocarray.interop import einops as _einops  # registers with einops, if that is ever imported
@@ -106,7 +109,6 @@ if TYPE_CHECKING:
     from rocarray import random as random
     from rocarray import special as special
     from rocarray import testing as testing
-    from rocarray.ir.dtypes import bfloat16 as bfloat16
     from rocarray.lib.applying import *
     from rocarray.lib.assembling import *
     from rocarray.lib.bits import *
@@ -119,11 +121,13 @@ if TYPE_CHECKING:
     from rocarray.lib.reading import *
     from rocarray.lib.vectorizing import *
     from rocarray.lib.windows import *
+
+    bfloat16 = _dtypes.scalar_type(_dtypes.bfloat16)
 else:
 
     def __getattr__(name):
         if name == "bfloat16":  # loaded on first use, because ml_dtypes is slow to import
-            return _dtypes.bfloat16
+            return _dtypes.scalar_type(_dtypes.bfloat16)
         if name in (*_SUBPACKAGES, "cupy"):
             return _import_module(f"rocarray.{name}")
         if name not in _HOMES:

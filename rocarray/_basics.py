@@ -9,22 +9,7 @@ from rocarray.backends.errors import CompileError, DeviceError, DeviceUnavailabl
 from rocarray.core.array import ROCArray
 from rocarray.core.evaluation import evaluate
 from rocarray.interop.cluster import local_cluster
-from rocarray.ir.dtypes import bool_ as bool
-from rocarray.ir.dtypes import (
-    complex64,
-    complex128,
-    float16,
-    float32,
-    float64,
-    int8,
-    int16,
-    int32,
-    int64,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
+from rocarray.ir import dtypes
 from rocarray.runtime.device import Device, device_count, is_available, profile, synchronize
 from rocarray.runtime.graph import Graph
 from rocarray.runtime.streams import Event, Stream, get_current_stream, get_elapsed_time
@@ -41,3 +26,18 @@ __all__ = [
 # fmt: on
 
 newaxis = None
+
+bool = dtypes.scalar_type(dtypes.bool_)
+int8 = dtypes.scalar_type(dtypes.int8)
+int16 = dtypes.scalar_type(dtypes.int16)
+int32 = dtypes.scalar_type(dtypes.int32)
+int64 = dtypes.scalar_type(dtypes.int64)
+uint8 = dtypes.scalar_type(dtypes.uint8)
+uint16 = dtypes.scalar_type(dtypes.uint16)
+uint32 = dtypes.scalar_type(dtypes.uint32)
+uint64 = dtypes.scalar_type(dtypes.uint64)
+float16 = dtypes.scalar_type(dtypes.float16)
+float32 = dtypes.scalar_type(dtypes.float32)
+float64 = dtypes.scalar_type(dtypes.float64)
+complex64 = dtypes.scalar_type(dtypes.complex64)
+complex128 = dtypes.scalar_type(dtypes.complex128)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from rocarray.core import host_copy, printing, scalars, small, transfer
+from rocarray.core import host_copy, printing, scalars, small, storage, transfer
 from rocarray.core.array import ROCArray
 from rocarray.core.table import Table
 from rocarray.functions import (
     arranging,
     attributes,
+    choosing,
+    constructor,
     contractions,
     copying,
     creation,
     data_types,
     diagonals,
     dispatch,
+    files,
     gathering,
     host_arrays,
     indexing,
@@ -26,6 +29,7 @@ from rocarray.functions import (
     searching,
     selection,
     sorting,
+    variance,
     views,
 )
 from rocarray.functions.matmul import matmul
@@ -48,9 +52,13 @@ _TABLE = Table(
     array_ufunc=numpy_protocols.array_ufunc,
     assign_flat=placing.assign_flat,
     astype=data_types.astype,
+    base=storage.base,
+    byteswap=attributes.byteswap,
+    choose=choosing.choose,
     clip=selection.clip,
     compress=placing.compress,
     conjugated=attributes.conjugated,
+    construct=constructor.construct,
     copied=copying.copied,
     cuda_array_interface=addresses.cuda_array_interface,
     cumprod=scans.cumprod,
@@ -59,7 +67,6 @@ _TABLE = Table(
     dlpack_device=dlpack.dlpack_device,
     dot=contractions.dot,
     download=transfer.download,
-    empty=creation.empty,
     flags=attributes.flags,
     flattened=arranging.flattened,
     get=host_arrays.get,
@@ -76,6 +83,7 @@ _TABLE = Table(
     partition=sorting.partition,
     pickled=creation.pickled,
     prod=reductions.prod,
+    ptp=reductions.ptp,
     put=placing.put,
     ravel=arranging.ravel,
     reinterpreted=attributes.reinterpreted,
@@ -90,16 +98,17 @@ _TABLE = Table(
     setitem=indexing.setitem,
     sort=sorting.sort,
     squeeze=views.squeeze,
-    std=reductions.std,
+    std=variance.std,
     store_small=small.store,
     sum=reductions.sum,
     swapaxes=arranging.swapaxes,
     take=gathering.take,
     to_device=transfer.to_device,
     to_dlpack=dlpack.to_dlpack,
+    tofile=files.tofile,
     trace=diagonals.trace,
     transpose=arranging.transpose,
-    var=reductions.var,
+    var=variance.var,
 )
 _ARITHMETIC = {
     "add": dispatch.operators("add"),

@@ -42,7 +42,8 @@ def public(holder):
 
 def is_ours(thing):
     inner = thing.fget if isinstance(thing, property) else thing
-    return (getattr(inner, "__module__", None) or "").startswith("rocarray")
+    module = getattr(inner, "__module__", None) or ""
+    return module.startswith("rocarray") and not isinstance(thing, np.dtype)
 
 
 class Shown(str):

@@ -126,7 +126,7 @@ def run_alone(
         buffer.address, buffer.__del__ = free_list.popped
     except (KeyError, IndexError):
         return None
-    buffer.job = buffer.notes = buffer.identity = None
+    buffer.job = buffer.notes = buffer.identity = buffer.owner = None
     buffer.depth, buffer.readers, buffer.token = 0, [], token
     out = _new(ROCArray)
     out._device, out._layout, out._offset = job.device, job.result, 0

@@ -54,6 +54,20 @@ class Memory:
     def ptr(self) -> int:
         return self.array.data_ptr()
 
+    @property
+    def device(self) -> Device:
+        return self.array.device
+
+    @property
+    def size(self) -> int:
+        """The bytes from there to the end of the array's last element in memory."""
+        return self.array._layout.high if self.array.size else 0
+
+    @property
+    def mem(self) -> Memory:
+        """That of the array's base."""
+        return self if (base := self.array.base) is None else Memory(base)
+
     def __int__(self) -> int:
         return int(self.ptr)
 
@@ -98,14 +112,16 @@ class ROCArray(Methods):
         cls,
         shape: int | Sequence[int],
         dtype: dtypes.DTypeLike | None = None,
-        *,
+        memptr: Memory | None = None,
+        strides: Sequence[int] | None = None,
         order: Literal["C", "F"] = "C",
+        *,
         device: DeviceLike = None,
     ) -> ROCArray:
-        """As `numpy.ndarray(shape, dtype)` does, it gives what `empty` gives."""
+        """What `empty` gives; or with another array's `data` as `memptr`, a view of that."""
         if cls is not ROCArray:
             raise TypeError(f"{cls.__name__}: ROCArray has no subclasses; hold one in an attribute")
-        return cls._table.empty(shape, dtype, order, device=device)
+        return cls._table.construct(shape, dtype, memptr, strides, order, device)
 
     @property
     def _buffer(self) -> Buffer:

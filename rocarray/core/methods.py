@@ -5,15 +5,18 @@ Each is the function of the same name in the namespace, whose docstring gives th
 
 from __future__ import annotations
 
+import os
+import pickle
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from pathlib import Path
+from typing import IO, Any, Literal, NamedTuple, Self, TypeAlias
 
 from rocarray.core.flat import Flat
 from rocarray.core.table import Table
 from rocarray.ir.dtypes import DTypeLike
 
 Axes: TypeAlias = int | Sequence[int] | None
-Order: TypeAlias = Literal["C", "F", "A", "K"] | None
+Order: TypeAlias = Literal["C", "F", "A", "K", "c", "f", "a", "k"] | None
 #: An array, a number, or host data.
 ArrayLike: TypeAlias = Any
 
@@ -24,12 +27,22 @@ class Flags(NamedTuple):
     c_contiguous: bool
     f_contiguous: bool
     writeable: bool
+    owndata: bool
+    aligned: bool = True
+
+    @property
+    def forc(self) -> bool:
+        return self.f_contiguous or self.c_contiguous
+
+    @property
+    def fnc(self) -> bool:
+        return self.f_contiguous and not self.c_contiguous
 
     def __getitem__(self, name: Any) -> bool:  # type: ignore[override]
-        for field in self._fields:
-            if name in (field.upper(), field[0].upper()):
-                return bool(getattr(self, field))
-        raise KeyError(f"flags: {name!r} is not C_CONTIGUOUS, F_CONTIGUOUS or WRITEABLE")
+        known = {each.upper(): each for each in (*self._fields, "forc", "fnc")}
+        if found := known.get(name) or {each[0].upper(): each for each in self._fields}.get(name):
+            return bool(getattr(self, found))
+        raise KeyError(f"flags: {name!r} is not one of {', '.join(known)}")
 
 
 def _one_or_many(given: tuple[Any, ...]) -> Any:
@@ -65,6 +78,11 @@ class Methods:
         return Flags(*self._table.flags(self))
 
     @property
+    def base(self) -> Self | None:
+        """The array whose memory this one views; None if it has its own."""
+        return self._table.base(self)
+
+    @property
     def flat(self) -> Flat[Self]:
         return Flat(self, self._table)
 
@@ -90,6 +108,23 @@ class Methods:
     def view(self, dtype: DTypeLike | None = None) -> Self:
         """The same bytes as `dtype`. If its size differs, the last axis must be contiguous."""
         return self._table.reinterpreted(self, dtype)
+
+    def byteswap(self, inplace: bool = False) -> Self:
+        """With the bytes of each number reversed."""
+        return self._table.byteswap(self, inplace)
+
+    def dumps(self) -> bytes:
+        """Its pickle."""
+        return pickle.dumps(self)
+
+    def dump(self, file: str | os.PathLike[str] | IO[bytes]) -> None:
+        """Write its pickle to a path or an open file."""
+        write = Path(file).write_bytes if isinstance(file, (str, os.PathLike)) else file.write
+        write(self.dumps())
+
+    def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None:
+        """Write the elements in row-major order: as bytes, or as text if there is a `sep`."""
+        self._table.tofile(self, fid, sep, format)
 
     def reshape(
         self, *shape: int | Sequence[int], order: Order = "C", copy: bool | None = None
@@ -132,6 +167,10 @@ class Methods:
     def put(self, indices: ArrayLike, values: ArrayLike, **options: Any) -> None:
         """Store `values` at these places of the flattened array."""
         self._table.put(self, indices, values, **options)
+
+    def choose(self, choices: Any, out: Self | None = None, mode: str = "raise") -> Self:
+        """At each place, the element of the array among `choices` that this one numbers."""
+        return self._table.choose(self, choices, out, mode)
 
     def compress(
         self, condition: ArrayLike, axis: int | None = None, out: Self | None = None
@@ -206,11 +245,11 @@ class Methods:
         return self._table.mean(self, axis, *arguments, **options)
 
     def var(self, axis: Axes = None, *arguments: Any, **options: Any) -> Self:
-        """The variance. It also takes `dtype`, `out`, `ddof` and `keepdims`."""
+        """The variance. It also takes `dtype`, `out`, `ddof`, `keepdims`, `where` and `mean`."""
         return self._table.var(self, axis, *arguments, **options)
 
     def std(self, axis: Axes = None, *arguments: Any, **options: Any) -> Self:
-        """The standard deviation. It also takes `dtype`, `out`, `ddof` and `keepdims`."""
+        """The standard deviation. It takes what `var` takes."""
         return self._table.std(self, axis, *arguments, **options)
 
     def max(self, axis: Axes = None, *arguments: Any, **options: Any) -> Self:
@@ -221,6 +260,10 @@ class Methods:
         """The smallest element. It also takes `out`, `keepdims`, `initial` and `where`."""
         return self._table.min(self, axis, *arguments, **options)
 
+    def ptp(self, axis: Axes = None, out: Self | None = None, keepdims: bool = False) -> Self:
+        """The largest element less the smallest."""
+        return self._table.ptp(self, axis, out, keepdims)
+
     def any(self, axis: Axes = None, *arguments: Any, **options: Any) -> Self:
         """Whether some element is not zero. It also takes `out`, `keepdims` and `where`."""
         return self._table.any(self, axis, *arguments, **options)
@@ -230,16 +273,26 @@ class Methods:
         return self._table.all(self, axis, *arguments, **options)
 
     def argmax(
-        self, axis: int | None = None, out: Self | None = None, *, keepdims: bool = False
+        self,
+        axis: int | None = None,
+        out: Self | None = None,
+        *,
+        keepdims: bool = False,
+        dtype: DTypeLike | None = None,
     ) -> Self:
         """The index of the first largest element."""
-        return self._table.argmax(self, axis, out, keepdims=keepdims)
+        return self._table.argmax(self, axis, out, keepdims=keepdims, dtype=dtype)
 
     def argmin(
-        self, axis: int | None = None, out: Self | None = None, *, keepdims: bool = False
+        self,
+        axis: int | None = None,
+        out: Self | None = None,
+        *,
+        keepdims: bool = False,
+        dtype: DTypeLike | None = None,
     ) -> Self:
         """The index of the first smallest element."""
-        return self._table.argmin(self, axis, out, keepdims=keepdims)
+        return self._table.argmin(self, axis, out, keepdims=keepdims, dtype=dtype)
 
     def cumsum(
         self, axis: int | None = None, dtype: DTypeLike | None = None, out: Self | None = None

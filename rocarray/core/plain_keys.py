@@ -155,8 +155,10 @@ def indexer(otherwise: Operator, *, only_locates: bool = False) -> Operator:
             out._device = x._device
             out._layout = part
             out._offset = offset
-            out._memory = x._memory
+            out._memory = buffer = x._memory
             out._arguments = None
+            if buffer.owner is None:
+                buffer.owner = _reference(x), layout, x._offset
             return out
         device, buffer = x._device, x._memory
         queue = device.current.queue

@@ -69,6 +69,8 @@ def bind(primitive: Job | View | Primitive, arrays: Sequence[Any], *parameters: 
         x, out = arrays[0], _new(ROCArray)
         if x._arguments is not None:
             small.store(x)
+        if x._memory.owner is None:
+            x._memory.owner = _reference(x), x._layout, x._offset
         out._layout, nbytes = parameters
         out._device, out._memory, out._offset = x._device, x._memory, x._offset + nbytes
         out._arguments = None
@@ -109,7 +111,7 @@ def defer(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float]) -> ROC
     token = queue.token
     node = Buffer()
     node.__del__ = int  # without one, its end would raise and discard an error
-    node.job = node.notes = node.identity = None
+    node.job = node.notes = node.identity = node.owner = None
     node.address = node.runs = depth = 0
     node.readers = []
     node.numbers = numbers

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import weakref
+
 from rocarray.core import hazards
 from rocarray.core.array import ROCArray
 from rocarray.core.hazards import require_writable
@@ -55,6 +57,28 @@ def as_array(operation: str, scalar: ROCArray) -> ROCArray:
     require_writable(operation, scalar)
     seen: ROCArray = bind(VIEW, (scalar,), layout_of(scalar.dtype, ()), 0)
     return seen
+
+
+def base(x: ROCArray) -> ROCArray | None:
+    """The array that x is a view of.
+
+    Views hold it weakly, since a value that no array names need not be stored. So it may have to
+    be made again.
+    """
+    if x._arguments is not None or x._memory.owner is None:
+        return None
+    reference, layout, offset = x._memory.owner
+    owner: ROCArray | None = reference()
+    if owner is None:
+        owner = bind(VIEW, (x,), layout, offset - x._offset)
+        x._memory.owner = weakref.ref(owner), layout, offset
+    return None if owner is x else owner
+
+
+def owning(x: ROCArray) -> ROCArray:
+    """The only view of a new array, which takes that array's place as the base."""
+    x._buffer.owner = None
+    return x
 
 
 def whole_memory(x: ROCArray) -> ROCArray:

@@ -47,7 +47,7 @@ def find(name: str) -> Any:
     if name in np.exceptions.__all__ or name == "RankWarning":
         return getattr(np.exceptions, name)
     found, theirs = getattr(rocarray, name), vars(np).get(name)
-    # `cupy.float32` is NumPy's class, which `isinstance` takes; rocarray's is a dtype.
+    # `cupy.float32` is NumPy's own class.
     return theirs if isinstance(theirs, type) and issubclass(theirs, np.generic) else found
 
 

@@ -9,6 +9,8 @@ names the direction that is divided by the number of points, and "ortho" divides
 Inputs are never changed. In a result, the transformed axes are the fastest in memory.
 """
 
+from typing import TYPE_CHECKING
+
 from rocarray.fft.frequencies import fftfreq, fftshift, ifftshift, rfftfreq
 from rocarray.fft.transforms import (
     fft,
@@ -26,6 +28,7 @@ from rocarray.fft.transforms import (
     rfft2,
     rfftn,
 )
+from rocarray.interop.missing_names import module_getattr
 
 __all__ = [
     "fft",
@@ -51,3 +54,7 @@ __all__ = [
 
 def __dir__() -> list[str]:
     return __all__
+
+
+if not TYPE_CHECKING:
+    __getattr__ = module_getattr(__name__)

@@ -40,20 +40,20 @@ __all__ = [
 ndarray = ROCArray
 flatiter = Flat
 
-bool_ = dtypes.bool_
-byte = dtypes.int8
-short = dtypes.int16
-intc = dtypes.int32
-int_ = intp = long = longlong = dtypes.int64
-ubyte = dtypes.uint8
-ushort = dtypes.uint16
-uintc = dtypes.uint32
-uint = uintp = ulong = ulonglong = dtypes.uint64
-half = dtypes.float16
-single = dtypes.float32
-double = dtypes.float64
-csingle = dtypes.complex64
-cdouble = dtypes.complex128
+bool_ = dtypes.scalar_type(dtypes.bool_)
+byte = dtypes.scalar_type(dtypes.int8)
+short = dtypes.scalar_type(dtypes.int16)
+intc = dtypes.scalar_type(dtypes.int32)
+int_ = intp = long = longlong = dtypes.scalar_type(dtypes.int64)
+ubyte = dtypes.scalar_type(dtypes.uint8)
+ushort = dtypes.scalar_type(dtypes.uint16)
+uintc = dtypes.scalar_type(dtypes.uint32)
+uint = uintp = ulong = ulonglong = dtypes.scalar_type(dtypes.uint64)
+half = dtypes.scalar_type(dtypes.float16)
+single = dtypes.scalar_type(dtypes.float32)
+double = dtypes.scalar_type(dtypes.float64)
+csingle = dtypes.scalar_type(dtypes.complex64)
+cdouble = dtypes.scalar_type(dtypes.complex128)
 
 absolute = elementwise.abs
 arccos = elementwise.acos

@@ -24,6 +24,7 @@ from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import MAX_SIZE, Shape, broadcast_shapes
 from rocarray.primitives.join import JOIN, Joint
 from rocarray.runtime.device import Device, default_device
+from rocarray.sharing.addresses import shared_from_gpu
 
 Axes: TypeAlias = int | Sequence[int] | None
 ShapeLike: TypeAlias = int | Sequence[int]
@@ -78,6 +79,8 @@ def as_array(operation: str, x: Any, device: Device | None = None) -> ROCArray:
     if isinstance(x, Wrapper):
         return x._array
     if not isinstance(x, _HOST_DATA):
+        if (shared := shared_from_gpu(x)) is not None:
+            return shared if device is None else shared.to_device(device)
         kind = f"{type(x).__module__}.{type(x).__qualname__}".removeprefix("builtins.")
         raise TypeError(
             f"{operation}: expected an array or a number, not {kind}; "

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, overload
 
 import numpy as np
 
-from rocarray.core import evaluation
+from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.functions.arguments import (
     as_array,
@@ -20,7 +20,7 @@ from rocarray.functions.arguments import (
     check_view_count,
 )
 from rocarray.functions.joining import along, as_pieces, concat
-from rocarray.functions.outputs import Order, by_columns
+from rocarray.functions.outputs import Casting, Order, by_columns
 from rocarray.functions.views import flip, moveaxis, permute_dims, reshape
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.order import broadcast_order
@@ -51,11 +51,13 @@ def along_axis(vector: ROCArray, axis: int, ndim: int) -> ROCArray:
 
 
 def flattened(x: ROCArray, order: Order, *, copy: bool) -> ROCArray:
-    if order == "K":
+    if order in ("K", "k"):
         x = permute_dims(x, broadcast_order(x.shape, x._layout))
     elif by_columns("ravel", order, x):
         x = x.T
-    return reshape((evaluation.copy(x, "ravel") if copy or not x._layout.contiguous else x), -1)
+    if copy or not x._layout.contiguous:
+        return storage.owning(reshape(evaluation.copy(x, "ravel"), -1))
+    return reshape(x, -1)
 
 
 def ravel(a: ArrayLike, /, order: Order = "C") -> ROCArray:
@@ -160,15 +162,19 @@ def atleast_3d(*arrays: ArrayLike) -> Any:
     return _each("atleast_3d", _layers, arrays)
 
 
-def hstack(tup: Sequence[ArrayLike], /, *, dtype: DTypeLike | None = None) -> ROCArray:
+def hstack(
+    tup: Sequence[ArrayLike], /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> ROCArray:
     """Vectors end to end; other arrays side by side along axis 1."""
     pieces = [_vector(x) for x in as_pieces("hstack", tup)]
-    return concat(pieces, int(pieces[0].ndim > 1), dtype=dtype)
+    return concat(pieces, int(pieces[0].ndim > 1), dtype=dtype, casting=casting)
 
 
-def vstack(tup: Sequence[ArrayLike], /, *, dtype: DTypeLike | None = None) -> ROCArray:
+def vstack(
+    tup: Sequence[ArrayLike], /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> ROCArray:
     """The arrays one below another. A vector is a row."""
-    return concat([_rows(x) for x in as_pieces("vstack", tup)], 0, dtype=dtype)
+    return concat([_rows(x) for x in as_pieces("vstack", tup)], 0, dtype=dtype, casting=casting)
 
 
 def dstack(tup: Sequence[ArrayLike], /) -> ROCArray:

@@ -41,10 +41,11 @@ def conjugated(x: ROCArray) -> ROCArray:
     return dispatch.call(OPS["conj"], x) if dtypes.kind(x.dtype) == "c" else x
 
 
-def flags(x: ROCArray) -> tuple[bool, bool, bool]:
+def flags(x: ROCArray) -> tuple[bool, bool, bool, bool]:
     layout = x._layout
     mirrored = layout_of(x.dtype, layout.shape[::-1], layout.strides[::-1])
-    return layout.contiguous, mirrored.contiguous, not hazards.why_read_only(x)
+    is_owner = storage.base(x) is None
+    return layout.contiguous, mirrored.contiguous, not hazards.why_read_only(x), is_owner
 
 
 def require_own_bytes(operation: str, x: ROCArray) -> None:
@@ -72,6 +73,18 @@ def reinterpreted(x: ROCArray, given: DTypeLike | None) -> ROCArray:
         extents = (*extents[:-1], extents[-1] * old // new)
         steps = (*(step * old // new for step in steps[:-1]), 1)
     return storage.view(x, extents, steps, 0, dtype)
+
+
+def byteswap(x: ROCArray, inplace: bool) -> ROCArray:
+    """The two parts of a complex number keep their places."""
+    layout = like_layout("byteswap", x, "A", shape=x.shape)
+    swapped, width = evaluation.copy_as("byteswap", x, layout), dtypes.real_of(x.dtype).itemsize
+    octets = storage.view(swapped, (x.nbytes // width, width), (width, 1), 0, dtypes.uint8)
+    evaluation.store("byteswap", octets, octets[:, ::-1])
+    if inplace:
+        x[...] = swapped
+        return x
+    return scalars.finished(swapped) if x._layout.is_scalar else swapped
 
 
 def set_shape(x: ROCArray, shape: Any) -> None:

@@ -23,8 +23,10 @@ def array(
     *,
     copy: bool | None = True,
     order: Order = "K",
+    subok: bool = False,
     ndmin: int = 0,
     device: DeviceLike = None,
+    blocking: bool = False,
 ) -> ROCArray:
     """`asarray`, but it copies by default, and gives the result at least `ndmin` axes."""
     x = asarray(object, dtype, order, device=device, copy=copy)

@@ -28,7 +28,7 @@ from rocarray.functions.arguments import (
     in_dtype,
     nested_arrays,
 )
-from rocarray.functions.data_types import astype, result_type
+from rocarray.functions.data_types import astype
 from rocarray.functions.indexing import assign, filling
 from rocarray.functions.ordering import compute_in
 from rocarray.functions.outputs import Order, by_columns, dense_layout, like_layout
@@ -48,7 +48,6 @@ __all__ = [
     "eye",
     "full",
     "full_like",
-    "linspace",
     "meshgrid",
     "ones",
     "ones_like",
@@ -71,12 +70,14 @@ def asarray(
     *,
     device: DeviceLike = None,
     copy: bool | None = None,
+    blocking: bool = False,
 ) -> ROCArray:
     """An array from a ROCArray, a NumPy array, a number, nested sequences or a buffer.
 
     A ROCArray is returned as it is, unless `copy` is true or its dtype or device is to change.
     Another library's array on a GPU is shared in the same way. Host data is always copied, and
-    keeps its memory order. A scalar gives a new 0-d array.
+    keeps its memory order. A scalar gives a new 0-d array. `blocking` is CuPy's, and changes
+    nothing: host data may be written again as soon as this returns.
     """
     if (
         dtype is None
@@ -87,7 +88,7 @@ def asarray(
     ):
         return transfer.upload("asarray", obj, Device(device))
     wanted = None if dtype is None else dtypes.as_dtype("asarray", dtype)
-    if order not in ("K", "A", None):
+    if order not in ("K", "A", "k", "a", None):
         x = asarray(obj, wanted, device=device, copy=copy)
         arranged = astype(x, x.dtype, copy=False, order=order)
         if copy is False and arranged is not x and not storage.may_overlap(arranged, x):
@@ -226,8 +227,9 @@ def empty_like(
     /,
     dtype: DTypeLike | None = None,
     order: Order = "K",
-    *,
+    subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
     device: DeviceLike = None,
 ) -> ROCArray:
     """`empty`, with x's shape and by default its dtype, memory order and device."""
@@ -239,8 +241,9 @@ def zeros_like(
     /,
     dtype: DTypeLike | None = None,
     order: Order = "K",
-    *,
+    subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
     device: DeviceLike = None,
 ) -> ROCArray:
     """`zeros`, with x's shape and by default its dtype, memory order and device."""
@@ -252,8 +255,9 @@ def ones_like(
     /,
     dtype: DTypeLike | None = None,
     order: Order = "K",
-    *,
+    subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
     device: DeviceLike = None,
 ) -> ROCArray:
     """`ones`, with x's shape and by default its dtype, memory order and device."""
@@ -266,15 +270,16 @@ def full_like(
     fill_value: ArrayLike,
     dtype: DTypeLike | None = None,
     order: Order = "K",
-    *,
+    subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
     device: DeviceLike = None,
 ) -> ROCArray:
     """`full`, with x's shape and by default its dtype, memory order and device."""
     return _filled("full_like", *_like("full_like", x, dtype, order, shape, device), fill_value)
 
 
-def _number(operation: str, value: Any) -> Any:
+def as_number(operation: str, value: Any) -> Any:
     """A Python number from one, a NumPy scalar or a 0-dimensional array."""
     number = value.item() if getattr(value, "ndim", None) == 0 else value
     if not isinstance(number, (int, float, complex)):
@@ -282,7 +287,7 @@ def _number(operation: str, value: Any) -> Any:
     return number
 
 
-def _progression(first: PythonScalar, step: PythonScalar, dtype: DType) -> Value:
+def progression(first: PythonScalar, step: PythonScalar, dtype: DType) -> Value:
     """first + i * step, in `dtype`."""
     scaled = term("multiply", cast(Position((1,)), dtype), Scalar(step, dtype))
     return term("add", scaled, Scalar(first, dtype))
@@ -292,16 +297,17 @@ def arange(
     start: float,
     /,
     stop: float | None = None,
-    step: float = 1,
+    step: float | None = 1,
     dtype: DTypeLike | None = None,
     *,
     device: DeviceLike = None,
 ) -> ROCArray:
     """start, start + step, ... short of `stop`; from 0 if only one bound is given."""
+    step = 1 if step is None else step
     given: tuple[Any, ...] = (0, start, step) if stop is None else (start, stop, step)
     first, last, stride = given
     if not (whole := type(first) is type(last) is type(stride) is int):
-        first, last, stride = numbers = [_number("arange", each) for each in given]
+        first, last, stride = numbers = [as_number("arange", each) for each in given]
         whole = all(isinstance(each, int) for each in numbers)
         if any(isinstance(each, complex) for each in numbers):
             raise TypeError(f"arange: its bounds and step must be real, not {tuple(numbers)}")
@@ -313,7 +319,9 @@ def arange(
     shape = as_shape("arange", count)
     chosen = _chosen("arange", dtype, dtypes.int64 if whole else dtypes.float64)
     if chosen == dtypes.bool_:
-        raise TypeError("arange: bool is not a numeric dtype")
+        if count > 2:
+            raise TypeError(f"arange: a range of bools has at most 2 elements, not {count}")
+        return astype(arange(first, last, stride, device=device), chosen)
 
     if dtypes.kind(chosen) in "iu":
         first, stride = int(first), int(first + stride) - int(first)  # as NumPy truncates
@@ -337,36 +345,7 @@ def arange(
 @functools.cache
 def _counting(exact: DType, dtype: DType, moves: bool) -> Form:
     """A progression that takes its step, and then its first value."""
-    return lower("arange", cast(_progression(0, 0, exact), dtype), (1 + moves,))[0]
-
-
-def linspace(
-    start: complex,
-    stop: complex,
-    num: int = 50,
-    endpoint: bool = True,
-    *,
-    dtype: DTypeLike | None = None,
-    device: DeviceLike = None,
-) -> ROCArray:
-    """`num` evenly spaced values from `start` to `stop`, computed in float64 and then rounded."""
-    first, last = _number("linspace", start), _number("linspace", stop)
-    shape = as_shape("linspace", as_integer("linspace", "num", num))
-    exact = dtypes.complex128 if complex in (type(first), type(last)) else dtypes.float64
-    typed: list[Any] = [x if hasattr(x, "dtype") else x + 0.0 for x in (start, stop)]
-    chosen = _chosen("linspace", dtype, result_type(*typed, 0.0))
-    intervals = max(shape[0] - bool(endpoint), 1)
-    if abs((last - first).real) == math.inf and intervals > 1:  # the span alone may overflow
-        half = _progression(first / 2, (last / 2 - first / 2) / intervals, exact)
-        value: Value = term("add", half, half)
-    else:
-        value = _progression(first, (last - first) / intervals, exact)
-    for place, end in ((0, first), (intervals, last)):
-        at_end = term("equal", Position((1,)), Scalar(place, dtypes.int64))
-        value = select(at_end, Scalar(end, exact), value)
-    if dtypes.kind(chosen) in "iu" and exact == dtypes.float64:
-        value = term("floor", value)
-    return evaluation.compute("linspace", Device(device), cast(value, chosen), shape)
+    return lower("arange", cast(progression(0, 0, exact), dtype), (1 + moves,))[0]
 
 
 def _diagonal(operation: str, comparison: str, shape: Shape, k: int) -> Value:
@@ -382,31 +361,36 @@ def eye(
     M: int | None = None,
     k: int = 0,
     dtype: DTypeLike | None = None,
+    order: Order = "C",
     *,
     device: DeviceLike = None,
 ) -> ROCArray:
     """An N by M matrix with ones on the k-th diagonal above the main one, and zeros elsewhere."""
     shape = as_shape("eye", (N, N if M is None else M))
+    if by_columns("eye", order):
+        return eye(shape[1], shape[0], -as_integer("eye", "k", k), dtype, device=device).T
     value = cast(_diagonal("eye", "equal", shape, k), _chosen("eye", dtype, dtypes.float64))
     return evaluation.compute("eye", Device(device), value, shape)
 
 
 def _triangle(operation: str, comparison: str, given: ArrayLike, k: int) -> ROCArray:
     x = as_array(operation, given)
-    if x.ndim < 2:
-        raise ValueError(f"{operation}: it takes matrices, not an array of shape {x.shape}")
+    if not x.ndim:
+        raise ValueError(f"{operation}: it takes matrices or a vector, not a 0-dimensional array")
+    if x.ndim == 1:
+        x = storage.view(x, x.shape * 2, (0, *x._layout.strides))
     value = select(_diagonal(operation, comparison, x.shape, k), x, Scalar(0, x.dtype))
     order = broadcast_order(x.shape, x._layout, layout_of(dtypes.bool_, x.shape[-2:]))
     return compute_in(operation, x.device, value, x.shape, order)
 
 
 def tril(x: ArrayLike, /, k: int = 0) -> ROCArray:
-    """Each matrix of x, with zeros above its k-th diagonal."""
+    """Each matrix of x, with zeros above its k-th diagonal. A vector is each row of a square."""
     return _triangle("tril", "less_equal", x, k)
 
 
 def triu(x: ArrayLike, /, k: int = 0) -> ROCArray:
-    """Each matrix of x, with zeros below its k-th diagonal."""
+    """Each matrix of x, with zeros below its k-th diagonal. A vector is each row of a square."""
     return _triangle("triu", "greater_equal", x, k)
 
 

@@ -14,7 +14,15 @@ from rocarray.core.jobs import Map, job_of
 from rocarray.core.primitive import bind
 from rocarray.core.terms import cast_form
 from rocarray.functions.arguments import as_array, common_dtype
-from rocarray.functions.outputs import Casting, Order, by_columns, casts, check_cast, like_layout
+from rocarray.functions.outputs import (
+    Casting,
+    Order,
+    as_order,
+    by_columns,
+    casts,
+    check_cast,
+    like_layout,
+)
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
 from rocarray.runtime.device import DeviceLike
@@ -69,6 +77,7 @@ def astype(
     x, dtype = as_array("astype", x), dtypes.as_dtype("astype", dtype)
     if casting != "unsafe":
         check_cast("astype", x.dtype, dtype, casting)
+    order = as_order("astype", order)
     moved = x if device is None else x.to_device(device)
     if dtype == x.dtype and (not copy or moved is not x) and _has_order(moved, order):
         return moved[...] if order == "F" and moved._layout.order_is_implicit else moved

@@ -30,7 +30,8 @@ from rocarray.functions.arguments import (
     common_dtype,
     common_shape,
 )
-from rocarray.functions.outputs import as_mask, as_out, casts, check_cast, like_layout
+from rocarray.functions.data_types import warn_if_imaginary_is_lost
+from rocarray.functions.outputs import Casting, as_mask, as_out, casts, check_cast, like_layout
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
 from rocarray.ir.expr import SCALAR
@@ -155,21 +156,30 @@ def _layout(name: str, dtype: DType, layouts: Sequence[Layout], out: ROCArray | 
 
 
 def apply_with(
-    op: Op, given: tuple[Any, ...], out: Any, where: ArrayLike, dtype: DTypeLike | None
+    op: Op,
+    given: tuple[Any, ...],
+    out: Any,
+    where: ArrayLike,
+    dtype: DTypeLike | None,
+    casting: Casting = "same_kind",
 ) -> ROCArray:
     """`op(*given)` with NumPy's options. `out` follows the rules of the in-place operators."""
     name = op.title
     target = None if out is None else as_out(name, out)
-    if target is not None and where is True and dtype is None:
+    if target is not None and where is True and dtype is None and casting == "same_kind":
         job, arrays, packed = _call(op, given, target)
         bind(job, (target, *arrays), *packed)
         return target
     device = common_device(name, *given, target, where)
     inputs = [as_input(name, each, device) for each in given]
     shape = common_shape(name, inputs)
-    value: Value = trees.build(op, inputs) if dtype is None else _in_dtype(op, inputs, dtype)
+    value: Value = (
+        trees.build(op, inputs) if dtype is None else _in_dtype(op, inputs, dtype, casting)
+    )
+    if casting != "same_kind" and dtype is None:
+        _check_inputs(op, inputs, op.argument_dtype(common_dtype(inputs)), casting)
     if target is not None:
-        _check_fit(name, target, value.dtype, shape, broadcasts_to(shape, target.shape))
+        _check_fit(name, target, value.dtype, shape, broadcasts_to(shape, target.shape), casting)
     if where is not True:
         rest = Scalar(0, value.dtype) if target is None else target
         mask = as_mask(name, where, device, shape if target is None else target.shape)
@@ -180,33 +190,44 @@ def apply_with(
     return target
 
 
-def _in_dtype(op: Op, inputs: Sequence[Input], asked: DTypeLike) -> Value:
+def _check_inputs(op: Op, inputs: Sequence[Input], goal: DType, casting: Casting) -> None:
+    """A Python number counts by its kind alone."""
+    for each in inputs:
+        is_weak = type(each) in dtypes.DEFAULTS
+        check_cast(op.name, common_dtype([goal, each] if is_weak else [each]), goal, casting)
+
+
+def _in_dtype(op: Op, inputs: Sequence[Input], asked: DTypeLike, casting: Casting) -> Value:
     """The result in the dtype asked for, and computed in it if the operation allows."""
     dtype = dtypes.as_dtype(op.name, asked)
     common = common_dtype(inputs)
     from_complex = op.result == "real" and dtypes.kind(common) + dtypes.kind(dtype) == "cf"
     argument = dtypes.complex_of(dtype) if from_complex else dtype
     if op.result != "bool" and op.argument_dtype(argument) == argument:
-        check_cast(op.name, common, argument, "same_kind")
+        _check_inputs(op, inputs, argument, casting)
+        warn_if_imaginary_is_lost(op.name, common, argument)
         return cast(trees.term(op.name, *(as_value(each, argument) for each in inputs)), dtype)
     if op.result == "bool" and dtype != dtypes.bool_:
         raise TypeError(f"{op.name}: it gives bools, so dtype cannot be {dtype}; use astype")
     value = trees.build(op, inputs)
-    check_cast(op.name, value.dtype, dtype, "same_kind")
+    check_cast(op.name, value.dtype, dtype, casting)
     return cast(value, dtype)
 
 
-def _check_fit(name: str, x: ROCArray, dtype: DType, shape: Shape, fits: bool) -> None:
+def _check_fit(
+    name: str, x: ROCArray, dtype: DType, shape: Shape, fits: bool, casting: Casting = "same_kind"
+) -> None:
     if not fits:
         raise ValueError(
             f"{name}: the result, of shape {shape}, does not fit in place in an array of shape "
             f"{x.shape}; assign it to a new name instead"
         )
-    if not casts(name, dtype, x.dtype, "same_kind"):
+    if not casts(name, dtype, x.dtype, casting):
         raise TypeError(
             f"{name}: the {dtype} result cannot be stored in place in a {x.dtype} array; "
             "assign it to a new name, or convert the array with astype first"
         )
+    warn_if_imaginary_is_lost(name, dtype, x.dtype)
 
 
 def _single(op: Op) -> Operator:
@@ -224,10 +245,15 @@ def unary(op: Op) -> Callable[..., ROCArray]:
     single = _single(op)
 
     def function(
-        x: ArrayLike, /, out: ROCArray | None = None, where: Any = True, dtype: Any = None
+        x: ArrayLike,
+        /,
+        out: ROCArray | None = None,
+        where: Any = True,
+        dtype: Any = None,
+        casting: Casting = "same_kind",
     ) -> Any:
-        if out is not None or where is not True or dtype is not None:
-            return apply_with(op, (x,), out, where, dtype)
+        if out is not None or where is not True or dtype is not None or casting != "same_kind":
+            return apply_with(op, (x,), out, where, dtype, casting)
         return single(x, None) if type(x) is ROCArray else _call(op, (x,), None)
 
     return function
@@ -286,9 +312,10 @@ def binary(op: Op) -> Callable[..., ROCArray]:
         out: ROCArray | None = None,
         where: Any = True,
         dtype: Any = None,
+        casting: Casting = "same_kind",
     ) -> Any:
-        if out is not None or where is not True or dtype is not None:
-            return apply_with(op, (x1, x2), out, where, dtype)
+        if out is not None or where is not True or dtype is not None or casting != "same_kind":
+            return apply_with(op, (x1, x2), out, where, dtype, casting)
         if type(x1) is ROCArray:
             return forward(x1, x2)
         return reflected(x2, x1) if type(x2) is ROCArray else _call(op, (x1, x2), None)
@@ -355,12 +382,21 @@ def prefix(name: str) -> Callable[[ROCArray], ROCArray]:
     return operator
 
 
+def _equals_only_itself(other: Any) -> bool:
+    kind: Any = type(other)
+    hooks = ("__array__", "__cuda_array_interface__", "__dlpack__", "__getitem__")
+    return kind.__eq__ is object.__eq__ and not any(hasattr(kind, hook) for hook in hooks)
+
+
 def equality(name: str) -> Operator:
-    """No element equals None or a string. Python's own answer, one bool, would pass for a mask."""
+    """No element equals None, a string, or an object that equals only itself.
+
+    Python's own answer, one bool, would pass for a mask.
+    """
     op = OPS[name]
 
     def compare(x: ROCArray, other: Any) -> Any:
-        if other is None or isinstance(other, (str, bytes)):
+        if other is None or isinstance(other, (str, bytes)) or _equals_only_itself(other):
             value = Scalar(name == "not_equal", dtypes.bool_)
             return evaluation.compute_as(
                 name, x._device, value, like_layout(name, x, "K", value.dtype, x.shape)

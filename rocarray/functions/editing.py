@@ -18,7 +18,7 @@ from rocarray.functions.arguments import (
     in_dtype,
 )
 from rocarray.functions.arranging import Values
-from rocarray.functions.creation import arange, ones
+from rocarray.functions.creation import arange, ones, zeros
 from rocarray.functions.gathering import as_index_array, take
 from rocarray.functions.joining import concat, stack
 from rocarray.functions.masks import nonzero
@@ -134,7 +134,12 @@ def setdiff1d(ar1: Values, ar2: Values, assume_unique: bool = False) -> ROCArray
 def setxor1d(ar1: Values, ar2: Values, assume_unique: bool = False) -> ROCArray:
     """The distinct elements that are in just one of the arrays, in ascending order."""
     first, second = as_arrays("setxor1d", ar1, ar2)
-    return sort(concat([setdiff1d(first, second), setdiff1d(second, first)]))
+    both = sort(
+        concat([x if assume_unique else unique_values(x) for x in (first, second)], axis=None)
+    )
+    is_repeated = both[1:] == both[:-1]
+    edge = zeros(min(both.size, 1), dtypes.bool_, device=both.device)
+    return both[~(concat([edge, is_repeated]) | concat([is_repeated, edge]))]
 
 
 def intersect1d(

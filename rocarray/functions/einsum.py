@@ -15,7 +15,7 @@ from rocarray.functions import reductions
 from rocarray.functions.arguments import as_arrays, as_integer, as_integers, as_viewed, common_dtype
 from rocarray.functions.data_types import astype
 from rocarray.functions.ordering import arranged, compute_in
-from rocarray.functions.outputs import Casting, Order, by_columns, check_cast, into
+from rocarray.functions.outputs import Casting, Order, as_order, by_columns, check_cast, into
 from rocarray.functions.regrouping import Groups, regrouped
 from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
@@ -75,7 +75,7 @@ def einsum(
     sum gives a view. Any other result lies as the operands do, unless `order` is "C" or "F". Half
     precision is rounded once, at the end.
     """
-    subscripts, given = _as_text(operands)
+    (subscripts, given), order = _as_text(operands), as_order("einsum", order)
     arrays = as_arrays("einsum", *given) if len(given) > 1 else [as_viewed("einsum", *given)]
     is_usual = out is None and dtype is None and (order, casting) == ("K", "safe")
     if len(arrays) == 2 and is_usual and isinstance(optimize, bool):

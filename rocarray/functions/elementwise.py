@@ -35,4 +35,5 @@ for _op in rows_of("rocarray").values():
     _function.__name__ = _function.__qualname__ = _op.name
     _function.__module__ = "rocarray"
     _function.__doc__ = _op.doc
+    vars(_function).update(nin=_op.arity, nout=1, nargs=_op.arity + 1)
     globals()[_op.name] = _function

@@ -99,7 +99,7 @@ def _count_by_rule(name: str, rule: str, x: ROCArray, low: Any, high: Any) -> in
         "rice": span / (2 * size ** (1 / 3)),
     }
     if rule == "scott":
-        widths[rule] = (24 * math.sqrt(math.pi) / size) ** (1 / 3) * float(reductions.std(x))
+        widths[rule] = (24 * math.sqrt(math.pi) / size) ** (1 / 3) * float(x.std())
     elif rule in ("fd", "auto"):
         lower, upper = quantile(x, [0.25, 0.75]).tolist()
         widths["fd"] = 2 * (upper - lower) * size ** (-1 / 3)
@@ -253,14 +253,21 @@ def histogram2d(
     return totals, edges[0], edges[1]
 
 
+_UNORDERED = "digitize: bins must be in ascending or in descending order"
+
+
 def digitize(x: ArrayLike, bins: Values, right: bool = False) -> ROCArray:
     """The index of each element's bin, among edges that rise or fall. It waits to check those."""
     items, edges = as_arrays("digitize", x, bins)
     require_real("digitize", "x", items)
     edges = as_vector("digitize", "bins", edges)
     side: Any = "left" if right else "right"
-    if not reductions.any(edges[:-1] > edges[1:]):
+    # As in NumPy, the first two that differ give the direction, and beside a NaN that is down.
+    differ = edges[:-1] != edges[1:]
+    if not edges[1:].size or not (differ & ~(edges[:-1] < edges[1:]))[differ.argmax()]:
+        if reductions.any(edges[:-1] > edges[1:]):
+            raise ValueError(_UNORDERED)
         return searchsorted(edges, items, side=side)
     if reductions.any(edges[:-1] < edges[1:]):
-        raise ValueError("digitize: bins must be in ascending or in descending order")
+        raise ValueError(_UNORDERED)
     return edges.size - searchsorted(edges[::-1], items, side=side)

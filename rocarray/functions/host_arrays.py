@@ -20,6 +20,7 @@ from rocarray.ir.order import copy_order, lies_in
 from rocarray.runtime.device import Device, DeviceLike
 from rocarray.runtime.pool import format_bytes
 from rocarray.runtime.streams import Stream
+from rocarray.sharing.addresses import shared_from_gpu
 
 __all__ = ["asnumpy", "empty_pinned"]
 
@@ -136,7 +137,9 @@ def asnumpy(
     *,
     blocking: bool = True,
 ) -> npt.NDArray[Any]:
-    """`x.get(...)` of a ROCArray: a writable NumPy copy. Anything else goes to `numpy.asarray`."""
+    """`x.get(...)` of any library's array on a GPU. Host data goes to `numpy.asarray`."""
+    if not isinstance(x, (ROCArray, np.ndarray)) and (shared := shared_from_gpu(x)) is not None:
+        x = shared
     if isinstance(x, ROCArray):
         return x.get(stream, order, out, blocking)
     if out is None:

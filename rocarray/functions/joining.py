@@ -20,8 +20,9 @@ from rocarray.functions.arguments import (
     common_dtype,
 )
 from rocarray.functions.ordering import compute_like
-from rocarray.functions.outputs import into
+from rocarray.functions.outputs import Casting, as_out, check_cast, into
 from rocarray.functions.views import reshape
+from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import Shape
 from rocarray.ir.order import copy_order
@@ -46,13 +47,18 @@ def as_pieces(operation: str, given: Any) -> Sequence[ROCArray]:
     return ready if len(ready) == len(arrays) else as_arrays(operation, *arrays)
 
 
-def _pieces_as(operation: str, given: Any, dtype: DTypeLike | None) -> Sequence[ROCArray]:
+def _pieces_as(
+    operation: str, given: Any, dtype: DTypeLike | None, out: ROCArray | None, casting: Casting
+) -> Sequence[ROCArray]:
     pieces = as_pieces(operation, given)
-    return (
-        pieces
-        if dtype is None
-        else [x.astype(dtype, casting="same_kind", copy=False) for x in pieces]
-    )
+    if dtype is None and casting == "same_kind":
+        return pieces
+    if dtype is None:
+        dtype = common_dtype(pieces) if out is None else as_out(operation, out).dtype
+    goal = dtypes.as_dtype(operation, dtype)
+    for each in {x.dtype for x in pieces}:
+        check_cast(operation, each, goal, casting)
+    return [x.astype(goal, copy=False) for x in pieces]
 
 
 def joined(
@@ -73,9 +79,10 @@ def concat(
     out: ROCArray | None = None,
     *,
     dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
 ) -> ROCArray:
     """The arrays one after another along `axis`, in their common dtype; flattened for None."""
-    pieces = _pieces_as("concat", arrays, dtype)
+    pieces = _pieces_as("concat", arrays, dtype, out, casting)
     if axis is not None:
         if not pieces[0].ndim:
             raise ValueError("concat: 0-dimensional arrays have no axis; use stack, or axis=None")
@@ -90,9 +97,10 @@ def stack(
     out: ROCArray | None = None,
     *,
     dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
 ) -> ROCArray:
     """Arrays of one shape side by side along a new axis, in their common dtype."""
-    pieces = _pieces_as("stack", arrays, dtype)
+    pieces = _pieces_as("stack", arrays, dtype, out, casting)
     new = as_axis("stack", axis, pieces[0].ndim + 1)
     return into("stack", out, joined("stack", pieces, new, stacks=True))
 

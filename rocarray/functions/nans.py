@@ -8,17 +8,15 @@ from __future__ import annotations
 import math
 
 from rocarray.compiler.reduce import Reducer
-from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, PythonScalar, ROCArray
 from rocarray.core.terms import CAST, Scalar, Term, Value, cast
-from rocarray.functions import elementwise, reductions
-from rocarray.functions.arguments import Axes, as_array, as_arrays, common_device
+from rocarray.functions import reductions, variance
+from rocarray.functions.arguments import Axes, as_array, common_device
 from rocarray.functions.data_types import astype
 from rocarray.functions.ordering import compute_like
 from rocarray.functions.outputs import into
 from rocarray.functions.scans import cumprod, cumsum
 from rocarray.functions.trees import select, term
-from rocarray.functions.views import broadcast_to
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType, DTypeLike
 from rocarray.ir.expr import Formula
@@ -37,9 +35,6 @@ __all__ = [
     "nanvar",
 ]
 
-# A sum and its count travel as one complex number, and so need one pass.
-_WITH_COUNT = Formula("with_count", "Complex<decltype(+x1)>{x1, 1}")
-_SQUARE = Formula("square", "real_dot(x1, x1)", header="complex.h")
 # Turns a float's bits into an integer of the same order, and back. Its two ends are NaNs.
 _FLIPPED = "({bits} ^ ({bits} < 0 ? highest<{integer}>() : 0))"
 
@@ -183,22 +178,6 @@ def nanargmin(
     return into("nanargmin", out, _place("nanargmin", "ArgMin", a, axis, keepdims))
 
 
-def _sum_and_count(
-    name: str, x: ROCArray, node: Term, value: Value, axis: Axes, keepdims: bool, where: ArrayLike
-) -> tuple[ROCArray, ROCArray]:
-    def added(part: Value) -> ROCArray:
-        kept = _filled(node, 0, part)
-        reducer = Reducer(name, "Sum", part.dtype, part.dtype)
-        return reductions.reduce_axes(
-            reducer, x, axis, keepdims, value=reductions.masked(name, x, kept, where, 0)
-        )
-
-    if dtypes.kind(value.dtype) == "c":
-        return added(value), added(Scalar(1, dtypes.real_of(value.dtype)))
-    both = added(Term(_WITH_COUNT, dtypes.complex_of(value.dtype), (value,)))
-    return elementwise.real(both), elementwise.imag(both)
-
-
 def nanmean(
     a: ArrayLike,
     axis: Axes = None,
@@ -211,39 +190,9 @@ def nanmean(
     """The mean of the elements that are not NaN."""
     x, node = _loaded("nanmean", a, where)
     result = reductions.averaged_dtype("nanmean", x, dtype, out)
-    value = cast(node, dtypes.widened(result))
-    total, count = _sum_and_count("nanmean", x, node, value, axis, keepdims, where)
+    value, keep = cast(node, dtypes.widened(result)), variance.counted("nanmean", x, node, where)
+    total, count = variance.sum_and_count("nanmean", x, value, axis, keepdims, keep)
     return into("nanmean", out, astype(total / count, result, copy=False))
-
-
-def _spread(
-    name: str,
-    a: ArrayLike,
-    axis: Axes,
-    dtype: DTypeLike | None,
-    out: ROCArray | None,
-    ddof: float,
-    keepdims: bool,
-    where: ArrayLike,
-    mean: ArrayLike | None,
-    correction: float | None,
-) -> ROCArray:
-    x, node = _loaded(name, a, where)
-    lost = reductions.lost_freedom(name, ddof, correction or 0)
-    result = reductions.averaged_dtype(name, x, dtype, out)
-    wide = dtypes.widened(dtypes.complex_of(result) if dtypes.kind(x.dtype) == "c" else result)
-    values, real = cast(node, wide), dtypes.real_of(wide)
-    if mean is None:
-        centre = elementwise.divide(*_sum_and_count(name, x, node, values, axis, True, where))
-    else:
-        centre = broadcast_to(as_arrays(name, x, mean)[1], x.shape)
-    square = Term(_SQUARE, real, (term("subtract", values, cast(centre, wide)),))
-    squares, count = _sum_and_count(name, x, node, square, axis, keepdims, where)
-    freedom = term("subtract", count, Scalar(lost, real))
-    enough = term("greater", freedom, Scalar(0, real))
-    value = select(enough, term("divide", squares, freedom), Scalar(math.nan, real))
-    answer = cast(term("sqrt", value) if name == "nanstd" else value, dtypes.real_of(result))
-    return into(name, out, evaluation.compute(name, x.device, answer, count.shape))
 
 
 def nanvar(
@@ -259,7 +208,9 @@ def nanvar(
     correction: float | None = None,
 ) -> ROCArray:
     """The variance of the elements that are not NaN. It reads the array twice."""
-    return _spread("nanvar", a, axis, dtype, out, ddof, keepdims, where, mean, correction)
+    return variance.spread(
+        "nanvar", a, axis, dtype, out, ddof, keepdims, where, mean, correction or 0
+    )
 
 
 def nanstd(
@@ -275,7 +226,9 @@ def nanstd(
     correction: float | None = None,
 ) -> ROCArray:
     """The square root of `nanvar`."""
-    return _spread("nanstd", a, axis, dtype, out, ddof, keepdims, where, mean, correction)
+    return variance.spread(
+        "nanstd", a, axis, dtype, out, ddof, keepdims, where, mean, correction or 0
+    )
 
 
 def nancumsum(

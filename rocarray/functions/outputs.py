@@ -21,7 +21,9 @@ from rocarray.ir.order import copy_order, ordered_layout
 from rocarray.runtime.device import Device
 
 Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
-Order: TypeAlias = Literal["C", "F", "A", "K"] | None
+Order: TypeAlias = Literal["C", "F", "A", "K", "c", "f", "a", "k"] | None
+
+_ORDERS: tuple[Order, ...] = ("C", "F", "A", "K")
 
 
 def as_out(operation: str, out: Any) -> ROCArray:
@@ -35,7 +37,9 @@ def as_out(operation: str, out: Any) -> ROCArray:
     return target
 
 
-def into(operation: str, out: ROCArray | None, result: ROCArray) -> ROCArray:
+def into(
+    operation: str, out: ROCArray | None, result: ROCArray, casting: Casting = "same_kind"
+) -> ROCArray:
     """The new `result`, as a scalar if it has no axes; or else `out`, which it is stored in."""
     if out is None:
         return scalars.finished(result)
@@ -45,9 +49,16 @@ def into(operation: str, out: ROCArray | None, result: ROCArray) -> ROCArray:
         raise ValueError(
             f"{operation}: out has shape {target.shape}, but the result has {result.shape}"
         )
-    check_cast(operation, result.dtype, target.dtype, "same_kind")
+    check_cast(operation, result.dtype, target.dtype, casting)
     evaluation.store(operation, target, result)
     return target
+
+
+def total_into(operation: str, out: ROCArray | None, total: ROCArray) -> ROCArray:
+    """`into`, except that as in NumPy a sum or product of integers goes into any dtype."""
+    if out is None:
+        return scalars.finished(total)
+    return into(operation, out, total, "unsafe" if total.dtype.kind in "iu" else "same_kind")
 
 
 def widened_by(operation: str, out: ROCArray | None, dtype: DType) -> DType:
@@ -91,12 +102,19 @@ def as_mask(operation: str, where: Any, device: Device, shape: Shape) -> ROCArra
     return mask
 
 
+def as_order(operation: str, order: Order) -> Order:
+    """In upper case."""
+    if order is None or order in _ORDERS:
+        return order
+    if order not in ("c", "f", "a", "k"):
+        raise ValueError(f"{operation}: order must be 'C', 'F', 'A' or 'K', not {order!r}")
+    return _ORDERS["cfak".index(order)]
+
+
 def by_columns(operation: str, order: Order, like: ROCArray | None = None) -> bool:
     """Whether `order` asks for column-major. "A" and "K" do if `like` is that, and only that."""
-    if order in ("C", None):
+    if order == "C" or (order := as_order(operation, order)) in ("C", None):
         return False
-    if order not in ("F", "A", "K"):
-        raise ValueError(f"{operation}: order must be 'C', 'F', 'A' or 'K', not {order!r}")
     if order == "F" or like is None:
         return order == "F"
     return like._layout.contiguous < like.flags.f_contiguous
@@ -113,8 +131,8 @@ def like_layout(
     dtype, extents = x.dtype if dtype is None else dtype, x.shape if shape is None else shape
     if x._layout.is_scalar and shape is None:
         return scalar_layout(dtype)
-    if order not in ("K", None) or len(extents) != x.ndim or x._layout.contiguous:
-        like = None if order in ("K", None) else x
+    if order not in ("K", "k", None) or len(extents) != x.ndim or x._layout.contiguous:
+        like = None if order in ("K", "k", None) else x
         return dense_layout(dtype, extents, by_columns(operation, order, like))
     return ordered_layout(dtype, extents, copy_order(x._layout))
 

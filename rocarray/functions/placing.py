@@ -88,6 +88,7 @@ def copyto(
     check_cast("copyto", common_dtype([dst, source] if weak else [source]), dst.dtype, casting)
     value = assigned_value("copyto", source, dst.dtype, dst.shape, device)
     if where is not True:
+        where = bool(where) if type(where) in dtypes.DEFAULTS else where
         value = select(as_mask("copyto", where, device, dst.shape), cast(value, dst.dtype), dst)
     evaluation.store("copyto", dst, value)
 

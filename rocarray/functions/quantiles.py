@@ -143,6 +143,8 @@ def _quantile_function(name: str, whole: int, doc: str) -> _Quantile:
         axes = as_axes(name, axis, x.ndim)
         if dtypes.kind(given.dtype) not in "biuf" or not np.all((given >= 0) & (given <= whole)):
             raise ValueError(f"{name}: q must be real numbers from 0 to {whole}, not {given}")
+        if given.ndim > 2:
+            raise ValueError(f"{name}: q has at most 2 axes, not shape {given.shape}; ravel it")
         if not isinstance(method, str) or method not in _METHODS:
             raise ValueError(f"{name}: method must be one of {', '.join(_METHODS)}, not {method!r}")
         levels, chosen = np.asarray(given.astype(np.float64) / whole), _METHODS[method]

@@ -1,4 +1,4 @@
-"""Sums, extremes and statistics over any axes. Half precision is accumulated in float32."""
+"""Sums, extremes and means over any axes. Half precision is accumulated in float32."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import builtins
 import math
 from typing import Any
 
-from rocarray import interrupts
 from rocarray.compiler.reduce import Reducer, row_major_over
 from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, PythonScalar, ROCArray
@@ -17,7 +16,7 @@ from rocarray.core.terms import Position, Scalar, Value, cast
 from rocarray.functions.arguments import Axes, as_array, as_axes, as_axis, common_device
 from rocarray.functions.data_types import warn_if_imaginary_is_lost
 from rocarray.functions.ordering import compute_like
-from rocarray.functions.outputs import as_mask, as_out, casts, into, widened_by
+from rocarray.functions.outputs import as_mask, as_out, casts, into, total_into, widened_by
 from rocarray.functions.trees import select, term
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
@@ -34,9 +33,7 @@ __all__ = [
     "min",
     "prod",
     "ptp",
-    "std",
     "sum",
-    "var",
 ]
 
 
@@ -205,7 +202,7 @@ def total(
     wide = dtypes.widened(result)
     reducer = Reducer(name, struct, wide, result if initial is None else wide)
     found = reduce_axes(reducer, x, axis, keepdims, value=value, is_default=is_default)
-    return into(name, out, _with_initial(name, combine, found, initial, result))
+    return total_into(name, out, _with_initial(name, combine, found, initial, result))
 
 
 def sum(
@@ -335,18 +332,48 @@ def place(
     )
 
 
+def _index_into(
+    name: str,
+    out: ROCArray | None,
+    found: ROCArray,
+    x: ArrayLike,
+    axis: int | None,
+    dtype: DTypeLike | None,
+) -> ROCArray:
+    """`dtype` is CuPy's option."""
+    if dtype is not None:
+        chosen, extents = dtypes.as_dtype(name, dtype), as_array(name, x).shape
+        last = (math.prod(extents) if axis is None else extents[axis]) - 1
+        if chosen.kind not in "iu" or last not in dtypes.integer_range(chosen):
+            raise ValueError(f"{name}: dtype must hold the index {last}, and {chosen} cannot")
+        found = found.astype(chosen)
+    return into(name, out, found)
+
+
 def argmax(
-    x: ArrayLike, /, axis: int | None = None, out: ROCArray | None = None, *, keepdims: bool = False
+    x: ArrayLike,
+    /,
+    axis: int | None = None,
+    out: ROCArray | None = None,
+    *,
+    keepdims: bool = False,
+    dtype: DTypeLike | None = None,
 ) -> ROCArray:
     """The index of the first NaN, or else of the first largest element; row-major for no axis."""
-    return into("argmax", out, place("argmax", "ArgMax", x, axis, keepdims))
+    return _index_into("argmax", out, place("argmax", "ArgMax", x, axis, keepdims), x, axis, dtype)
 
 
 def argmin(
-    x: ArrayLike, /, axis: int | None = None, out: ROCArray | None = None, *, keepdims: bool = False
+    x: ArrayLike,
+    /,
+    axis: int | None = None,
+    out: ROCArray | None = None,
+    *,
+    keepdims: bool = False,
+    dtype: DTypeLike | None = None,
 ) -> ROCArray:
     """The index of the first NaN, or else of the first smallest element; row-major for no axis."""
-    return into("argmin", out, place("argmin", "ArgMin", x, axis, keepdims))
+    return _index_into("argmin", out, place("argmin", "ArgMin", x, axis, keepdims), x, axis, dtype)
 
 
 def averaged_dtype(name: str, x: ROCArray, dtype: DTypeLike | None, out: ROCArray | None) -> DType:
@@ -387,73 +414,6 @@ def mean(
     added = total("sum", x, axis, wide, None, keepdims, None, where)
     value = cast(term("divide", added, cast(count, wide)), result)
     return into("mean", out, compute_like("mean", added, value))
-
-
-def _as_real(name: str, correction: float) -> float:
-    try:
-        return float(correction)
-    except (TypeError, ValueError) as error:
-        interrupts.pass_on(error)
-        raise TypeError(f"{name}: correction must be a real number, not {correction!r}") from None
-
-
-def lost_freedom(name: str, ddof: float, correction: float) -> float:
-    """What a variance takes from the count."""
-    ddof, correction = _as_real(name, ddof), _as_real(name, correction)
-    if ddof and correction:
-        raise ValueError(f"{name}: ddof is NumPy's name for correction; give only one of them")
-    return ddof or correction
-
-
-def _spread(
-    name: str,
-    given: ArrayLike,
-    axis: Axes,
-    dtype: DTypeLike | None,
-    out: ROCArray | None,
-    keepdims: bool,
-    *losses: float,
-) -> ROCArray:
-    x = as_array(name, given)
-    lost = lost_freedom(name, *losses)
-    result = averaged_dtype(name, x, dtype, out)
-    struct = "Variance" if name == "var" else "Deviation"
-    wide = dtypes.complex_of(result) if dtypes.kind(x.dtype) == "c" else dtypes.widened(result)
-    reducer = Reducer(name, struct, wide, dtypes.real_of(result))
-    return into(name, out, reduce_axes(reducer, x, axis, keepdims, correction=lost))
-
-
-def var(
-    x: ArrayLike,
-    /,
-    axis: Axes = None,
-    dtype: DTypeLike | None = None,
-    out: ROCArray | None = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    *,
-    correction: float = 0.0,
-) -> ROCArray:
-    """The variance: the squared distances from the mean, summed, over `count - correction`.
-
-    `ddof` is NumPy's name for `correction`.
-    """
-    return _spread("var", x, axis, dtype, out, keepdims, ddof, correction)
-
-
-def std(
-    x: ArrayLike,
-    /,
-    axis: Axes = None,
-    dtype: DTypeLike | None = None,
-    out: ROCArray | None = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    *,
-    correction: float = 0.0,
-) -> ROCArray:
-    """The square root of `var`."""
-    return _spread("std", x, axis, dtype, out, keepdims, ddof, correction)
 
 
 def _truth(name: str, given: ArrayLike, axis: Axes, keepdims: bool, where: ArrayLike) -> ROCArray:

@@ -48,6 +48,17 @@ def around(x: ArrayLike, /, decimals: int = 0, out: ROCArray | None = None) -> R
 round = around
 
 
-def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[ROCArray, ROCArray]:
+def divmod(
+    x1: ArrayLike,
+    x2: ArrayLike,
+    out1: ROCArray | None = None,
+    out2: ROCArray | None = None,
+    /,
+    out: tuple[ROCArray | None, ROCArray | None] | None = None,
+) -> tuple[ROCArray, ROCArray]:
     """x1 // x2 and x1 % x2."""
-    return elementwise.floor_divide(x1, x2), elementwise.remainder(x1, x2)
+    if out is not None and (out1 is not None or out2 is not None or type(out) is not tuple):
+        raise TypeError("divmod: give the two outputs by position, or else as a tuple in out")
+    first, second = out or (out1, out2)
+    quotient, rest = elementwise.floor_divide(x1, x2), elementwise.remainder(x1, x2)
+    return into("divmod", first, quotient), into("divmod", second, rest)

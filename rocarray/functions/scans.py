@@ -7,7 +7,7 @@ from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.primitive import bind
 from rocarray.functions.arguments import as_array, as_axis, as_integer, common_device
 from rocarray.functions.joining import along, joined
-from rocarray.functions.outputs import into
+from rocarray.functions.outputs import total_into
 from rocarray.functions.reductions import total_dtype
 from rocarray.functions.trees import term
 from rocarray.functions.views import broadcast_to, reshape
@@ -37,7 +37,7 @@ def _cumulative(
     axis = as_axis(operation, 0 if axis is None else axis, x.ndim)
     result = total_dtype(operation, x, dtype, destination)
     out = bind(SCAN.named(operation), (x,), running, axis, result, bool(include_initial))
-    return into(operation, destination, out)
+    return total_into(operation, destination, out)
 
 
 def cumulative_sum(

@@ -83,7 +83,9 @@ def argpartition(a: ArrayLike, /, kth: int | Sequence[int], axis: int | None = -
 
 def _rows_of(operation: str, given: ArrayLike, axis: int | None) -> tuple[ROCArray, int]:
     x = as_array(operation, given)
-    return (reshape(x, -1), 0) if axis is None else (x, as_axis(operation, axis, x.ndim))
+    if axis is None or (not x.ndim and operation.startswith("arg")):
+        x, axis = reshape(x, -1), axis or 0
+    return x, as_axis(operation, axis, x.ndim)
 
 
 def _along_axis(primitive: Primitive, x: ROCArray, axis: int, parameter: object) -> ROCArray:

@@ -1,4 +1,4 @@
-"""`add.at`, `add.reduce`, `add.accumulate` and `add.outer`, for the functions of two arguments."""
+"""`at`, `reduce`, `reduceat`, `accumulate` and `outer`, for the functions of two arguments."""
 
 from __future__ import annotations
 
@@ -19,16 +19,19 @@ from rocarray.functions.arguments import (
     as_input,
     common_device,
 )
-from rocarray.functions.creation import full
+from rocarray.functions.creation import arange, full
+from rocarray.functions.gathering import as_integer_array, repeat
 from rocarray.functions.indexing import assigned_value
 from rocarray.functions.joining import concat
 from rocarray.functions.ordering import compute_in
-from rocarray.functions.outputs import into
+from rocarray.functions.outputs import as_mask, into, total_into
 from rocarray.functions.placing import as_destination
+from rocarray.functions.selection import where as choose
 from rocarray.functions.trees import build
 from rocarray.functions.views import moveaxis, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
+from rocarray.ir.layout import Shape
 from rocarray.ir.order import broadcast_order, without
 from rocarray.primitives.elementwise import OPS
 from rocarray.primitives.scatter_at import SCATTER_AT
@@ -52,6 +55,18 @@ _IDENTITIES: dict[str, float | None] = {
     "fmax": None,
     "fmin": None,
 }
+
+
+__all__ = ["ufunc"]
+
+
+class _IsElementwise(type):
+    def __instancecheck__(cls, function: object) -> bool:
+        return getattr(function, "__module__", None) == "rocarray" and hasattr(function, "nin")
+
+
+class ufunc(metaclass=_IsElementwise):
+    """For `isinstance`: the elementwise functions, of `nin` arguments and `nout` results."""
 
 
 class Methods:
@@ -91,35 +106,93 @@ class Methods:
         dtype: DTypeLike | None = None,
         out: ROCArray | None = None,
         keepdims: bool = False,
-        **options: Any,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
     ) -> ROCArray:
         """All the elements along `axis` combined: `add.reduce` is `sum`, with axis 0 by default."""
         operation = f"{self._name}.reduce"
         self._require_any_grouping(operation)
         x = self._operand(operation, array, dtype, out)
         axis = None if not x.ndim and axis in (0, -1) else axis
-        if self._name.startswith("logical") and "initial" in options:
-            raise TypeError(f"{operation}: it takes no initial; combine that with its result")
-        if self._name in _REDUCTIONS:
-            options |= {"dtype": dtype} if self._name in _SCANS else {}
-            return _REDUCTIONS[self._name](x, axis, out=out, keepdims=keepdims, **options)
-        if options:
-            raise TypeError(f"{operation}: it takes no {' or '.join(options)}")
+        if self._name in _REDUCTIONS and not (
+            self._name.startswith("logical") and initial is not None
+        ):
+            options: dict[str, Any] = {"dtype": dtype} if self._name in _SCANS else {}
+            options |= {} if initial is None else {"initial": initial}
+            return _REDUCTIONS[self._name](
+                x, axis, out=out, keepdims=keepdims, where=where, **options
+            )
+        identity = (_IDENTITIES | {"logical_or": 0, "logical_and": 1})[self._name]
+        if where is not True:
+            if identity is None and initial is None:
+                raise ValueError(f"{operation}: where needs initial, in case it leaves out all")
+            # Those with no identity are extremes, for which `initial` may come any number of times.
+            neutral = _number_as(x, initial if identity is None else identity)
+            x = choose(as_mask(operation, where, x.device, x.shape), x, neutral)
         axes = as_axes(operation, axis, x.ndim)
+        if initial is not None:
+            start = _number_as(x, initial)
+            found = self._combined(
+                operation, x, axes, keepdims, start if identity is None else identity
+            )
+            return into(operation, out, self._function(start, found))
+        return into(operation, out, self._combined(operation, x, axes, keepdims, identity))
+
+    def _combined(
+        self, operation: str, x: ROCArray, axes: Shape, keepdims: bool, identity: ArrayLike | None
+    ) -> ROCArray:
+        """By halves. `identity` is what no elements give."""
         kept = [
             1 if n in axes else size for n, size in enumerate(x.shape) if keepdims or n not in axes
         ]
         if any(not x.shape[n] for n in axes):
-            if (identity := _IDENTITIES[self._name]) is None:
+            if identity is None:
                 raise ValueError(f"{operation}: axes {axes} of shape {x.shape} hold no elements")
-            return into(operation, out, full(kept, identity, device=x.device).astype(x.dtype))
+            return full(kept, _number_as(x, identity))
         order = broadcast_order(x.shape, x._layout)
         x = moveaxis(x, axes, range(len(axes)))
         x = reshape(x, (-1 if x.size else 1, *kept))
         while (half := len(x) // 2) > 0:
             x = concat([self._function(x[:half], x[half : 2 * half]), x[2 * half :]])
         order = order if keepdims else without(order, axes)
-        return into(operation, out, compute_in(operation, x.device, x[0, ...], tuple(kept), order))
+        return compute_in(operation, x.device, x[0, ...], tuple(kept), order)
+
+    def reduceat(
+        self,
+        array: ArrayLike,
+        indices: ArrayLike,
+        /,
+        axis: int = 0,
+        dtype: DTypeLike | None = None,
+        out: ROCArray | None = None,
+    ) -> ROCArray:
+        """`reduce` from each index up to the next one, or the end. It waits for the device.
+
+        Where the next index is no larger, the result is the element at this one.
+        """
+        operation = f"{self._name}.reduceat"
+        self._require_any_grouping(operation)
+        x = as_array(operation, array, common_device(operation, array, indices))
+        is_total = self._name in _SCANS
+        dtype = reductions.total_dtype(operation, x, dtype, out) if is_total else dtype
+        x = self._operand(operation, x, dtype, out)
+        axis = as_axis(operation, axis, x.ndim)
+        rows = moveaxis(x, axis, 0)
+        starts = as_integer_array(operation, "indices", indices, x.device).astype(dtypes.int64)
+        if starts.ndim != 1:
+            raise ValueError(f"{operation}: indices must be a vector, not of shape {starts.shape}")
+        if reductions.any((starts < 0) | (starts >= len(rows))):
+            raise IndexError(f"{operation}: indices must be in range({len(rows)}), not {starts}")
+        result = rows[starts]
+        if starts.size:
+            # Each stretch's first element is in the result, and `at` brings the others.
+            counts = (scans.diff(starts, append=len(rows)) - 1).clip(0)
+            stretches = repeat(arange(starts.size, device=x.device), counts)
+            shifts = starts + 1 + counts - scans.cumsum(counts)
+            places = arange(stretches.size, device=x.device) + shifts[stretches]
+            self.at(result, stretches, rows[places])
+        result = moveaxis(result, 0, axis).copy() if axis else result
+        return total_into(operation, out, result)
 
     def accumulate(
         self,
@@ -172,6 +245,10 @@ class Methods:
         bind(SCATTER_AT.named(operation), arrays, selection.picks, op)
 
 
+def _number_as(x: ROCArray, number: Any) -> ROCArray:
+    return as_array("reduce", number, x.device).astype(x.dtype)
+
+
 def _check_kind(operation: str, result: DType, a: ROCArray) -> None:
     if dtypes.rank(result) > dtypes.rank(a.dtype):
         raise TypeError(
@@ -183,6 +260,6 @@ def _check_kind(operation: str, result: DType, a: ROCArray) -> None:
 def with_methods(name: str, function: Callable[..., ROCArray]) -> Callable[..., ROCArray]:
     """The function of two arguments, with `Methods` as its attributes."""
     methods = Methods(name, function)
-    for each in ("accumulate", "at", "outer", "reduce"):
+    for each in ("accumulate", "at", "outer", "reduce", "reduceat"):
         setattr(function, each, getattr(methods, each))
     return function

@@ -70,7 +70,9 @@ def reshape(
             f"reshape: shape {x.shape} with strides {x.strides} cannot become {asked} "
             "with copy=False"
         )
-    return storage.view(evaluation.copy(x, "reshape"), extents, layout.dense_strides(extents))
+    return storage.owning(
+        storage.view(evaluation.copy(x, "reshape"), extents, layout.dense_strides(extents))
+    )
 
 
 def _extents(whole: Layout, asked: Shape) -> Shape:
@@ -165,6 +167,7 @@ def squeeze(x: ArrayLike, /, axis: Axes = None) -> ROCArray:
     """A view without the given axes of size 1; without all of them for None."""
     x = as_viewed("squeeze", x)
     ones = [place for place, extent in enumerate(x.shape) if extent == 1]
+    axis = None if not x.ndim and axis in (0, -1) else axis
     dropped = as_axes("squeeze", ones if axis is None else axis, x.ndim)
     if not set(dropped) <= set(ones):
         raise ValueError(f"squeeze: axis {axis} of shape {x.shape} does not have size 1")

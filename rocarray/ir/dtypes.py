@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from rocarray import interrupts
+from rocarray.ir.scalar_types import ScalarType
 
 DType: TypeAlias = np.dtype[Any]
-DTypeLike: TypeAlias = DType | type | str
+DTypeLike: TypeAlias = DType | ScalarType | type | str
 
 bool_: DType = np.dtype(np.bool_)
 int8: DType = np.dtype(np.int8)
@@ -79,6 +80,10 @@ if not TYPE_CHECKING:
         return globals()[name]
 
 
+#: The one object that the namespace has for a dtype.
+scalar_type = functools.cache(ScalarType)
+
+
 def of_data(operation: str, dtype: DType) -> DType:
     """The dtype that holds the values of a host array, whatever its byte order."""
     return as_dtype(operation, dtype if dtype.isnative else dtype.newbyteorder("="))
@@ -86,6 +91,8 @@ def of_data(operation: str, dtype: DType) -> DType:
 
 def as_dtype(operation: str, dtype: DTypeLike) -> DType:
     """The one object of this module that equals `dtype`."""
+    if type(dtype) is ScalarType:
+        return dtype.dtype
     found = None
     try:
         return _CANONICAL[found := np.dtype(dtype)]
@@ -169,7 +176,6 @@ def complex_of(dtype: DType) -> DType:
     return promote(dtype, complex64)
 
 
-@functools.cache
 @functools.cache
 def integer_range(dtype: DType) -> range:
     """The values of an integer dtype."""

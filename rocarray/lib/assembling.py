@@ -11,9 +11,10 @@ from rocarray.core import evaluation
 from rocarray.core.array import ROCArray
 from rocarray.functions.arguments import as_array, common_device, common_dtype
 from rocarray.functions.attributes import iscomplexobj
-from rocarray.functions.creation import asarray, linspace
+from rocarray.functions.creation import asarray
 from rocarray.functions.joining import concat
 from rocarray.functions.ranges import mgrid
+from rocarray.functions.spacing import linspace
 from rocarray.functions.views import moveaxis
 from rocarray.ir import dtypes
 

@@ -35,7 +35,7 @@ class Buffer(Finalizer):
 
     __slots__ = (
         *("__weakref__", "address", "depth", "element_of", "facts", "free_list", "identity"),
-        *("inputs", "job", "notes", "numbers", "queue", "readers", "runs", "token"),
+        *("inputs", "job", "notes", "numbers", "owner", "queue", "readers", "runs", "token"),
     )
 
     #: 0 until it has memory.
@@ -49,6 +49,8 @@ class Buffer(Finalizer):
     notes: Notes | None
     #: Holds a weak reference to it, or to the buffer that has taken its place in its array.
     identity: list[weakref.ref[Buffer]] | None
+    #: Once it has had a view: weakly the array that was there first, with its layout and offset.
+    owner: tuple[weakref.ref[Any], Layout, int] | None
     #: Only in an element such as `x[2]`: the identity of the buffer that it was taken from.
     element_of: list[weakref.ref[Buffer]]
     #: What the host has learned of its elements since they were written, if set; see core/facts.py.
@@ -70,7 +72,7 @@ def new_buffer(token: object) -> Buffer:
     """One with no memory yet, and no deferred operation."""
     buffer = Buffer()
     buffer.address = buffer.depth = 0
-    buffer.job = buffer.notes = buffer.identity = None
+    buffer.job = buffer.notes = buffer.identity = buffer.owner = None
     buffer.readers, buffer.token = [], token
     return buffer
 

@@ -113,7 +113,8 @@ class Pool:
     def take(self, size: int, operation: str) -> Buffer:
         """A block of `size`, which `size_class` gave, for work on the current stream."""
         queue, buffer = self.current.queue, Buffer()
-        buffer.job = buffer.notes = buffer.identity = None  # `new_buffer`, written out
+        # `new_buffer`, written out
+        buffer.job = buffer.notes = buffer.identity = buffer.owner = None
         buffer.depth, buffer.readers, buffer.token = 0, [], queue.token
         try:
             buffer.free_list = free_list = queue.arena[size]

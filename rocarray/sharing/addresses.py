@@ -60,6 +60,7 @@ def cuda_array_interface(x: ROCArray) -> dict[str, Any]:
         "version": _VERSION,
         "shape": x.shape,
         "typestr": x.dtype.str,
+        "descr": x.dtype.descr,
         "data": (address if x.size else 0, bool(notes.read_only) or x._layout.repeats),
         "strides": None if x._layout.contiguous else x.strides,
         "stream": None,

@@ -22,6 +22,7 @@ from collections.abc import Callable
 from typing import Generic, ParamSpec, TypeAlias
 
 from rocarray.core.array import ArrayLike, ROCArray
+from rocarray.functions.outputs import Casting
 from rocarray.functions.ufuncs import Methods
 from rocarray.ir.dtypes import DTypeLike
 
@@ -34,7 +35,10 @@ class _Ufunc(Methods, Generic[_P]):
 
 def _ufunc(function: Callable[_P, ROCArray]) -> _Ufunc[_P]: ...
 """
-_OPTIONS = "out: _Out = None, where: ArrayLike = True, dtype: _DType = None"
+_OPTIONS = (
+    "out: _Out = None, where: ArrayLike = True, dtype: _DType = None, "
+    'casting: Casting = "same_kind"'
+)
 # Editors show whatever a `*` imports, so what is not public has an underscore.
 _MODULE = '''\
 """{doc}"""

@@ -169,7 +169,7 @@ def test_meshgrid(device, count, indexing):
         (lambda: xp.arange(0, 5, 0), ZeroDivisionError, "arange: the step"),
         (lambda: xp.arange(np.inf), ValueError, "arange: .* no length"),
         (lambda: xp.arange(300, dtype=xp.int8), OverflowError, "arange: .* int8"),
-        (lambda: xp.tril(xp.empty(3)), ValueError, r"tril: .* \(3,\)"),
+        (lambda: xp.tril(xp.empty(())), ValueError, "tril: .* 0-dimensional"),
         (lambda: xp.meshgrid(indexing="yx"), ValueError, "meshgrid: .* 'yx'"),
         (lambda: xp.ndarray([1.5, 2.5]), TypeError, "integer"),
         (lambda: type("Tagged", (xp.ndarray,), {})(3), TypeError, "no subclasses"),

@@ -278,7 +278,6 @@ def test_equality_with_what_is_no_array_is_a_mask(other):
         (lambda x: xp.add.at(x, 0, 0.5), TypeError, "add.at: the float64 result"),
         (lambda x: xp.less(x, 1, dtype="float32"), TypeError, "less: it gives bools"),
         (lambda x: xp.sort(x, kind="fast"), ValueError, "sort: kind must be"),
-        (lambda x: xp.logical_or.reduce(x, initial=True), TypeError, "takes no initial"),
         (lambda x: xp.nn.layer_norm(x * 1.0, (3,)), TypeError, "takes no normalized_shape"),
         (lambda x: xp.memory.set_limit(1e9), TypeError, "set_limit: .* not 1000000000.0"),
     ],

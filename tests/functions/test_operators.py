@@ -165,9 +165,11 @@ def test_operands_of_other_libraries_get_their_turn(device):
         def __radd__(self, _):
             return "theirs"
 
+        __eq__ = __radd__
+
     x = xp.ones(2)
     assert x + Other() == "theirs"
-    assert operator.eq(x, object()) is False
+    assert operator.eq(x, Other()) == "theirs"
 
 
 @pytest.mark.parametrize(

@@ -112,6 +112,6 @@ def test_other_writes_to_a_numpy_array_are_refused(row):
         evaluated(row, xp, a=np.eye(2))
 
 
-def test_geomspace_refuses_a_complex_numpy_scalar():
-    with pytest.raises(TypeError, match="must be real"):
-        xp.geomspace(np.complex64(1 + 1j), 8, 4)
+def test_geomspace_keeps_the_imaginary_part_of_a_numpy_scalar():
+    ends = np.complex64(1 + 1j), 8
+    np.testing.assert_allclose(xp.geomspace(*ends, 4).get(), np.geomspace(*ends, 4), 1e-14)

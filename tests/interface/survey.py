@@ -100,7 +100,7 @@ def _names():
     yield from _function("rocarray.__array_namespace_info__", xp.__array_namespace_info__, listed)
     yield from _members("rocarray.load()", NpzFile, listed)
     for path, thing in things.items():
-        if not callable(thing):
+        if isinstance(thing, np.dtype) or not callable(thing):
             shown = re.sub(r"<.*\.(\w+) object at .*>", r"<\1>", repr(thing))
             yield path, f"dtype {thing}" if isinstance(thing, np.dtype) else f"constant {shown}"
         elif not reference.is_ours(thing):

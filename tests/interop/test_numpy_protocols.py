@@ -56,11 +56,11 @@ def test_names_are_looked_up_at_each_call(monkeypatch):
         (lambda x: np.busday_count(x, x), r"numpy\.busday_count: rocarray lacks this function"),
         (lambda x: np.emath.sqrt(x), r"numpy\.lib\.scimath\.sqrt: rocarray lacks"),
         (lambda x: np.isnat(x), r"numpy\.isnat: rocarray lacks"),
-        (lambda x: np.add.reduceat(x, [0]), r"numpy\.add\.reduceat: rocarray lacks"),
+        (lambda x: np.subtract.reduceat(x, [0]), r"subtract\.reduceat: rocarray lacks"),
         (lambda x: scipy.special._ufuncs.airy(x), r"scipy\.special\.airy: rocarray lacks"),
         (lambda x: np.frompyfunc(abs, 1, 1)(x), "abs .vectorized.: rocarray lacks"),
         (lambda x: np.sort(x, order="age"), "lacks its argument 'order'"),
-        (lambda x: np.add(x, x, casting="unsafe"), "lacks its argument 'casting'"),
+        (lambda x: np.add(x, x, signature="dd->d"), "lacks its argument 'signature'"),
     ],
 )
 def test_what_is_lacking_is_named_with_the_way_to_the_host(call, message):
