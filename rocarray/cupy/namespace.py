@@ -40,7 +40,7 @@ def find(name: str) -> Any:
     name = _OLDER.get(name, name)
     if name.startswith("_") and not name.startswith("__array_"):
         raise AttributeError(f"module 'cupy' has no attribute {name!r}")
-    if name in ("fft", "typing"):
+    if name in ("fft", "random", "typing"):
         return importlib.import_module(f"rocarray.cupy.{name}")
     if name in _CONSTANTS:
         return _CONSTANTS[name]

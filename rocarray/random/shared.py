@@ -10,7 +10,8 @@ from rocarray.random.source import Source, refuse_in_capture
 from rocarray.runtime.device import Device
 
 
-def _new_state() -> RandomState:
+def new_state() -> RandomState:
+    """Seeded by `$CUPY_SEED`, or else by the system."""
     given = os.environ.get("CUPY_SEED")
     if given and not given.isdecimal():
         raise ValueError(f"CUPY_SEED must be a non-negative integer, not {given!r}")
@@ -19,7 +20,7 @@ def _new_state() -> RandomState:
     return state
 
 
-_state = _new_state()
+_state = new_state()
 
 
 def get_random_state() -> RandomState:
@@ -36,11 +37,6 @@ def set_random_state(rs: RandomState) -> None:
         )
     refuse_in_capture("set_random_state", "restart the draws")
     _state = rs
-
-
-def reset_states() -> None:
-    """Have these functions draw from a new state, seeded by `$CUPY_SEED` or else by the system."""
-    set_random_state(_new_state())
 
 
 def get_bit_generator() -> BitGenerator:
