@@ -12,12 +12,13 @@ from rocarray.cupy import lacking
 
 
 def test_it_has_every_name_that_rocarray_shares_with_numpy():
-    for name in set(dir(xp)) & set(dir(np)) - {"array", "asarray", "fft"}:
+    for name in set(dir(xp)) & set(dir(np)) - {"array", "asarray", "fft", "random"}:
         if name[0] != "_":
             theirs = getattr(np, name)
             is_scalar_type = isinstance(theirs, type) and issubclass(theirs, np.generic)
             assert getattr(cp, name) is (theirs if is_scalar_type else getattr(xp, name)), name
     assert cp.fft.rfft is xp.fft.rfft
+    assert cp.random.gamma is xp.random.gamma
     assert {"sum", "cuda", "RawKernel", "asnumpy"} <= set(cp.__all__) - {"nn"} == set(cp.__all__)
 
 
