@@ -18,6 +18,7 @@ _RENAMED = {
     "round_": "round", "singlecomplex": "complex64", "sometrue": "any", "trapz": "trapezoid",
     **{name: f"exceptions.{name}" for name in dir(np.exceptions) if name[0].isupper()},
 }
+_REMOVED = {"issctype", "issubclass_", "issubsctype", "obj2sctype", "sctype2char", "who"}
 _CUPY_ONLY = {
     "clear_memo", "cuda", "fuse", "get_array_module", "get_default_memory_pool",
     "get_default_pinned_memory_pool", "memoize",
@@ -28,6 +29,8 @@ _CUPY_ONLY = {
 def _advice(path: list[str], name: str) -> str:
     if not path and name in _RENAMED:
         return f"; use rocarray.{_RENAMED[name]}"
+    if not path and name in _REMOVED:
+        return "; NumPy 2 removed it too, and its migration guide names what to use instead"
     if not path and name in _CUPY_ONLY:
         return f"; it is CuPy's own, so use rocarray.cupy.{name}"
     if name.startswith("_") or name not in dir(functools.reduce(getattr, path, np)):

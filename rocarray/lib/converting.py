@@ -43,7 +43,7 @@ def require(
         raise ValueError("require: it takes one of the orders 'C' and 'F', not both")
     order: Order = "C" if "C" in wanted else "F" if "F" in wanted else "A"
     x = asarray(a, dtype, order)
-    is_view = "O" in wanted and x is a
+    is_view = "O" in wanted and x.base is not None
     return x.copy(order) if is_view or ("W" in wanted and not x.flags.writeable) else x
 
 

@@ -41,6 +41,7 @@ np.asarray_chkfinite(m); np.require(m, "float32", ["F", "W"]).strides; np.binary
 np.require(np.broadcast_to(v, (2, 4)), None, "W").flags.writeable; np.base_repr(i[0] * 50, 7)
 np.format_float_scientific(v[0] / 3, 3); np.format_float_positional(v.astype("float32")[0] / 3)
 np.broadcast(m, v, 1).shape; list(np.broadcast(v[:2], i[:2, None])); np.mintypecode([v, "F"])
+np.require(m, None, "O") is m; np.require(m[1:], None, "O").flags.owndata
 np.min_scalar_type(-300); np.iterable(v[0]); np.zeros(1, np.ushort); isinstance(m.flat, np.flatiter)
 """
 ROUNDED = "np.unwrap(m * 2); np.i0(m); np.i0(i)"
@@ -161,6 +162,7 @@ def test_errstate_accepts_only_what_the_device_does():
         ("np.polynomial.Chebyshev", AttributeError, r"lacks numpy\.polynomial\.Chebyshev"),
         ("np.testing.suppress_warnings", AttributeError, r"lacks numpy\.testing\."),
         ("np.trapz", AttributeError, r"use rocarray\.trapezoid"),
+        ("np.who", AttributeError, "NumPy 2 removed it"),
         ("np.fuse", AttributeError, r"use rocarray\.cupy\.fuse"),
         ("np.linalg.nrom", AttributeError, "has no attribute 'nrom'$"),
     ],

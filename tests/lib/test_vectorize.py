@@ -102,7 +102,7 @@ def test_the_dtype_holds_every_branch_unless_otypes_is_given():
 
 
 def test_a_dtype_converts():
-    function = xp.vectorize(lambda x: np.float32(x) / 3 + xp.special.expit(np.float32(0)))
+    function = xp.vectorize(lambda x: xp.float32(x) / 3 + xp.special.expit(np.float32(0)))
     assert_same(function(REALS), REALS.astype(np.float32) / 3 + 0.5)
 
 
