@@ -42,6 +42,8 @@ def find(name: str) -> Any:
         raise AttributeError(f"module 'cupy' has no attribute {name!r}")
     if name in ("fft", "random", "typing"):
         return importlib.import_module(f"rocarray.cupy.{name}")
+    if name == "byte_bounds":
+        return rocarray.lib.array_utils.byte_bounds
     if name in _CONSTANTS:
         return _CONSTANTS[name]
     if name in np.exceptions.__all__ or name == "RankWarning":
