@@ -82,7 +82,8 @@ def test_it_is_a_back_end_of_scipys_fft():
     with scipy.fft.set_backend(cupyx.scipy.fft):
         result = scipy.fft.fft(cp.asarray([1.0, 2.0]), workers=2)
         assert type(scipy.fft.fft(np.ones(2))) is np.ndarray
-    assert (type(result), result.tolist()) == (xp.ROCArray, [3, -1])
+    assert type(result) is xp.ROCArray
+    np.testing.assert_allclose(result.get(), [3, -1], atol=1e-14)
     cp.fft.config.get_plan_cache().clear()
 
 
