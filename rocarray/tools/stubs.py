@@ -30,10 +30,16 @@ _P = ParamSpec("_P")
 _Out: TypeAlias = ROCArray | None
 _DType: TypeAlias = DTypeLike | None
 
-class _Ufunc(Methods, Generic[_P]):
+class _Unary(Generic[_P]):
+    nin: int
+    nout: int
+    nargs: int
     def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> ROCArray: ...
 
-def _ufunc(function: Callable[_P, ROCArray]) -> _Ufunc[_P]: ...
+class _Binary(Methods, _Unary[_P]): ...
+
+def _unary(function: Callable[_P, ROCArray]) -> _Unary[_P]: ...
+def _binary(function: Callable[_P, ROCArray]) -> _Binary[_P]: ...
 """
 _OPTIONS = (
     "out: _Out = None, where: ArrayLike = True, dtype: _DType = None, "
@@ -68,7 +74,7 @@ def _stub() -> str:
         if name == "round":  # the public one takes decimals, and is in rounding.py
             continue
         arguments = "x: ArrayLike" if op.arity == 1 else "x1: ArrayLike, x2: ArrayLike"
-        lines += ["@_ufunc"] * (op.arity == 2)
+        lines += ["@_binary" if op.arity == 2 else "@_unary"]
         lines += [f"def {name}({arguments}, /, {_OPTIONS}) -> ROCArray:", f'    """{op.doc}"""', ""]
     return "\n".join(lines)
 
