@@ -133,10 +133,11 @@ def isscalar(element: Any, /) -> bool:
     return element._layout.is_scalar if isinstance(element, ROCArray) else np.isscalar(element)
 
 
-def may_share_memory(a: Any, b: Any, /) -> bool:
+def may_share_memory(a: Any, b: Any, /, max_work: int | None = None) -> bool:
     """Whether the ranges of memory that hold two arrays meet.
 
-    The read-only `numpy.asarray(x)` counts as sharing x's, as it would for a NumPy array.
+    The read-only `numpy.asarray(x)` counts as sharing x's, as it would for a NumPy array. No
+    `max_work` makes the answer sharper; `shares_memory` is exact.
     """
     if not isinstance(a, ROCArray):
         return may_share_memory(b, a) if isinstance(b, ROCArray) else np.may_share_memory(a, b)

@@ -165,17 +165,29 @@ def _place(name: str, struct: str, a: ArrayLike, axis: int | None, keepdims: boo
 
 
 def nanargmax(
-    a: ArrayLike, axis: int | None = None, out: ROCArray | None = None, *, keepdims: bool = False
+    a: ArrayLike,
+    axis: int | None = None,
+    out: ROCArray | None = None,
+    *,
+    keepdims: bool = False,
+    dtype: DTypeLike | None = None,
 ) -> ROCArray:
     """The index of `nanmax`. It waits for the device, to raise ValueError if a slice is all NaN."""
-    return into("nanargmax", out, _place("nanargmax", "ArgMax", a, axis, keepdims))
+    found = _place("nanargmax", "ArgMax", a, axis, keepdims)
+    return reductions.index_into("nanargmax", out, found, a, axis, dtype)
 
 
 def nanargmin(
-    a: ArrayLike, axis: int | None = None, out: ROCArray | None = None, *, keepdims: bool = False
+    a: ArrayLike,
+    axis: int | None = None,
+    out: ROCArray | None = None,
+    *,
+    keepdims: bool = False,
+    dtype: DTypeLike | None = None,
 ) -> ROCArray:
     """The index of `nanmin`. It waits for the device, to raise ValueError if a slice is all NaN."""
-    return into("nanargmin", out, _place("nanargmin", "ArgMin", a, axis, keepdims))
+    found = _place("nanargmin", "ArgMin", a, axis, keepdims)
+    return reductions.index_into("nanargmin", out, found, a, axis, dtype)
 
 
 def nanmean(

@@ -332,7 +332,7 @@ def place(
     )
 
 
-def _index_into(
+def index_into(
     name: str,
     out: ROCArray | None,
     found: ROCArray,
@@ -360,7 +360,7 @@ def argmax(
     dtype: DTypeLike | None = None,
 ) -> ROCArray:
     """The index of the first NaN, or else of the first largest element; row-major for no axis."""
-    return _index_into("argmax", out, place("argmax", "ArgMax", x, axis, keepdims), x, axis, dtype)
+    return index_into("argmax", out, place("argmax", "ArgMax", x, axis, keepdims), x, axis, dtype)
 
 
 def argmin(
@@ -373,7 +373,7 @@ def argmin(
     dtype: DTypeLike | None = None,
 ) -> ROCArray:
     """The index of the first NaN, or else of the first smallest element; row-major for no axis."""
-    return _index_into("argmin", out, place("argmin", "ArgMin", x, axis, keepdims), x, axis, dtype)
+    return index_into("argmin", out, place("argmin", "ArgMin", x, axis, keepdims), x, axis, dtype)
 
 
 def averaged_dtype(name: str, x: ROCArray, dtype: DTypeLike | None, out: ROCArray | None) -> DType:

@@ -116,6 +116,7 @@ def test_ndarray_over_the_data_of_another_array():
 def test_argmax_in_a_dtype_and_dumps(tmp_path):
     m = xp.asarray(INPUTS["m"])
     assert_same(m.argmax(1, dtype="int8"), INPUTS["m"].argmax(1).astype("int8"))
+    assert_same(xp.nanargmin(m, 0, dtype="uint8"), INPUTS["m"].argmin(0).astype("uint8"))
     assert_same(m.ptp(0), np.ptp(INPUTS["m"], 0))
     m.dump(tmp_path / "m")
     assert_same(pickle.loads((tmp_path / "m").read_bytes()), INPUTS["m"])
