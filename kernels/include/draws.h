@@ -4,6 +4,7 @@
 
 #include "philox.h"
 #include "real.h"
+#include "target/scheduling.h"
 
 #if RA_HOST
 extern "C" float fmaf(float, float, float) noexcept;
@@ -37,21 +38,31 @@ struct Stream {
 RA_DEVICE f32 fused(f32 a, f32 b, f32 c) { return ::fmaf(a, b, c); }
 RA_DEVICE f64 fused(f64 a, f64 b, f64 c) { return ::fma(a, b, c); }
 
+// A constant for use with x. A CROWDED loop has too many for AMD's compiler to hold them all.
+template <bool CROWDED = true, class T> RA_DEVICE T in_place(T constant, T x) {
+  if constexpr (CROWDED && sizeof(T) == 8) return unheld(constant, x);
+  else return constant;
+}
+
+template <bool CROWDED, class T> RA_DEVICE T horner(T x, T higher, T term) {
+  return fused(x, higher, in_place<CROWDED>(term, higher));
+}
+
 template <int N> constexpr f64 FACTORIAL = N * FACTORIAL<N - 1>;
 template <> constexpr f64 FACTORIAL<0> = 1;
 
 // 1/N! - x^2/(N+2)! + x^4/(N+4)! - ...: cos(x) for N = 0, and sin(x)/x for N = 1. |x| <= pi/4.
-template <int N, class T> RA_DEVICE T taylor(T square) {
+template <int N, bool CROWDED = true, class T> RA_DEVICE T taylor(T square) {
   constexpr T TERM = T(1 / FACTORIAL<N>);
-  if constexpr (N >= (sizeof(T) == 4 ? 8 : 16)) return TERM;
-  else return fused(-square, taylor<N + 2>(square), TERM);
+  if constexpr (N >= (sizeof(T) == 4 ? 8 : 16)) return in_place<CROWDED>(TERM, square);
+  else return horner<CROWDED && (N > 2)>(-square, taylor<N + 2, CROWDED>(square), TERM);
 }
 
 // 2/N + 2s^2/(N+2) + ...: for N = 1, log((1+s) / (1-s)) / s. |s| <= 0.172.
-template <int N, class T> RA_DEVICE T log_series(T square) {
+template <int N, bool CROWDED, class T> RA_DEVICE T log_series(T square) {
   constexpr T TERM = T(2.0 / N);
-  if constexpr (N >= (sizeof(T) == 4 ? 9 : 19)) return TERM;
-  else return fused(square, log_series<N + 2>(square), TERM);
+  if constexpr (N >= (sizeof(T) == 4 ? 9 : 19)) return in_place<CROWDED>(TERM, square);
+  else return horner<CROWDED && (N > 1)>(square, log_series<N + 2, CROWDED>(square), TERM);
 }
 
 // The next two are Newton's method, good to about a unit in the last place. `/` and `sqrt` branch
@@ -82,7 +93,8 @@ template <class T> RA_DEVICE T root(T x) {
 }
 
 // -log(u) for a positive normal u. With NEAR_ONE, `rest` is 1 - u to more digits than u holds.
-template <bool NEAR_ONE = true, class T> RA_DEVICE T negative_log(T u, T rest) {
+template <bool NEAR_ONE = true, bool CROWDED = true, class T>
+RA_DEVICE T negative_log(T u, T rest) {
   using Word = Wrapping<T>;
   using Signed = Choose<sizeof(T) == 4, i32, i64>;
   constexpr Word FRACTION = (Word(1) << FRACTION_BITS<T>) - 1;
@@ -91,7 +103,7 @@ template <bool NEAR_ONE = true, class T> RA_DEVICE T negative_log(T u, T rest) {
   const T m = bit_cast<T>(bit_cast<Word>(u) + (below & ~FRACTION));
   const i32 halvings = i32(Signed(below) >> FRACTION_BITS<T>);
   const T s = contrast(NEAR_ONE && !halvings ? rest : 1 - m, m);
-  return fused(T(halvings), LN2<T>, s * log_series<1>(s * s));
+  return fused(T(halvings), LN2<T>, s * log_series<1, CROWDED>(s * s));
 }
 
 template <class T> RA_DEVICE T negative_log(T u) { return negative_log<false>(u, u); }
@@ -102,8 +114,8 @@ template <class T, class Word> RA_DEVICE T fraction(Word word) {
   return fused(T(word), UNIT, UNIT / 2);
 }
 
-template <class T> RA_DEVICE T exponential(Wrapping<T> word) {
-  return negative_log(fraction<T>(word));
+template <class T, bool CROWDED = false> RA_DEVICE T exponential(Wrapping<T> word) {
+  return negative_log<false, CROWDED>(fraction<T>(word), T(0));
 }
 
 template <class T> struct Uniform {
@@ -126,7 +138,7 @@ template <class T> struct Exponential {
 
 // Box and Muller's pairs: one word gives the radius and the next the direction. That one's two top
 // bits choose a quarter of the circle, and the others an angle within pi/4 of its middle.
-template <class T> struct Normal {
+template <class T, bool CROWDED = false> struct Normal {
   RA_DEVICE static Block<T> from(const Block<Wrapping<T>>& words) {
     using Word = Wrapping<T>;
     using Signed = Choose<sizeof(T) == 4, i32, i64>;
@@ -134,11 +146,11 @@ template <class T> struct Normal {
     Block<T> draws;
     RA_UNROLL for (int e = 0; e < DRAWS<T>; e += 2) {
       const Word turn = words[e + 1];
-      const T length = root(2 * exponential<T>(words[e]));
+      const T length = root(2 * exponential<T, CROWDED>(words[e]));
       const T radius = bit_cast<T>(bit_cast<Word>(length) ^ (turn & TOP));
       const T angle = T(Signed(turn << 2)) * (HALF_PI<T> * T(WORD_UNIT<T>));
-      const T along = radius * taylor<0>(angle * angle);
-      const T across = radius * (angle * taylor<1>(angle * angle));
+      const T along = radius * taylor<0, CROWDED>(angle * angle);
+      const T across = radius * (angle * taylor<1, CROWDED>(angle * angle));
       const bool upright = turn & TOP >> 1;
       draws[e] = upright ? across : along;
       draws[e + 1] = upright ? along : across;

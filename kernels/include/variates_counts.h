@@ -8,22 +8,26 @@ namespace ra::random {
 constexpr f64 SEARCHED_MEAN = 20;
 constexpr f64 MAX_POISSON_MEAN = 9.223372006484771e18;
 
+RA_DEVICE f64 line(f64 start, f64 slope, f64 x) {
+  return fused(in_place(slope, x), x, in_place(start, x));
+}
+
 RA_DEVICE i64 offset_count(i64 base, f64 offset) { return add(base, saturate<i64>(offset)); }
 
-// log((x - 1)!) less Stirling's formula for it, for a whole x from 1 up.
+// The highest power's coefficient comes first.
+template <class... Lower> RA_DEVICE f64 series(f64 x, f64 highest, Lower... lower) {
+  f64 sum = in_place(highest, x);
+  return ((sum = horner<true>(x, sum, lower)), ...);
+}
+
+// log((x - 1)!) less Stirling's formula for it, to 1e-15, for a whole x from 1 up. The series in
+// 1 / x is the one that is exact at 1 to 6, 8, 13 and 40.
 RA_DEVICE f64 stirling_error(f64 x) {
-  if (x < 8) {
-    return x < 2   ? 0.08106146679532726
-           : x < 3 ? 0.04134069595540929
-           : x < 4 ? 0.02767792568499834
-           : x < 5 ? 0.02079067210376509
-           : x < 6 ? 0.01664469118982119
-           : x < 7 ? 0.01387612882307075
-                   : 0.01189670994589177;
-  }
   const f64 inverse = 1 / x, square = inverse * inverse;
-  const f64 high = fused(fused(square, 1.0 / 1188, -1.0 / 1680), square, 1.0 / 1260);
-  return inverse * fused(fused(high, square, -1.0 / 360), square, 1.0 / 12);
+  return inverse * series(square, 0.0035040914636317614, -0.006329649057989306,
+                          0.004066240566596539, -0.001769699591984651, 0.0008364127582843571,
+                          -0.0005951347375723801, 0.0007936498355286428, -0.0027777777744993396,
+                          0.08333333333333164);
 }
 
 // A count with the mean `whole + part`. Binomial and hypergeometric probabilities are products of
@@ -83,18 +87,16 @@ struct Poisson {
 
   RA_DEVICE void set(u32, f64 given) {
     mean = given > 0 ? lesser(given, MAX_POISSON_MEAN) : 0;
-    if (mean < SEARCHED_MEAN) {
-      at_zero = growth(-mean).exp;
-      return;
-    }
+    at_zero = settled(mean < SEARCHED_MEAN ? growth(-mean).exp : 0);
+    if (mean < SEARCHED_MEAN) return;
     base = i64(mean);
     cell.set(base, mean - f64(base));
-    const f64 deviation = sqrt(mean), b = 0.931 + 2.53 * deviation;
-    hat = {-0.059 + 0.02483 * b, b, cell.part + 0.43, 0.9277 - 3.6224 / (b - 2),
-           (1.1239 + 1.1328 / (b - 3.4)) * (2.5066282746310002 * deviation)};
+    const f64 deviation = sqrt(mean), b = line(0.931, 2.53, deviation);
+    hat = {line(-0.059, 0.02483, b), b, cell.part + 0.43, line(0.9277, -3.6224, 1 / (b - 2)),
+           line(1.1239, 1.1328, 1 / (b - 3.4)) * (2.5066282746310002 * deviation)};
   }
 
-  RA_DEVICE bool attempt(Attempt bits, i64& draw) const {
+  RA_DEVICE bool attempt(u32, Attempt bits, i64& draw) const {
     const auto words = bits.words<u64>();
     if (mean < SEARCHED_MEAN) return search(words[0], at_zero, [&](f64) { return mean; }, draw);
     f64 offset;
@@ -122,20 +124,20 @@ struct Binomial {
     trials = greater<i64>(n, 0), flipped = given > 0.5;
     const f64 rarer = flipped ? 1 - given : given, p = rarer > 0 ? rarer : 0, q = 1 - p;
     mean = f64(trials) * p;
-    if (mean < SEARCHED_MEAN) {
-      odds = p / q, at_zero = growth(-f64(trials) * negative_log(q, p)).exp;
-      return;
-    }
+    const bool searches = mean < SEARCHED_MEAN;
+    odds = settled(searches ? p / q : 0);
+    at_zero = settled(searches ? growth(-f64(trials) * negative_log(q, p)).exp : 0);
+    if (searches) return;
     base = i64(mean);
-    const f64 part = mean - f64(base), deviation = sqrt(mean * q), b = 1.15 + 2.53 * deviation;
+    const f64 part = mean - f64(base), deviation = sqrt(mean * q), b = line(1.15, 2.53, deviation);
     hits.set(base, part), misses.set(trials - base, -part);
     peak = log_weight(floor(part + p));
     const f64 inverse = 1 / b;
-    hat = {-0.0873 + 0.0248 * b + 0.01 * p, b, part + 0.5, 0.92 - 4.2 * inverse,
-           (2.83 + 5.1 * inverse) * deviation};
+    hat = {line(-0.0873, 0.0248, b) + 0.01 * p, b, part + 0.5, line(0.92, -4.2, inverse),
+           line(2.83, 5.1, inverse) * deviation};
   }
 
-  RA_DEVICE bool attempt(Attempt bits, i64& draw) const {
+  RA_DEVICE bool attempt(u32, Attempt bits, i64& draw) const {
     const auto words = bits.words<u64>();
     bool accepted;
     if (mean < SEARCHED_MEAN) {
@@ -181,12 +183,12 @@ struct Hypergeometric {
     cells[0].set(base, part), cells[1].set(rare - base, -part);
     cells[2].set(taken - base, -part), cells[3].set(total - rare - taken + base, part);
     const f64 variance = mean * (1 - share) * (f64(total - taken) / (all - 1));
-    width = 1.7155277699214135 * sqrt(variance + 0.5) + 0.8989161620588988;
+    width = line(0.8989161620588988, 1.7155277699214135, sqrt(variance + 0.5));
     most = f64(lesser(rare, taken) - base);
     peak = log_weight(floor((f64(taken) + 1) * (f64(rare) + 1) / (all + 2)) - f64(base));
   }
 
-  RA_DEVICE bool attempt(Attempt bits, i64& draw) const {
+  RA_DEVICE bool attempt(u32, Attempt bits, i64& draw) const {
     draw = origin;
     if (!most) return true;
     const auto words = bits.words<u64>();
@@ -202,20 +204,15 @@ struct Hypergeometric {
 struct Falling {
   enum Kind : u32 { GEOMETRIC, LOGSERIES, ZIPF };
   using Draw = i64;
-  u32 kind;
   f64 rate, reach, first;
 
-  RA_DEVICE void set(u32 chosen, f64 given) {
-    kind = chosen;
-    if (kind == ZIPF) {
-      rate = given - 1;
-      first = -growth(-LN2<f64> * rate).expm1, reach = -growth(-63 * LN2<f64> * rate).expm1;
-    } else {
-      rate = negative_log(greater(1 - given, 0x1p-1000), given);
-    }
+  RA_DEVICE void set(u32 kind, f64 given) {
+    rate = kind == ZIPF ? given - 1 : negative_log(greater(1 - given, 0x1p-1000), given);
+    if (kind != ZIPF) return;
+    first = -growth(-LN2<f64> * rate).expm1, reach = -growth(-63 * LN2<f64> * rate).expm1;
   }
 
-  RA_DEVICE bool attempt(Attempt bits, i64& draw) const {
+  RA_DEVICE bool attempt(u32 kind, Attempt bits, i64& draw) const {
     const auto words = bits.words<u64>();
     const f64 u = fraction<f64>(words[0]), rest = fraction<f64>(~words[0]);
     const f64 v = fraction<f64>(words[1]);

@@ -36,16 +36,15 @@ template <class T> struct Gamma {
   enum Kind : u32 { GAMMA, LOG_GAMMA };
   using Draw = T;
   GammaCore<T> core;
-  u32 kind;
   T scale, decay;
 
-  RA_DEVICE void set(u32 chosen, T shape, T factor) {
+  RA_DEVICE void set(u32 kind, T shape, T factor) {
     core.set(shape);
-    kind = chosen, scale = factor;
+    scale = factor;
     if (core.is_boosted()) decay = (kind == LOG_GAMMA ? scale : 1) / core.shape;
   }
 
-  RA_DEVICE bool attempt(Attempt bits, T& draw) const {
+  RA_DEVICE bool attempt(u32 kind, Attempt bits, T& draw) const {
     const auto words = bits.words<Wrapping<T>>();
     const NormalAndSpare<T> first(words);
     if (!core.attempt(first.normal, first.spare, draw)) return false;
@@ -66,16 +65,15 @@ struct GammaRatio {
   enum Kind : u32 { BETA, F, STUDENT };
   using Draw = f64;
   GammaCore<f64> top, bottom;
-  u32 kind;
   f64 factor;
 
-  RA_DEVICE void set(u32 chosen, f64 a, f64 b, f64 c) {
+  RA_DEVICE void set(u32 kind, f64 a, f64 b, f64 c) {
     top.set(a), bottom.set(b);
-    kind = chosen, factor = b / c;
+    factor = b / c;
   }
 
-  RA_DEVICE bool attempt(Attempt bits, f64& draw) const {
-    const auto normals = Normal<f64>::from(bits.words<u64>());
+  RA_DEVICE bool attempt(u32 kind, Attempt bits, f64& draw) const {
+    const auto normals = Normal<f64, true>::from(bits.words<u64>());
     const auto words = bits.words<u32>(1);
     f64 above, below;
     if (!top.attempt(normals[0], words[0], above)) return false;
@@ -85,7 +83,7 @@ struct GammaRatio {
       const auto boosts = bits.words<u64>(2);
       const f64 least = lesser(top.shape, bottom.shape);
       const auto drop = [&](const GammaCore<f64>& core, u64 word) {
-        return core.is_boosted() ? exponential<f64>(word) * (least / core.shape) : 0;
+        return core.is_boosted() ? exponential<f64, true>(word) * (least / core.shape) : 0;
       };
       const f64 gap = (drop(top, boosts[0]) - drop(bottom, boosts[1])) / least;
       (gap > 0 ? above : below) *= growth(-fabs(gap)).exp;
@@ -107,18 +105,17 @@ template <class T> struct Elementary {
   using Draw = T;
   using Word = Wrapping<T>;
   using Signed = Choose<sizeof(T) == 4, i32, i64>;
-  u32 kind;
   T a, b, c;
 
-  RA_DEVICE void set(u32 chosen, T first, T second, T third) {
-    kind = chosen, a = first, b = second, c = third;
-    if (kind == VONMISES) a = fmod(a, 2 * PI<T>), c = HALF_PI<T> / sqrt(b);
+  RA_DEVICE void set(u32 kind, T first, T second, T third) {
+    a = first, b = second, c = third;
+    if (kind == VONMISES) a = fmod(a, in_place(2 * PI<T>, a)), c = HALF_PI<T> / sqrt(b);
   }
 
-  RA_DEVICE bool attempt(Attempt bits, T& draw) const {
+  RA_DEVICE bool attempt(u32 kind, Attempt bits, T& draw) const {
     const auto words = bits.words<Word>();
     if (kind >= LAPLACE) {
-      draw = from_exponential(words);
+      draw = from_exponential(kind, words);
     } else if (kind == TRIANGULAR) {
       const T width = c - a, u = fraction<T>(words[0]);
       const bool rising = u * width <= b - a;
@@ -138,7 +135,7 @@ template <class T> struct Elementary {
     return true;
   }
 
-  RA_DEVICE T from_exponential(const Block<Word>& words) const {
+  RA_DEVICE T from_exponential(u32 kind, const Block<Word>& words) const {
     const T e = fine_exponential<T>(words[0]);
     if (kind == LAPLACE) return a + b * (words[1] & 1 ? -e : e);
     if (kind == RAYLEIGH) return a * root(2 * e);

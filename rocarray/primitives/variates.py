@@ -89,7 +89,7 @@ def _kernel(law: Law, threads: int) -> Kernel:
         "random::Counts{out, bytes, most}" if counts else f"random::Reals<{item}>{{out}}",
         "random::Stream::of(origin, key, first), kind, run, groups, size",
         *(
-            f"random::Parameter<{ctype}>{{array{n}, number{n}, bool(varying >> {n} & 1)}}"
+            f"random::Parameter<{ctype}>{{array{n}, number{n}, varying >> {n} & 1}}"
             for n, ctype in given
         ),
     )

@@ -44,12 +44,21 @@ RA_DEVICE int unhoisted(int uniform) {
   return uniform;
 }
 
+// A constant that is made only once `after` is known. AMD's compiler would hold it in two scalar
+// registers from its first use to its last, or around a whole loop.
+RA_DEVICE f64 unheld(f64 constant, f64 after) {
+  auto words = bit_cast<Pack<u32, 2>>(constant);
+  RA_UNROLL for (u32& word : words.at) asm("" : "+s"(word) : "v"(after));
+  return bit_cast<f64>(words);
+}
+
 // For a loop that AMD's compiler would widen until its lane masks spill.
 #define RA_UNROLL_LITTLE _Pragma("clang loop vectorize(disable) interleave(disable) unroll_count(4)")
 #else
 RA_DEVICE void keep_order() {}
 RA_DEVICE void keep_load_order() {}
 RA_DEVICE int unhoisted(int uniform) { return uniform; }
+RA_DEVICE f64 unheld(f64 constant, f64) { return constant; }
 #define RA_UNROLL_LITTLE
 #endif
 }  // namespace ra
