@@ -6,6 +6,7 @@
 namespace ra::random {
 // Under this mean, searching from 0 is faster than rejection, whose constants hold from 10 up.
 constexpr f64 SEARCHED_MEAN = 20;
+constexpr i32 SEARCH_END = 100;
 constexpr f64 MAX_POISSON_MEAN = 9.223372006484771e18;
 
 RA_DEVICE f64 line(f64 start, f64 slope, f64 x) {
@@ -48,18 +49,27 @@ struct Cell {
   }
 };
 
+// A search takes one word, and so two elements share a block. It lies in a part of its own.
+constexpr u32 SEARCH_PART = 1;
+
+RA_DEVICE Block<u64> count_words(Attempt bits, bool searches) {
+  const bool second = searches && bits.element & 1;
+  bits.element >>= searches;
+  const auto words = bits.words<u64>(searches ? SEARCH_PART : 0);
+  return {{second ? u64(words[1]) : u64(words[0]), words[1]}};
+}
+
 // Inversion, where P(k + 1) = P(k) * rate(k) / (k + 1). Both sides are times k!, to spare the
 // division. It fails if rounding leaves u above all the probabilities.
 template <class Rate> RA_DEVICE bool search(u64 word, f64 at_zero, Rate rate, i64& draw) {
-  constexpr i32 END = 100;
   f64 u = f64(word >> 11) * 0x1p-53, weight = at_zero, k = 0;
   i32 count = 0;
-  RA_NO_UNROLL for (; u >= weight && count < END; ++count) {
+  RA_NO_UNROLL for (; u >= weight && count < SEARCH_END; ++count) {
     const f64 next = k + 1;
     u = (u - weight) * next, weight *= rate(k), k = next;
   }
   draw = count;
-  return count < END;
+  return count < SEARCH_END;
 }
 
 // Hormann's transformed rejection with a squeeze (1993), for Poisson's and the binomial law.
@@ -97,7 +107,7 @@ struct Poisson {
   }
 
   RA_DEVICE bool attempt(u32, Attempt bits, i64& draw) const {
-    const auto words = bits.words<u64>();
+    const auto words = count_words(bits, mean < SEARCHED_MEAN);
     if (mean < SEARCHED_MEAN) return search(words[0], at_zero, [&](f64) { return mean; }, draw);
     f64 offset;
     const auto log_weight = [&](f64 at) { return cell.log_weight(at); };
@@ -138,7 +148,7 @@ struct Binomial {
   }
 
   RA_DEVICE bool attempt(u32, Attempt bits, i64& draw) const {
-    const auto words = bits.words<u64>();
+    const auto words = count_words(bits, mean < SEARCHED_MEAN);
     bool accepted;
     if (mean < SEARCHED_MEAN) {
       const f64 n = f64(trials);

@@ -46,8 +46,12 @@ template <class T> struct Gamma {
 
   RA_DEVICE bool attempt(u32 kind, Attempt bits, T& draw) const {
     const auto words = bits.words<Wrapping<T>>();
-    const NormalAndSpare<T> first(words);
-    if (!core.attempt(first.normal, first.spare, draw)) return false;
+    if (core.shape == 1) {
+      draw = fine_exponential<T>(words[0]);
+    } else {
+      const NormalAndSpare<T> first(words);
+      if (!core.attempt(first.normal, first.spare, draw)) return false;
+    }
     T drop = 0;
     if (core.is_boosted()) {
       if constexpr (sizeof(T) == 4) drop = decay * fine_exponential<T>(words[3]);

@@ -11,7 +11,15 @@ from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.kernel import Kernel, Launch, parse_params
 from rocarray.ir.target import Target
 
+#: Poisson's and the binomial law search from 0 under this mean.
+SEARCHED_MEAN = 20
+TABLE_WORDS = 357
+
+_FAMILY = "array/variates.hip"
 _THREADS = 256
+#: Left to itself, NVIDIA's compiler holds every constant in a register.
+_RESIDENT_BLOCKS = 3
+_PAIRS_A_THREAD = 8
 #: A thread takes up to this many elements at a time: one for each bit of its list of failures.
 _LONGEST_RUN = 32
 #: Runs are as long as leaves this many blocks, with which every GPU is full.
@@ -60,6 +68,10 @@ def law_of(kind: str, precision: DType) -> Law:
     return next((law for law in laws if law.dtype == precision), laws[0])
 
 
+def largest_count(dtype: DType) -> int:
+    return 1 if dtype == dtypes.bool_ else min(dtypes.integer_range(dtype)[-1], 2**63 - 1)
+
+
 def plan_variates(target: Target, law: Law, dtype: DType, size: int) -> Launch:
     """The launch that fills `size` dense elements of `dtype`, at least one."""
     threads = target.block_threads(_THREADS)
@@ -67,8 +79,7 @@ def plan_variates(target: Target, law: Law, dtype: DType, size: int) -> Launch:
     groups = ceil_div(size, threads * run)
     constants = {"run": run, "groups": groups, "size": size}
     if law.dtype == _COUNT:
-        most = 1 if dtype == dtypes.bool_ else dtypes.integer_range(dtype)[-1]
-        constants |= {"bytes": dtype.itemsize, "most": min(most, 2**63 - 1)}
+        constants |= {"bytes": dtype.itemsize, "most": largest_count(dtype)}
     grid = (grid_size(target, groups), 1, 1)
     return Launch(_kernel(law, threads), grid, constants, size * dtype.itemsize)
 
@@ -94,6 +105,41 @@ def _kernel(law: Law, threads: int) -> Kernel:
         ),
     )
     body = f"random::variates<{threads}, random::{law.struct}>({', '.join(arguments)});"
-    return Kernel(
-        f"variates_{law.name}", "array/variates.hip", parse_params(", ".join(params)), body, threads
+    name, declared = f"variates_{law.name}", parse_params(", ".join(params))
+    return Kernel(name, _FAMILY, declared, body, threads, resident_blocks=_RESIDENT_BLOCKS)
+
+
+def plan_table(target: Target) -> Launch:
+    """Per call: the table of `TABLE_WORDS`, then the four numbers of `tabulate`."""
+    threads = target.block_threads(_THREADS)
+    grid = (grid_size(target, ceil_div(TABLE_WORDS, threads)), 1, 1)
+    next_one = (_tabled_kernel(threads),)
+    return Launch(_table_kernel(threads), grid, {}, 8 * TABLE_WORDS, companions=next_one)
+
+
+@functools.cache
+def _table_kernel(threads: int) -> Kernel:
+    params = parse_params("u64* table, f64 at_zero, f64 n, f64 fall, f64 odds")
+    body = f"random::tabulate<{threads}>(table, at_zero, n, fall, odds);"
+    return Kernel("variates_table", _FAMILY, params, body, threads)
+
+
+def plan_tabled(target: Target, dtype: DType, size: int) -> Launch:
+    """Per call: the result, a graph's origin, the table, the key, the counter, start and sign."""
+    threads = target.block_threads(_THREADS)
+    grid = (grid_size(target, ceil_div(size, 2 * threads * _PAIRS_A_THREAD)), 1, 1)
+    constants = {"size": size, "bytes": dtype.itemsize, "most": largest_count(dtype)}
+    return Launch(_tabled_kernel(threads), grid, constants, size * dtype.itemsize)
+
+
+@functools.cache
+def _tabled_kernel(threads: int) -> Kernel:
+    params = parse_params(
+        "u8* out, const u64* origin, const u64* table, u64 key, u64 first, i64 start, i64 sign, "
+        "i64 size, u32 bytes, i64 most"
     )
+    body = (
+        f"random::tabled<{threads}>({{out, bytes, most}}, table, "
+        "random::Stream::of(origin, key, first), start, sign, size);"
+    )
+    return Kernel("variates_tabled", _FAMILY, params, body, threads)

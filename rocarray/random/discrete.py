@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
+from rocarray.core import storage
 from rocarray.core.array import ROCArray
+from rocarray.core.primitive import bind
+from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike, float64, int64
+from rocarray.primitives.variates import SEARCHED_MEAN
 from rocarray.random.call import Call, Draws, Parameter, Size
+from rocarray.random.source import TABLED
 
 #: NumPy's limit: ten standard deviations under the largest int64.
 MAX_POISSON_MEAN = 9.223372006484771e18
 #: Two such counts add up to an int64.
 MAX_ITEMS = 2**62 - 1
+#: From this many draws on, making a table pays. The draws are the same.
+_TABLED_SIZE = 1 << 16
 
 
 class Discrete(Draws):
@@ -24,6 +32,8 @@ class Discrete(Draws):
         call = self._call("poisson", dtype, lam)
         mean = _double(call, "lam", lam)
         call.require((mean >= 0) & (mean <= MAX_POISSON_MEAN), "lam must be from 0 to 9.2e18")
+        if isinstance(mean, float) and _has_table(call, size, mean):
+            return _tabled(call, size, (math.exp(-mean), mean, 0, 1), 0, 1)
         return call.counts("poisson", size, mean)
 
     def binomial(
@@ -33,6 +43,12 @@ class Discrete(Draws):
         call = self._call("binomial", dtype, n, p)
         trials, chance = call.whole("n", n), _double(call, "p", p)
         call.require((chance >= 0) & (chance <= 1), "p must be in [0, 1]")
+        if isinstance(trials, int) and isinstance(chance, float):
+            rarer = min(chance, 1 - chance)
+            if _has_table(call, size, trials * rarer):
+                ends = (trials, -1) if chance > 0.5 else (0, 1)
+                at_zero = math.exp(trials * math.log1p(-rarer))
+                return _tabled(call, size, (at_zero, trials, 1, rarer / (1 - rarer)), *ends)
         return call.counts("binomial", size, trials, chance)
 
     def negative_binomial(
@@ -93,6 +109,17 @@ class Discrete(Draws):
         exponent = _double(call, "a", a)
         call.require(exponent > 1, "a must be greater than 1")
         return call.counts("zipf", size, exponent)
+
+
+def _has_table(call: Call, size: Size, mean: float) -> bool:
+    is_large = math.prod(call.shape(size)) >= _TABLED_SIZE
+    return is_large and mean < SEARCHED_MEAN and dtypes.kind(call.dtype) != "f"
+
+
+def _tabled(call: Call, size: Size, law: tuple[float, ...], first: int, sign: int) -> ROCArray:
+    out = storage.new_array(call.operation, call.device, call.dtype, call.shape(size))
+    bind(TABLED.named(call.operation), (out,), call.source, law, first, sign)
+    return out
 
 
 def _double(call: Call, name: str, given: Any) -> Any:

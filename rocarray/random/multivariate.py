@@ -21,6 +21,7 @@ from rocarray.functions.views import broadcast_to, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike, float64, int64
 from rocarray.ir.layout import Shape
+from rocarray.primitives.variates import largest_count
 from rocarray.random.call import Call, Draws, Parameter, Size
 from rocarray.random.discrete import MAX_ITEMS
 
@@ -157,7 +158,7 @@ def _shared_out(
         pairs = stack([first, counts - first], axis=-1)
         counts = reshape(pairs, (*shape, 2 * first.shape[-1]))[..., :width]
     if call.dtype != int64 and dtypes.kind(call.dtype) in "iu":
-        counts = elementwise.minimum(counts, min(dtypes.integer_range(call.dtype)[-1], 2**63 - 1))
+        counts = elementwise.minimum(counts, largest_count(call.dtype))
     is_new = levels and counts._layout.contiguous
     return call.result(counts if is_new else evaluation.copy(counts, call.operation), shape)
 

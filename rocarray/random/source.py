@@ -17,7 +17,7 @@ from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Shape
 from rocarray.primitives import random as samplers
 from rocarray.primitives.random import Distribution, Sampler
-from rocarray.primitives.variates import plan_variates
+from rocarray.primitives.variates import TABLE_WORDS, plan_table, plan_tabled, plan_variates
 from rocarray.runtime import open_captures
 from rocarray.runtime.blocks import Capture
 from rocarray.runtime.device import Device
@@ -126,10 +126,22 @@ def _variates(out: ROCArray, *given: Any) -> None:
         launch(plan, (origin, *arrays), (out,), *start, law.kinds.index(kind), varying, *numbers)
 
 
+def _tabled(out: ROCArray, source: Source, law: tuple[float, ...], first: int, sign: int) -> None:
+    device, size = out._device, out._layout.size
+    table = storage.new_array("random", device, dtypes.uint64, (TABLE_WORDS,))
+    launch(planned(device, plan_table), (), (table,), *law)
+    plan = planned(device, plan_tabled, out._layout.dtype, size)
+    origin, *start = _start(device, source, size)
+    launch(plan, (origin, table), (out,), *start, first, sign)
+
+
 DRAW = Primitive("random", lambda *_: (), _draw, writes=(0,))
 #: `bind(VARIATES, [out, *arrays], source, law, kind, numbers)`. Each of the law's parameters is an
 #: array of one element, a row-major one of out's shape, or None and then its number.
 VARIATES = Primitive("variates", lambda *_: (), _variates, writes=(0,))
+#: `bind(TABLED, [out], source, law, first, sign)` fills a new array that is not empty with
+#: `first + sign * count`. `law` holds the four numbers of the kernel `tabulate`.
+TABLED = Primitive("variates", lambda *_: (), _tabled, writes=(0,))
 
 
 def refuse_in_capture(operation: str, effect: str) -> None:

@@ -19,9 +19,10 @@ from rocarray.tools.case import Host
 
 
 class Bits:
-    """One attempt's four blocks, as words of `width` bits."""
+    """One attempt's four blocks, as words of `width` bits, and its half of a shared block."""
 
-    def __init__(self, blocks: Host, width: int) -> None:
+    def __init__(self, blocks: Host, width: int, shared: int) -> None:
+        self.shared = shared
         self.width, self.halves = width, blocks.reshape(-1).tolist()
         self.words = blocks.reshape(-1).view(f"<u{width // 8}").tolist()
 
@@ -87,7 +88,7 @@ def _log_choose(n: float, k: float) -> float:
 
 def _inverted(bits: Bits, log_chance: Callable[[int], float]) -> int:
     totals = itertools.accumulate(math.exp(log_chance(k)) for k in itertools.count())
-    return next(k for k, total in enumerate(totals) if total > bits.uniform(0))
+    return next(k for k, total in enumerate(totals) if total > bits.shared / 2**64)
 
 
 def _hormann(
@@ -158,8 +159,12 @@ def draws(
         parts = [philox.words(seed, 4, 0, 4 * size, 4 * attempt + part) for part in range(4)]
         return np.stack([each.reshape(size, 4) for each in parts], axis=1)
 
+    def bits(element: int, attempt: int) -> Bits:
+        shared = blocks(attempt)[element // 2, 1].view("<u8")[element % 2]
+        return Bits(blocks(attempt)[element], width, int(shared))
+
     def draw(element: int, *given: Any) -> Any:
-        tries = (law(Bits(blocks(n)[element], width), *given) for n in itertools.count())
+        tries = (law(bits(element, n), *given) for n in itertools.count())
         return next(each for each in tries if each is not None)
 
     columns = [np.broadcast_to(each, size).tolist() for each in parameters]

@@ -72,3 +72,44 @@ def test_a_failed_capture_takes_no_draws(device):
     with pytest.raises(RuntimeError, match="host to wait"), xp.Graph():
         rng.random(5).get()
     assert_same(rng.random(5), xp.random.default_rng(3).random(5).get())
+
+
+def variates(rng, rates):
+    return (
+        rng.gamma(0.5, size=7),
+        rng.poisson(3.0, 1 << 16),
+        rng.poisson(rates),
+        rng.binomial(100, 0.4),
+        rng.normal(rates, rates),
+        rng.dirichlet(rates),
+    )
+
+
+def test_distributions_advance_in_a_graph_and_read_their_parameters_anew(device):
+    rng, twin, rates = xp.random.default_rng(3), xp.random.default_rng(3), xp.asarray([1.0, 50.0])
+    with xp.Graph() as graph:
+        results = variates(rng, rates)
+    for _ in range(2):
+        rates *= 3
+        graph.launch()
+        assert_all_same(results, variates(twin, rates))
+
+
+def test_distributions_advance_under_jit(device):
+    def draws(rng, rates):
+        normals = rng.multivariate_normal([0, 1], [[2, 1], [1, 2]], 3)
+        return *variates(rng, rates), rng.multinomial(9, [0.5, 0.5]), normals
+
+    rng, twin, jitted = xp.random.default_rng(3), xp.random.default_rng(3), xp.jit(draws)
+    for step in range(1, 5):
+        rates = xp.asarray([1.0, 50.0]) * step
+        assert_all_same(jitted(rng, rates), draws(twin, rates))
+
+
+def test_a_bad_parameter_in_a_replay_raises_at_the_next_wait(device):
+    rng = xp.random.default_rng(3)
+    jitted = xp.jit(lambda rates: rng.poisson(rates))
+    for _ in range(2):
+        assert jitted(xp.zeros(2)).tolist() == [0, 0]
+        with pytest.raises(ValueError, match="poisson, in a graph: lam must be"):
+            jitted(xp.asarray([1.0, xp.nan])).get()

@@ -33,6 +33,16 @@ def _case(method: str, dtype: DType, *parameters: Any) -> Case:
     )
 
 
+def _tabled() -> Case:
+    """It is just large enough for a table."""
+    return Case(
+        "random.poisson by a table",
+        (),
+        lambda xp: xp.random.default_rng(_SEED).poisson(4.5, 1 << 16)[:_SIZE],
+        lambda _: variates_reference.draws(variates_reference.poisson, _SEED, _SIZE, 64, [4.5]),
+    )
+
+
 def cases() -> Iterator[Case]:
     yield _case("gamma", dtypes.float64, (0.6, 2.5))
     yield _case("gamma", dtypes.float32, 0.6)
@@ -40,6 +50,7 @@ def cases() -> Iterator[Case]:
     yield _case("vonmises", dtypes.float64, 1.0, 2.0)
     yield _case("gumbel", dtypes.float32, 1.0, 2.0)
     yield _case("poisson", dtypes.int64, (4.5, 20.5))
+    yield _tabled()
     yield _case("binomial", dtypes.int32, (12, 90), 0.3)
     yield _case("hypergeometric", dtypes.uint8, (4, 50), 80, 40)
     yield _case("zipf", dtypes.int16, 3.0)
