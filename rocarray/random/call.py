@@ -120,6 +120,10 @@ class Call(NamedTuple):
             return astype(x, dtypes.promote(x.dtype, self.precision), copy=False)
         return x.astype(np.float64, copy=False) if isinstance(x, np.ndarray) else float(x)
 
+    def double(self, name: str, given: Any) -> Any:
+        """`real`, in double precision whatever the draws' dtype is."""
+        return self._replace(dtype=dtypes.float64).real(name, given)
+
     def positive(self, name: str, given: Any) -> Any:
         """As in NumPy, NaN passes and gives NaN."""
         x = self.real(name, given)

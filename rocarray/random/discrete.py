@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -30,7 +29,7 @@ class Discrete(Draws):
     ) -> ROCArray:
         """Counts of events, with the mean `lam`."""
         call = self._call("poisson", dtype, lam)
-        mean = _double(call, "lam", lam)
+        mean = call.double("lam", lam)
         call.require((mean >= 0) & (mean <= MAX_POISSON_MEAN), "lam must be from 0 to 9.2e18")
         if isinstance(mean, float) and _has_table(call, size, mean):
             return _tabled(call, size, (math.exp(-mean), mean, 0, 1), 0, 1)
@@ -41,7 +40,7 @@ class Discrete(Draws):
     ) -> ROCArray:
         """Successes in `n` trials, each with the chance `p`."""
         call = self._call("binomial", dtype, n, p)
-        trials, chance = call.whole("n", n), _double(call, "p", p)
+        trials, chance = call.whole("n", n), call.double("p", p)
         call.require((chance >= 0) & (chance <= 1), "p must be in [0, 1]")
         if isinstance(trials, int) and isinstance(chance, float):
             rarer = min(chance, 1 - chance)
@@ -56,7 +55,7 @@ class Discrete(Draws):
     ) -> ROCArray:
         """Failures before `n` successes, each with the chance `p`. `n` need not be whole."""
         call = self._call("negative_binomial", dtype, n, p)
-        successes, chance = _double(call, "n", n), _double(call, "p", p)
+        successes, chance = call.double("n", n), call.double("p", p)
         shape = call.shape(size, (successes, chance))
         call.require(successes > 0, "n must be positive")
         call.require((chance > 0) & (chance <= 1), "p must be in (0, 1]")
@@ -71,7 +70,7 @@ class Discrete(Draws):
     def geometric(self, p: Parameter, size: Size = None, dtype: DTypeLike = int64) -> ROCArray:
         """Trials up to and with the first success, each with the chance `p`."""
         call = self._call("geometric", dtype, p)
-        chance = _double(call, "p", p)
+        chance = call.double("p", p)
         call.require((chance > 0) & (chance <= 1), "p must be in (0, 1]")
         return call.counts("geometric", size, chance)
 
@@ -99,14 +98,14 @@ class Discrete(Draws):
     def logseries(self, p: Parameter, size: Size = None, dtype: DTypeLike = int64) -> ROCArray:
         """Counts k from 1 up, with chances proportional to p^k / k."""
         call = self._call("logseries", dtype, p)
-        ratio = _double(call, "p", p)
+        ratio = call.double("p", p)
         call.require((ratio >= 0) & (ratio < 1), "p must be in [0, 1)")
         return call.counts("logseries", size, ratio)
 
     def zipf(self, a: Parameter, size: Size = None, dtype: DTypeLike = int64) -> ROCArray:
         """Counts k from 1 to 2^63 - 1, with chances proportional to k^-a."""
         call = self._call("zipf", dtype, a)
-        exponent = _double(call, "a", a)
+        exponent = call.double("a", a)
         call.require(exponent > 1, "a must be greater than 1")
         return call.counts("zipf", size, exponent)
 
@@ -120,7 +119,3 @@ def _tabled(call: Call, size: Size, law: tuple[float, ...], first: int, sign: in
     out = storage.new_array(call.operation, call.device, call.dtype, call.shape(size))
     bind(TABLED.named(call.operation), (out,), call.source, law, first, sign)
     return out
-
-
-def _double(call: Call, name: str, given: Any) -> Any:
-    return call._replace(dtype=float64).real(name, given)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -54,26 +55,17 @@ class Multivariate(Draws):
             check_valid in ("warn", "raise", "ignore"),
             f"check_valid must be 'warn', 'raise' or 'ignore', not {check_valid!r}",
         )
-        center, matrix = _vector(call, "mean", call.real("mean", mean)), call.real("cov", cov)
-        count, precision = center.shape[0], call.precision
+        center = _vector(call, "mean", call.real("mean", mean))
+        count, matrix = center.shape[0], call.double("cov", cov)
         call.require(
             getattr(matrix, "shape", ()) == (count, count),
             f"cov must be {count} x {count}, as mean has {count} elements",
         )
-        shape = (*call.shape(size), count)
+        shape = call.shape(size)
         factor = _factor(call, matrix, method, check_valid, tol)
-        factor = astype(call.on_device(factor), precision, copy=False)
-        value = call.leaf(center, precision)
-        if count > _FEW_VARIABLES:
-            rows = reshape(_normals(call, shape), (-1, count))
-            value = term("add", value, reshape(rows @ factor.T, shape))
-        else:
-            planes = _normals(call, (count, *shape[:-1], 1))
-            for place in range(count):
-                share: Value = term("multiply", planes[place], factor[:, place])
-                value = term("add", value, share)
-        out = evaluation.compute(call.operation, call.device, value, shape, row_major=True)
-        return call.result(out, shape)
+        given = (astype(call.on_device(x), call.precision, copy=False) for x in (center, factor))
+        vectors = _correlated(call, math.prod(shape), *given)
+        return call.result(reshape(vectors, (*shape, count)), shape)
 
     def dirichlet(
         self, alpha: Parameter, size: Size = None, dtype: DTypeLike = float64
@@ -104,7 +96,7 @@ class Multivariate(Draws):
         `n` broadcasts with the other axes of `pvals`.
         """
         call = self._call("multinomial", dtype, n, pvals)
-        trials, given = call.whole("n", n), call._replace(dtype=float64).real("pvals", pvals)
+        trials, given = call.whole("n", n), call.double("pvals", pvals)
         call.require(
             getattr(given, "shape", ())[-1:] > (0,), "pvals needs a last axis with an outcome"
         )
@@ -169,9 +161,21 @@ def _vector(call: Call, name: str, x: Any) -> Any:
     return x
 
 
-def _normals(call: Call, shape: Shape) -> ROCArray:
-    out = storage.new_array(call.operation, call.device, call.precision, shape)
-    return call.source.reals(call.operation, out, "normal")
+def _correlated(call: Call, count: int, mean: ROCArray, factor: ROCArray) -> ROCArray:
+    """`count` rows of `mean + factor @ z`, for standard normal vectors z."""
+    operation, variables = call.operation, mean.size
+    is_few = variables <= _FEW_VARIABLES
+    planes = storage.new_array(
+        operation, call.device, mean.dtype, (variables + (not is_few), count)
+    )
+    call.source.reals(operation, planes[:variables], "normal")
+    if not is_few:
+        planes[variables] = 1  # so that the product adds the mean, which saves a pass
+        return planes.T @ concat([factor.T, mean[None]])
+    value: Value = mean
+    for place in range(variables):
+        value = term("add", value, term("multiply", planes[place, :, None], factor[:, place]))
+    return evaluation.compute(operation, call.device, value, (count, variables), row_major=True)
 
 
 def _factor(call: Call, cov: Any, method: str, check_valid: str, tol: float) -> Any:

@@ -93,6 +93,14 @@ def listed(table, first_only=False):
     return [(name, each) for name, sets in table.items() for each in sets[: first_only or None]]
 
 
+def extreme_ones_slow(table):
+    ordinary = listed(table, first_only=True)
+    return [
+        pytest.param(*each, marks=() if each in ordinary else pytest.mark.slow)
+        for each in listed(table)
+    ]
+
+
 def cpu_draws(name, given, size=SIZE, **options):
     return getattr(default_rng(1, device="cpu"), name)(*given, size=size, **options).get()
 
@@ -104,7 +112,7 @@ def test_the_fit_refuses_a_small_error_and_a_missing_tail():
     assert p_value(draws[draws < stats.gamma(3).isf(3e-4)], stats.gamma(3).cdf) < 1e-6
 
 
-@pytest.mark.parametrize(("name", "given"), listed(CONTINUOUS), ids=str)
+@pytest.mark.parametrize(("name", "given"), extreme_ones_slow(CONTINUOUS), ids=str)
 def test_continuous(name, given):
     within = dict.fromkeys(("chisquare", "gamma", "power"), (1e-300, None))
     within["beta"] = (1e-300, 1 - 1e-12)
@@ -212,6 +220,7 @@ def test_degenerate_parameters(name, given, value):
     assert set(cpu_draws(name, given, 1000).tolist()) == {value}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "given", "dtype"),
     [

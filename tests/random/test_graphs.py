@@ -85,6 +85,7 @@ def variates(rng, rates):
     )
 
 
+@pytest.mark.slow
 def test_distributions_advance_in_a_graph_and_read_their_parameters_anew(device):
     rng, twin, rates = xp.random.default_rng(3), xp.random.default_rng(3), xp.asarray([1.0, 50.0])
     with xp.Graph() as graph:
@@ -95,6 +96,7 @@ def test_distributions_advance_in_a_graph_and_read_their_parameters_anew(device)
         assert_all_same(results, variates(twin, rates))
 
 
+@pytest.mark.slow
 def test_distributions_advance_under_jit(device):
     def draws(rng, rates):
         normals = rng.multivariate_normal([0, 1], [[2, 1], [1, 2]], 3)

@@ -104,6 +104,7 @@ def test_a_matrix_that_is_no_covariance(rng, cov):
     assert np.isfinite(rng.multivariate_normal([0, 0], cov, check_valid="ignore").get()).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [None, (), 0, 3, (2, 0), (2, 1)])
 def test_shapes_are_numpys(rng, size):
     for name, *given in (

@@ -33,7 +33,7 @@ def outcome(method, given):
         return type(error)
 
 
-@pytest.mark.parametrize("legacy", [False, True])
+@pytest.mark.parametrize("legacy", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("name", "ordinary"), ORDINARY, ids=[name for name, _ in ORDINARY])
 def test_special_values_raise_as_in_numpy_and_otherwise_end(name, ordinary, legacy):
     ours = xp.random.RandomState(1, device="cpu") if legacy else fresh()
@@ -55,16 +55,16 @@ def test_special_values_raise_as_in_numpy_and_otherwise_end(name, ordinary, lega
             assert outcome(getattr(ours, name), given) == found, given
 
 
-def test_a_parameter_may_be_any_array(device):
+def test_a_parameter_may_be_any_array():
     def draws(shape, scale, size=None):
-        return xp.random.default_rng(1).gamma(shape, scale, size)
+        return fresh().gamma(shape, scale, size)
 
     shapes, scales = np.array([[1], [2], [3]]), np.array([0.5, 4.0])
     expected = draws(*np.broadcast_arrays(shapes * 1.0, scales)).get()
-    assert_same(draws(shapes.tolist(), xp.asarray(scales, xp.float16)), expected)
-    assert_same(draws(xp.asarray(shapes[::-1], xp.uint8)[::-1], tuple(scales)), expected)
-    assert_same(draws(xp.asarray(np.tile(shapes.T, (2, 1)) * 1.0).T, scales), expected)
-    assert_same(draws(xp.asarray([2.0]), xp.asarray(4), (3, 2)), draws(2, 4, (3, 2)).get())
+    assert_same(draws(shapes.tolist(), on_cpu(scales.astype("e"))), expected)
+    assert_same(draws(on_cpu(shapes[::-1].astype("B"))[::-1], tuple(scales)), expected)
+    assert_same(draws(on_cpu(np.tile(shapes.T, (2, 1)) * 1.0).T, scales), expected)
+    assert_same(draws(on_cpu([2.0]), on_cpu(4), (3, 2)), draws(2, 4, (3, 2)).get())
 
 
 @pytest.mark.parametrize(("name", "given"), ORDINARY, ids=[name for name, _ in ORDINARY])

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import rocarray as xp
+from rocarray.random import shared
 from tests.random.test_random import assert_even
 from tests.support import assert_same, run_python
 
@@ -17,7 +18,7 @@ default_rng = xp.random.default_rng
 @pytest.fixture(autouse=True)
 def own_shared_state():
     before = xp.random.get_random_state()
-    xp.random.reset_states()
+    xp.random.set_random_state(xp.random.RandomState())
     with xp.Device("cpu"):
         yield
     xp.random.set_random_state(before)
@@ -126,4 +127,4 @@ def test_cupys_variable_seeds_the_shared_state(monkeypatch):
     assert run_python(script, CUPY_SEED="6").stdout == f"{default_rng(6).bit_generator.state}\n"
     monkeypatch.setenv("CUPY_SEED", "six")
     with pytest.raises(ValueError, match="CUPY_SEED must be"):
-        xp.random.reset_states()
+        shared.new_state()
