@@ -120,7 +120,7 @@ def main() -> None:
             if hasattr(source, task.method):
                 draw = prepared(task, cupy, source, options.size)
                 peers[place] = milliseconds(task, draw, lambda _: cupy.cuda.Device().synchronize())
-        ratio = np.fmin(*peers) / ours
+        ratio = np.fmin(peers[0], peers[1]) / ours
         print(f"{task!s:44}{ours:10.3f}{peers[0]:10.3f}{peers[1]:10.3f}{ratio:8.2f}", flush=True)
 
 
