@@ -40,6 +40,7 @@ def _tabled() -> Case:
         (),
         lambda xp: xp.random.default_rng(_SEED).poisson(4.5, 1 << 16)[:_SIZE],
         lambda _: variates_reference.draws(variates_reference.poisson, _SEED, _SIZE, 64, [4.5]),
+        uses_float64=True,
     )
 
 
