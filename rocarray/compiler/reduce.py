@@ -350,12 +350,9 @@ def _first_kernel(variant: _Variant, vector_math: frozenset[str]) -> Kernel:
         states = width if threads == 1 else 1  # a host vectorizes across separate accumulators
         call = f"reduce_rows<Reducer, {threads}, {unroll}, {states}>"
         sizes = "results groups steps span"
-    # `bits` fills the word after the divisor. NVRTC loads the sizes in aligned pairs, and the
-    # variance down columns takes two more registers, and so a block's place, if they are split.
-    counts, bits = [Param(index, name) for name in sizes.split()], Param("i32", "lane_bits")
+    counts = (*(Param(index, name) for name in sizes.split()), Param("i32", "lane_bits"))
     out, partials, divisor = _sink_params(reducer)
     per_call = builder.per_call()
-    layouts, names = builder.params()[len(per_call) :], [each.name for each in (*counts, bits)]
     sink_value = f"Sink<Reducer, {out.ctype[:-1]}, {divisor.ctype}>{{out, partials, divisor}}"
     wide = any(
         access == "vector" and node.dtype.itemsize * width >= VECTOR_BYTES
@@ -364,8 +361,8 @@ def _first_kernel(variant: _Variant, vector_math: frozenset[str]) -> Kernel:
     return Kernel(
         name=kernel_name(expr, reducer.name),
         family="array/reduce.hip",
-        params=(out, *per_call, partials, divisor, bits, *layouts, *counts),
-        body=f"{call}({builder.instance()}, {sink_value}, {', '.join(names)});",
+        params=(out, *per_call, partials, divisor, *builder.params()[len(per_call) :], *counts),
+        body=f"{call}({builder.instance()}, {sink_value}, {', '.join(p.name for p in counts)});",
         threads=threads,
         declarations=_reducer_alias(reducer, index) + builder.text(),
         headers=builder.headers(),
