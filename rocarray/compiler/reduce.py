@@ -353,6 +353,11 @@ def _first_kernel(variant: _Variant, vector_math: frozenset[str]) -> Kernel:
     counts = (*(Param(index, name) for name in sizes.split()), Param("i32", "lane_bits"))
     out, partials, divisor = _sink_params(reducer)
     per_call = builder.per_call()
+    constants = [*builder.params()[len(per_call) :], *counts]  # general.py packs rows' by position
+    if by_columns:
+        # NVRTC loads sizes in aligned pairs. Unless a word follows the divisor, the variance takes
+        # two more registers, and a block less fits.
+        constants.insert(0, constants.pop())
     sink_value = f"Sink<Reducer, {out.ctype[:-1]}, {divisor.ctype}>{{out, partials, divisor}}"
     wide = any(
         access == "vector" and node.dtype.itemsize * width >= VECTOR_BYTES
@@ -361,7 +366,7 @@ def _first_kernel(variant: _Variant, vector_math: frozenset[str]) -> Kernel:
     return Kernel(
         name=kernel_name(expr, reducer.name),
         family="array/reduce.hip",
-        params=(out, *per_call, partials, divisor, *builder.params()[len(per_call) :], *counts),
+        params=(out, *per_call, partials, divisor, *constants),
         body=f"{call}({builder.instance()}, {sink_value}, {', '.join(p.name for p in counts)});",
         threads=threads,
         declarations=_reducer_alias(reducer, index) + builder.text(),
