@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -244,6 +245,17 @@ def test_a_carray_parameter_takes_any_order_and_is_checked():
     for bad in (y[::2], y[None], y.astype(xp.complex128), None):
         with pytest.raises(TypeError, match=r"args\[1\] must be a row-major 1-d array of float64"):
             kernel((1,), (1,), (x, bad, n))
+
+
+def test_the_constants_of_half_precision():
+    names = ["INF", "NAN", "MIN_DENORM", "MAX_NORMAL", "NEG_ZERO", "ZERO", "ONE"]
+    listed = ", ".join(f"CUDART_{name}_{kind}" for kind in ("FP16", "BF16") for name in names)
+    kernel = xp.ElementwiseKernel("", "float32 y", f"const float all[] = {{{listed}}}; y = all[i]")
+    expected = [
+        (np.inf, np.nan, info.smallest_subnormal, info.max, -0.0, 0, 1)
+        for info in map(ml_dtypes.finfo, (np.float16, ml_dtypes.bfloat16))
+    ]
+    assert_same(kernel(xp.empty(14, xp.float32)), np.array(expected, np.float32).ravel())
 
 
 def test_complex_powers_of_mixed_types():
