@@ -133,7 +133,7 @@ RA_DEVICE void scan_rows(Out* out, const In* x, typename Op::State* totals, cons
         packs.before[u] = merge(stretch, packs.before[u]);
         stretch = merge(stretch, packs.total[u]);
       }
-      const auto waves = prefix_of_waves<THREADS>(stretch, Op::nothing(), lanes / WAVE, merge);
+      const auto waves = prefix_of_waves<THREADS>(stretch, Op::nothing(), unhoisted(lanes / WAVE), merge);
       if (out)
         part.template store<VECTOR_STORES>(out + at.out, first, out_step, gap, left,
                                            merge(carry, waves.before), packs.before);

@@ -4,6 +4,7 @@
 // Limit: memory bandwidth. There is no barrier, and no wave waits for another.
 
 #include "order.h"
+#include "target/scheduling.h"
 #include "wave.h"
 
 namespace ra {
@@ -39,8 +40,11 @@ template <int THREADS, int SPAN, class Item> struct Stretch {
         Item items[BATCH], before[BATCH];
         RA_UNROLL for (int e = 0; e < BATCH; ++e) items[e] = own[e * LANES];
         RA_UNROLL for (int e = 0; e < BATCH; ++e) before[e] = own[e * LANES - 1];
-        RA_UNROLL for (int e = 0; e < BATCH; ++e)
+        RA_UNROLL for (int e = 0; e < BATCH; ++e) {
+          // Each comparison holds lane masks, which gfx908 would spill if it made all at once.
+          if (e % 8 == 0) keep_order();
           body(first + lane() + e * LANES, items[e], true, !order.equal(items[e], before[e]));
+        }
       }
     }
     RA_NO_UNROLL for (; first < end; first += LANES) {

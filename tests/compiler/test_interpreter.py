@@ -15,7 +15,7 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import bool_, float32, float64, int64
 from rocarray.ir.expr import LOAD, POSITION, SCALAR, Formula, Node
 from rocarray.ir.target import HOST
-from rocarray.primitives.elementwise import OPS
+from rocarray.primitives.elementwise import OPS, rows_of
 from rocarray.tools.catalogue.interpreter import interpreted, operand, row
 from tests.support import assert_same, compile_together, exact, random_array
 
@@ -74,8 +74,8 @@ def test_every_row_gives_the_bits_of_its_own_kernel(device, dtype):
     kind, hosts = dtypes.kind(dtype), pairs(dtype)
     ops = [
         op
-        for op in OPS.values()
-        if kind in "".join(op.code) and not (kind == "c" and op.header) and hasattr(xp, op.name)
+        for op in rows_of("rocarray").values()
+        if kind in "".join(op.code) and not (kind == "c" and op.header)
     ]
 
     def generated():
