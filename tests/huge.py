@@ -245,6 +245,23 @@ def drawing(size):
 
 
 @work
+def drawing_counts(size):
+    """By a table, and by rejection."""
+    rng, means, found = xp.random.default_rng(1), (4, 100), []
+    for mean in means:
+        x = rng.poisson(mean, size + 4096, dtype=xp.uint8)
+        found.append((xp.mean(x[size:]), xp.sum(x[size:] == x[:4096])))
+        xp.evaluate(*found[-1])
+
+    def check():
+        for mean, (drawn, alike) in zip(means, found, strict=True):
+            assert abs(float(drawn) - mean) < 5 * math.sqrt(mean / 4096)
+            assert int(alike) < 4096 / 5
+
+    return check
+
+
+@work
 def layer_norm_of_many_rows(size):
     """At 2^32 it is 2^23 + 1 rows, whose blocks would hold more threads than HIP's grid does."""
     result = nn.layer_norm(repeated(np.float32([[1, 2, 3]]), size // 512 + 1), eps=0)

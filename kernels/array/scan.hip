@@ -61,6 +61,18 @@ template <class Op, int WIDTH, int UNROLL> struct ScanPart {
       }
       RA_UNROLL for (int u = 0; u < UNROLL; ++u)
         RA_UNROLL for (int e = 0; e < WIDTH; ++e) packs[u][e] = Op::enter(loaded[u][e]);
+    } else if constexpr (BRANCHES_STALL) {
+      // Places past the end read their pack's last element, or if it has none, the row's first.
+      RA_UNROLL for (int u = 0; u < UNROLL; ++u) {
+        const Index count = left - u * gap, start = count > 0 ? first + u * gap : 0;
+        const int inside = greater<Index>(1, lesser<Index>(count, WIDTH));
+        const auto loaded = load_strided<WIDTH>(row + start * step, step, inside);
+        RA_UNROLL for (int e = 0; e < WIDTH; ++e) {
+          const State entered = Op::enter(settled(loaded[e]));
+          packs[u][e] = e < count ? entered : Op::nothing();
+        }
+      }
+      keep_loads_in_branch();
     } else {
       RA_UNROLL for (int u = 0; u < UNROLL; ++u)
         RA_UNROLL for (int e = 0; e < WIDTH; ++e)
