@@ -385,7 +385,8 @@ def prefix(name: str) -> Callable[[ROCArray], ROCArray]:
 def _equals_only_itself(other: Any) -> bool:
     kind: Any = type(other)
     hooks = ("__array__", "__cuda_array_interface__", "__dlpack__", "__getitem__")
-    return kind.__eq__ is object.__eq__ and not any(hasattr(kind, hook) for hook in hooks)
+    is_plain = (kind.__eq__, kind.__ne__) == (object.__eq__, object.__ne__)
+    return is_plain and not any(hasattr(kind, hook) for hook in hooks)
 
 
 def equality(name: str) -> Operator:

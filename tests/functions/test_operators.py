@@ -165,11 +165,11 @@ def test_operands_of_other_libraries_get_their_turn(device):
         def __radd__(self, _):
             return "theirs"
 
-        __eq__ = __radd__
+        __ne__ = __radd__
 
     x = xp.ones(2)
     assert x + Other() == "theirs"
-    assert operator.eq(x, Other()) == "theirs"
+    assert operator.ne(x, Other()) == "theirs"
 
 
 @pytest.mark.parametrize(
