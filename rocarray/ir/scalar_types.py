@@ -20,9 +20,11 @@ class ScalarType:
         #: What `issubclass` looks at.
         self.__bases__ = (dtype.type,)
 
-    def __call__(self, value: Any = 0, /) -> Any:
+    def __call__(self, value: Any = 0, /, *imaginary: Any) -> Any:
         """An array or a scalar converted where it lies; a Python number as NumPy's scalar."""
-        return value.astype(self.dtype) if hasattr(value, "astype") else self.dtype.type(value)
+        if imaginary or not hasattr(value, "astype"):
+            return self.dtype.type(value, *imaginary)
+        return value.astype(self.dtype)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -41,6 +43,25 @@ class ScalarType:
     def __eq__(self, other: object) -> bool:
         return self.dtype == other
 
+    def __lt__(self, other: Any) -> bool:
+        return bool(self.dtype < other)
+
+    def __le__(self, other: Any) -> bool:
+        return bool(self.dtype <= other)
+
+    def __gt__(self, other: Any) -> bool:
+        return bool(self.dtype > other)
+
+    def __ge__(self, other: Any) -> bool:
+        return bool(self.dtype >= other)
+
+    def __or__(self, other: Any) -> Any:
+        """For annotations, such as `float32 | None`."""
+        return self.dtype.type | (other.type if type(other) is ScalarType else other)
+
+    def __ror__(self, other: Any) -> Any:
+        return other | self.dtype.type
+
     def __hash__(self) -> int:
         return hash(self.dtype)
 
@@ -50,6 +71,12 @@ class ScalarType:
     def __str__(self) -> str:
         return str(self.dtype)
 
+    def __copy__(self) -> ScalarType:
+        return self
+
+    def __deepcopy__(self, memo: object) -> ScalarType:
+        return self
+
     def __reduce_ex__(self, protocol: object) -> Any:
-        """Pickles and copies hold the dtype, so they name nothing of ours."""
+        """Pickles hold the dtype, so they name nothing of ours."""
         return np.dtype, (self.dtype.type,)

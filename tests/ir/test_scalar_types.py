@@ -1,6 +1,8 @@
 """`xp.float32` and its kin serve as NumPy's dtypes and as its scalar types."""
 
 import copy
+import itertools
+import operator
 import pickle
 
 import numpy as np
@@ -46,3 +48,16 @@ def test_calling_it_converts():
     assert xp.isscalar(element)
     with pytest.raises(OverflowError):
         xp.uint8(300)
+
+
+def test_it_is_ordered_as_its_dtype():
+    for compare in (operator.lt, operator.le, operator.gt, operator.ge):
+        for a, b in itertools.product(["int32", "float32", "float64"], repeat=2):
+            assert compare(getattr(xp, a), getattr(xp, b)) == compare(np.dtype(a), np.dtype(b))
+
+
+def test_it_serves_where_numpys_class_does():
+    assert copy.copy(xp.float32) is copy.deepcopy([xp.float32])[0] is xp.float32
+    assert xp.complex64(1, 2) == xp.complex64(np.float32(1), 2) == 1 + 2j
+    assert xp.float32 | xp.int8 | None == np.float32 | np.int8 | None
+    assert float | xp.float32 == float | np.float32
