@@ -192,3 +192,23 @@ def test_a_file_that_was_edited_since_is_refused(tmp_path, monkeypatch):
     path.write_text("def f(x):\n    return x - 1\n")
     with pytest.raises(TypeError, match="has changed since"):
         xp.vectorize(function)(1)
+
+
+def test_a_while_meets_its_tolerance_on_single_precision():
+    def newton_steps(a):
+        x, steps = a, 0
+        while abs(x * x - a) > 1e-10 and steps < 99:
+            x, steps = (x + a / x) / 2, steps + 1
+        return steps
+
+    host = np.float32([2, 3, 10])
+    assert_same(xp.vectorize(newton_steps, "f")(host), np.vectorize(newton_steps, "f")(host))
+
+
+def test_a_long_range_may_read_a_fixed_index():
+    def iterated(x):
+        for _ in range(1000):
+            x = x / COEFFICIENTS[0] + x * COEFFICIENTS[2] + 1
+        return x
+
+    assert_same(xp.vectorize(iterated)(WHOLES), np.vectorize(iterated)(WHOLES))

@@ -110,6 +110,9 @@ class vectorize:
         ]
         is_single = all(dtypes.widened(dtypes.real_of(each)) == dtypes.float32 for each in wanted)
         result = translated(second, functools.partial(_computed_in, is_single=is_single))
+        if is_single and second.has_while:  # single precision may never meet its tolerance
+            second = Body(as_python=True)
+            result = translated(second, functools.partial(_computed_in, is_single=False))
         if len(values := _several(result)) != len(wanted):
             raise ValueError(
                 f"vectorize: otypes has {len(wanted)} dtypes, but it returns {len(values)}"

@@ -100,6 +100,7 @@ class Body:
 
     def __init__(self, *, as_python: bool) -> None:
         self.as_python = as_python
+        self.has_while = False
         self.lines: list[str | list[str]] = []
         #: The 0-d ROCArrays that the function reads, which follow the formula's other arguments.
         self.captured: list[ROCArray] = []

@@ -43,7 +43,8 @@ def elements(body: Body, sequence: Any) -> tuple[Any, ...]:
     """What a loop over a constant meets."""
     if not hasattr(sequence, "__len__") or len(sequence) > _MAX_ELEMENTS:
         raise Untranslatable(
-            f"a loop takes a range, or a tuple, list or array of up to {_MAX_ELEMENTS} elements"
+            f"a loop takes a tuple, list or array of up to {_MAX_ELEMENTS} elements, or a range, "
+            "which has the same limit if the loop indexes with it"
         )
     found = sequence if isinstance(sequence, tuple) else body.look(tuple, sequence)
     return tuple(map(body.entered, found))

@@ -58,6 +58,14 @@ class _Loop:
     continues: list[Path] = dataclasses.field(default_factory=list)
 
 
+def _indexes_by_its_names(loop: ast.For) -> bool:
+    """Whether a subscript in the loop reads a name that the loop assigns."""
+    nodes = [*ast.walk(loop)]
+    assigned = {x.id for x in nodes if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)}
+    parts = (part for x in nodes if isinstance(x, ast.Subscript) for part in ast.walk(x))
+    return any(isinstance(part, ast.Name) and part.id in assigned for part in parts)
+
+
 class Translator:
     """Translates calls. Those of Python functions are written out in place."""
 
@@ -260,6 +268,7 @@ class _Frame:
         self._arrive(ends)
 
     def _While(self, node: ast.While) -> None:
+        self._body.has_while = True
         self._loop(node, lambda: self._visit(node.test), lambda: None)
 
     def _For(self, node: ast.For) -> None:
@@ -272,7 +281,7 @@ class _Frame:
             return self._unroll(node, sequence)
         if is_constant(bounds):
             sequence = range(*bounds)
-            if any(isinstance(each, ast.Subscript) for each in ast.walk(node)):
+            if _indexes_by_its_names(node):
                 return self._unroll(node, sequence)  # so that its indices are constants
         if any(dtypes.kind(self._body.number(each).dtype) not in "biu" for each in bounds):
             raise Untranslatable("range takes integers")
