@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
@@ -26,6 +29,7 @@ from rocarray.functions.joining import concat
 from rocarray.functions.ordering import compute_in
 from rocarray.functions.outputs import as_mask, into, total_into
 from rocarray.functions.placing import as_destination
+from rocarray.functions.searching import searchsorted
 from rocarray.functions.selection import where as choose
 from rocarray.functions.trees import build
 from rocarray.functions.views import moveaxis, reshape
@@ -44,6 +48,7 @@ _REDUCTIONS: dict[str, Callable[..., ROCArray]] = {
     "logical_or": reductions.any,
     "logical_and": reductions.all,
 }
+_BATCH_ELEMENTS = 2**22
 _SCANS = {"add": scans.cumsum, "multiply": scans.cumprod}
 #: The other functions whose arguments may be grouped in any way, with what no arguments give.
 _IDENTITIES: dict[str, float | None] = {
@@ -187,10 +192,18 @@ class Methods:
         if starts.size:
             # Each stretch's first element is in the result, and `at` brings the others.
             counts = (scans.diff(starts, append=len(rows)) - 1).clip(0)
-            stretches = repeat(arange(starts.size, device=x.device), counts)
-            shifts = starts + 1 + counts - scans.cumsum(counts)
-            places = arange(stretches.size, device=x.device) + shifts[stretches]
-            self.at(result, stretches, rows[places])
+            ends = scans.cumsum(counts)
+            shifts = starts + 1 + counts - ends
+            # Stretches that overlap can cover x many times, so they go in batches.
+            batch = max(len(rows), _BATCH_ELEMENTS * len(rows) // max(x.size, 1))
+            limits = range(batch, int(ends[-1]), batch)
+            cuts = searchsorted(ends, np.array(limits), side="right").tolist() if limits else []
+            done = 0
+            for first, last in itertools.pairwise([0, *cuts, starts.size]):
+                stretches = repeat(arange(first, last, device=x.device), counts[first:last])
+                places = arange(done, done + stretches.size, device=x.device) + shifts[stretches]
+                self.at(result, stretches, rows[places])
+                done += stretches.size
         result = moveaxis(result, 0, axis).copy() if axis else result
         return total_into(operation, out, result)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import rocarray as xp
+from rocarray.functions import ufuncs
 from tests.functions.test_numpy_names import variables
 from tests.lib.lines import INPUTS, assert_agrees, cases, on_rocarray
 from tests.support import assert_same
@@ -71,6 +72,15 @@ def test_linspace_between_arrays_whose_span_overflows():
 def test_reduceat_does_not_lose_small_sums_after_a_large_one():
     sums = xp.add.reduceat(xp.asarray([1e30, 1e30, 1e-30, 2e-30]), [0, 2])
     assert sums.tolist() == [2e30, 1e-30 + 2e-30]
+
+
+def test_reduceat_takes_overlapping_stretches_in_batches(monkeypatch):
+    monkeypatch.setattr("rocarray.functions.ufuncs._BATCH_ELEMENTS", 1)
+    sizes, at = [], ufuncs.Methods.at
+    monkeypatch.setattr(ufuncs.Methods, "at", lambda *a: (sizes.append(a[2].size), at(*a)))
+    host, indices = np.arange(100).reshape(50, 2), np.random.default_rng(0).integers(0, 50, 60)
+    assert_same(xp.add.reduceat(xp.asarray(host), indices), np.add.reduceat(host, indices))
+    assert max(sizes) <= 2 * len(host) < sum(sizes)
 
 
 @pytest.mark.parametrize(
