@@ -7,7 +7,7 @@ import dis
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from types import ModuleType
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, NoReturn, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -70,6 +70,15 @@ class Memory:
 
     def __int__(self) -> int:
         return int(self.ptr)
+
+    def __add__(self, offset: int) -> NoReturn:
+        raise TypeError("data takes no offset; slice the array first, as in x[n:].data")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"an array's data has ptr, size, mem and device, but no {name}; to copy or set memory, "
+            "assign to the array, or call its get, set or fill"
+        )
 
 
 class ROCArray(Methods):

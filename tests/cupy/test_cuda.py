@@ -168,3 +168,12 @@ def test_pinned_memory_serves_copies_that_do_not_wait(device, monkeypatch):
 def test_an_option_that_is_lacking_or_bad_is_not_ignored(call, error):
     with pytest.raises(error):
         call()
+
+
+def test_what_memory_and_its_pool_lack_names_the_way_forward():
+    with pytest.raises(TypeError, match="slice the array"):
+        cp.cuda.alloc(8) + 4
+    with pytest.raises(AttributeError, match="get, set or fill"):
+        cp.cuda.alloc(8).memset(0, 8)
+    with pytest.raises(AttributeError, match="free_bytes"):
+        cp.get_default_memory_pool().n_free_blocks()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import rocarray as xp
 from rocarray.core.array import Memory
@@ -57,6 +57,9 @@ class MemoryPool:
 
     def get_limit(self) -> int:
         return xp.memory.stats().limit or 0
+
+    def __getattr__(self, name: str) -> NoReturn:
+        refusal("cupy.cuda.MemoryPool", "see used_bytes and free_bytes")(name)
 
 
 _default_pool = MemoryPool()
