@@ -15,7 +15,7 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import bool_, float32, float64, int64
 from rocarray.ir.expr import LOAD, POSITION, SCALAR, Formula, Node
 from rocarray.ir.target import HOST
-from rocarray.primitives.elementwise import OPS, rows_of
+from rocarray.primitives.elementwise import rows_of
 from rocarray.tools.catalogue.interpreter import interpreted, operand, row
 from tests.support import assert_same, compile_together, exact, random_array
 
