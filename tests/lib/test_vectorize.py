@@ -212,3 +212,21 @@ def test_a_long_range_may_read_a_fixed_index():
         return x
 
     assert_same(xp.vectorize(iterated)(WHOLES), np.vectorize(iterated)(WHOLES))
+
+
+def test_integers_that_only_python_can_hold_raise():
+    def factorial(n):
+        product = 1
+        for k in range(1, n + 1):
+            product *= k
+        return product
+
+    assert_as_numpy(factorial, np.array([3, 20]), otypes=[float])
+    with pytest.raises(ValueError, match="outgrew 64 bits"):
+        xp.vectorize(factorial, [float])(xp.asarray([3, 21]))
+    scaled = xp.vectorize(lambda x, k: x * 10**k)
+    assert scaled(1.5, [0, 2]).tolist() == [1.5, 150]
+    with pytest.raises(ValueError, match="negative power"):
+        scaled(1.5, [2, -1])
+    with pytest.raises(TypeError, match="both uint64 and int64"):
+        xp.vectorize(lambda a, b: a % b)(xp.asarray([2**63 + 5]), 10)

@@ -33,6 +33,8 @@ class _Translation(NamedTuple):
     outputs: tuple[tuple[Formula, DType], ...]
     is_tuple: bool
     excluded: tuple[Any, ...]
+    #: Whether an element's integers went where only Python's can, if that may happen.
+    differs: Formula | None
 
 
 class vectorize:
@@ -79,11 +81,21 @@ class vectorize:
         device = common_device("vectorize", *varying.values())
         inputs = [as_input("vectorize", each, device) for each in varying.values()]
         found = {key: common_dtype([each]) for key, each in zip(varying, inputs, strict=True)}
-        bodies, outputs, is_tuple, _ = self._translation(given, found)
+        bodies, outputs, is_tuple, _, differs = self._translation(given, found)
         captured = bodies[-1].captured
         common_device("vectorize", *inputs, *captured)
         leaves: tuple[Value, ...] = (*map(as_value, inputs, found.values()), *captured)
         shape = common_shape("vectorize", inputs)
+        if (
+            differs
+            and evaluation.compute(
+                "vectorize", device, Term(differs, dtypes.bool_, leaves), shape
+            ).any()
+        ):
+            raise ValueError(
+                "vectorize: an integer was raised to a negative power, or outgrew 64 bits; make it "
+                "a float, as in 10.0 ** k"
+            )
         results = tuple(
             scalars.mutable(evaluation.compute("vectorize", device, Term(*each, leaves), shape))
             for each in outputs
@@ -104,21 +116,24 @@ class vectorize:
             return Translator(body, vectorize).call(self.pyfunc, places, keywords)
 
         # As in NumPy, the dtypes are those that its scalars give, and the values Python's numbers'.
-        first, second = Body(as_python=False), Body(as_python=True)
+        first = Body(as_python=False)
         wanted = self.otypes or [
             first.number(each).dtype for each in _several(translated(first, lambda own: own))
         ]
+        wraps = all(dtypes.kind(each) in "biu" for each in wanted)
+        second = Body(as_python=True, wraps=wraps)
         is_single = all(dtypes.widened(dtypes.real_of(each)) == dtypes.float32 for each in wanted)
         result = translated(second, functools.partial(_computed_in, is_single=is_single))
         if is_single and second.has_while:  # single precision may never meet its tolerance
-            second = Body(as_python=True)
+            second = Body(as_python=True, wraps=wraps)
             result = translated(second, functools.partial(_computed_in, is_single=False))
         if len(values := _several(result)) != len(wanted):
             raise ValueError(
                 f"vectorize: otypes has {len(wanted)} dtypes, but it returns {len(values)}"
             )
         outputs = tuple(zip(map(second.formula, values), wanted, strict=True))
-        made = _Translation((first, second), outputs, isinstance(result, tuple), excluded)
+        differs = second.formula(second.differs) if second.differs else None
+        made = _Translation((first, second), outputs, isinstance(result, tuple), excluded, differs)
         caches.remember(self._translations, key, made, _MAX_TRANSLATIONS)
         return made
 

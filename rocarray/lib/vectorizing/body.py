@@ -98,8 +98,12 @@ def _literal(number: Any, dtype: DType) -> str:
 class Body:
     """One translation. With `as_python`, bools are Python's, whose arithmetic gives integers."""
 
-    def __init__(self, *, as_python: bool) -> None:
+    def __init__(self, *, as_python: bool, wraps: bool = True) -> None:
         self.as_python = as_python
+        #: Whether products of integers may wrap, as they do in the integer arrays that it gives.
+        self.wraps = wraps
+        #: If set, true once an integer operation has given something else than Python's would.
+        self.differs: Variable | None = None
         self.has_while = False
         self.lines: list[str | list[str]] = []
         #: The 0-d ROCArrays that the function reads, which follow the formula's other arguments.
@@ -192,6 +196,10 @@ class Body:
 
         result = self._emit(trees.build(OPS[name], [*map(as_input, given)]))
         return Variable(result.code, result.dtype, is_weak and keeps_weak)
+
+    def differ_if(self, condition: Variable) -> None:
+        self.differs = self.differs or self.new(dtypes.bool_)
+        self.add(f"{self.differs.code} |= {condition.code};")
 
     def select(self, condition: Any, chosen: Any, otherwise: Any) -> Variable:
         result, test = self._common([chosen, otherwise]), self.cast(condition, dtypes.bool_)

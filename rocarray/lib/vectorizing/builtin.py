@@ -36,7 +36,25 @@ def arithmetic(body: Body, name: str, *given: Any) -> Variable:
         return body.cast(body.apply(name, *given), dtypes.bool_, is_weak=True)
     if name not in _ON_BOOLS and all(each.dtype == bool and each.is_weak for each in known):
         given = tuple(body.cast(each, dtypes.int64, is_weak=True) for each in given)
-    return body.apply(name, *given, keeps_weak=True)
+    result = body.apply(name, *given, keeps_weak=True)
+    if all(each.dtype.kind in "biu" for each in known):
+        _guard_integers(body, name, given, result)
+    return result
+
+
+def _guard_integers(body: Body, name: str, given: Sequence[Any], result: Variable) -> None:
+    """Where Python's integers and the kernel's part ways."""
+    if result.dtype.kind == "f":
+        if name not in ("divide", "true_divide") and OPS[name].widens not in ("float", "float64"):
+            raise Untranslatable("no integer holds both uint64 and int64; convert one with astype")
+        return
+    if name == "pow" and not is_constant(given[1]):
+        body.differ_if(body.apply("less", given[1], 0))
+    if not body.wraps and (
+        name == "pow" or (name == "multiply" and not any(map(is_constant, given)))
+    ):
+        size = body.apply("abs", body.apply(name, *(_real(body, each) for each in given)))
+        body.differ_if(body.apply("greater_equal", size, float(np.iinfo(result.dtype).max)))
 
 
 def elements(body: Body, sequence: Any) -> tuple[Any, ...]:
