@@ -11,7 +11,7 @@ import numpy as np
 
 from tests.emulator.sparse import field
 
-_DPP16, _FIRST_VECTOR_REGISTER = 250, 256
+_DPP16, _FIRST_VECTOR_REGISTER, _VOP3 = 250, 256, 0b110101
 #: The places of all the buffers that an emulated instruction may be given.
 PLACES = tuple(range(6))
 
@@ -61,8 +61,8 @@ def _with_sign(words, negate, absolute, name):
     return (words & ~sign if absolute else words) ^ (sign if negate else np.uint32(0))
 
 
-def _dpp(emulator, instruction, address, size, decode):
-    length, name = instruction.size() - 4, emulator._op_name(instruction)
+def _dpp(emulator, name, length, address, size, decode):
+    """`length` is that of the plain instruction."""
     plain = int.from_bytes(ctypes.string_at(address, length), "little")
     extra = ctypes.c_uint32.from_address(address + length).value
     lane = np.arange(size)
@@ -152,8 +152,11 @@ def _across_rows(bits, literal):
 def runner(emulator, instruction, address, size, decode):
     """What executes `instruction` in a wave of `size` lanes, or None if it is not one of these."""
     name, bits = emulator._op_name(instruction), ctypes.c_uint64.from_address(address).value
-    if type(instruction).__name__.endswith("DPP16"):
-        execute = _dpp(emulator, instruction, address, size, decode)
+    # The emulator's decoder overlooks the DPP word of a three-operand comparison.
+    is_long = size == 32 and (field(bits, 31, 26), field(bits, 40, 32)) == (_VOP3, _DPP16)
+    if is_long or type(instruction).__name__.endswith("DPP16"):
+        length = 8 if is_long else instruction.size() - 4
+        execute = _dpp(emulator, name, length, address, size, decode)
         return execute and SimpleNamespace(fxn=execute)
     if name in ("V_PERMLANE16_SWAP_B32_E32", "V_PERMLANE32_SWAP_B32_E32"):
         move = _swap(bits, int(name[10:12]))
