@@ -70,14 +70,13 @@ def base(x: ROCArray) -> ROCArray | None:
     reference, layout, offset = x._memory.owner
     owner: ROCArray | None = reference()
     if owner is None:
-        owner = bind(VIEW, (x,), layout, offset - x._offset)
-        x._memory.owner = weakref.ref(owner), layout, offset
+        owner = owning(bind(VIEW, (x,), layout, offset - x._offset))
     return None if owner is x else owner
 
 
 def owning(x: ROCArray) -> ROCArray:
-    """The only view of a new array, which takes that array's place as the base."""
-    x._buffer.owner = None
+    """A view of an array that no user has seen, which takes that array's place as the base."""
+    x._buffer.owner = weakref.ref(x), x._layout, x._offset
     return x
 
 

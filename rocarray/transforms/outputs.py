@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rocarray.core import hazards
+from rocarray.core import hazards, storage
 from rocarray.core.array import ROCArray
 from rocarray.core.primitive import VIEW, bind
 from rocarray.core.tape import Slot, Tape
@@ -108,11 +108,19 @@ class Outputs:
             self.buffers[buffer] = slot
         read_only = buffer.notes.read_only if is_new and buffer.notes else ""
         source = self._source_of_element(buffer) if is_new else None
-        if not read_only and source is None:
+        if not is_new:
             return lambda call: bind(VIEW, (call.memory[number],), layout, offset)
+        base = storage.base(x)
+        of_base = None if base is None else (base._layout, base._offset - x._offset)
 
         def marked(call: Call) -> Any:
-            view = bind(VIEW, (call.memory[number],), layout, offset)
+            memory = call.memory[number]
+            view = bind(VIEW, (memory,), layout, offset)
+            # Its base is what it was in the recording, and not the array that holds the slot.
+            if of_base is None:
+                storage.owning(view)
+            elif view._memory.owner[0]() is memory:
+                storage.owning(bind(VIEW, (view,), *of_base))
             if read_only:
                 notes_of(view._buffer).read_only = read_only
             if source is not None and (whole := call.memory[source]) is not None:

@@ -139,7 +139,7 @@ def test_bad_arguments(device):
     with pytest.raises(np.exceptions.AxisError, match="sort: axis 2 is out of bounds"):
         xp.sort(xp.empty((2, 3)), axis=2)
     with pytest.raises(np.exceptions.AxisError, match="argsort"):
-        xp.argsort(xp.asarray(1.0))
+        xp.argsort(xp.asarray(1.0), axis=1)
     with pytest.raises(TypeError, match=r"sort: an axis must be an integer, not 0\.5"):
         xp.sort(xp.empty(3), axis=0.5)
 
