@@ -281,14 +281,14 @@ def test_elements_are_read_across_the_ends_of_pages(device, dtype):
 
 
 def test_neighbouring_elements_are_read_together(fresh, monkeypatch):
-    x, sizes, read = xp.asarray(np.arange(640)), [], type(fresh.backend).read
+    x, sizes, read = xp.asarray(np.arange(640)), [], fresh.backend.read
     xp.evaluate(x + 1)
 
-    def counting(backend, address, nbytes, stream):
+    def counting(address, nbytes, stream):
         sizes.append(nbytes)
-        return read(backend, address, nbytes, stream)
+        return read(address, nbytes, stream)
 
-    monkeypatch.setattr(type(fresh.backend), "read", counting)
+    monkeypatch.setattr(fresh.backend, "read", counting)
     assert [int(each) for each in x] == list(range(640))
     assert len(sizes) <= (640 if fresh.pool.is_exact else 11)
     sizes.clear()
