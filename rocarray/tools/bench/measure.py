@@ -35,9 +35,10 @@ class Timer:
         self._samples: list[float] = []
         self._run(1)  # compiles, and fills the memory pool
         once = self._run(1)
-        while fuses:  # until every chain that is going to be fused has its kernel
+        quiet = 0
+        while fuses and quiet < 2:  # until two rounds have left nothing to compile
             once = self._run(min(1000, 2 + round(_ROUND_SECONDS / once)))
-            fuses = fusion.wait()
+            quiet = 0 if fusion.wait() else quiet + 1
         self._rounds = 2 if once > _SLOW_SECONDS else _ROUNDS
         each = once if once > _ROUND_SECONDS / 10 else self._run(10)
         self._count = max(1, round(_ROUND_SECONDS / each))
