@@ -2,20 +2,25 @@
 
 import gc
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 
 import rocarray as xp
 from tests import heap
 
-CPU_DEVICES = ("cpu", "cpu:gfx942", pytest.param("cpu:gfx1100", marks=pytest.mark.slow))
+CPU_DEVICES = ("cpu", "cpu:gfx942", "cpu:gfx1100")
+#: The folders that test kernels. The others test the code above those, and take gfx942 only among
+#: the slow tests.
+OF_KERNELS = {"backends", "compiler", "nn", "primitives", "raw", "tools"}
 
 
 def pytest_addoption(parser):
     parser.addoption(
         "--devices",
         help="comma-separated device names. The default is the GPU if there is one, else the cpu "
-        "as itself, as gfx942 (wave 64) and, among the slow tests, as gfx1100 (wave 32).",
+        "as itself, as gfx942 (wave 64) and as gfx1100 (wave 32), partly among the slow tests.",
     )
 
 
@@ -33,16 +38,31 @@ def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
         if chosen := metafunc.config.getoption("--devices"):
             names = chosen.split(",")
+        elif (default := xp.Device()).name == "cpu" and default.target.serial:
+            names = _cpu_devices(metafunc.definition)
         else:
-            default = xp.Device()
-            names = (
-                CPU_DEVICES if default.name == "cpu" and default.target.serial else [default.name]
-            )
-            if names is CPU_DEVICES and metafunc.definition.get_closest_marker(
-                "slow_when_optimized"
-            ):
-                names = (pytest.param("cpu", marks=pytest.mark.slow), *names[1:])
+            names = [default.name]
         metafunc.parametrize("device", names, indirect=True)
+
+
+def _cpu_devices(test):
+    if test.get_closest_marker("slow_when_optimized"):
+        quick = {"cpu:gfx942"}
+    elif test.path.relative_to(Path(__file__).parent).parts[0] in OF_KERNELS:
+        quick = {"cpu", "cpu:gfx942"}
+    else:
+        quick = {"cpu"}
+    return [x if x in quick else pytest.param(x, marks=pytest.mark.slow) for x in CPU_DEVICES]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _short_scans():
+    """A large peer that a test has imported would slow every later collection."""
+    before = len(sys.modules)
+    yield
+    if len(sys.modules) > before + 100:
+        gc.collect()
+        heap.freeze()
 
 
 @pytest.fixture
