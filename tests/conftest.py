@@ -2,7 +2,6 @@
 
 import gc
 import signal
-import sys
 from pathlib import Path
 
 import pytest
@@ -57,12 +56,10 @@ def _cpu_devices(test):
 
 @pytest.fixture(scope="module", autouse=True)
 def _short_scans():
-    """A large peer that a test has imported would slow every later collection."""
-    before = len(sys.modules)
+    """Peers that tests import, and plans that they leave, would slow every later collection."""
     yield
-    if len(sys.modules) > before + 100:
-        gc.collect()
-        heap.freeze()
+    gc.collect()
+    heap.freeze()
 
 
 @pytest.fixture
@@ -79,3 +76,4 @@ def fresh(device):
         yield own
     gc.collect()
     own.pool.release()
+    heap.freeze()
