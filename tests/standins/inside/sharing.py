@@ -98,7 +98,14 @@ def test_the_interface_finds_the_gpu_and_waits():
     x[0, 1] = 9
     described = x.T.__cuda_array_interface__
     assert read(described.pop("data")[0], stream) == [5, 5, 5, 5, 9, 5, 5, 5]
-    expected = {"shape": (2, 2), "strides": (4, 1), "typestr": "|u1", "stream": None, "version": 3}
+    expected = {
+        "shape": (2, 2),
+        "strides": (4, 1),
+        "typestr": "|u1",
+        "descr": [("", "|u1")],
+        "stream": None,
+        "version": 3,
+    }
     assert described == expected
     with pytest.raises(BufferError, match="reversed view"):
         _ = x[::-1].__cuda_array_interface__
