@@ -132,7 +132,9 @@ class Machine:
                 ("core", "7.12.0") if name in CORE else (f"libraries{family}", libraries)
             )
             _put(_part(name, 7, search), self.site / f"_rocm_sdk_{package}/lib/{soname(name)}")
-            self.write(f"site-packages/rocm_sdk_{package.lower()}-{version}.dist-info/METADATA")
+            wheel = f"rocm_sdk_{package.lower()}"
+            metadata = f"Metadata-Version: 2.1\nName: {wheel}\nVersion: {version}\n"
+            self.write(f"site-packages/{wheel}-{version}.dist-info/METADATA", metadata)
         if libraries:
             kernels = f"_rocm_sdk_libraries{family}/lib/rocblas/library"
             self.write(f"site-packages/{kernels}/TensileLibrary_lazy_{CHIP}.dat")
