@@ -56,8 +56,10 @@ def _cpu_devices(test):
 
 @pytest.fixture(scope="module", autouse=True)
 def _short_scans():
-    """Peers that tests import, and plans that they leave, would slow every later collection."""
-    yield
+    """Peers that tests import, and plans that they leave, would slow every later collection.
+
+    This runs between tests, since a device that was frozen would keep its kernels mapped for good.
+    """
     gc.collect()
     heap.freeze()
 
@@ -76,4 +78,3 @@ def fresh(device):
         yield own
     gc.collect()
     own.pool.release()
-    heap.freeze()

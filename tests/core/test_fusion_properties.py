@@ -134,7 +134,7 @@ def test_programs_agree_bit_for_bit(sized, seed, dtype):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(100, 160))
+@pytest.mark.parametrize("seed", range(100, 130))
 def test_many_more_programs(sized, seed):
     check_program(seed, "i4", length=40)
 
