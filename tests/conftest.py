@@ -13,6 +13,8 @@ CPU_DEVICES = ("cpu", "cpu:gfx942", "cpu:gfx1100")
 #: The folders that test kernels. The others test the code above those, and take gfx942 only among
 #: the slow tests.
 OF_KERNELS = {"backends", "compiler", "nn", "primitives", "raw", "tools"}
+#: For these, one emulated chip is enough.
+OF_HOST_CODE = {"core", "cupy", "interop", "lib", "runtime", "transforms"}
 
 
 def pytest_addoption(parser):
@@ -45,13 +47,15 @@ def pytest_generate_tests(metafunc):
 
 
 def _cpu_devices(test):
+    folder = test.path.relative_to(Path(__file__).parent).parts[0]
     if test.get_closest_marker("slow_when_optimized"):
         quick = {"cpu:gfx942"}
-    elif test.path.relative_to(Path(__file__).parent).parts[0] in OF_KERNELS:
+    elif folder in OF_KERNELS:
         quick = {"cpu", "cpu:gfx942"}
     else:
         quick = {"cpu"}
-    return [x if x in quick else pytest.param(x, marks=pytest.mark.slow) for x in CPU_DEVICES]
+    names = CPU_DEVICES[:2] if folder in OF_HOST_CODE else CPU_DEVICES
+    return [x if x in quick else pytest.param(x, marks=pytest.mark.slow) for x in names]
 
 
 @pytest.fixture(scope="module", autouse=True)
