@@ -147,6 +147,18 @@ template <class T> RA_DEVICE T digamma(T given) {
   return fused(distance, fit_digamma(x), sum);
 }
 
+// The derivative of digamma: reflected, moved up to 12, and then by its asymptotic series.
+template <class T> RA_DEVICE T trigamma(T given) {
+  T x = given < 0 ? 1 - given : given, sum = 0;
+  RA_NO_UNROLL while (x < 12) sum += 1 / (x * x), x += 1;
+  const T s = 1 / (x * x);
+  const T series = polynomial(s, T(7 / 6.0), T(-691 / 2730.0), T(5 / 66.0), T(-1 / 30.0),
+                              T(1 / 42.0), T(-1 / 30.0), T(1 / 6.0));
+  sum += (1 + T(0.5) / x + s * series) / x;
+  const T pole = PI<T> / sin_pi(given);
+  return given < 0 ? pole * pole - sum : sum;
+}
+
 // The modified Bessel function of order 0 or 1, times exp(-|x|) if SCALED.
 template <int ORDER, bool SCALED, class T> RA_DEVICE T bessel_i(T x) {
   const T size = fabs(x);

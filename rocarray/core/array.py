@@ -15,6 +15,7 @@ import numpy.typing as npt
 from rocarray import interrupts
 from rocarray.core.methods import Methods
 from rocarray.core.table import Table
+from rocarray.core.tracing import traces, untraced
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape
@@ -315,12 +316,16 @@ class ROCArray(Methods):
             )
         return self._table.item(self)
 
+    def _shown(self) -> Any:
+        """The only element, for a use that cuts no gradient."""
+        return untraced(self._table.item, self) if traces else self._table.item(self)
+
     def __bool__(self) -> bool:
         if self._layout.size != 1:
             raise ValueError(
                 f"the truth value of an array of shape {self.shape} is ambiguous; use any or all"
             )
-        return bool(self._table.item(self))
+        return bool(self._shown())
 
     def __index__(self) -> int:
         if self.ndim and self.dtype != dtypes.uint8 and _is_asked_by_bytearray():
@@ -328,7 +333,7 @@ class ROCArray(Methods):
         return int(self._number("index", "iu"))
 
     def __int__(self) -> int:
-        return int(self._number("int", "biuf"))
+        return int(untraced(self._number, "int", "biuf"))
 
     def __float__(self) -> float:
         return float(self._number("float", "biuf"))
@@ -371,17 +376,17 @@ class ROCArray(Methods):
         return [name for name in dir(type(self)) if name[0] != "_" or name.endswith("__")]
 
     def __repr__(self) -> str:
-        return self._table.array_repr(self)
+        return untraced(self._table.array_repr, self)
 
     def __str__(self) -> str:
-        return self._table.array_str(self)
+        return untraced(self._table.array_str, self)
 
     def _repr_html_(self) -> str:
-        return self._table.array_html(self)
+        return untraced(self._table.array_html, self)
 
     def __format__(self, spec: str) -> str:
         return (
-            format(self.item(), spec) if spec and not self.ndim else object.__format__(self, spec)
+            format(self._shown(), spec) if spec and not self.ndim else object.__format__(self, spec)
         )
 
     # The table sets these itself, which saves each a call.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from sys import getrefcount
 from typing import Any, TypeVar
 
-from rocarray.core import addresses, hazards, schedule, small
+from rocarray.core import addresses, hazards, schedule, small, tracing
 from rocarray.core.addresses import Plan
 from rocarray.core.array import ROCArray
 from rocarray.ir.kernel import Launch
@@ -50,8 +50,11 @@ def launch(
     for x in unready:
         if x._memory.token is not x._device.current.queue.token:
             hazards.admit(x._device, x._memory)
-    if observers and _is_taped(plan, reads, writes, numbers):
-        return
+    if observers:
+        if tracing.traces:
+            tracing.before_launch(reads, writes)
+        if _is_taped(plan, reads, writes, numbers):
+            return
     addresses.call(plan, (*writes, *reads), numbers)
     for x in writes:  # another thread may have read a page meanwhile
         if x is not None:

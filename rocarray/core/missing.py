@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Iterator
 
 from rocarray.core import policy
+from rocarray.core.tracing import traces
 from rocarray.ir.kernel import Kernel
 from rocarray.runtime import background
 from rocarray.runtime.blocks import observers
@@ -20,7 +21,8 @@ _insisting: list[None] = []
 
 def must_wait(device: Device) -> bool:
     """Whether only a statement's own kernel will do: a graph keeps it, and a profile times it."""
-    return bool(observers or _insisting) or device.plans_only or policy.settings.mode == "always"
+    is_watched = len(observers) > len(traces)
+    return is_watched or bool(_insisting) or device.plans_only or policy.settings.mode == "always"
 
 
 @contextlib.contextmanager

@@ -8,11 +8,12 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rocarray.core import addresses, backlog, hazards, small
+from rocarray.core import addresses, backlog, hazards, small, tracing
 from rocarray.core.array import ROCArray
 from rocarray.core.backlog import LONG
 from rocarray.core.jobs import Assign, Job, Map, Reduce
 from rocarray.core.policy import AT_ONCE, settings
+from rocarray.core.tracing import Trace, traces
 from rocarray.ir.layout import Layout
 from rocarray.runtime import blocks, open_captures
 from rocarray.runtime.blocks import Buffer, observers
@@ -33,6 +34,12 @@ class Primitive:
     lower: Callable[..., None]
     #: The places of the arrays that it changes.
     writes: tuple[int, ...] = ()
+    renames: Primitive | None = None
+
+    @property
+    def origin(self) -> Primitive:
+        """What its derivative is listed under."""
+        return self.renames or self
 
     def named(self, operation: str) -> Primitive:
         """The same, for a function whose errors bear another name."""
@@ -41,7 +48,7 @@ class Primitive:
 
 @functools.lru_cache(maxsize=1024)
 def _renamed(primitive: Primitive, operation: str) -> Primitive:
-    return dataclasses.replace(primitive, name=operation)
+    return dataclasses.replace(primitive, name=operation, renames=primitive.origin)
 
 
 class View:
@@ -65,6 +72,8 @@ def bind(primitive: Job | View | Primitive, arrays: Sequence[Any], *parameters: 
     This is the most travelled code of all, so its commonest cases are written out.
     """
     out: Any
+    if traces and (watching := tracing.watching()):
+        return _traced(watching, primitive, arrays, parameters)
     if primitive is VIEW:
         x, out = arrays[0], _new(ROCArray)
         if x._arguments is not None:
@@ -102,6 +111,23 @@ def bind(primitive: Job | View | Primitive, arrays: Sequence[Any], *parameters: 
         if out is not None:
             return out
     return defer(job, arrays, parameters)
+
+
+def _traced(
+    watching: Sequence[Trace], primitive: Any, arrays: Sequence[Any], parameters: Sequence[Any]
+) -> Any:
+    """A trace knows a value by its buffer, which only a node of the graph has from the start."""
+    endings = [end for x in watching if (end := x.before_bind(primitive, arrays, parameters))]
+    if endings and type(primitive) in (Map, Reduce):
+        open_captures.refuse_outside_work(primitive.name, primitive.device.pool)
+        if primitive.device.backlog is None:
+            backlog.open_backlog(primitive.device)
+        out = tracing.untraced(defer, primitive, arrays, parameters)
+    else:
+        out = tracing.untraced(bind, primitive, arrays, *parameters)
+    for end in endings:
+        end(out)
+    return out
 
 
 def defer(job: Job, arrays: Sequence[ROCArray], numbers: Sequence[float]) -> ROCArray:

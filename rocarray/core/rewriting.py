@@ -14,6 +14,7 @@ from rocarray.core import nodes
 from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Map, job_of
 from rocarray.core.primitive import bind
+from rocarray.core.tracing import traces
 from rocarray.ir.layout import Shape, Table, layout_of
 from rocarray.ir.order import result_layout
 from rocarray.runtime.blocks import Buffer, Source
@@ -51,7 +52,9 @@ def is_whole_value(device: Device, source: Source) -> bool:
 
 
 def maps_of(x: ROCArray, most: int) -> Maps | None:
-    """None if there are more than `most`."""
+    """None if there are more than `most`, or if `grad` would take the new maps for the user's."""
+    if traces:
+        return None
     found = Maps(source_of(x), {}, [])
     return found if _add(found, x._device, found.root, most) and len(found.steps) <= most else None
 

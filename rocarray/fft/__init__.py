@@ -11,6 +11,7 @@ Inputs are never changed. In a result, the transformed axes are the fastest in m
 
 from typing import TYPE_CHECKING
 
+from rocarray.fft import derivatives as _derivatives
 from rocarray.fft.frequencies import fftfreq, fftshift, ifftshift, rfftfreq
 from rocarray.fft.transforms import (
     fft,

@@ -14,6 +14,7 @@ from rocarray.core.jobs import Map
 from rocarray.core.launch import once
 from rocarray.core.primitive import VIEW, bind
 from rocarray.core.terms import cast
+from rocarray.core.tracing import is_followed
 from rocarray.functions.arguments import as_array
 from rocarray.functions.trees import select
 from rocarray.ir import dtypes
@@ -152,7 +153,8 @@ def select_masked(operation: str, x: ROCArray, mask: ROCArray) -> ROCArray:
     if x._arguments is not None:
         small.store_operand(x, mask)
     ready, ends, total = counted(operation, mask)
-    if x._layout.size < x._device.small_size:  # deferring it would cost more than its kernel
+    # Deferring a small one would cost more than its kernel.
+    if x._layout.size < x._device.small_size or is_followed(x):
         selected: ROCArray = bind(SELECT_MASKED.named(operation), (x, ready, ends), total)
     else:
         selected = bind(once(x._device, selection, operation, x._layout, total), (x, ready, ends))

@@ -10,6 +10,7 @@ import math
 from rocarray.compiler.reduce import Reducer
 from rocarray.core.array import ArrayLike, PythonScalar, ROCArray
 from rocarray.core.terms import CAST, Scalar, Term, Value, cast
+from rocarray.core.tracing import is_followed
 from rocarray.functions import reductions, variance
 from rocarray.functions.arguments import Axes, as_array, common_device
 from rocarray.functions.data_types import astype
@@ -114,7 +115,7 @@ def _extreme(
     if kind not in "fc" or (initial is not None and initial == initial):
         return reductions.extreme(name, x, axis, out, keepdims, initial, where, value)
     # NaN is the answer where nothing is left. As `initial` it is skipped too.
-    if kind == "c":
+    if kind == "c" or is_followed(x):  # no gradient would pass through the integers below
         initial = None if initial is None else _worst(x.dtype, largest)
         found = reductions.extreme(name, x, axis, None, keepdims, initial, where, value)
         value = select(_all_nan(name, x, axis, keepdims), Scalar(math.nan, x.dtype), found)

@@ -56,8 +56,10 @@ __all__ = [
 degrees, radians, fix = elementwise.rad2deg, elementwise.deg2rad, elementwise.trunc
 
 
-def _computed(name: str, code: str, dtype: DType, x: ROCArray, *others: Value) -> ROCArray:
-    value = Term(Formula(name, code, header="more_real.h"), dtype, (x, *others))
+def _computed(
+    name: str, code: str, pullback: str, dtype: DType, x: ROCArray, *others: Value
+) -> ROCArray:
+    value = Term(Formula(name, code, header="more_real.h", pullback=pullback), dtype, (x, *others))
     shape = common_shape(name, [each for each in (x, *others) if isinstance(each, ROCArray)])
     return evaluation.compute(name, x.device, value, shape)
 
@@ -96,9 +98,15 @@ def nan_to_num(
     inputs = [as_input(name, each, x.device) for each in given]
     part = "(is_nan({0}) ? x2 : is_inf({0}) ? ({0} > 0 ? x3 : x4) : {0})".format
     code = part("x1")
+    pullback = "where(isfinite(x1), g, 0), where(isnan(x1), g, 0), " + ", ".join(
+        f"where(isinf(x1) & (x1 {side} 0), g, 0)" for side in "><"
+    )
     if real != x.dtype:
         code = f"{C_TYPES[x.dtype]}{{{part('x1.re')}, {part('x1.im')}}}"
-    value = Term(Formula(name, code), x.dtype, (x, *(as_value(each, real) for each in inputs)))
+        parts = ("where(isfinite(real(x1)), real(g), 0)", "where(isfinite(imag(x1)), imag(g), 0)")
+        pullback = " + 1j * ".join(parts) + ", None" * 3
+    formula = Formula(name, code, pullback=pullback)
+    value = Term(formula, x.dtype, (x, *(as_value(each, real) for each in inputs)))
     if (shape := common_shape(name, [x, *inputs])) != x.shape:
         raise ValueError(f"{name}: nan, posinf and neginf must broadcast to {x.shape}, not {shape}")
     if copy:
@@ -157,7 +165,7 @@ def sinc(x: ArrayLike) -> ROCArray:
     if dtypes.kind(x.dtype) == "c":
         return finished(where(x == 0, 1, elementwise.sin(math.pi * x) / (math.pi * x)))
     x = astype(x, dtypes.inexact(x.dtype), copy=False)
-    return _computed("sinc", "sinc(x1)", x.dtype, x)
+    return _computed("sinc", "sinc(x1)", "g * sinc_slope(x1)", x.dtype, x)
 
 
 def float_power(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCArray:
@@ -173,20 +181,26 @@ def ldexp(x1: ArrayLike, x2: ArrayLike, /, out: ROCArray | None = None) -> ROCAr
     if dtypes.promote(counts.dtype, dtypes.int64) != dtypes.int64:
         raise TypeError(f"ldexp: x2 must hold integers that fit in int64, not {counts.dtype}")
     x = _real_floats("ldexp", x)
-    return into("ldexp", out, _computed("ldexp", "times_power_of_two(x1, x2)", x.dtype, x, counts))
+    scaled = _computed("ldexp", "times_power_of_two(x1, x2)", "same(g, x2), 0", x.dtype, x, counts)
+    return into("ldexp", out, scaled)
 
 
 def frexp(x: ArrayLike, /) -> tuple[ROCArray, ROCArray]:
     """A fraction of size from 0.5 up to 1, and the int32 power of 2 that makes x of it."""
     x = _real_floats("frexp", x)
-    fraction = _computed("frexp", "times_power_of_two(x1, -binary_exponent(x1))", x.dtype, x)
-    return fraction, _computed("frexp", "binary_exponent(x1)", dtypes.int32, x)
+    code, pullback = (
+        "times_power_of_two(x1, -binary_exponent(x1))",
+        "where(x1 == 0, g, g * (y / x1))",
+    )
+    fraction = _computed("frexp", code, pullback, x.dtype, x)
+    return fraction, _computed("frexp", "binary_exponent(x1)", "0", dtypes.int32, x)
 
 
 def modf(x: ArrayLike, /) -> tuple[ROCArray, ROCArray]:
     """The fraction and the whole part, both with x's sign."""
     x = _real_floats("modf", x)
-    return _computed("modf", "copysign(is_inf(x1) ? 0 : x1 - trunc(x1), x1)", x.dtype, x), fix(x)
+    code = "copysign(is_inf(x1) ? 0 : x1 - trunc(x1), x1)"
+    return _computed("modf", code, "g", x.dtype, x), fix(x)
 
 
 def select(

@@ -12,19 +12,24 @@ from rocarray.ir.dtypes import DType
 from rocarray.ir.expr import Formula
 from rocarray.primitives.elementwise import COMPARISONS, OPS, Op
 
-_WHERE = Formula("where", "x1 ? x2 : x3", raw=True)
+WHERE = Formula("where", "x1 ? x2 : x3", raw=True)
 #: The power of two at or below a magnitude.
-BINADE = Formula("binade", "binade(x1)", header="magnitude.h")
+BINADE = Formula("binade", "binade(x1)", header="magnitude.h", pullback="0")
 _THREE_WAY = Formula("compare", "three_way(x1, x2)")
 # The scalar exponents that get a kernel of their own, with the kinds that they serve.
 _POWERS: dict[complex, tuple[str, Formula]] = {
-    2: ("iufc", Formula("square", "multiply(x1, x1)")),
-    3: ("iuf", Formula("cube", "multiply(multiply(x1, x1), x1)")),
-    0.5: ("f", Formula("sqrt", "pow_half(x1)")),
-    -1: ("f", Formula("reciprocal", "1 / x1")),
-    1.5: ("f", Formula("pow_3_halves", "fabs(x1) * pow_half(x1)")),
-    -0.5: ("f", Formula("rsqrt", "1 / pow_half(x1)")),
-    -1.5: ("f", Formula("pow_minus_3_halves", "1 / pow_half(x1) / fabs(x1)")),
+    2: ("iufc", Formula("square", "multiply(x1, x1)", pullback="g * (2 * x1)")),
+    3: ("iuf", Formula("cube", "multiply(multiply(x1, x1), x1)", pullback="g * (3 * x1**2)")),
+    0.5: ("f", Formula("sqrt", "pow_half(x1)", pullback="g / (2 * y)")),
+    -1: ("f", Formula("reciprocal", "1 / x1", pullback="-g * y**2")),
+    1.5: ("f", Formula("pow_3_halves", "fabs(x1) * pow_half(x1)", pullback="g * (1.5 * sqrt(x1))")),
+    -0.5: ("f", Formula("rsqrt", "1 / pow_half(x1)", pullback="g * (-0.5 * y / x1)")),
+    -1.5: (
+        "f",
+        Formula(
+            "pow_minus_3_halves", "1 / pow_half(x1) / fabs(x1)", pullback="g * (-1.5 * y / x1)"
+        ),
+    ),
 }
 EXPONENTS = _POWERS.keys()
 
@@ -37,7 +42,7 @@ def term(name: str, *values: Value) -> Term:
 
 def select(condition: Value, chosen: Value, otherwise: Value) -> Term:
     """`where`, on two values of one dtype."""
-    return Term(_WHERE, chosen.dtype, (cast(condition, dtypes.bool_), chosen, otherwise))
+    return Term(WHERE, chosen.dtype, (cast(condition, dtypes.bool_), chosen, otherwise))
 
 
 def build(op: Op, inputs: Sequence[Input]) -> Term:

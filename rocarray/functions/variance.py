@@ -23,8 +23,8 @@ from rocarray.ir.expr import Formula
 __all__ = ["std", "var"]
 
 # A sum and its count travel as one complex number, and so need one pass.
-_WITH_COUNT = Formula("with_count", "Complex<decltype(+x1)>{x1, 1}")
-_SQUARE = Formula("square", "real_dot(x1, x1)", header="complex.h")
+_WITH_COUNT = Formula("with_count", "Complex<decltype(+x1)>{x1, 1}", pullback="g")
+_SQUARE = Formula("square", "real_dot(x1, x1)", header="complex.h", pullback="g * (2 * conj(x1))")
 
 
 def _as_real(name: str, correction: float) -> float:

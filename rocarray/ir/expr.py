@@ -25,6 +25,10 @@ class Formula(NamedTuple):
     #: If set, the node reduces each row of its first argument in this type, and `code` is a struct
     #: of reducers.h. The second argument is the divisor. Only compiler/rows.py takes such nodes.
     accumulator: DType | None = None
+    #: The gradient of each argument, as Python in `x1`, `x2`, ..., the result `y` and its gradient
+    #: `g`: 0 for zeros, and None for no rule. It may call the table's functions, `where`, and
+    #: `same`, which is this formula. See transforms/autodiff/formulas.py.
+    pullback: str = ""
 
 
 #: The element of an array.

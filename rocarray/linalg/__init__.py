@@ -13,6 +13,7 @@ from rocarray.functions.contractions import tensordot, vecdot
 from rocarray.functions.matmul import matmul
 from rocarray.functions.views import matrix_transpose
 from rocarray.interop.missing_names import module_getattr
+from rocarray.linalg import derivatives as _derivatives
 from rocarray.linalg.derived import cond, multi_dot, tensorinv, tensorsolve
 from rocarray.linalg.factors import cholesky, det, inv, matrix_power, qr, slogdet, solve
 from rocarray.linalg.norms import matrix_norm, norm, vector_norm

@@ -37,8 +37,8 @@ _FETCHED_WHOLE = 1 << 13
 _LONG_PASS = 1 << 31
 _ROUGH_SIZE = Formula("size", "rough_size(x1)", header="magnitude.h")
 # For a complex value and a real one. Real values take the table's rows, which the interpreter has.
-_TIMES = Formula("times", "x1 * x2", header="magnitude.h")
-_OVER = Formula("over", "x1 / x2", header="magnitude.h")
+_TIMES = Formula("times", "x1 * x2", header="magnitude.h", pullback="g * x2, g * x1")
+_OVER = Formula("over", "x1 / x2", header="magnitude.h", pullback="g / x2, -g * (y / x2)")
 
 
 def as_matrices(operation: str, x: ArrayLike, *, square: bool = False) -> ROCArray:

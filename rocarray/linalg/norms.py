@@ -25,7 +25,14 @@ from rocarray.linalg.spectra import singular_values
 from rocarray.primitives.elementwise import OPS
 from rocarray.runtime.device import Device
 
-_SQUARED = Formula("squared", "real_dot(x1, x1)", header="complex.h")
+_SQUARED = Formula("squared", "real_dot(x1, x1)", header="complex.h", pullback="g * (2 * conj(x1))")
+# As in PyTorch, a norm of zero has a gradient of zero.
+_ROOT = OPS["sqrt"].formula(dtypes.float32)._replace(pullback="where(y == 0, 0, g / (2 * y))")
+_POWER = (
+    OPS["pow"]
+    .formula(dtypes.float32)
+    ._replace(pullback="where(x1 == 0, 0, g * (x2 * x1 ** (x2 - 1))), None")
+)
 _OWN_PRECISION = {dtypes.float32, dtypes.float64, dtypes.complex64, dtypes.complex128}
 _MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
@@ -70,10 +77,10 @@ def _norm(
         return reduce("Sum", cast(cast(x, dtypes.bool_), dtypes.int64), result)
     if order == 2:
         total = reduce("Sum", Term(_squared(value.dtype), real, (value,)), real)
-        root = term("sqrt", total)
+        root = Term(_ROOT, real, (total,))
     else:
-        total = reduce("Sum", term("pow", size, Scalar(order, real)), real)
-        root = term("pow", total, Scalar(1 / order, real))
+        total = reduce("Sum", Term(_POWER, real, (size, Scalar(order, real))), real)
+        root = Term(_POWER, real, (total, Scalar(1 / order, real)))
     return evaluation.compute(operation, x.device, cast(root, result), total.shape)
 
 
@@ -85,7 +92,7 @@ def _plan_length(device: Device, x: Layout) -> tuple[Reduce, Map]:
     """`_norm`'s jobs for the 2-norm of a whole array, which iterative methods take at each step."""
     real, axes = dtypes.real_of(x.dtype), tuple(range(len(x.shape)))
     squared = form_of((Node(LOAD, x.dtype), Node(_squared(x.dtype), real, (0,))), ())
-    root = form_of((Node(LOAD, real), Node(OPS["sqrt"].formula(real), real, (0,))), ())
+    root = form_of((Node(LOAD, real), Node(_ROOT, real, (0,))), ())
     reducer = Reducer("vector_norm", "Sum", real, real)
     squares = evaluation.reduce_job(device, reducer, squared, (x,), x.shape, axes)
     return squares, job_of(Map, "vector_norm", device, root, squares.result)

@@ -13,6 +13,7 @@ from rocarray.core.jobs import Form, Move
 from rocarray.core.launch import launch, once, planned
 from rocarray.core.primitive import VIEW, Primitive, bind
 from rocarray.core.terms import cast
+from rocarray.core.tracing import is_followed, traces
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.kernel import Launch
@@ -182,7 +183,9 @@ def gathered(x: ROCArray, indices: Sequence[ROCArray], picks: Picks) -> ROCArray
         check_only(picks, x, indices)
         is_good = True
     found = None
-    if is_good and result.size < x._device.small_size and not most:
+    if traces and is_followed(x):
+        pass
+    elif is_good and result.size < x._device.small_size and not most:
         found = once_met_again(x._device, _gathering_lookup, described.exact)
     elif is_good:
         found = once(x._device, _gathering_lookup, described.exact)

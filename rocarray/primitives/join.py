@@ -15,6 +15,7 @@ from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Form, Move
 from rocarray.core.launch import Plan, launch, once, planned
 from rocarray.core.primitive import Primitive, bind
+from rocarray.core.tracing import is_followed, traces
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape, Strides, dense_strides, layout_of
 from rocarray.ir.order import copy_order, joined_order, ordered_layout
@@ -187,7 +188,8 @@ JOIN = Primitive("concat", lambda *given: _joined(*given[-2:]), _join)
 
 def join(arrays: Sequence[ROCArray], joint: Joint, pieces: tuple[Layout, ...]) -> ROCArray:
     """`JOIN`, which for a few pieces of one dtype is deferred."""
-    if len(arrays) <= _FEW_PIECES and not [
+    is_few = len(arrays) <= _FEW_PIECES and not (traces and any(map(is_followed, arrays)))
+    if is_few and not [
         x for x in arrays if x._buffer.job is not None and _is_worth_computing_in_place(x, joint)
     ]:
         device = arrays[0]._device

@@ -1,6 +1,7 @@
 """Moves as deferred operations: each element of the result is looked up in an input.
 
 A form depends on dtypes and ranks. Strides and sizes are numbers, so new shapes need no new kernel.
+An array that `grad` follows takes the move's primitive instead, which has the derivative.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Form, Move, form_of
 from rocarray.core.launch import once
 from rocarray.core.primitive import VIEW, bind
+from rocarray.core.tracing import is_followed
 from rocarray.ir.dtypes import DType, int32
 from rocarray.ir.expr import LOAD, POSITION, SCALAR, Formula, Node
 from rocarray.ir.layout import Layout, Shape, Strides, Table, broadcast_strides, layout_of
@@ -155,7 +157,7 @@ def shifted(
         lookup = once(device, _shifting, operation, each._layout, shape, shifts, beyond)
         return lookup.bound((each,))
 
-    if not (
+    if is_followed(x) or not (
         shape and can_look_up(x._layout) and can_fill(device, result := layout_of(x.dtype, shape))
     ):
         return None

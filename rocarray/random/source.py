@@ -21,6 +21,7 @@ from rocarray.primitives.variates import TABLE_WORDS, plan_table, plan_tabled, p
 from rocarray.runtime import open_captures
 from rocarray.runtime.blocks import Capture
 from rocarray.runtime.device import Device
+from rocarray.transforms.autodiff.rules import Gradient, Step, derivative, no_derivative
 
 _WORD = 2**64
 
@@ -142,6 +143,18 @@ VARIATES = Primitive("variates", lambda *_: (), _variates, writes=(0,))
 #: `bind(TABLED, [out], source, law, first, sign)` fills a new array that is not empty with
 #: `first + sign * count`. `law` holds the four numbers of the kernel `tabulate`.
 TABLED = Primitive("variates", lambda *_: (), _tabled, writes=(0,))
+
+no_derivative(
+    "Draw with fixed parameters and then scale, as in loc + scale * rng.standard_normal(n)",
+    VARIATES,
+    TABLED,
+)
+
+
+@derivative(DRAW, keeps=())
+def _overwritten(_step: Step, g: ROCArray) -> list[Gradient]:
+    g[...] = 0
+    return []
 
 
 def refuse_in_capture(operation: str, effect: str) -> None:

@@ -19,7 +19,7 @@ MIN_BLOCK = 512
 WeakList: TypeAlias = list[weakref.ref[_T]]
 #: An address, and the C function that puts this entry back on its free list.
 Entry: TypeAlias = list[Any]
-#: The profiles and captures that are open. While there are none, launches take a shortcut.
+#: The profiles, captures and traces that are open. While there are none, launches take a shortcut.
 observers: list[object] = []
 
 

@@ -13,6 +13,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 from rocarray import caches, interrupts
 from rocarray.backends.errors import DeviceError
+from rocarray.core import tracing
 from rocarray.runtime import open_captures
 from rocarray.runtime.blocks import observers
 from rocarray.runtime.device import Device, default_device
@@ -90,8 +91,8 @@ class Jitted(Generic[_P, _R]):
 
     def __call__(self, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         function, names = self.__wrapped__, self._names
-        if observers and open_captures.of_this_thread() is not None:
-            return function(*args, **kwargs)  # it becomes part of that graph
+        if observers and (tracing.traces or open_captures.of_this_thread() is not None):
+            return function(*args, **kwargs)  # it becomes part of that gradient or graph
         given, known = (args, kwargs), -1
         while known != len(names.globals_of):  # new code may name more of what was passed over
             known = len(names.globals_of)

@@ -31,12 +31,15 @@ class Tree(NamedTuple):
         return [x for key, each in self.branches.items() for x in each.paths(f"{name}[{key!r}]")]
 
     def leaves_of(self, operation: str, name: str, other: Any) -> list[Any]:
-        """What another value has in the places of the leaves. Dicts may be in any order."""
+        """What another value has in the places of the leaves. Dicts may be in any order.
+
+        None may stand for any part.
+        """
         if self.make is None:
             return [other]
         found = holders.contents(other) if holders.is_structure(other) else None
-        if other is None and not self.branches:
-            return []
+        if other is None:
+            return [None] * len(self.paths())
         if found is None or found.keys() != self.branches.keys():
             has = f"is a {type(other).__name__}" if found is None else f"has {list(found)}"
             raise ValueError(

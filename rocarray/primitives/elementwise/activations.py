@@ -10,6 +10,10 @@ import numpy as np
 
 from rocarray.primitives.elementwise.op import Op
 
+#: The approximate gelu is x times the sigmoid of a cubic, with these coefficients.
+_LINEAR = 2 * math.sqrt(2 / math.pi)
+_CUBIC = 0.044715 * _LINEAR
+
 
 def _row(
     name: str,
@@ -19,6 +23,8 @@ def _row(
     ulps: int,
     doc: str,
     variant_of: str = "",
+    *,
+    pullback: str,
 ) -> Op:
     names = tuple(arguments.split())
     return Op(
@@ -32,6 +38,7 @@ def _row(
         namespace="nn",
         arguments=names,
         variant_of=variant_of,
+        pullback=pullback,
     )
 
 
@@ -52,20 +59,27 @@ def _gelu_by_tanh(x: Any) -> Any:
 # fmt: off
 ROWS = (
     _row("relu", "x", "x1 < 0 ? 0 : x1", lambda x: np.where(x < 0, 0, x), 0,
-         "x where it is not negative, else 0. NaN stays NaN."),
+         "x where it is not negative, else 0. NaN stays NaN.", pullback="where(y <= 0, 0, g)"),
     _row("leaky_relu", "x negative_slope=0.01", "x1 > 0 ? x1 : x1 * x2",
          lambda x, slope: np.where(x > 0, x, x * slope), 1,
-         "x where it is positive, else x * negative_slope."),
+         "x where it is positive, else x * negative_slope.",
+         pullback="where(x1 > 0, g, g * x2), where(x1 > 0, 0, g * x1)"),
     _row("elu", "x alpha=1.0", "x1 > 0 ? x1 : expm1(x1) * x2",
          lambda x, alpha: np.where(x > 0, x, np.expm1(np.minimum(x, 0)) * alpha), 4,
-         "x where it is positive, else alpha * (exp(x) - 1)."),
-    _row("sigmoid", "x", "sigmoid(x1)", _sigmoid, 4, "1 / (1 + exp(-x))."),
-    _row("silu", "x", "sigmoid(x1, x1)", lambda x: x * _sigmoid(x), 4, "x * sigmoid(x)."),
+         "x where it is positive, else alpha * (exp(x) - 1).",
+         pullback="where(x1 > 0, g, g * (exp(x1) * x2)), where(x1 > 0, 0, g * expm1(x1))"),
+    _row("sigmoid", "x", "sigmoid(x1)", _sigmoid, 4, "1 / (1 + exp(-x)).",
+         pullback="g * (y * (1 - y))"),
+    _row("silu", "x", "sigmoid(x1, x1)", lambda x: x * _sigmoid(x), 4, "x * sigmoid(x).",
+         pullback="g * (sigmoid(x1) * (1 + x1 * sigmoid(-x1)))"),
     _row("swiglu", "gate up", "sigmoid(x1, x1) * x2", lambda gate, up: gate * _sigmoid(gate) * up,
-         5, "silu(gate) * up, rounded once. The two broadcast together."),
+         5, "silu(gate) * up, rounded once. The two broadcast together.",
+         pullback="g * x2 * (sigmoid(x1) * (1 + x1 * sigmoid(-x1))), g * silu(x1)"),
     _row("gelu", "x", "gelu(x1)", _gelu, 8, "x times the normal distribution's function of x.",
-         variant_of="gelu"),
+         variant_of="gelu", pullback="g * (ndtr(x1) + x1 * normal(x1))"),
     _row("gelu_by_tanh", "x", "gelu_by_tanh(x1)", _gelu_by_tanh, 8, "The usual approximation.",
-         variant_of="gelu"),
+         variant_of="gelu",
+         pullback=f"g * (s := sigmoid(x1 * ({_LINEAR} + {_CUBIC} * x1**2))) "
+                  f"* (1 + x1 * (1 - s) * ({_LINEAR} + {3 * _CUBIC} * minimum(x1**2, 1e4)))"),
 )
 # fmt: on

@@ -43,6 +43,8 @@ class Op:
     arguments: tuple[str, ...] = ()
     #: The function, written by hand, that chooses between this row and others.
     variant_of: str = ""
+    #: As a `Formula`'s; or one for real arguments and one for complex.
+    pullback: str | tuple[str, str] = ""
 
     @property
     def title(self) -> str:
@@ -80,7 +82,9 @@ class Op:
     def formula(self, argument: DType) -> Formula:
         kind = dtypes.kind(argument)
         code = next(text for kinds, text in self.code.items() if kind in kinds)
+        pullback = self.pullback if isinstance(self.pullback, str) else self.pullback[kind == "c"]
         if kind == "c":
-            return Formula(self.title, code, header=self.header)
+            return Formula(self.title, code, header=self.header, pullback=pullback)
         header = None if self.header == COMPLEX_MATH else self.header
-        return Formula(self.title, code, self.raw, self.libm if kind == "f" else None, header)
+        libm = self.libm if kind == "f" else None
+        return Formula(self.title, code, self.raw, libm, header, pullback=pullback)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from rocarray.core.array import ROCArray
 from rocarray.core.primitive import Primitive
@@ -43,6 +43,7 @@ class Rule(NamedTuple):
 RULES: dict[Primitive, Rule] = {}
 #: Why a primitive has no rule, and what to do instead.
 REASONS: dict[Primitive, str] = {}
+INTEGERS = "Its results are integers"
 
 
 def derivative(
@@ -60,3 +61,24 @@ def derivative(
 def no_derivative(reason: str, *primitives: Primitive) -> None:
     """These raise if a gradient would pass through them. Integer results never carry one."""
     REASONS.update(dict.fromkeys(primitives, reason))
+
+
+def refusal(name: str, reason: str) -> NotImplementedError:
+    return NotImplementedError(
+        f"grad: {name} has no derivative. {reason[0].upper()}{reason[1:].rstrip('.')}. If no "
+        "gradient is to pass through it, apply stop_gradient to its input."
+    )
+
+
+def rule_of(primitive: Primitive) -> Rule:
+    """With no derivative, it raises once a gradient arrives; or now, if the primitive writes."""
+    if rule := RULES.get(primitive.origin):
+        return rule
+    reason = REASONS.get(primitive.origin, "Give it one with custom_vjp")
+    if primitive.writes:
+        raise refusal(primitive.name, reason)
+
+    def refuse(*_: Any) -> NoReturn:
+        raise refusal(primitive.name, reason)
+
+    return Rule(refuse, (), ())

@@ -1,0 +1,238 @@
+"""The record of one call under `grad`: each operation on an array that depends on the arguments."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from rocarray import interrupts
+from rocarray.core import tracing
+from rocarray.core.array import ROCArray
+from rocarray.core.jobs import Assign
+from rocarray.core.primitive import VIEW, Primitive, bind
+from rocarray.ir import dtypes
+from rocarray.runtime.blocks import Buffer, observers
+from rocarray.transforms.autodiff import jobs
+from rocarray.transforms.autodiff.adjoints import Adjoints, Place, Variable
+from rocarray.transforms.autodiff.kept import Kept, Segment, keep, several
+from rocarray.transforms.autodiff.rules import Gradient, Rule, Step, rule_of
+
+_T = TypeVar("_T")
+
+
+class Entry(NamedTuple):
+    #: From the gradient of each result, those of the arrays that were read.
+    pull: Callable[..., Sequence[Gradient]]
+    reads: Sequence[Place | None]
+    results: Sequence[Place | None]
+    #: Whether its one result was an array that it changed in part, whose gradient `pull` writes.
+    is_update: bool = False
+
+
+class _Alias(NamedTuple):
+    """Tells one array from the others over its memory, as in `grad(f)(x, x)`. Views inherit it."""
+
+    array: weakref.ref[ROCArray]
+    buffer: weakref.ref[Buffer]
+    #: What reading it also reads. None if no gradient passes through it at all.
+    variable: Variable | None
+
+
+def is_inexact(x: ROCArray) -> bool:
+    return dtypes.kind(x._layout.dtype) in "fc"
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        #: While a `checkpoint` is running.
+        self.segment: Segment | None = None
+        self.outer: Sequence[tracing.Trace] = ()
+        #: Buffers are held weakly, since a value that nothing names need not be stored.
+        self._variables: dict[weakref.ref[Buffer], Variable] = {}
+        self._of_aliases: dict[weakref.ref[Buffer], list[Variable]] = {}
+        self._aliases: dict[int, _Alias] = {}
+
+    def record(self, work: Callable[[], _T]) -> _T:
+        lists: tuple[list[Any], ...] = (observers, tracing.traces)
+        begin, end = (
+            interrupts.destructor(itertools.starmap(change, [(each, self) for each in lists]))
+            for change in (list.append, list.remove)
+        )
+        self.outer, tracing.here.only = tuple(tracing.traces), None
+        try:
+            begin()
+            return work()
+        finally:
+            end()
+
+    def alias(self, x: ROCArray, variable: Variable | None) -> ROCArray:
+        """Another array over x's elements, which stands for this variable."""
+        seen: ROCArray = bind(VIEW, (x,), x._layout, 0)
+        self._name(seen, variable)
+        if variable is not None:
+            self._of_aliases.setdefault(weakref.ref(seen._memory), []).append(variable)
+        return seen
+
+    def _name(self, x: ROCArray, variable: Variable | None) -> None:
+        self._aliases[id(x)] = _Alias(weakref.ref(x), weakref.ref(x._memory), variable)
+
+    def _alias_of(self, x: ROCArray) -> _Alias | None:
+        found = self._aliases.get(id(x))
+        return found if found and found.array() is x and found.buffer() is x._memory else None
+
+    def _read_by(self, x: ROCArray | None) -> tuple[Variable, ...]:
+        if x is None or x._arguments is not None or not x._layout.size:
+            return ()
+        own, alias = self._variables.get(weakref.ref(x._memory)), self._alias_of(x)
+        if alias and alias.variable is None:
+            return ()
+        return tuple(filter(None, (own, alias and alias.variable)))
+
+    def follows(self, x: ROCArray) -> bool:
+        return bool(self._read_by(x))
+
+    def touches(self, x: ROCArray) -> bool:
+        """Whether any variable lies in x's memory."""
+        key = weakref.ref(x._buffer)
+        return key in self._variables or key in self._of_aliases
+
+    def place_of(self, x: ROCArray | None) -> Place | None:
+        variables = self._read_by(x)
+        return _place(x, variables) if x is not None and variables else None
+
+    def _written(self, x: ROCArray, is_followed: bool) -> Place | None:
+        """The buffer's own variable comes first, and takes the new values."""
+        key, notes = weakref.ref(x._buffer), x._buffer.notes
+        if not x.size or not (is_followed or self.touches(x)):
+            return None
+        if (alias := self._alias_of(x)) and alias.variable is None:
+            raise ValueError("custom_vjp: the function writes to its argument; write to a copy")
+        if is_followed and notes and notes.is_exposed:
+            raise RuntimeError(
+                "grad: a value that depends on the arguments is being written to memory that "
+                "another library shares, which would cut its gradient. Write to a copy of that "
+                "array; or if no gradient is to pass, use rocarray.stop_gradient(x)."
+            )
+        own = (
+            self._variables.setdefault(key, Variable(x))
+            if is_followed
+            else self._variables.get(key)
+        )
+        return _place(x, (*filter(None, [own]), *self._of_aliases.get(key, ())))
+
+    def _made(self, x: ROCArray) -> Place | None:
+        if not (is_inexact(x) and x._layout.size):
+            return None
+        self._variables[weakref.ref(x._buffer)] = variable = Variable(x)
+        return Place((variable,), x._offset, x._layout)
+
+    def keep(self, x: ROCArray) -> Kept:
+        return self.segment.keep(x) if self.segment else keep(x, self.outer)
+
+    def before_overwrite(self, x: ROCArray) -> None:
+        if self.segment:
+            self.segment.forget(x)
+        if place := self._written(x, False):
+            self.entries.append(Entry(lambda _: (), (), (place,)))
+
+    def before_bind(
+        self, primitive: Any, arrays: Sequence[Any], parameters: Sequence[Any]
+    ) -> Callable[[Any], None] | None:
+        if primitive is VIEW:
+            alias = self._alias_of(arrays[0])
+            return alias and functools.partial(self._name, variable=alias.variable)
+        reads = [self.place_of(x) for x in arrays]
+        recorded = self._before(primitive, arrays, parameters, reads)
+        replayed = None
+        if self.segment:
+            replayed = self.segment.before_bind(primitive, arrays, parameters, any(reads))
+        if not (recorded and replayed):
+            return recorded or replayed
+
+        def both(out: Any) -> None:
+            replayed(out)
+            recorded(out)
+
+        return both
+
+    def _before(
+        self,
+        primitive: Any,
+        arrays: Sequence[Any],
+        parameters: Sequence[Any],
+        reads: list[Place | None],
+    ) -> Callable[[Any], None] | None:
+        is_opaque = type(primitive) is Primitive
+        writes = primitive.writes if is_opaque else (0,) if type(primitive) is Assign else ()
+        targets = [arrays[place] for place in writes if arrays[place] is not None]
+        if not (any(reads) or any(map(self.touches, targets))):
+            return None
+        if writes and not is_opaque:
+            if primitive.form.is_copy and reads[0] and reads[0] == reads[1]:
+                return None  # the second half of `x[i] += y`
+            reads[0] = None
+        wanted = tuple(map(bool, reads))
+        rule = rule_of(primitive) if is_opaque else jobs.rule_of(primitive, wanted)
+        if rule is None:  # nothing in the result depends on the arguments
+            if not writes:
+                return None
+            rule, reads = Rule(lambda *_: (), (), ()), []
+        for place in writes if reads else ():
+            reads[place] = None
+        written = (
+            self._written(targets[0], any(reads) and is_inexact(targets[0])) if targets else None
+        )
+        places = rule.keeps(wanted, *parameters) if callable(rule.keeps) else rule.keeps
+        kept = [
+            self.keep(x) if x is not None and (places is None or place in places) else None
+            for place, x in enumerate(arrays)
+        ]
+        layouts = [None if x is None else x._layout for x in arrays]
+
+        def after(out: Any) -> None:
+            made = several(out)
+            results = [written] if targets else [*map(self._made, made)]
+            if not any(results):
+                return
+            kept_results = [self.keep(x) if n in rule.results else None for n, x in enumerate(made)]
+
+            def pull(*gradients: ROCArray | None) -> Sequence[Gradient]:
+                given, got = ([each and each() for each in part] for part in (kept, kept_results))
+                return rule.pullback(Step(given, got, layouts, wanted, parameters), *gradients)
+
+            self.entries.append(Entry(pull, reads, results, is_opaque and bool(targets)))
+
+        return after
+
+    def pull_back(self, adjoints: Adjoints, *, is_last: bool) -> None:
+        """The last pass frees each kept value as soon as it has been used."""
+        entries = self.entries if is_last else self.entries.copy()
+        while entries:
+            _pull(entries.pop(), adjoints)
+
+
+def _place(x: ROCArray, variables: tuple[Variable, ...]) -> Place:
+    for variable in variables:
+        if not is_inexact(x) or dtypes.real_of(x.dtype) != variable.dtype:
+            raise TypeError(
+                f"grad: the bytes of a {variable.dtype} array that depends on the arguments are "
+                f"being used as {x.dtype}, which has no derivative. Convert it with astype; or if "
+                "no gradient is to pass, use rocarray.stop_gradient(x)."
+            )
+        variable.cover(x)
+    return Place(variables, x._offset, x._layout)
+
+
+def _pull(entry: Entry, adjoints: Adjoints) -> None:
+    found: Sequence[Gradient] | None
+    if entry.is_update and entry.results[0]:
+        found = adjoints.rewrite(entry.results[0], entry.pull)
+    else:
+        gradients = [adjoints.take(place) for place in entry.results]
+        found = entry.pull(*gradients) if any(g is not None for g in gradients) else None
+    for place, g in zip(entry.reads, found or (), strict=False):
+        adjoints.add(place, g)
