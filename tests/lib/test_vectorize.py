@@ -3,6 +3,7 @@
 import cmath
 import functools
 import importlib
+import itertools
 import math
 
 import numpy as np
@@ -222,7 +223,7 @@ def test_integers_that_only_python_can_hold_raise():
         return product
 
     assert_as_numpy(factorial, np.array([3, 20]), otypes=[float])
-    with pytest.raises(ValueError, match="outgrew 64 bits"):
+    with pytest.raises(OverflowError, match="outgrew 64 bits"):
         xp.vectorize(factorial, [float])(xp.asarray([3, 21]))
     scaled = xp.vectorize(lambda x, k: x * 10**k)
     assert scaled(1.5, [0, 2]).tolist() == [1.5, 150]
@@ -230,3 +231,86 @@ def test_integers_that_only_python_can_hold_raise():
         scaled(1.5, [2, -1])
     with pytest.raises(TypeError, match="both uint64 and int64"):
         xp.vectorize(lambda a, b: a % b)(xp.asarray([2**63 + 5]), 10)
+
+
+def by_case(case, a, b):
+    """Each operation that can overflow, in one kernel."""
+    if case < 4:
+        return a + b if case == 0 else a - b if case == 1 else a * b if case == 2 else a // (b or 1)
+    if case < 7:
+        return -a if case == 4 else abs(a) if case == 5 else ~a
+    if case < 10:
+        return a ** (b % 70) if case == 7 else a << b % 200 if case == 8 else a >> b % 200
+    return math.gcd(a, b) if case == 10 else math.lcm(a, b)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, pytest.param(np.uint64, marks=pytest.mark.slow)])
+def test_an_integer_is_pythons_or_raises(dtype):
+    limits, function = np.iinfo(dtype), xp.vectorize(by_case, [dtype])
+    sizes = [
+        0,
+        1,
+        2,
+        3,
+        40,
+        63,
+        64,
+        113,
+        3037000499,
+        3037000500,
+        2**32,
+        2**63 - 1,
+        2**63,
+        2**64 - 1,
+    ]
+    edges = {x for size in sizes for x in (size, -size) if limits.min <= x <= limits.max}
+    for given in itertools.product(range(12), edges, edges):
+        arrays = [xp.asarray([each], dtype) for each in given]
+        if limits.min <= (exact := by_case(*given)) <= limits.max:
+            assert function(*arrays).tolist() == [exact], given
+        else:
+            with pytest.raises(OverflowError, match="outgrew 64 bits"):
+                function(*arrays)
+
+
+def doubles_until_it_passes(limit):
+    x = 1
+    while x <= limit:
+        x *= 2  # wrapped, it would come to 0 and stay there
+    return x > 0
+
+
+@pytest.mark.parametrize(
+    ("function", "good", "bad", "dtype", "error"),
+    [
+        (lambda a: a + a, 127, 128, "uint8", OverflowError),
+        (lambda a: a * a % 7 + 0.5, 2**31, 2**40, "int64", OverflowError),
+        (doubles_until_it_passes, 99, 2**62, "int64", OverflowError),
+        (lambda a: (a if a > 1 else -1) * 0.5, 2, 1, "uint64", OverflowError),
+        (lambda a: 8 >> a, 2, -1, "int64", ValueError),
+        (math.floor, -(2.0**63), 2.0**63, "float64", OverflowError),
+        (math.floor, -1.5, math.nan, "float64", ValueError),
+    ],
+)
+def test_no_integer_wraps_on_its_way(function, good, bad, dtype, error):
+    assert_as_numpy(function, np.array([good, good], dtype))
+    with pytest.raises(error, match=r"^vectorize: "):
+        xp.vectorize(function)(np.array([good, bad], dtype))
+
+
+def test_integers_that_cannot_overflow_are_not_checked():
+    function = xp.vectorize(lambda a: (a * a + 1) % 1000 if a > 0 else a // 2)
+    x = xp.asarray(host := np.int32([-5, 2**31 - 1]))
+    with xp.profile() as profile:
+        xp.evaluate(result := function(x))
+    assert (len(profile.launches), len(profile.transfers)) == (1, 0)
+    assert result.tolist() == [*map(function.pyfunc, host.tolist())]
+
+
+def test_under_jit_an_overflow_raises_at_the_next_wait(device):
+    square = xp.vectorize(lambda a: a * a)
+    jitted = xp.jit(lambda a: square(a) + 1)
+    for _ in range(3):
+        assert jitted(xp.asarray([3, 4])).tolist() == [10, 17]
+        with pytest.raises(OverflowError, match="outgrew 64 bits"):
+            jitted(xp.asarray([3, 2**32])).tolist()

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from rocarray import caches
 from rocarray.core import evaluation, scalars
-from rocarray.core.terms import Term, Value
+from rocarray.core.array import ROCArray
+from rocarray.core.terms import Scalar, Term, Value
 from rocarray.functions.arguments import (
     as_input,
     as_value,
@@ -16,10 +17,12 @@ from rocarray.functions.arguments import (
     common_dtype,
     common_shape,
 )
+from rocarray.functions.trees import term
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
 from rocarray.ir.expr import Formula
-from rocarray.lib.vectorizing.body import Body, is_same
+from rocarray.lib.vectorizing.body import SUSPECT, Body, is_same
+from rocarray.lib.vectorizing.faults import raise_if_any
 from rocarray.lib.vectorizing.translator import Translator
 
 __all__ = ["vectorize"]
@@ -34,7 +37,7 @@ class _Translation(NamedTuple):
     is_tuple: bool
     excluded: tuple[Any, ...]
     #: Whether an element's integers went where only Python's can, if that may happen.
-    differs: Formula | None
+    fault: Formula | None
 
 
 class vectorize:
@@ -81,25 +84,18 @@ class vectorize:
         device = common_device("vectorize", *varying.values())
         inputs = [as_input("vectorize", each, device) for each in varying.values()]
         found = {key: common_dtype([each]) for key, each in zip(varying, inputs, strict=True)}
-        bodies, outputs, is_tuple, _, differs = self._translation(given, found)
+        bodies, outputs, is_tuple, _, fault = self._translation(given, found)
         captured = bodies[-1].captured
         common_device("vectorize", *inputs, *captured)
         leaves: tuple[Value, ...] = (*map(as_value, inputs, found.values()), *captured)
         shape = common_shape("vectorize", inputs)
-        if (
-            differs
-            and evaluation.compute(
-                "vectorize", device, Term(differs, dtypes.bool_, leaves), shape
-            ).any()
-        ):
-            raise ValueError(
-                "vectorize: an integer was raised to a negative power, or outgrew 64 bits; make it "
-                "a float, as in 10.0 ** k"
-            )
         results = tuple(
             scalars.mutable(evaluation.compute("vectorize", device, Term(*each, leaves), shape))
             for each in outputs
         )
+        if fault and results[0].size:
+            found_in = Term(fault, dtypes.int32, (*leaves, _is_suspect(results[0])))
+            raise_if_any(evaluation.compute("vectorize", device, found_in, shape))
         return results if is_tuple else results[0]
 
     def _translation(self, given: dict[Any, Any], found: dict[Any, DType]) -> _Translation:
@@ -110,7 +106,7 @@ class vectorize:
             return known
 
         def translated(body: Body, widen: Callable[[DType], DType]) -> Any:
-            named = given | {name: body.parameter(widen(own)) for name, own in found.items()}
+            named = given | {name: body.parameter(widen(own), own) for name, own in found.items()}
             places = [each for name, each in named.items() if isinstance(name, int)]
             keywords = {name: each for name, each in named.items() if isinstance(name, str)}
             return Translator(body, vectorize).call(self.pyfunc, places, keywords)
@@ -120,26 +116,30 @@ class vectorize:
         wanted = self.otypes or [
             first.number(each).dtype for each in _several(translated(first, lambda own: own))
         ]
-        wraps = all(dtypes.kind(each) in "biu" for each in wanted)
-        second = Body(as_python=True, wraps=wraps)
+        second = Body(as_python=True)
         is_single = all(dtypes.widened(dtypes.real_of(each)) == dtypes.float32 for each in wanted)
         result = translated(second, functools.partial(_computed_in, is_single=is_single))
         if is_single and second.has_while:  # single precision may never meet its tolerance
-            second = Body(as_python=True, wraps=wraps)
+            second = Body(as_python=True)
             result = translated(second, functools.partial(_computed_in, is_single=False))
         if len(values := _several(result)) != len(wanted):
             raise ValueError(
                 f"vectorize: otypes has {len(wanted)} dtypes, but it returns {len(values)}"
             )
-        outputs = tuple(zip(map(second.formula, values), wanted, strict=True))
-        differs = second.formula(second.differs) if second.differs else None
-        made = _Translation((first, second), outputs, isinstance(result, tuple), excluded, differs)
+        results = [*map(second.cast, values, wanted)]
+        outputs = tuple(zip(map(second.formula, results), wanted, strict=True))
+        fault = second.fault_formula() if second.may_fail else None
+        made = _Translation((first, second), outputs, isinstance(result, tuple), excluded, fault)
         caches.remember(self._translations, key, made, _MAX_TRANSLATIONS)
         return made
 
 
 def _several(result: Any) -> tuple[Any, ...]:
     return result if isinstance(result, tuple) else (result,)
+
+
+def _is_suspect(result: ROCArray) -> Term:
+    return term("equal", result, Scalar(SUSPECT, result.dtype))
 
 
 def _computed_in(dtype: DType, *, is_single: bool) -> DType:

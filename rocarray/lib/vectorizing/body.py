@@ -22,8 +22,11 @@ from rocarray.functions.arguments import common_dtype
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.expr import Formula
+from rocarray.lib.vectorizing.integers import Bounds, Fault
 from rocarray.primitives.elementwise import OPS
 
+#: The result of an element with a fault. Only those that give it are run again, to ask for one.
+SUSPECT = 113
 _MAX_LINES = 20_000
 _ZEROS = {"b": False, "i": 0, "u": 0, "f": 0.0, "c": 0j}
 
@@ -98,12 +101,12 @@ def _literal(number: Any, dtype: DType) -> str:
 class Body:
     """One translation. With `as_python`, bools are Python's, whose arithmetic gives integers."""
 
-    def __init__(self, *, as_python: bool, wraps: bool = True) -> None:
+    def __init__(self, *, as_python: bool) -> None:
         self.as_python = as_python
-        #: Whether products of integers may wrap, as they do in the integer arrays that it gives.
-        self.wraps = wraps
-        #: If set, true once an integer operation has given something else than Python's would.
-        self.differs: Variable | None = None
+        #: Whether an element can end with a `Fault`.
+        self.may_fail = False
+        #: By their code, the integers that are known to lie within less than their dtype's range.
+        self._bounds: dict[str, Bounds] = {}
         self.has_while = False
         self.lines: list[str | list[str]] = []
         #: The 0-d ROCArrays that the function reads, which follow the formula's other arguments.
@@ -134,10 +137,22 @@ class Body:
             return self.look(found.__getitem__, ())
         return found
 
-    def parameter(self, dtype: DType) -> Variable:
-        """The formula's next argument, as `dtype`."""
+    def parameter(self, dtype: DType, stored: DType | None = None) -> Variable:
+        """The formula's next argument, as `dtype`, which may be wider than the `stored` one."""
         value = f"cast<{C_TYPES[dtype]}>(x{next(self._parameters)})"
-        return self.new(dtype, self.as_python and dtype == dtypes.bool_, value)
+        variable = self.new(dtype, self.as_python and dtype == dtypes.bool_, value)
+        if stored is not None and dtypes.kind(stored) in "iu":
+            self.bound(variable, Bounds.of(stored))
+        return variable
+
+    def bounds(self, value: Any) -> Bounds:
+        """Of an integer or a bool."""
+        number = self.number(value)
+        return self._bounds.get(number.code) or Bounds.of(number.dtype)
+
+    def bound(self, variable: Variable, bounds: Bounds) -> None:
+        if bounds.fits(variable.dtype):
+            self._bounds[variable.code] = bounds
 
     def new(self, dtype: DType, is_weak: bool = False, initial: str = "") -> Variable:
         variable = Variable(f"v{next(self._numbers)}", dtype, is_weak)
@@ -163,15 +178,43 @@ class Body:
         dtype = dtypes.uint64 if dtype == dtypes.int64 and plain >= 2**63 else dtype
         if dtypes.kind(dtype) == "c":
             self._headers.add("complex.h")
-        return Variable(_literal(plain, dtype), dtype, not is_typed)
+        literal = Variable(_literal(plain, dtype), dtype, not is_typed)
+        if dtypes.kind(dtype) in "iu":
+            self.bound(literal, Bounds(plain, plain))
+        return literal
 
     def cast(self, value: Any, dtype: DType, *, is_weak: bool = False) -> Variable:
         source = self.number(value)
         if source.dtype == dtype:
             return Variable(source.code, dtype, is_weak)
         result = self.new(dtype, is_weak)
+        self.add(*self._checks(source, dtype))
         self.add(f"{result.code} = cast<{C_TYPES[dtype]}>({source.code});")
+        self._bound_by(result, [source])
         return result
+
+    def _checks(self, source: Variable, dtype: DType) -> list[str]:
+        """The lines that refuse a number which an integer `dtype` cannot hold, as Python does."""
+        kind = dtypes.kind(source.dtype)
+        if not self.as_python or dtypes.kind(dtype) not in "iu" or kind == "c":
+            return []
+        (low, high), x = Bounds.of(dtype), source.code
+        if kind == "f":
+            wide = dtypes.widened(source.dtype)
+            whole, first, end = f"trunc(widen({x}))", _literal(low, wide), _literal(high + 1, wide)
+            return [
+                self._exit_if(f"is_nan(widen({x}))", Fault.NAN),
+                self._exit_if(f"{whole} < {first} || {whole} >= {end}", Fault.OVERFLOW),
+            ]
+        known = self.bounds(source)
+        tests = [f"{x} < {_literal(low, source.dtype)}"] if known.low < low else []
+        tests += [f"{x} > {_literal(high, source.dtype)}"] if known.high > high else []
+        return [self._exit_if(each, Fault.OVERFLOW) for each in tests]
+
+    def _bound_by(self, variable: Variable, values: Sequence[Any]) -> None:
+        """It holds one of these."""
+        if all(dtypes.kind(self.number(each).dtype) in "biu" for each in (variable, *values)):
+            self.bound(variable, Bounds.around(*itertools.chain(*map(self.bounds, values))))
 
     def _promoted(self, values: Sequence[Any]) -> tuple[DType, bool]:
         """The common dtype of some numbers, and whether all are Python's."""
@@ -197,14 +240,19 @@ class Body:
         result = self._emit(trees.build(OPS[name], [*map(as_input, given)]))
         return Variable(result.code, result.dtype, is_weak and keeps_weak)
 
-    def differ_if(self, condition: Variable) -> None:
-        self.differs = self.differs or self.new(dtypes.bool_)
-        self.add(f"{self.differs.code} |= {condition.code};")
+    def fail_if(self, condition: str, fault: Fault) -> None:
+        self.add(self._exit_if(condition, fault))
+
+    def _exit_if(self, condition: str, fault: Fault) -> str:
+        """The element ends there, since a loop might never end on a wrong value."""
+        self.may_fail = True
+        return f"if ({condition}) {{ fault = {fault.value}; goto failed; }}"
 
     def select(self, condition: Any, chosen: Any, otherwise: Any) -> Variable:
         result, test = self._common([chosen, otherwise]), self.cast(condition, dtypes.bool_)
         first, second = (self.cast(each, result.dtype) for each in (chosen, otherwise))
         self.add(f"{result.code} = {test.code} ? {first.code} : {second.code};")
+        self._bound_by(result, [first, second])
         return result
 
     def _emit(self, value: Any) -> Variable:
@@ -233,13 +281,20 @@ class Body:
             return first
         return self.new(dtype, is_weak)
 
-    def joined(self, values: Sequence[Any], made: list[Variable]) -> Any:
-        """What a name holds where paths with these values meet. New variables join `made`."""
+    def joined(self, values: Sequence[Any], made: list[Variable] | None = None) -> Any:
+        """What a name holds where paths with these values meet.
+
+        At the start of a loop, where more will come round, new variables join `made`.
+        """
         first = values[0]
         if all(is_same(first, each) for each in values):
             return first
         if all(map(is_number, values)):
-            made.append(common := self._common(values, made))
+            common = self._common(values, made or ())
+            if made is None:
+                self._bound_by(common, values)
+            else:
+                made.append(common)
             return common
         if all(isinstance(each, tuple) and len(each) == len(first) for each in values):
             return tuple(self.joined(each, made) for each in zip(*values, strict=True))
@@ -255,6 +310,7 @@ class Body:
         copies = [pair for name in names for pair in self._copies(names[name], path.names[name])]
         # All are read before any is written, as `a, b = b, a` in a loop needs.
         for place, (goal, source) in enumerate(copies):
+            path.lines.extend(self._checks(source, goal.dtype))
             path.lines.append(f"const auto c{place} = cast<{C_TYPES[goal.dtype]}>({source.code});")
         path.lines.extend(f"{goal.code} = c{place};" for place, (goal, _) in enumerate(copies))
         path.lines.append(f"goto {label};")
@@ -268,10 +324,21 @@ class Body:
 
     def formula(self, result: Any) -> Formula:
         """An expression that runs all the lines, and gives one value."""
-        last = f"return {self.number(result).code};"
+        number = self.number(result)
+        return self._formula("", number.code, _literal(SUSPECT, number.dtype))
+
+    def fault_formula(self) -> Formula:
+        """An element's `Fault`, or 0. A last argument says whether its result was SUSPECT."""
+        return self._formula(f"if (!x{next(self._parameters)}) return 0;", "0", "fault")
+
+    def _formula(self, first: str, result: str, if_failed: str) -> Formula:
+        head = ["int fault = 0;", first] if self.may_fail else []
+        tail = [f"failed: return {if_failed};"] if self.may_fail else []
         lines = (
             each if isinstance(each, str) else f"{{ {' '.join(each)} }}" for each in self.lines
         )
-        code = "\n".join(["[&] {", *self._declarations, *lines, last, "}()"])
+        code = "\n".join(
+            ["[&] {", *head, *self._declarations, *lines, f"return {result};", *tail, "}()"]
+        )
         header = "every_function.h" if len(self._headers) > 1 else min(self._headers, default=None)
         return Formula("vectorize", code, raw=True, header=header)

@@ -17,12 +17,18 @@ from rocarray.functions.data_types import warn_if_imaginary_is_lost
 from rocarray.functions.outputs import check_cast
 from rocarray.ir import dtypes
 from rocarray.lib.vectorizing.body import Body, Untranslatable, Variable, is_constant
+from rocarray.lib.vectorizing.integers import ESTIMATES, Fault, bounds_of
 from rocarray.primitives.elementwise import OPS
 
 #: The rows of the table whose names in `math` and SciPy are others.
 _RENAMED = {"lgamma": "gammaln", "psi": "digamma"}
 _ON_BOOLS = {"bitwise_and", "bitwise_or", "bitwise_xor"}
 _MAX_ELEMENTS = 256
+_IF_NEGATIVE = {
+    "pow": Fault.NEGATIVE_POWER,
+    "bitwise_left_shift": Fault.NEGATIVE_SHIFT,
+    "bitwise_right_shift": Fault.NEGATIVE_SHIFT,
+}
 
 
 def arithmetic(body: Body, name: str, *given: Any) -> Variable:
@@ -48,13 +54,19 @@ def _guard_integers(body: Body, name: str, given: Sequence[Any], result: Variabl
         if name not in ("divide", "true_divide") and OPS[name].widens not in ("float", "float64"):
             raise Untranslatable("no integer holds both uint64 and int64; convert one with astype")
         return
-    if name == "pow" and not is_constant(given[1]):
-        body.differ_if(body.apply("less", given[1], 0))
-    if not body.wraps and (
-        name == "pow" or (name == "multiply" and not any(map(is_constant, given)))
-    ):
-        size = body.apply("abs", body.apply(name, *(_real(body, each) for each in given)))
-        body.differ_if(body.apply("greater_equal", size, float(np.iinfo(result.dtype).max)))
+    if name in _IF_NEGATIVE and body.bounds(given[1]).low < 0:
+        body.fail_if(f"{body.number(given[1]).code} < 0", _IF_NEGATIVE[name])
+    bounds = bounds_of(name, *map(body.bounds, given))
+    if bounds and bounds.fits(result.dtype):
+        body.bound(result, bounds)
+    # A narrower result is one of NumPy's scalars, which wrap there too.
+    elif name in ESTIMATES and result.dtype.itemsize == 8:
+        named = dict(zip(("x1", "x2"), map(body.number, given), strict=False)) | {"r": result}
+        if name == "lcm":
+            named["divisor"] = body.apply("gcd", *given)
+        floats = " ".join(f"const f32 {key} = f32({each.code});" for key, each in named.items())
+        wrapped = f"[&] {{ {floats} return fabs(({ESTIMATES[name]}) - r) > f32(1ULL << 62); }}()"
+        body.fail_if(wrapped, Fault.OVERFLOW)
 
 
 def elements(body: Body, sequence: Any) -> tuple[Any, ...]:

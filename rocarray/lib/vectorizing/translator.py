@@ -155,7 +155,7 @@ class _Frame:
         if paths:
             shared = [name for name in paths[0].names if all(name in each.names for each in paths)]
             label, join = self._body.label(), self._body.joined
-            self._names = {name: join([each.names[name] for each in paths], []) for name in shared}
+            self._names = {name: join([each.names[name] for each in paths]) for name in shared}
             for path in paths:
                 self._body.jump(path, label, self._names)
         return self._is_reached
@@ -300,8 +300,11 @@ class _Frame:
             return self._operate(ast.Gt, self._operate(ast.Mult, toward, step), 0)
 
         def begin() -> None:
-            self._bind(node.target, self._names[counter])
-            self._names[counter] = self._operate(ast.Add, self._names[counter], step)
+            self._bind(node.target, at := self._names[counter])
+            if step in (1, -1) and isinstance(at, Variable):  # it ends at `stop`, so cannot wrap
+                self._names[counter] = self._body.apply("add", at, step, keeps_weak=True)
+            else:
+                self._names[counter] = self._operate(ast.Add, at, step)
 
         self._names[counter] = start
         return self._loop(node, test, begin)
