@@ -20,8 +20,10 @@ from rocarray.nn.norms import (
     rms_norm_backward,
     softmax,
 )
+from rocarray.nn.optimizers.adam import adam_moments, adam_step
+from rocarray.nn.optimizers.clipping import clip_grad_norm
+from rocarray.nn.optimizers.trees import SGD, AdamW
 from rocarray.nn.pooling import avg_pool2d, max_pool2d
-from rocarray.nn.quantized.adam import adam_moments, adam_step
 from rocarray.nn.quantized.array import QuantizedArray
 from rocarray.nn.quantized.blockwise import BlockwiseArray, quantize_blockwise
 from rocarray.nn.quantized.embedding import embedding
@@ -29,6 +31,8 @@ from rocarray.nn.quantized.joining import join_weights
 from rocarray.nn.quantized.quantize import quantize
 
 __all__ = [
+    "SGD",
+    "AdamW",
     "BlockwiseArray",
     "QuantizedArray",
     "adam_moments",
@@ -38,6 +42,7 @@ __all__ = [
     "attention",
     "attention_backward",
     "avg_pool2d",
+    "clip_grad_norm",
     "conv2d",
     "embedding",
     "gelu",

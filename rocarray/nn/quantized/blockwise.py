@@ -17,6 +17,7 @@ from rocarray.nn.floats import float_arrays
 from rocarray.nn.quantized.blockwise_plan import plan_dequantize, plan_quantize
 from rocarray.nn.quantized.checks import all_finite, dense_and_aligned, refuse_values
 from rocarray.runtime.device import Device, DeviceLike
+from rocarray.transforms.autodiff.rules import no_derivative
 
 _BLOCK_SIZES = tuple(1 << shift for shift in range(5, 13))
 
@@ -138,6 +139,11 @@ def _dequantize(
 QUANTIZE_BLOCKWISE = Primitive("quantize_blockwise", _parts, _quantize)
 DEQUANTIZE_BLOCKWISE = Primitive(
     "dequantize", lambda codes, scales, dtype, *_: layout_of(dtype, codes.shape), _dequantize
+)
+no_derivative(
+    "its codes are rounded; quantize stop_gradient(x), or keep x in floats",
+    QUANTIZE_BLOCKWISE,
+    DEQUANTIZE_BLOCKWISE,
 )
 
 

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from rocarray.ir import dtypes
 from rocarray.tools.case import Case, Data, Host
 
 
@@ -27,13 +25,6 @@ def _on_the_code(x: Host) -> list[Host]:
     return [values.astype(np.float32)]
 
 
-def _two_steps(xp: Any, weight: Any, grad: Any) -> Any:
-    moments = xp.nn.adam_moments(weight)
-    for step in (1, 2):
-        xp.nn.adam_step(weight, grad, moments, step, lr=0.5)
-    return weight
-
-
 def cases() -> Iterator[Case]:
     yield Case(
         "block-wise 8 bits, there and back",
@@ -42,13 +33,4 @@ def cases() -> Iterator[Case]:
         lambda _np, x: x,
         scale=0,
         adjust=lambda x: _on_the_code(x.astype(np.uint8)),
-    )
-    # A steady gradient moves a weight by the rate at each step, up to the moments' rounding.
-    yield Case(
-        "Adam with 8-bit moments",
-        (Data((700,), dtypes.float16), Data((700,), dtypes.float16, 2, 4)),
-        _two_steps,
-        lambda _np, weight, _grad: weight - 1,
-        tolerance=10,
-        tuned=True,
     )
