@@ -314,3 +314,10 @@ def test_under_jit_an_overflow_raises_at_the_next_wait(device):
         assert jitted(xp.asarray([3, 4])).tolist() == [10, 17]
         with pytest.raises(OverflowError, match="outgrew 64 bits"):
             jitted(xp.asarray([3, 2**32])).tolist()
+
+
+def test_under_grad_a_float_result_raises_and_an_integer_one_is_a_constant():
+    x, whole = xp.asarray([-1.5, 2.5]), xp.vectorize(math.floor)
+    with pytest.raises(NotImplementedError, match="vectorize has no derivative"):
+        xp.grad(lambda x: xp.vectorize(abs)(x).sum())(x)
+    assert xp.grad(lambda x: (x * whole(x)).sum())(x).tolist() == [-2, 2]

@@ -154,6 +154,15 @@ def test_a_jitted_step_has_the_plain_ones_bits(kind, settings, bits, is_passed):
     assert recordings <= 2
 
 
+def test_a_step_inside_grad_raises():
+    def loss(weight):
+        nn.SGD(moved := weight * 2, momentum=0.5).step(moved, weight)
+        return moved.sum()
+
+    with pytest.raises(NotImplementedError, match=r"SGD.*call it outside grad"):
+        xp.grad(loss)(xp.ones(4, dtype=xp.float32))
+
+
 @pytest.mark.parametrize(("dtype", "bits"), [(xp.bfloat16, 32), (xp.float32, 8)])
 def test_a_saved_state_goes_on_bit_for_bit(dtype, bits, tmp_path):
     first = nn.AdamW(weights := tree(0, dtype), 0.1 / 3, state_bits=bits)

@@ -141,7 +141,7 @@ DEQUANTIZE_BLOCKWISE = Primitive(
     "dequantize", lambda codes, scales, dtype, *_: layout_of(dtype, codes.shape), _dequantize
 )
 no_derivative(
-    "its codes are rounded; quantize stop_gradient(x), or keep x in floats",
+    "its codes are rounded; keep the array in floats",
     QUANTIZE_BLOCKWISE,
     DEQUANTIZE_BLOCKWISE,
 )
