@@ -67,8 +67,8 @@ def _over_adjoint(b: ROCArray, a: ROCArray) -> ROCArray:
 
 
 def _over(x: ROCArray, gaps: ROCArray) -> ROCArray:
-    """x / gaps. Where x is 0, the choice among equal values' vectors does not matter."""
-    return x / where(_identity(gaps) | ((gaps == 0) & (x == 0)), 1, gaps)
+    """x / gaps, off the diagonal. The vectors of equal values have no derivative, and give NaN."""
+    return x / where(_identity(gaps), 1, gaps)
 
 
 def _gaps(values: ROCArray) -> ROCArray:
@@ -205,16 +205,11 @@ def _svd(
         left = _unless_phase_matters("svd", left, left + right, concat([of_u, of_v], axis=-2))
     inner = _over((left - _h(left)) * row + row.mT * (right - _h(right)), _gaps(s * s))
     if inner.dtype.kind == "c":
-        spread = spread + 1j * _quotient(left.diagonal(0, -2, -1).imag[..., None, :], row)
+        spread = spread + 1j * left.diagonal(0, -2, -1).imag[..., None, :] / row
     found = u @ where(_identity(inner), spread, inner) @ _h(v)
     if m > k:
-        found = found + _quotient(of_u - u @ left, row) @ _h(v)
-    return [found + u @ _h(_quotient(of_v - v @ right, row)) if n > k else found]
-
-
-def _quotient(x: ROCArray, values: ROCArray) -> ROCArray:
-    """A singular value of 0 does no harm if its vectors are not used."""
-    return x / where((values == 0) & (x == 0), 1, values)
+        found = found + ((of_u - u @ left) / row) @ _h(v)
+    return [found + u @ _h((of_v - v @ right) / row) if n > k else found]
 
 
 def _unless_phase_matters(

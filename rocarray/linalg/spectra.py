@@ -6,12 +6,13 @@ infinity or on which the iteration fails.
 
 from __future__ import annotations
 
+import functools
 import numbers
 from typing import Literal, NamedTuple, overload
 
 from numpy.linalg import LinAlgError
 
-from rocarray.core import evaluation
+from rocarray.core import evaluation, tracing
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.primitive import bind
 from rocarray.core.terms import Scalar, Value, cast
@@ -34,6 +35,7 @@ from rocarray.linalg.matrices import (
     unit,
 )
 from rocarray.linalg.spectral_primitives import EIG, EIGH, SVD, scaled_svd
+from rocarray.transforms.custom_gradients import custom_vjp
 
 
 class EigResult(NamedTuple):
@@ -202,7 +204,7 @@ def matrix_rank(
     tolerance = _tolerance("matrix_rank", x, rtol if tol is None else tol)
     if not x.size:
         return zeros(x.shape[:-2], dtype=dtypes.int64, device=x.device)
-    largest, values = scaled_svd("matrix_rank", x, 0)
+    largest, values = tracing.untraced(scaled_svd, "matrix_rank", x, 0)
     if tol is None:
         kept = _significant(values, tolerance)
     else:
@@ -226,7 +228,21 @@ def pinv(
     x = _matrices("pinv", x, hermitian)
     if rcond is not None and rtol is not None:
         raise ValueError("pinv: rcond is NumPy's name for rtol; give only one of them")
-    tolerance, dtype = _tolerance("pinv", x, rtol if rcond is None else rcond), result_dtype(x)
+    out: ROCArray = _pinv(x, _tolerance("pinv", x, rtol if rcond is None else rcond))
+    return out
+
+
+def _pinv_backward(_: Value, kept: tuple[ROCArray, ROCArray], g: ROCArray) -> tuple[ROCArray]:
+    """Golub and Pereyra's. Through the singular vectors, equal values would give NaN."""
+    (a, p), h = kept, g.mT.conj()
+    adjoint = p.mT.conj()
+    left, right = h @ p @ adjoint, adjoint @ p @ h
+    return (left - a @ (p @ left) + right - right @ p @ a - adjoint @ g @ adjoint,)
+
+
+@functools.partial(custom_vjp, nondiff_argnums=(1,))
+def _pinv(x: ROCArray, tolerance: Value) -> ROCArray:
+    dtype = result_dtype(x)
     if not x.size:
         return zeros(x.mT.shape, dtype=dtype, device=x.device)
     largest, values, u, vh = scaled_svd("pinv", x, min(x.shape[-2:]))
@@ -239,6 +255,9 @@ def pinv(
     return compute_in(
         "pinv", x.device, value, adjoint.shape, stack_order(x.shape[:-2], 2, x._layout)
     )
+
+
+_pinv.defvjp(lambda x, tolerance: (p := _pinv(x, tolerance), (x, p)), _pinv_backward)
 
 
 def lstsq(
@@ -266,8 +285,11 @@ def lstsq(
     kept = _significant(values, _tolerance("lstsq", a, rcond))
     rank = count_nonzero(evaluation.compute("lstsq", a.device, kept, values.shape))
     count = int(rank)
-    weights = matmul(u[:, :count].mT, sides.conj()) / values[:count, None]
-    x = matmul(vh[:count].mT, weights).conj()
+    if tracing.is_followed(a):
+        x = matmul(pinv(a, rcond), sides)
+    else:
+        weights = matmul(u[:, :count].mT, sides.conj()) / values[:count, None]
+        x = matmul(vh[:count].mT, weights).conj()
     if count == a.shape[1] < len(a):
         residuals = (abs(sides - matmul(a, x)) ** 2).sum(0).astype(real, copy=False)
     else:

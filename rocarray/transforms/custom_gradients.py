@@ -104,17 +104,17 @@ class custom_vjp:
             return self.__wrapped__(*args, **kwargs)
         if self._rules is None:
             raise TypeError(f"{self._name}: it has no derivative yet; call its defvjp(fwd, bwd)")
-        return self._traced(traces[-1], self._positional(args, kwargs), *self._rules)
+        least = len(inspect.signature(self._rules[0]).parameters)
+        return self._traced(traces[-1], self._positional(args, kwargs, least), *self._rules)
 
-    def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        if not (kwargs or inspect.isfunction(self.__wrapped__)):
+    def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any], least: int) -> Any:
+        """As in JAX, `fwd` takes everything by position, with `fun`'s defaults."""
+        if not kwargs and len(args) >= least:
             return args
         bound = inspect.signature(self.__wrapped__).bind(*args, **kwargs)
         bound.apply_defaults()
-        if bound.kwargs:
-            raise TypeError(
-                f"{self._name}: {', '.join(bound.kwargs)} must be able to go by position"
-            )
+        if by_name := ", ".join(bound.kwargs.keys() & kwargs):
+            raise TypeError(f"{self._name}: {by_name} must be able to go by position")
         return bound.args
 
     def _traced(

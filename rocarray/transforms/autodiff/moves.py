@@ -11,6 +11,7 @@ from rocarray.core.array import ROCArray
 from rocarray.core.primitive import bind
 from rocarray.functions import elementwise
 from rocarray.functions.creation import arange, zeros
+from rocarray.functions.indices import ix_
 from rocarray.functions.joining import roll
 from rocarray.functions.selection import where
 from rocarray.functions.views import reshape
@@ -44,9 +45,16 @@ def _checked(picks: Picks) -> Picks:
     return picks._replace(trusted=(True,) * len(picks.trusted))
 
 
-def _at(
+def apply_at(
     name: str, x: ROCArray, values: ROCArray, indices: Sequence[ROCArray], picks: Picks
 ) -> None:
+    if picks.along:  # the kernel takes an array for each axis that varies with the indices
+        grids = list(ix_(*[arange(size, device=x.device) for size in x.shape]))
+        grids[picks.axes[0]], axes = (
+            indices[0].astype(dtypes.int64, copy=False),
+            tuple(range(x.ndim)),
+        )
+        indices, picks = grids, Picks(picks.operation, axes, axes, 0, (True,) * x.ndim)
     wide = values.astype(dtypes.widened(x.dtype), copy=False)
     bind(SCATTER_AT, (x, wide, *indices), picks, OPS[name])
 
@@ -54,19 +62,20 @@ def _at(
 @derivative(GATHER, keeps=_after(1))
 def _gather(step: Step, g: ROCArray) -> list[Gradient]:
     picks = _checked(step.parameters[0].exact.picks)
-    return [lambda total: _at("add", total, g, step.arrays[1:], picks)]
+    return [lambda total: apply_at("add", total, g, step.arrays[1:], picks)]
 
 
 @derivative(SCATTER, keeps=_after(2))
 def _scatter(step: Step, g: ROCArray) -> list[Gradient]:
-    indices, picks, found = step.arrays[2:], _checked(step.parameters[0]), None
+    # A scatter takes indices of our own to be distinct, so these keep their first description.
+    indices, picks, found = step.arrays[2:], step.parameters[0], None
     if step.wanted[1]:
         # Of repeated places the last wins. To find it, the places hold their writers' numbers.
-        taken = gathered(g, indices, picks)
+        taken = gathered(g, indices, _checked(picks))
         writers = reshape(arange(taken.size, device=g.device), taken.shape)
         last = storage.new_array("grad", g.device, writers.dtype, g.shape)
         bind(SCATTER, (last, writers, *indices), picks)
-        found = where(gathered(last, indices, picks) == writers, taken, 0)
+        found = where(gathered(last, indices, _checked(picks)) == writers, taken, 0)
     bind(SCATTER, (g, zeros((), dtype=g.dtype, device=g.device), *indices), picks)
     return [None, found]
 
@@ -85,10 +94,10 @@ def _scatter_at(step: Step, g: ROCArray) -> list[Gradient]:
     if name not in ("maximum", "minimum", "fmax", "fmin"):
         raise refusal(f"{name}.at", "Only add, subtract and the extremes have one")
     # Those that equal the extreme share its gradient.
-    _at(name, after := x.astype(values.dtype), values, indices, picks)
+    apply_at(name, after := x.astype(values.dtype), values, indices, picks)
     has_won, has_stayed = values == gathered(after, indices, picks), x == after
     count = has_stayed.astype(dtypes.real_of(values.dtype))
-    _at("add", count, has_won, indices, picks)
+    apply_at("add", count, has_won, indices, picks)
     share = g / elementwise.maximum(count, 1)
     found = where(has_won, gathered(share, indices, picks), 0)
     g[...] = where(has_stayed, share, 0)

@@ -13,17 +13,16 @@ from rocarray.functions.searching import searchsorted
 from rocarray.functions.selection import clip, where
 from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
-from rocarray.primitives.elementwise import OPS
 from rocarray.primitives.gather import gathered
 from rocarray.primitives.histogram import HISTOGRAM
 from rocarray.primitives.interp import INTERP
 from rocarray.primitives.partition import ARGPARTITION, PARTITION
 from rocarray.primitives.picks import Picks
 from rocarray.primitives.quantile import QUANTILE
-from rocarray.primitives.scatter_at import SCATTER_AT
 from rocarray.primitives.search import CONTAINS, SEARCH
 from rocarray.primitives.sort import ARGSORT, SORT
 from rocarray.primitives.unique import COUNT_RUNS, RUNS
+from rocarray.transforms.autodiff.moves import apply_at
 from rocarray.transforms.autodiff.rules import (
     INTEGERS,
     Gradient,
@@ -79,7 +78,7 @@ def _quantile(step: Step, g: ROCArray) -> list[Gradient]:
     below, total = elementwise.floor(place), zeros(rows.shape, dtype=place.dtype, device=x.device)
     for rank, share in ((below, 1 - (place - below)), (elementwise.ceil(place), place - below)):
         _, indices, picks = _along_rows(total, rank.astype(dtypes.int64))
-        bind(SCATTER_AT, (total, g.T * share, *indices), picks, OPS["add"])
+        apply_at("add", total, g.T * share, indices, picks)
     return [reshape(_unsorted(total, rows), x.shape)]
 
 
@@ -100,7 +99,7 @@ def _interp(step: Step, g: ROCArray) -> list[Gradient]:
     def at_both_ends(part: ROCArray) -> ROCArray:
         total = zeros(xs.size, dtype=g.dtype, device=g.device)
         for places, weight in ((low, 1 - share), (high, share)):
-            bind(SCATTER_AT, (total, part * weight, places), _OF_VECTOR, OPS["add"])
+            apply_at("add", total, part * weight, (places,), _OF_VECTOR)
         return total
 
     return [
