@@ -28,16 +28,19 @@ template <class T, class Index_, int LANES_, int WIDTH_, int HELD> struct Share 
   // Past the row's end its last pack is read again, which costs less than a branch.
   RA_DEVICE Index loaded_column(int pack) const { return lesser<Index>(column(pack), length - WIDTH); }
 
-  template <class U> RA_DEVICE Values load_row(const U* from) const {
+  template <class Load> RA_DEVICE Values load_packs(Load load_at) const {
     Values values;
     RA_UNROLL for (int pack = 0; pack < HELD; ++pack) {
-      const auto loaded = load_vector<WIDTH>(from + loaded_column(pack));
+      const auto loaded = load_at(loaded_column(pack));
       RA_UNROLL for (int e = 0; e < WIDTH; ++e) values[pack * WIDTH + e] = widen(loaded[e]);
     }
     return values;
   }
 
-  RA_DEVICE Values load(const T* matrix) const { return load_row(matrix + row * length); }
+  RA_DEVICE Values load(const T* matrix) const {
+    const T* const from = matrix + row * length;
+    return load_packs([=](Index column) { return load_vector<WIDTH>(from + column); });
+  }
 
   // Calls update(value, element) with the elements of load_at(column), all loaded first.
   template <class Load, class Update>
@@ -167,6 +170,21 @@ template <class Real, bool CENTRED> struct Moments {
 
 enum class Kind { LAYER, RMS, ADD_RMS, GROUP };
 
+// from(vector)(column) is what the weight or the bias holds for a pack of this row. In group_norm a
+// pack lies within one channel.
+template <Kind KIND, class Share, class Arguments>
+RA_DEVICE auto vector_loader(const Share& share, const Arguments& given) {
+  using Index = typename Share::Index;
+  const i64 first_channel = KIND == Kind::GROUP ? share.row % given.groups * given.channels : 0;
+  const Index extent = given.extent;
+  return [=](auto vector) {
+    return [=](Index column) {
+      if constexpr (KIND != Kind::GROUP) return load_vector<Share::WIDTH>(vector + column);
+      else return splat<Share::WIDTH>(vector[first_channel + column / extent]);
+    };
+  };
+}
+
 template <class Share, class Arguments, Kind KIND> struct Norm {
   using Real = typename Share::Real;
   using Index = typename Share::Index;
@@ -190,38 +208,26 @@ template <class Share, class Arguments, Kind KIND> struct Norm {
     return State::of(share, x);
   }
 
-  // In group_norm a pack lies within one channel.
-  template <class Weight>
-  RA_DEVICE auto for_pack(const Weight* vector, i64 first_channel, Index column) const {
-    if constexpr (KIND == Kind::GROUP)
-      return splat<Share::WIDTH>(vector[first_channel + column / Index(given.extent)]);
-    else
-      return load_vector<Share::WIDTH>(vector + column);
-  }
-
   RA_DEVICE void write(const Share& share, const Held& x, State, State all) const {
     if constexpr (KIND == Kind::ADD_RMS)
       share.store(static_cast<decltype(given.out)>(given.extra), [&](int i) { return x[i]; });
     const Real mean = all.centre(), scale = all.scale(given.eps);
-    const i64 first_channel = KIND == Kind::GROUP ? share.row % given.groups * given.channels : 0;
+    const auto from = vector_loader<KIND>(share, given);
     if constexpr (BRANCHES_STALL) {
       // In the stores' branches, each pack of the weight would be waited for by itself.
       Held y = x;
       RA_UNROLL for (Real& value : y.at) value = (value - mean) * scale;
-      const auto from = [&](auto vector) {
-        return [=](Index column) { return for_pack(vector, first_channel, column); };
-      };
       if (given.weight) share.update_all(y, from(given.weight), [](Real& a, auto b) { a *= b; });
       if (given.bias) share.update_all(y, from(given.bias), [](Real& a, auto b) { a += b; });
       return share.store(given.out, [&](int i) { return y[i]; });
     }
     const auto affine = [&](Index column, typename Share::Reals& y) {
       if (given.weight) {
-        const auto weight = for_pack(given.weight, first_channel, column);
+        const auto weight = from(given.weight)(column);
         RA_UNROLL for (int e = 0; e < Share::WIDTH; ++e) y[e] *= widen(weight[e]);
       }
       if (given.bias) {
-        const auto bias = for_pack(given.bias, first_channel, column);
+        const auto bias = from(given.bias)(column);
         RA_UNROLL for (int e = 0; e < Share::WIDTH; ++e) y[e] += widen(bias[e]);
       }
     };
@@ -231,7 +237,8 @@ template <class Share, class Arguments, Kind KIND> struct Norm {
 
 // With g the result's gradient times the weight, and n the normalized x, x's gradient is
 // scale * (g - mean(g) - n * mean(g * n)). Without centring, mean(g) drops out.
-template <class Share, class Arguments, bool CENTRED> struct NormGradient {
+template <class Share, class Arguments, Kind KIND> struct NormGradient {
+  static constexpr bool CENTRED = KIND != Kind::RMS;
   using Real = typename Share::Real;
   struct Held { typename Share::Values x, g; };
   struct State {
@@ -254,7 +261,7 @@ template <class Share, class Arguments, bool CENTRED> struct NormGradient {
     held.x = share.load(given.x);
     held.g = share.load(given.other);
     if (given.weight) {
-      const auto weight = share.load_row(given.weight);
+      const auto weight = share.load_packs(vector_loader<KIND>(share, given)(given.weight));
       share.each([&](int i) { held.g[i] *= weight[i]; });
     }
     const auto x = Moments<Real, CENTRED>::of(share, held.x);

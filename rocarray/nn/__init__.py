@@ -8,8 +8,11 @@ from rocarray.nn.activations import *
 from rocarray.nn.attention.fused import attention, attention_backward
 from rocarray.nn.attention.paged import append_to_pages, paged_attention
 from rocarray.nn.convolution import conv2d
+from rocarray.nn.cross_entropy import cross_entropy
+from rocarray.nn.dropout import dropout
 from rocarray.nn.files.weights import load, load_metadata, save
 from rocarray.nn.layers import gelu, linear, rope
+from rocarray.nn.logsumexp import logsumexp
 from rocarray.nn.norms import (
     add_rms_norm,
     group_norm,
@@ -29,6 +32,7 @@ from rocarray.nn.quantized.blockwise import BlockwiseArray, quantize_blockwise
 from rocarray.nn.quantized.embedding import embedding
 from rocarray.nn.quantized.joining import join_weights
 from rocarray.nn.quantized.quantize import quantize
+from rocarray.nn.topk import topk
 
 __all__ = [
     "SGD",
@@ -44,6 +48,8 @@ __all__ = [
     "avg_pool2d",
     "clip_grad_norm",
     "conv2d",
+    "cross_entropy",
+    "dropout",
     "embedding",
     "gelu",
     "group_norm",
@@ -54,6 +60,7 @@ __all__ = [
     "load",
     "load_metadata",
     "log_softmax",
+    "logsumexp",
     "max_pool2d",
     "paged_attention",
     "quantize",
@@ -63,6 +70,7 @@ __all__ = [
     "rope",
     "save",
     "softmax",
+    "topk",
 ]
 __all__ += _activations.__all__
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from rocarray.core.array import ROCArray
 from rocarray.functions.arguments import as_arrays
+from rocarray.functions.data_types import astype
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout
@@ -38,3 +39,14 @@ def real_number(operation: str, name: str, value: Any) -> float:
     if type(value) is not float and not isinstance(value, numbers.Real):
         raise TypeError(f"{operation}: {name} must be a real number, not {value!r}")
     return float(value)
+
+
+def fraction(operation: str, name: str, value: Any) -> float:
+    if not 0 <= (number := real_number(operation, name, value)) <= 1:
+        raise ValueError(f"{operation}: {name} is {value}, and must be from 0 to 1")
+    return number
+
+
+def widened(x: ROCArray) -> ROCArray:
+    """x in the dtype to compute in: float32 for half precision. The cast fuses with its use."""
+    return astype(x, dtypes.widened(x.dtype), copy=False)

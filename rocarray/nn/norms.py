@@ -15,17 +15,19 @@ from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.launch import Plan, launch, once
 from rocarray.core.primitive import Primitive, bind
-from rocarray.core.terms import Value, cast, scalar_packer
+from rocarray.core.terms import cast, scalar_packer
+from rocarray.functions import elementwise, reductions
 from rocarray.functions.arguments import as_array, as_axis, as_integer, common_device
 from rocarray.functions.trees import term
-from rocarray.functions.views import moveaxis
+from rocarray.functions.views import moveaxis, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, layout_of
-from rocarray.nn.floats import real_number, require_float, require_one_dtype
+from rocarray.nn.floats import real_number, require_float, require_one_dtype, widened
 from rocarray.nn.memory_order import arranged, has_channels_last, images_layout
 from rocarray.nn.norms_plan import Rows, plan_norms
 from rocarray.runtime.device import Device
+from rocarray.transforms.autodiff.rules import Step, derivative, no_derivative
 
 #: x, the other array of its shape, the weight and the bias.
 _Arrays: TypeAlias = tuple[ROCArray, ROCArray | None, ROCArray | None, ROCArray | None]
@@ -107,15 +109,17 @@ def layer_norm_backward(
 ) -> tuple[ROCArray, ROCArray, ROCArray]:
     """The gradients of `layer_norm`'s x, weight and bias. No weight counts as ones."""
     operation = "layer_norm_backward"
-    grad_x, grad_weight, grad = _backward(operation, grad_out, x, weight, eps)
-    return grad_x, grad_weight, _sum_of_rows(operation, grad, grad_x, grad_weight.dtype)
+    grad = as_array(operation, grad_out, common_device(operation, grad_out, x, weight))
+    grad_x, grad_weight = _backward(operation, _checked(operation, x, grad, weight, None), eps)
+    return grad_x, grad_weight, _bias_gradient(operation, grad, grad_weight.dtype, grad.ndim - 1)
 
 
 def rms_norm_backward(
     grad_out: ArrayLike, x: ArrayLike, weight: ArrayLike | None = None, eps: float = 1e-6
 ) -> tuple[ROCArray, ROCArray]:
     """The gradients of `rms_norm`'s x and weight. No weight counts as ones."""
-    return _backward("rms_norm_backward", grad_out, x, weight, eps)[:2]
+    operation = "rms_norm_backward"
+    return _backward(operation, _checked(operation, x, grad_out, weight, None), eps)
 
 
 def _along(operation: str, given: ArrayLike, axis: int) -> ROCArray:
@@ -209,9 +213,10 @@ def _with_total(x: Layout, *_: Any) -> tuple[Layout, Layout]:
     return (_like_x(x),) * 2
 
 
-def _with_statistics(x: Layout, *_: Any) -> tuple[Layout, Layout]:
+def _with_statistics(x: Layout, *given: Any) -> tuple[Layout, Layout]:
     """The second holds each row's mean and scale."""
-    return _like_x(x), layout_of(dtypes.widened(x.dtype), (*x.shape[:-1], 2))
+    rows = (x.shape[0], groups) if (groups := given[-1]) else x.shape[:-1]
+    return _like_x(x), layout_of(dtypes.widened(x.dtype), (*rows, 2))
 
 
 def _lower(out: ROCArray, *given: Any) -> None:
@@ -254,6 +259,7 @@ def _plan(
     return plan, layout_of(dtypes.uint8, (nbytes,)) if nbytes else None
 
 
+_BACKWARDS = ("layer_norm_backward", "rms_norm_backward", "group_norm_backward")
 #: Of `_Arrays`; then the operation, eps, and the groups or 0.
 NORMS = {
     **{
@@ -261,28 +267,75 @@ NORMS = {
         for name in ("softmax", "log_softmax", "layer_norm", "rms_norm", "group_norm")
     },
     "add_rms_norm": Primitive("add_rms_norm", _with_total, _lower_two),
-    **{
-        name: Primitive(name, _with_statistics, _lower_two)
-        for name in ("layer_norm_backward", "rms_norm_backward")
-    },
+    **{name: Primitive(name, _with_statistics, _lower_two) for name in _BACKWARDS},
 }
 
 
 def _backward(
-    operation: str, grad_out: ArrayLike, given: ArrayLike, weight: ArrayLike | None, eps: float
-) -> tuple[ROCArray, ROCArray, Value]:
-    """The gradients of x and the weight, and the result's in the dtype to sum it in."""
-    x, other, vector, _ = arrays = _checked(operation, given, grad_out, weight, None)
-    assert other is not None
-    grad_x, statistics = _normalize(operation, arrays, eps)
+    operation: str, arrays: _Arrays, eps: float, groups: int = 0
+) -> tuple[ROCArray, ROCArray]:
+    """The gradients of x and the weight."""
+    x, grad, weight, _ = arrays
+    assert grad is not None
+    grad_x, statistics = _normalize(operation, arrays, eps, groups)
+    dtype, axes = (x if weight is None else weight).dtype, tuple(range(x.ndim - 1))
+    if groups:
+        shape = (x.shape[0], groups, x.shape[1] // groups, math.prod(x.shape[2:]))
+        x, grad, statistics = reshape(x, shape), reshape(grad, shape), statistics[:, :, None]
+        axes = (0, 3)
     wide, mean, scale = statistics.dtype, statistics[..., :1], statistics[..., 1:]
     normalized = term("multiply", term("subtract", cast(x, wide), mean), scale)
-    grad = cast(other, wide)
-    products = term("multiply", grad, normalized)
-    dtype = (x if vector is None else vector).dtype
-    return grad_x, _sum_of_rows(operation, products, x, dtype), grad
+    products = term("multiply", cast(grad, wide), normalized)
+    sums = evaluation.reduce(
+        x.device, Reducer(operation, "Sum", wide, dtype), products, x.shape, axes
+    )
+    return grad_x, reshape(sums, -1) if groups else sums
 
 
-def _sum_of_rows(operation: str, value: Value, like: ROCArray, dtype: DType) -> ROCArray:
-    reducer = Reducer(operation, "Sum", value.dtype, dtype)
-    return evaluation.reduce(like.device, reducer, value, like.shape, tuple(range(like.ndim - 1)))
+def _bias_gradient(operation: str, grad: ROCArray, dtype: DType, axis: int) -> ROCArray:
+    wide, others = dtypes.widened(grad.dtype), tuple(n for n in range(grad.ndim) if n != axis)
+    reducer = Reducer(operation, "Sum", wide, dtype)
+    return evaluation.reduce(grad.device, reducer, cast(grad, wide), grad.shape, others)
+
+
+@derivative(NORMS["softmax"], NORMS["log_softmax"], keeps=(), results=(0,))
+def _softmax_pullback(step: Step, grad: ROCArray) -> list[ROCArray | None]:
+    """The sum and the maps around it fuse into one kernel along the rows."""
+    out, grad = widened(step.results[0]), widened(grad)
+    if step.parameters[0] == "softmax":
+        grad_x = out * (grad - reductions.sum(grad * out, axis=-1, keepdims=True))
+    else:
+        grad_x = grad - elementwise.exp(out) * reductions.sum(grad, axis=-1, keepdims=True)
+    return [grad_x, None, None, None]
+
+
+@derivative(NORMS["layer_norm"], NORMS["rms_norm"], NORMS["group_norm"], keeps=(0, 2))
+def _norm_pullback(step: Step, grad: ROCArray) -> list[ROCArray | None]:
+    (x, _, weight, _), (name, eps, groups) = step.arrays, step.parameters
+    operation = f"{name}_backward"
+    grad_x = grad_weight = grad_bias = None
+    if step.wanted[0] or step.wanted[2]:
+        grad_x, grad_weight = _backward(operation, (x, grad, weight, None), eps, groups)
+    if step.wanted[3]:
+        axis = 1 if groups else x.ndim - 1
+        grad_bias = _bias_gradient(operation, grad, step.layouts[3].dtype, axis)
+    return [grad_x, None, grad_weight, grad_bias]
+
+
+@derivative(NORMS["add_rms_norm"], keeps=(2,), results=(1,))
+def _add_rms_norm_pullback(
+    step: Step, grad: ROCArray | None, grad_total: ROCArray | None
+) -> list[ROCArray | None]:
+    if grad is None:
+        return [grad_total, grad_total, None, None]
+    arrays = (step.results[1], grad, step.arrays[2], None)
+    grad_x, grad_weight = _backward("rms_norm_backward", arrays, step.parameters[1])
+    if grad_total is not None:
+        grad_x = grad_x + grad_total
+    return [grad_x, grad_x, grad_weight, None]
+
+
+no_derivative(
+    "the fused norms have no second derivative; write the norm with array operations",
+    *(NORMS[name] for name in _BACKWARDS),
+)

@@ -20,8 +20,9 @@ _OPERATIONS = {
     "rms_norm": ("Norm", "norms::Kind::RMS", 2),
     "add_rms_norm": ("Norm", "norms::Kind::ADD_RMS", 4),
     "group_norm": ("Norm", "norms::Kind::GROUP", 2),
-    "layer_norm_backward": ("NormGradient", "true", 3),
-    "rms_norm_backward": ("NormGradient", "false", 3),
+    "layer_norm_backward": ("NormGradient", "norms::Kind::LAYER", 3),
+    "rms_norm_backward": ("NormGradient", "norms::Kind::RMS", 3),
+    "group_norm_backward": ("NormGradient", "norms::Kind::GROUP", 3),
 }
 # The kernel's `Phase` and `STATE_REALS`.
 _WHOLE, _MEASURE_PARTS, _WRITE_PARTS = range(3)

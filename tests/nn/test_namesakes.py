@@ -45,6 +45,17 @@ PARAMETERS = {
         "dilation": [(1, 3)],
         "groups": [1, 2],
     },
+    "cross_entropy": {
+        "input": [X * 1000, floats(4, 4), VECTOR],
+        "target": [np.array([3, 0, 1, 1]), np.ones((4, 4, 4), int), np.array(2), abs(floats(4, 4))],
+        "weight": [None, abs(VECTOR)],
+        "size_average": [None, False],
+        "ignore_index": [0],
+        "reduce": [False],
+        "reduction": ["sum", "none"],
+        "label_smoothing": [0.25],
+    },
+    "dropout": {"input": [X], "p": [0, 1], "training": [False], **INPLACE},
     "elu": {"input": [X], "alpha": [2], **INPLACE},
     "embedding": {
         "input": [np.array([[3, 0], [1, 1]])],
@@ -103,8 +114,10 @@ def test_a_call_gives_the_same_result_or_raises(name):
             with warnings.catch_warnings():
                 warnings.filterwarnings("error", "Implicit dimension")  # PyTorch has deprecated it
                 expected = call(getattr(F, name), torch.tensor, positional, named).numpy()
-        except (TypeError, RuntimeError, UserWarning):
+        except (TypeError, ValueError, IndexError, RuntimeError, UserWarning):
             continue
+        if name == "dropout" and 0 < np.count_nonzero(expected) < expected.size:
+            continue  # a random mask
         try:
             result = call(getattr(nn, name), xp.asarray, positional, named)
         except (TypeError, ValueError):

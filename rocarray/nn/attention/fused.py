@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal, overload
 
 from rocarray.compiler.indexing import ceil_div
@@ -11,8 +12,8 @@ from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.launch import Plan, launch, once
 from rocarray.core.primitive import Primitive, bind
-from rocarray.core.terms import Term, cast
-from rocarray.functions.creation import full, zeros, zeros_like
+from rocarray.core.terms import Scalar, Term, Value, cast
+from rocarray.functions.creation import zeros, zeros_like
 from rocarray.functions.trees import term
 from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
@@ -21,8 +22,9 @@ from rocarray.ir.layout import Layout, layout_of
 from rocarray.nn.attention import plain
 from rocarray.nn.attention import plan as planner
 from rocarray.nn.attention.arguments import Arguments, checked, checked_results
-from rocarray.nn.memory_order import arranged, in_order
+from rocarray.nn.memory_order import in_order
 from rocarray.runtime.device import Device
+from rocarray.transforms.autodiff.rules import Step, derivative, no_derivative
 
 #: Keeps a finite mask finite in float32, because a row of -inf means something else.
 _SATURATED = Formula(
@@ -80,17 +82,8 @@ def attention(
     needs: (batch, heads, q's length), in float32. float64 is computed unfused, with a float64 lse.
     """
     given = checked("attention", (q, k, v), mask, causal, scale, window)
-    device, dtype = given.q.device, given.q.dtype
-    if not given.q.size or not given.k.size:
-        out = zeros(given.out_shape, dtype=dtype, device=device)
-        lse = full(out.shape[:3], -math.inf, dtype=dtypes.widened(dtype), device=device)
-    elif dtype == dtypes.float64:
-        out, lse = plain.forward(given)
-    else:
-        out, lse = bind(ATTENTION, given[:4], *given[4:])
-        return (out, lse) if return_lse else out
-    out = arranged("attention", out, planner.result_like(given.q._layout, given.v.shape[3]))
-    return (out, evaluation.contiguous("attention", lse)) if return_lse else out
+    out, lse = bind(ATTENTION, given[:4], *given[4:])
+    return (out, lse) if return_lse else out
 
 
 def attention_backward(
@@ -113,15 +106,8 @@ def attention_backward(
     """
     operation = "attention_backward"
     given = checked(operation, (q, k, v), mask, causal, scale, window)
-    results = checked_results(operation, given, grad_out, out, lse)
-    if not given.q.size or not given.k.size:
-        return zeros_like(given.q), zeros_like(given.k), zeros_like(given.v)
-    if given.q.dtype == dtypes.float64:
-        layouts = _gradient_layouts(*(x._layout for x in given[:3]))
-        pairs = zip(plain.backward(given, *results), layouts, strict=True)
-        grad_q, grad_k, grad_v = (arranged(operation, *pair) for pair in pairs)
-    else:
-        grad_q, grad_k, grad_v = bind(ATTENTION_BACKWARD, (*results, *given[:4]), *given[4:])
+    arrays = (*checked_results(operation, given, grad_out, out, lse), None, *given[:4])
+    grad_q, grad_k, grad_v = bind(ATTENTION_BACKWARD, arrays, *given[4:])
     return grad_q, grad_k, grad_v
 
 
@@ -138,17 +124,26 @@ def _heads_as_rows(given: Arguments) -> Arguments:
 
 
 def _forward_layouts(q: Layout, k: Layout, v: Layout, *_: Any) -> tuple[Layout, Layout]:
-    return planner.result_like(q, v.shape[3]), layout_of(dtypes.float32, q.shape[:3])
+    return planner.result_like(q, v.shape[3]), layout_of(dtypes.widened(q.dtype), q.shape[:3])
 
 
 def _forward(out: ROCArray, lse: ROCArray, *arguments: Any) -> None:
     operation, device, given = "attention", out._device, Arguments(*arguments)
+    if not given.q.size or not given.k.size:
+        return _fill(operation, (out, lse), (Scalar(0, out.dtype), Scalar(-math.inf, lse.dtype)))
+    if out.dtype == dtypes.float64:
+        return _fill(operation, (out, lse), plain.forward(given))
     ready, problem = _prepared(operation, given if out.shape[2] > 1 else _heads_as_rows(given))
     plan, made, scratch = once(device, _plan_forward, problem)
     written = _destination(operation, out, made)
     spans = None if scratch is None else storage.allocate(operation, device, scratch)
     launch(plan, ready[:4], (written, lse, spans), ready.scale)
-    _deliver(operation, out, written)
+    return _deliver(operation, out, written)
+
+
+def _fill(operation: str, results: Sequence[ROCArray], values: Sequence[Value]) -> None:
+    for pair in zip(results, values, strict=True):
+        evaluation.store(operation, *pair)
 
 
 def _plan_forward(device: Device, problem: planner.Problem) -> tuple[Plan, Layout, Layout | None]:
@@ -172,11 +167,18 @@ def _gradient_layouts(*operands: Layout) -> tuple[Layout, ...]:
 
 
 def _backward(*arguments: Any) -> None:
-    grads, (grad_out, out, lse), given = arguments[:3], arguments[3:6], Arguments(*arguments[6:])
+    grads, given = arguments[:3], Arguments(*arguments[7:])
+    grad_out, out, lse, grad_lse = arguments[3:7]
     operation, device, wide = "attention_backward", given.q.device, dtypes.float32
+    if not given.q.size or not given.k.size:
+        return _fill(operation, grads, [Scalar(0, out.dtype)] * 3)
+    if out.dtype == dtypes.float64:
+        return _fill(operation, grads, plain.backward(given, grad_out, out, lse, grad_lse))
     products = term("multiply", cast(grad_out, wide), cast(out, wide))
     summing = Reducer(operation, "Sum", wide, wide)
     delta = evaluation.reduce(device, summing, products, out.shape, (3,))
+    if grad_lse is not None:  # lse's slope along a score is that score's weight
+        delta = delta - grad_lse
     lse, delta = (evaluation.contiguous(operation, x) for x in (lse, delta))
     grad_out = _readable(operation, grad_out)
     ready, problem = _prepared(operation, given)
@@ -187,6 +189,7 @@ def _backward(*arguments: Any) -> None:
     launch(plan, (grad_out, lse, delta, *ready[:4]), (*written, rests), ready.scale)
     for pair in zip(grads, written, strict=True):
         _deliver(operation, *pair)
+    return None
 
 
 def _plan_backward(
@@ -203,10 +206,26 @@ def _plan_backward(
 
 #: Of q, k, v and the mask; then the rest of `Arguments`. It gives out and lse.
 ATTENTION = Primitive("attention", _forward_layouts, _forward)
-#: Of grad_out, out and lse, and then as `ATTENTION`.
+#: Of grad_out, out, lse and its gradient or None, and then as `ATTENTION`.
 ATTENTION_BACKWARD = Primitive(
-    "attention_backward", lambda *given: _gradient_layouts(*given[3:6]), _backward
+    "attention_backward", lambda *given: _gradient_layouts(*given[4:7]), _backward
 )
+no_derivative(
+    "fused attention has no second derivative; write it with matmul and softmax", ATTENTION_BACKWARD
+)
+
+
+@derivative(ATTENTION, results=(0, 1))
+def _pullback(
+    step: Step, grad_out: ROCArray | None, grad_lse: ROCArray | None
+) -> list[ROCArray | None]:
+    given, (out, lse) = Arguments(*step.arrays, *step.parameters), step.results
+    results = (zeros_like(out) if grad_out is None else grad_out, out, lse, grad_lse)
+    grads = [None] * 3
+    if any(step.wanted[:3]):
+        grads = bind(ATTENTION_BACKWARD, (*results, *given[:4]), *given[4:])
+    of_mask = step.wanted[3] and given.q.size and given.k.size
+    return [*grads, plain.mask_gradient(given, *results) if of_mask else None]
 
 
 def _prepared(operation: str, given: Arguments) -> tuple[Arguments, planner.Problem]:

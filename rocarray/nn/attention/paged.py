@@ -30,6 +30,7 @@ from rocarray.nn.attention.paged_plan import (
 from rocarray.nn.floats import real_number, require_float, require_one_dtype
 from rocarray.primitives import index_faults
 from rocarray.runtime.device import Device
+from rocarray.transforms.autodiff.rules import no_derivative
 
 _CACHE_AXES = "(pages, page_size, kv_heads, dim)"
 
@@ -151,6 +152,9 @@ def _plan_appending(device: Device, k: Layout, pages: Pages) -> Plan:
 PAGED_ATTENTION = Primitive("paged_attention", lambda q, *_: layout_of(q.dtype, q.shape), _attend)
 #: Of the caches, k and v by token, the table and the lengths; then their `Pages`.
 APPEND_TO_PAGES = Primitive("append_to_pages", lambda *_: (), _append, writes=(0, 1))
+no_derivative(
+    "a paged cache is for inference; train with attention", PAGED_ATTENTION, APPEND_TO_PAGES
+)
 
 
 def _token_major(operation: str, x: ROCArray, *caches: ROCArray) -> ROCArray:

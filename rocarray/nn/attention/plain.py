@@ -1,6 +1,6 @@
 """Attention and its gradients as array operations: what the kernels compute, spelled out.
 
-These store the whole score matrix. They serve float64, for which there is no kernel.
+These store the whole score matrix. They serve float64 and a mask's gradient, which have no kernel.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from rocarray.functions.selection import where
 from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
 from rocarray.nn.attention.arguments import Arguments
+from rocarray.nn.floats import widened
 
 
 def forward(given: Arguments) -> tuple[ROCArray, ROCArray]:
@@ -24,31 +25,52 @@ def forward(given: Arguments) -> tuple[ROCArray, ROCArray]:
     weights = _exp_below(scores, most)
     total = reductions.sum(weights, axis=-1, keepdims=True)
     weights = weights / where(total == 0, 1, total)
-    out = _grouped(given, weights) @ _wide(given.v)
+    out = _grouped(given, weights) @ widened(given.v)
     return _like(out, given.out_shape, given), (most + elementwise.log(total))[..., 0]
 
 
 def backward(
-    given: Arguments, grad_out: ROCArray, out: ROCArray, lse: ROCArray
+    given: Arguments,
+    grad_out: ROCArray,
+    out: ROCArray,
+    lse: ROCArray,
+    grad_lse: ROCArray | None = None,
 ) -> tuple[ROCArray, ROCArray, ROCArray]:
     """grad_q, grad_k and grad_v."""
     q, k, v = given[:3]
-    weights = _grouped(given, _weights(_scores(given), lse[..., None]))
-    grads = _grouped(given, grad_out)
-    delta = reductions.sum(grads * _grouped(given, out), axis=-1, keepdims=True)
-    slopes = weights * (grads @ _wide(v).mT - delta) * given.scale
+    weights, slopes = (_grouped(given, x) for x in _slopes(given, grad_out, out, lse, grad_lse))
+    slopes = slopes * given.scale
     return (
-        _like(slopes @ _wide(k), q.shape, given),
+        _like(slopes @ widened(k), q.shape, given),
         _like(slopes.mT @ _grouped(given, q), k.shape, given),
-        _like(weights.mT @ grads, v.shape, given),
+        _like(weights.mT @ _grouped(given, grad_out), v.shape, given),
     )
+
+
+def mask_gradient(
+    given: Arguments, grad_out: ROCArray, out: ROCArray, lse: ROCArray, grad_lse: ROCArray | None
+) -> ROCArray:
+    """That of a float mask which has the whole shape of the scores."""
+    return _slopes(given, grad_out, out, lse, grad_lse)[1]
+
+
+def _slopes(
+    given: Arguments, grad_out: ROCArray, out: ROCArray, lse: ROCArray, grad_lse: ROCArray | None
+) -> tuple[ROCArray, ROCArray]:
+    """The softmax of the scores, and their gradient."""
+    weights = _weights(_scores(given), lse[..., None])
+    delta = reductions.sum(widened(grad_out) * widened(out), axis=-1)
+    if grad_lse is not None:
+        delta = delta - grad_lse
+    products = reshape(_grouped(given, grad_out) @ widened(given.v).mT, weights.shape)
+    return weights, weights * (products - delta[..., None])
 
 
 def _scores(given: Arguments) -> ROCArray:
     """(batch, heads, queries, keys), with -inf where a query does not see a key."""
     q, k, _, mask, scale, lower, upper = given
     queries, keys = q.shape[2], k.shape[2]
-    scores = reshape(_grouped(given, q) @ _wide(k).mT, (*q.shape[:3], keys)) * scale
+    scores = reshape(_grouped(given, q) @ widened(k).mT, (*q.shape[:3], keys)) * scale
     if mask is not None and mask.dtype == dtypes.bool_:
         scores = where(mask, scores, -math.inf)
     elif mask is not None:
@@ -70,13 +92,9 @@ def _exp_below(scores: ROCArray, base: ROCArray) -> ROCArray:
     return elementwise.exp(scores - where(base == -math.inf, 0, base))
 
 
-def _wide(x: ROCArray) -> ROCArray:
-    return astype(x, dtypes.widened(x.dtype), copy=False)
-
-
 def _grouped(given: Arguments, x: ROCArray) -> ROCArray:
     """The heads that share their keys, stacked as one tall matrix."""
-    return reshape(_wide(x), (*given.k.shape[:2], -1, x.shape[3]))
+    return reshape(widened(x), (*given.k.shape[:2], -1, x.shape[3]))
 
 
 def _like(x: ROCArray, shape: tuple[int, ...], given: Arguments) -> ROCArray:

@@ -11,6 +11,9 @@ from rocarray.core.array import ROCArray
 from rocarray.functions import reductions
 from rocarray.functions.elementwise import isfinite
 
+#: Why no gradient reaches a quantized weight.
+FROZEN = "a quantized weight has no gradient; train a dense one, or an adapter beside it"
+
 
 def dense_and_aligned(operation: str, x: ROCArray) -> ROCArray:
     """x, or a copy, that kernels can read in vectors."""

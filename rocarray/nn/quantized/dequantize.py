@@ -13,8 +13,10 @@ from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.kernel import Kernel, Launch, Param, parse_params
 from rocarray.ir.layout import Layout, layout_of
 from rocarray.ir.target import Target
+from rocarray.nn.quantized.checks import FROZEN
 from rocarray.nn.quantized.coding import BAND, SIZES, Coded, Coding
 from rocarray.primitives import index_faults
+from rocarray.transforms.autodiff.rules import no_derivative
 
 _THREADS = 256
 # The kernel's `HANDS`.
@@ -39,18 +41,21 @@ def _chosen(picks: Layout, *given: Any) -> Layout:
 
 
 def _dequantize_rows(out: ROCArray, picks: ROCArray, *given: Any) -> None:
-    *parts, coded, dtype = given
-    record = index_faults.new_record("embedding", out._device, 1)
+    *parts, is_good, coded, dtype = given
+    record = None if is_good else index_faults.new_record("embedding", out._device, 1)
     if out._layout.size:
         plan = planned(out._device, plan_dequantize, coded, dtype, picks._layout.size)
         launch(plan, (picks, *parts), (out, record))
-    index_faults.raise_if_faulted("embedding", record, [(0, coded.rows, picks.dtype)])
+    if record is not None:
+        index_faults.raise_if_faulted("embedding", record, [(0, coded.rows, picks.dtype)])
 
 
 #: Of a weight's parts; then its `Coded` and the result's dtype.
 DEQUANTIZE = Primitive("dequantize", _whole, _dequantize)
-#: Of dense int64 row numbers, and then as `DEQUANTIZE`.
+#: Of dense int64 row numbers and the parts; then whether those numbers are known to be in range,
+#: the `Coded` and the dtype.
 DEQUANTIZE_ROWS = Primitive("embedding", _chosen, _dequantize_rows)
+no_derivative(FROZEN, DEQUANTIZE, DEQUANTIZE_ROWS)
 
 
 def plan_dequantize(target: Target, coded: Coded, dtype: DType, count: int) -> Launch:

@@ -41,5 +41,6 @@ def embedding(
     if picks.dtype == dtypes.uint64:  # a larger one would pass for an index from the end
         picks = elementwise.minimum(picks, 2**63 - 1)
     wide = evaluation.contiguous(operation, astype(picks, dtypes.int64, copy=False))
-    out: ROCArray = bind(DEQUANTIZE_ROWS, (wide, *weight._parts.values()), weight._coded, chosen)
+    arrays = (wide, *weight._parts.values())
+    out: ROCArray = bind(DEQUANTIZE_ROWS, arrays, False, weight._coded, chosen)
     return out

@@ -13,16 +13,15 @@ from rocarray.core.launch import Plan, launch, once, planned
 from rocarray.core.primitive import Primitive, bind
 from rocarray.functions.creation import zeros
 from rocarray.functions.data_types import astype
-from rocarray.functions.matmul import matmul
 from rocarray.ir import dtypes
 from rocarray.ir.layout import Layout, layout_of
-from rocarray.nn.quantized import linear_plan
+from rocarray.nn.quantized import linear_plan, products
 from rocarray.nn.quantized.array import QuantizedArray
-from rocarray.nn.quantized.checks import all_finite
 from rocarray.nn.quantized.coding import Coded
 from rocarray.nn.quantized.linear_blocking import most_rows
 from rocarray.nn.quantized.linear_plan import Problem
 from rocarray.runtime.device import Device
+from rocarray.transforms.autodiff.rules import derivative
 
 _OPERATION = "linear"
 _MOST_ROWS = 1 << 30
@@ -44,7 +43,7 @@ def quantized_linear(x: ROCArray, weight: QuantizedArray, bias: ROCArray | None)
     if plan is False:
         return _by_other_operations(x, weight, bias)
     bias = None if bias is None else evaluation.contiguous(_OPERATION, bias)
-    out: ROCArray = bind(QUANTIZED_LINEAR, (x, bias, *weight._parts.values()), weight._coded, plan)
+    out: ROCArray = bind(QUANTIZED_LINEAR, (x, bias, *weight._parts.values()), weight, plan)
     return out
 
 
@@ -54,8 +53,9 @@ def _lower(out: ROCArray, *given: Any) -> None:
     launch(run, given[:-2], (out, scratch))
 
 
-#: Of a dense x, the bias and the weight's parts; then its `Coded`, and their `_Plan`.
+#: Of a dense x, the bias and the weight's parts; then that weight, and their `_Plan`.
 QUANTIZED_LINEAR = Primitive(_OPERATION, lambda *given: given[-1].result, _lower)
+derivative(QUANTIZED_LINEAR, keeps=products.weight_parts)(products.pullback)
 
 
 def _suits_kernels(device: Device, x: Layout, problem: Problem) -> bool:
@@ -75,42 +75,11 @@ def _by_other_operations(x: ROCArray, weight: QuantizedArray, bias: ROCArray | N
         out = zeros((*x.shape[:-1], weight.shape[0]), dtype=x.dtype, device=x.device)
     elif weight._coded.coding.integer_product:
         out = astype(quantized_linear(astype(x, dtypes.float32), weight, None), x.dtype)
-    elif x.dtype in dtypes.HALVES and not _may_round(weight, x):
-        wide = _by_other_operations(astype(x, dtypes.float32), weight, bias)
-        return astype(wide, x.dtype)
+    elif (dtype := products.operand_dtype(weight, x)) != x.dtype:
+        return astype(_by_other_operations(astype(x, dtype), weight, bias), x.dtype)
     else:
-        if "order" in weight.parts:
-            x, weight = _in_stored_order(x, weight)
-        out = matmul(x, weight.dequantize(x.dtype).T)
+        out = bind(products.DEQUANTIZED_LINEAR, (x, None, *weight._parts.values()), weight)
     return out if bias is None else out + bias
-
-
-def _may_round(weight: QuantizedArray, x: ROCArray) -> bool:
-    """Whether to round the weight to x's half precision. For float16 the first call waits."""
-    if x.device.target.serial:
-        return False  # a cpu has no faster product for halves
-    if x.dtype != dtypes.float16:
-        return True
-    if weight._fits_float16 is None and x.device.pool.current.queue.capture is None:
-        weight._fits_float16 = all_finite(weight.dequantize(x.dtype))
-    return bool(weight._fits_float16)
-
-
-def _in_stored_order(x: ROCArray, weight: QuantizedArray) -> tuple[ROCArray, QuantizedArray]:
-    """The same product, where x's columns have moved so that the weight's need not."""
-    problem, parts = Problem(weight._coded, x.dtype, math.prod(x.shape[:-1])), dict(weight.parts)
-    moved: ROCArray = bind(_ARRANGE, (x, parts.pop("order")), problem)
-    stored = QuantizedArray(weight.format, weight.shape, weight.dtype, weight.group_size, parts)
-    return moved[..., : x.shape[-1]], stored
-
-
-def _arrange(moved: ROCArray, x: ROCArray, order: ROCArray, problem: Problem) -> None:
-    launch(planned(x._device, linear_plan.plan_arrange, problem), (x, order), (moved,))
-
-
-_ARRANGE = Primitive(
-    _OPERATION, lambda x, _, problem: layout_of(x.dtype, (*x.shape[:-1], problem.pitch)), _arrange
-)
 
 
 def _plan(device: Device, x: Layout, weight: Coded, weight_bytes: int) -> _Plan | Literal[False]:

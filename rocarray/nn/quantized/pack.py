@@ -15,8 +15,10 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import Shape, layout_of
 from rocarray.nn.quantized.array import QuantizedArray, checked_sizes
+from rocarray.nn.quantized.checks import FROZEN
 from rocarray.nn.quantized.coding import BAND, SUPERGROUP, plan_plane
 from rocarray.nn.quantized.formats import format_named
+from rocarray.transforms.autodiff.rules import no_derivative
 
 _OPERATION = "pack"
 
@@ -72,6 +74,7 @@ def _lower(plane: ROCArray, codes: ROCArray, extents: Shape, how: tuple[int, int
 
 
 PACK = Primitive(_OPERATION, lambda codes, extents, how: layout_of(dtypes.uint32, extents), _lower)
+no_derivative(FROZEN, PACK)
 
 
 def _banded(values: ROCArray, extents: Shape) -> ROCArray:

@@ -20,10 +20,11 @@ from rocarray.ir.layout import Layout, Shape, layout_of
 from rocarray.nn.floats import float_arrays
 from rocarray.nn.quantized import blockwise
 from rocarray.nn.quantized.array import QuantizedArray, checked_sizes
-from rocarray.nn.quantized.checks import refuse_values
+from rocarray.nn.quantized.checks import FROZEN, refuse_values
 from rocarray.nn.quantized.formats import FORMATS, NESTED_GROUP, Format
 from rocarray.nn.quantized.pack import pack
 from rocarray.nn.quantized.quantize_plan import SCHEMES, plan_quantize
+from rocarray.transforms.autodiff.rules import no_derivative
 
 _OPERATION = "quantize"
 _FP4_SIZES = np.array([0, 0.0625, 8, 12, 4, 6, 2, 3], np.float32) / 12
@@ -141,6 +142,7 @@ def _lower(*given: Any) -> None:
 
 #: Of a dense weight; then the `Format` and the group size. It gives the plain parts.
 QUANTIZE = Primitive(_OPERATION, lambda *given: (*_parts(*given).values(),), _lower)
+no_derivative(FROZEN, QUANTIZE)
 
 
 def _ladder(format: str, weight: ROCArray) -> ROCArray | None:

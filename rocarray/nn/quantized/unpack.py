@@ -11,9 +11,11 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, layout_of
 from rocarray.nn.quantized.array import QuantizedArray
+from rocarray.nn.quantized.checks import FROZEN
 from rocarray.nn.quantized.formats import FORMATS
 from rocarray.nn.quantized.pack import pack
 from rocarray.nn.quantized.unpack_plan import Fields, plan_fields, plan_ggml
+from rocarray.transforms.autodiff.rules import no_derivative
 
 _OPERATION = "load"
 #: In the order of the kernel's parameters.
@@ -93,3 +95,4 @@ def _unpack_fields(codes: ROCArray, source: ROCArray, order: ROCArray | None, *g
 UNPACK_FIELDS = Primitive(
     _OPERATION, lambda source, order, dtype, shape, _: layout_of(dtype, shape), _unpack_fields
 )
+no_derivative(FROZEN, UNPACK_GGML, UNPACK_FIELDS)

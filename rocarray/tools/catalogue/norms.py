@@ -17,6 +17,15 @@ def _layer_norm_gradients(np: Any, grad: Any, x: Any, weight: Any) -> Any:
     return grad_x, (grad * normalized).sum(0), grad.sum(0)
 
 
+def _group_norm_gradient(xp: Any, grad: Any, x: Any, weight: Any) -> Any:
+    return xp.vjp(lambda x: xp.nn.group_norm(x, 2, weight, eps=EPS), x)[1](grad)
+
+
+def _group_norm_reference(np: Any, grad: Any, x: Any, weight: Any) -> Any:
+    groups = [each.reshape(2 * len(x), -1) for each in (grad * weight[:, None], x)]
+    return _layer_norm_gradients(np, groups[0], groups[1], 1)[0].reshape(x.shape)
+
+
 def cases() -> Iterator[Case]:
     yield Case(
         "softmax of a row in parts",
@@ -37,6 +46,14 @@ def cases() -> Iterator[Case]:
         (Data((5, 200)), Data((5, 200)), Data((200,))),
         lambda xp, *arrays: xp.nn.layer_norm_backward(*arrays, EPS),
         _layer_norm_gradients,
+        tolerance=16,
+        scale=4,
+    )
+    yield Case(
+        "the gradient of group_norm",
+        (Data((2, 6, 24)), Data((2, 6, 24)), Data((6,))),
+        _group_norm_gradient,
+        _group_norm_reference,
         tolerance=16,
         scale=4,
     )
