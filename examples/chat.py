@@ -1,6 +1,7 @@
 """Chat with a Llama-style model, dense or quantized. The network is in llama.py.
 
     python examples/chat.py ["A question"] [--model HUB_ID_FOLDER_OR_GGUF] [--quantize FORMAT]
+    python examples/chat.py --adapter FOLDER_FROM_FINETUNE
 
 Without a question it holds a conversation. It always takes the likeliest token.
 """
@@ -8,6 +9,7 @@ Without a question it holds a conversation. It always takes the likeliest token.
 from __future__ import annotations
 
 import argparse
+import contextlib
 import functools
 import json
 import sys
@@ -18,6 +20,7 @@ from typing import Any, NoReturn
 
 import jinja2
 import llama_gguf
+import lora
 import tokenizers
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.errors import HfHubHTTPError
@@ -37,14 +40,14 @@ def read_json(file: Path) -> Any:
     return json.loads(file.read_text("utf-8"))
 
 
-def load_model(path: Path, dtype: Any, context: int, format: str | None = None) -> Model:
-    """The model in a folder or a GGUF file, with its layers' dense weights rounded to `format`."""
+def read_model(path: Path, dtype: Any, format: str | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The config and weights in a folder or a GGUF file, with dense layers rounded to `format`."""
 
     def convert(name: str, weight: Any) -> Any:
-        if not format or not is_projection(llama_gguf.rename(name)):
+        if format in (None, "none") or not is_projection(llama_gguf.rename(name)):
             return weight
         if isinstance(weight, nn.QuantizedArray):
-            raise ValueError(f"it is already quantized, to {weight.format}; leave out --quantize")
+            raise ValueError(f"it is already quantized, to {weight.format}; use --quantize none")
         try:
             return nn.quantize(xp.astype(weight, dtype, copy=False), format)
         except ValueError as error:
@@ -54,10 +57,20 @@ def load_model(path: Path, dtype: Any, context: int, format: str | None = None) 
         metadata = nn.load_metadata(path)
         check_type(metadata["general.architecture"])
         weights = {llama_gguf.rename(name): x for name, x in nn.load(path, convert=convert).items()}
-        return Model(llama_gguf.config(metadata, weights), weights, dtype, context)
+        return llama_gguf.config(metadata, weights), weights
     config = read_json(path / "config.json")
     check_type(config.get("model_type"))
-    return Model(config, nn.load(path, convert=convert), dtype, context)
+    return config, nn.load(path, convert=convert)
+
+
+def load_model(
+    path: Path,
+    dtype: Any,
+    context: int,
+    format: str | None = None,
+    adapter: lora.Adapter | None = None,
+) -> Model:
+    return Model(*read_model(path, dtype, format), dtype, context, adapter)
 
 
 def read_tokenizer(path: Path) -> tuple[str, dict[str, Any]]:
@@ -167,18 +180,53 @@ def questions(first: str | None) -> Iterator[str]:
         print()
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description="Chat with a Llama-style model.")
-    parser.add_argument("question", nargs="?", help="default: converse until an empty line")
-    parser.add_argument("--model", default=DEFAULT_MODEL, help="a hub id, a folder or a GGUF file")
+def add_model_options(parser: argparse.ArgumentParser, quantize: str) -> None:
+    parser.add_argument("--model", help=f"a hub id or a path (default: {DEFAULT_MODEL})")
     parser.add_argument(
-        "--quantize", choices=FORMATS, help="round the layers' weights as they load"
+        "--quantize",
+        choices=("none", *FORMATS),
+        default=quantize,
+        help=f"round the layers' weights as they load (default: {quantize})",
     )
     parser.add_argument(
         "--dtype",
         choices=("float32", "bfloat16", "float16"),
         help="default: bfloat16 on a GPU, float32 on the cpu",
     )
+
+
+def choose_dtype(arguments: argparse.Namespace) -> Any:
+    """It also fills in the default of --dtype, which depends on the device."""
+    try:
+        device = xp.Device()
+    except (xp.DeviceUnavailableError, ValueError) as error:
+        sys.exit(str(error))
+    arguments.dtype = arguments.dtype or ("float32" if device.kind == "cpu" else "bfloat16")
+    return getattr(xp, arguments.dtype)
+
+
+@contextlib.contextmanager
+def refusing(name: object) -> Iterator[None]:
+    """End with a message if what the user named turns out to be unusable."""
+    try:
+        yield
+    except KeyError as error:
+        sys.exit(f"{name} cannot be used: its files lack {error}")
+    except (OSError, ValueError, MemoryError, HfHubHTTPError, jinja2.TemplateError) as error:
+        sys.exit(f"{name} cannot be used: {error}")
+
+
+def announce(arguments: argparse.Namespace) -> None:
+    device, precision = xp.Device(), arguments.dtype
+    precision += f" with {arguments.quantize} weights" * (arguments.quantize != "none")
+    print(f"[{arguments.model} in {precision} on {device} ({device.model})]", file=sys.stderr)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description="Chat with a Llama-style model.")
+    parser.add_argument("question", nargs="?", help="default: converse until an empty line")
+    add_model_options(parser, quantize="none")
+    parser.add_argument("--adapter", type=Path, help="a LoRA's folder, which names its own model")
     parser.add_argument("--max-tokens", type=int, default=512, help="of one reply (default: 512)")
     parser.add_argument("--context", type=int, default=4096, help="cached tokens (default: 4096)")
     arguments = parser.parse_args()
@@ -189,20 +237,15 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
-    try:
-        device = xp.Device()
-    except (xp.DeviceUnavailableError, ValueError) as error:
-        sys.exit(str(error))
-    dtype = arguments.dtype or ("float32" if device.kind == "cpu" else "bfloat16")
-    try:
+    dtype, adapter, base = choose_dtype(arguments), None, None
+    if arguments.adapter:
+        with refusing(arguments.adapter):
+            adapter, base = lora.load(arguments.adapter)
+    arguments.model = arguments.model or base or DEFAULT_MODEL
+    with refusing(arguments.model):
         text = Text(path := find_model(arguments.model))
-        model = load_model(path, getattr(xp, dtype), arguments.context, arguments.quantize)
-    except KeyError as error:
-        sys.exit(f"{arguments.model} cannot be used: its files lack {error}")
-    except (OSError, ValueError, MemoryError, HfHubHTTPError, jinja2.TemplateError) as error:
-        sys.exit(f"{arguments.model} cannot be used: {error}")
-    precision = f"{dtype} with {arguments.quantize} weights" if arguments.quantize else dtype
-    print(f"[{arguments.model} in {precision} on {device} ({device.model})]", file=sys.stderr)
+        model = load_model(path, dtype, arguments.context, arguments.quantize, adapter)
+    announce(arguments)
 
     messages: list[dict[str, str]] = []
     try:

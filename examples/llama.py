@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from lora import Adapter
 
 import rocarray as xp
 from rocarray import ROCArray, nn
@@ -50,10 +51,19 @@ def take(weights: dict[str, Any], name: str, dtype: Any) -> Any:
     return weight
 
 
+def side_by_side(parts: list[ROCArray]) -> ROCArray:
+    return parts[0] if len(parts) == 1 else xp.concat(parts, axis=-1)
+
+
+def attend_causally(_layer: int, q: ROCArray, k: ROCArray, v: ROCArray) -> ROCArray:
+    return nn.attention(q, k, v, causal=True)
+
+
 class Projection:
     """Linear layers of one input, joined into one product wherever their formats allow."""
 
     def __init__(self, weights: dict[str, Any], dtype: Any, *names: str) -> None:
+        self.shapes = {name: weights[f"{name}.weight"].shape for name in names}
         self.weights = nn.join_weights([take(weights, f"{name}.weight", dtype) for name in names])
         self.biases: list[ROCArray | None] = [None] * len(self.weights)
         if any(f"{name}.bias" in weights for name in names):
@@ -61,9 +71,12 @@ class Projection:
             ends = itertools.accumulate((each.shape[0] for each in self.weights), initial=0)
             self.biases = [bias[first:last] for first, last in itertools.pairwise(ends)]
 
-    def __call__(self, x: ROCArray) -> ROCArray:
+    def __call__(self, x: ROCArray, adapter: Adapter | None = None) -> ROCArray:
         results = [nn.linear(x, *each) for each in zip(self.weights, self.biases, strict=True)]
-        return results[0] if len(results) == 1 else xp.concat(results, axis=-1)
+        if adapter is None:
+            return side_by_side(results)
+        changes = [adapter.change(name, x, shape[0]) for name, shape in self.shapes.items()]
+        return side_by_side(results) + side_by_side(changes)
 
 
 class Layer:
@@ -76,8 +89,8 @@ class Layer:
         self.down = Projection(weights, dtype, f"{at}.mlp.down_proj")
 
 
-class Model:
-    """The network, with a cache for one sequence of up to `context` tokens.
+class Network:
+    """The layers, for sequences of up to `context` tokens.
 
     `config` and the names of `weights` are those of transformers. The weights are taken out of
     their dictionary, so that no second copy stays while they are joined.
@@ -105,9 +118,62 @@ class Model:
         if config.get("tie_word_embeddings"):
             weights["lm_head.weight"] = self.embeddings
         self.head = Projection(weights, dtype, "lm_head")
+        #: Those of the linear layers that an adapter can change, by name.
+        self.shapes = {
+            name: shape
+            for layer in self.layers
+            for projection in (layer.qkv, layer.mix, layer.gate_up, layer.down)
+            for name, shape in projection.shapes.items()
+        }
 
-        pages = -(-self.context // PAGE_SIZE)
-        self.caches = xp.empty((count, 2, pages, PAGE_SIZE, self.kv_heads, self.dim), dtype=dtype)
+    def hidden(
+        self,
+        tokens: ROCArray,
+        adapter: Adapter | None,
+        turns: ROCArray | None = None,
+        attend: Callable[..., ROCArray] = attend_causally,
+    ) -> ROCArray:
+        """For (batch, count) tokens, a row for each, which the head turns into its logits."""
+        (batch, count), turned = tokens.shape, self.heads + self.kv_heads
+        turns = self.turns[:count] if turns is None else turns
+        residual = nn.embedding(tokens.ravel(), self.embeddings, dtype=self.dtype)
+        x = xp.zeros_like(residual)
+        for number, layer in enumerate(self.layers):
+            x, residual = nn.add_rms_norm(x, residual, layer.attention_gain, self.eps)
+            # Heads are (batch, heads, tokens, dim): those of q, then k, then v.
+            qkv = layer.qkv(x, adapter).reshape(batch, count, -1, self.dim).swapaxes(1, 2)
+            qk = nn.rope(qkv[:, :turned], turns[:, 0], turns[:, 1], self.interleaved)
+            mixed = attend(number, qk[:, : self.heads], qk[:, self.heads :], qkv[:, turned:])
+            x = layer.mix(mixed.swapaxes(1, 2).reshape(batch * count, -1), adapter)
+
+            x, residual = nn.add_rms_norm(x, residual, layer.mlp_gain, self.eps)
+            both = layer.gate_up(x, adapter).reshape(batch * count, 2, -1)
+            x = layer.down(nn.swiglu(both[:, 0], both[:, 1]), adapter)
+        return nn.add_rms_norm(x, residual, self.gain, self.eps)[0]
+
+
+class Model(Network):
+    """The network, with a cache for one sequence."""
+
+    def __init__(
+        self,
+        config: dict[str, Any],
+        weights: dict[str, Any],
+        dtype: Any,
+        context: int,
+        adapter: Adapter | None = None,
+    ) -> None:
+        super().__init__(config, weights, dtype, context)
+        if adapter:
+            if self.interleaved:
+                raise ValueError("its rows are in another order than an adapter's; use safetensors")
+            adapter.check(self.shapes)
+            narrow = {name: xp.astype(each, dtype) for name, each in adapter.weights.items()}
+            xp.evaluate(*narrow.values())
+            adapter = Adapter(narrow, adapter.scale)
+        self.adapter, pages = adapter, -(-self.context // PAGE_SIZE)
+        shape = (len(self.layers), 2, pages, PAGE_SIZE, self.kv_heads, self.dim)
+        self.caches = xp.empty(shape, dtype=dtype)
         self.table = xp.arange(pages, dtype=xp.int32)[None]
         #: The newest token, and how many came before it. The graph reads and advances both.
         self.token = xp.zeros(1, dtype=xp.int64)
@@ -115,26 +181,19 @@ class Model:
         with xp.Graph() as self.step:
             self.decode()
 
-    def hidden(self, tokens: ROCArray, turns: ROCArray, attend: Callable[..., Any]) -> ROCArray:
-        """Put `tokens` in the cache, and give what the head turns into their logits."""
-        count, turned = tokens.shape[0], self.heads + self.kv_heads
-        residual = nn.embedding(tokens, self.embeddings, dtype=self.dtype)
-        x = xp.zeros_like(residual)
-        for layer, cache in zip(self.layers, self.caches, strict=True):
-            x, residual = nn.add_rms_norm(x, residual, layer.attention_gain, self.eps)
-            # Heads are (1, heads, tokens, dim): those of q, then k, then v.
-            qkv = xp.permute_dims(xp.reshape(layer.qkv(x), (1, count, -1, self.dim)), (0, 2, 1, 3))
-            qk = nn.rope(qkv[:, :turned], turns[:, 0], turns[:, 1], self.interleaved)
-            q, k, v = qk[:, : self.heads], qk[:, self.heads :], qkv[:, turned:]
-            nn.append_to_pages(k, v, cache[0], cache[1], self.table, self.length)
-            mixed = xp.permute_dims(attend(q, k, v, cache), (0, 2, 1, 3))
-            x = layer.mix(xp.reshape(mixed, (count, -1)))
+    def extend(
+        self, tokens: ROCArray, turns: ROCArray | None, attend: Callable[..., ROCArray]
+    ) -> ROCArray:
+        """Put `tokens` in the cache, and give `hidden` for each."""
 
-            x, residual = nn.add_rms_norm(x, residual, layer.mlp_gain, self.eps)
-            both = xp.reshape(layer.gate_up(x), (count, 2, -1))
-            x = layer.down(nn.swiglu(both[:, 0], both[:, 1]))
-        self.length += count
-        return nn.add_rms_norm(x, residual, self.gain, self.eps)[0]
+        def keep_and_attend(layer: int, q: ROCArray, k: ROCArray, v: ROCArray) -> ROCArray:
+            keys, values = self.caches[layer]
+            nn.append_to_pages(k, v, keys, values, self.table, self.length)
+            return attend(layer, q, k, v)
+
+        hidden = self.hidden(tokens[None], self.adapter, turns, keep_and_attend)
+        self.length += tokens.size
+        return hidden
 
     def read(self, prompt: list[int]) -> ROCArray:
         """Start a sequence, and give `hidden` for each of its tokens."""
@@ -144,20 +203,17 @@ class Model:
                 "shorten it, or raise --context"
             )
         self.length[...] = 0
-        return self.hidden(
-            xp.asarray(prompt),
-            self.turns[: len(prompt)],
-            lambda q, k, v, _cache: nn.attention(q, k, v, causal=True),
-        )
+        return self.extend(xp.asarray(prompt), None, attend_causally)
 
     def decode(self) -> None:
         """Read `self.token`, and replace it with the likeliest next one."""
         seen = self.length + 1
 
-        def attend(q: ROCArray, _k: ROCArray, _v: ROCArray, cache: ROCArray) -> ROCArray:
-            return nn.paged_attention(q[:, :, 0], cache[0], cache[1], self.table, seen)[:, :, None]
+        def attend(layer: int, q: ROCArray, _k: ROCArray, _v: ROCArray) -> ROCArray:
+            keys, values = self.caches[layer]
+            return nn.paged_attention(q[:, :, 0], keys, values, self.table, seen)[:, :, None]
 
-        self.choose(self.hidden(self.token, self.turns[self.length], attend))
+        self.choose(self.extend(self.token, self.turns[self.length], attend))
 
     def choose(self, hidden: ROCArray) -> None:
         self.token[...] = xp.argmax(self.head(hidden[-1:]), axis=-1)
