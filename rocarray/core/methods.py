@@ -209,10 +209,15 @@ class Methods:
         return self._table.searchsorted(self, v, side, sorter)
 
     def clip(
-        self, min: ArrayLike | None = None, max: ArrayLike | None = None, out: Self | None = None
+        self,
+        min: ArrayLike | None = None,
+        max: ArrayLike | None = None,
+        out: Self | None = None,
+        *,
+        casting: str = "same_kind",
     ) -> Self:
         """Each element raised to `min` and then lowered to `max`."""
-        return self._table.clip(self, min, max, out)
+        return self._table.clip(self, min, max, out, casting=casting)
 
     def round(self, decimals: int = 0, out: Self | None = None) -> Self:
         """Rounded to `decimals` places; halves go to the even digit."""

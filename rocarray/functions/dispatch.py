@@ -177,7 +177,7 @@ def apply_with(
         trees.build(op, inputs) if dtype is None else _in_dtype(op, inputs, dtype, casting)
     )
     if casting != "same_kind" and dtype is None:
-        _check_inputs(op, inputs, op.argument_dtype(common_dtype(inputs)), casting)
+        check_inputs(op.name, inputs, op.argument_dtype(common_dtype(inputs)), casting)
     if target is not None:
         _check_fit(name, target, value.dtype, shape, broadcasts_to(shape, target.shape), casting)
     if where is not True:
@@ -190,11 +190,11 @@ def apply_with(
     return target
 
 
-def _check_inputs(op: Op, inputs: Sequence[Input], goal: DType, casting: Casting) -> None:
+def check_inputs(name: str, inputs: Sequence[Input], goal: DType, casting: Casting) -> None:
     """A Python number counts by its kind alone."""
     for each in inputs:
         is_weak = type(each) in dtypes.DEFAULTS
-        check_cast(op.name, common_dtype([goal, each] if is_weak else [each]), goal, casting)
+        check_cast(name, common_dtype([goal, each] if is_weak else [each]), goal, casting)
 
 
 def _in_dtype(op: Op, inputs: Sequence[Input], asked: DTypeLike, casting: Casting) -> Value:
@@ -204,7 +204,7 @@ def _in_dtype(op: Op, inputs: Sequence[Input], asked: DTypeLike, casting: Castin
     from_complex = op.result == "real" and dtypes.kind(common) + dtypes.kind(dtype) == "cf"
     argument = dtypes.complex_of(dtype) if from_complex else dtype
     if op.result != "bool" and op.argument_dtype(argument) == argument:
-        _check_inputs(op, inputs, argument, casting)
+        check_inputs(op.name, inputs, argument, casting)
         warn_if_imaginary_is_lost(op.name, common, argument)
         return cast(trees.term(op.name, *(as_value(each, argument) for each in inputs)), dtype)
     if op.result == "bool" and dtype != dtypes.bool_:

@@ -137,7 +137,9 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> ROCA
     axis = as_axis("repeat", 0 if axis is None else axis, x.ndim)
     extent = x.shape[axis]
     if isinstance(repeats, (list, tuple, range)) or getattr(repeats, "ndim", 0) > 0:
-        counts = as_integer_array("repeat", "repeats", repeats, device)
+        counts = as_index_array("repeat", repeats, device)
+        counts = counts.astype(dtypes.int64) if counts.dtype == dtypes.bool_ else counts
+        counts = as_integer_array("repeat", "repeats", counts, device)
         if counts.shape not in ((1,), (extent,)):
             raise ValueError(
                 f"repeat: repeats has shape {counts.shape}; for an axis of size {extent} it must "
@@ -146,7 +148,8 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> ROCA
         if counts.size != 1:
             return _taken("repeat", x, _repeated_indices(counts), axis, trusted=True)
         repeats = counts[0]
-    count = as_integer("repeat", "repeats", repeats)
+    is_bool = type(repeats) is bool or getattr(repeats, "dtype", None) == dtypes.bool_
+    count = int(bool(repeats)) if is_bool else as_integer("repeat", "repeats", repeats)
     if count < 0:
         raise ValueError(f"repeat: repeats must be 0 or more, not {count}")
     walk = list(zip(x.shape, x._layout.strides, strict=True))

@@ -401,18 +401,24 @@ def mean(
     if is_default and (found := _repeated("mean", x, axis, keepdims)) is not None:
         return found
     x = as_array("mean", x)
-    result = averaged_dtype("mean", x, dtype, out)
-    warn_if_imaginary_is_lost("mean", x.dtype, result)
-    wide = dtypes.widened(result)
-    if where is True:
+    # As in NumPy, an integer dtype holds the sum, and the quotient is truncated.
+    asked = None if dtype is None else dtypes.as_dtype("mean", dtype)
+    whole = asked if asked is not None and dtypes.kind(asked) in "biu" else None
+    if whole is None:
+        result = averaged_dtype("mean", x, dtype, out)
+        warn_if_imaginary_is_lost("mean", x.dtype, result)
+        summed = wide = dtypes.widened(result)
+    else:
+        result, summed, wide = whole, whole, dtypes.float64
+    if where is True and whole is None:
         reducer = Reducer("mean", "Mean", wide, result)
         return into("mean", out, reduce_axes(reducer, x, axis, keepdims, is_default=is_default))
     ones = masked("mean", x, Scalar(1, dtypes.int64), where, 0)
     count = reduce_axes(
         Reducer("mean", "Sum", ones.dtype, ones.dtype), x, axis, keepdims, value=ones
     )
-    added = total("sum", x, axis, wide, None, keepdims, None, where)
-    value = cast(term("divide", added, cast(count, wide)), result)
+    added = total("sum", x, axis, summed, None, keepdims, None, where)
+    value = cast(term("divide", cast(added, wide), cast(count, wide)), result)
     return into("mean", out, compute_like("mean", added, value))
 
 

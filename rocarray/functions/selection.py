@@ -19,7 +19,7 @@ from rocarray.functions.arguments import (
     common_dtype,
     common_shape,
 )
-from rocarray.functions.outputs import into
+from rocarray.functions.outputs import Casting, into
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 
@@ -62,6 +62,7 @@ def clip(
     *,
     a_min: ArrayLike | None = None,
     a_max: ArrayLike | None = None,
+    casting: Casting = "same_kind",
 ) -> ROCArray:
     """x, raised to `min` and then lowered to `max`. NaN in any of them gives NaN.
 
@@ -80,12 +81,13 @@ def clip(
     }
     inputs = [x, *bounds.values()]
     dtype = common_dtype(inputs)
+    if casting != "same_kind":
+        dispatch.check_inputs("clip", inputs, dtype, casting)
     value: Value = cast(x, dtype)
     for name, bound in bounds.items():
         value = trees.term(name, value, _bound_in(dtype, bound, is_lower=name == "maximum"))
-    return into(
-        "clip", out, evaluation.compute("clip", device, value, common_shape("clip", inputs))
-    )
+    result = evaluation.compute("clip", device, value, common_shape("clip", inputs))
+    return into("clip", out, result, casting)
 
 
 def _bound_in(dtype: DType, bound: Input, *, is_lower: bool) -> Value:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.functions import products, reductions
-from rocarray.functions.arguments import as_arrays
+from rocarray.functions.arguments import as_arrays, as_axis
 from rocarray.functions.diagonals import diagonal_view
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.linalg.matrices import as_matrices
@@ -12,7 +12,10 @@ from rocarray.linalg.matrices import as_matrices
 
 def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> ROCArray:
     """The cross products of the 3-element vectors along each array's `axis`."""
-    return products.cross(x1, x2, axis=axis)
+    a, b = as_arrays("cross", x1, x2)
+    if any(x.shape[as_axis("cross", axis, x.ndim)] != 3 for x in (a, b)):
+        raise ValueError(f"cross: axis {axis} of shapes {a.shape} and {b.shape} must have size 3")
+    return products.cross(a, b, axis=axis)
 
 
 def outer(x1: ArrayLike, x2: ArrayLike, /) -> ROCArray:

@@ -31,6 +31,9 @@ np.digitize(v, n[[0, 2, 5]]); np.digitize(v, n[[1, 4]]); np.digitize(v, np.sort(
 np.setxor1d(i, v, assume_unique=True); np.setxor1d(i[:0], i[:0])
 m.T.byteswap(); z.byteswap().view("int64"); i[::-2].byteswap(True); i[1].byteswap()
 m[:0].byteswap(); (i + 0x7C01).astype("uint16").view("float16").byteswap().byteswap().view("int16")
+np.clip(v, 0.5, 2.5, out=i, casting="unsafe"); i.clip(1, 2, casting="no"); np.repeat(v, v > 1)
+np.repeat(v, True); np.repeat(v, v[0] > 9); np.repeat(v[:2], [True, False]); m.mean(1, "int64")
+np.mean(-v * 1.5, dtype=int); (i + 100).mean(dtype="int8"); np.mean(m, 1, bool, where=v > 1)
 (np.copyto(v, 3.0, where=0), v); m == object(); m != int
 """
 NOT_DISPATCHED = """
@@ -63,6 +66,24 @@ def test_an_option_that_numpy_does_not_hand_over(code):
 @pytest.mark.parametrize("code", cases(ROUNDED))
 def test_a_rounded_result(code):
     assert_agrees(code, 1e-14)
+
+
+def test_clip_keeps_to_its_casting_rule():
+    x = xp.arange(3)
+    with pytest.raises(TypeError, match="clip: int64 cannot become float64 under the rule 'no'"):
+        xp.clip(x, 0.5, 2, casting="no")
+    with pytest.raises(TypeError, match="clip: int64 cannot become int8 under the rule 'safe'"):
+        xp.clip(x, 0, 2, xp.empty(3, "int8"), casting="safe")
+
+
+def test_cross_takes_a_missing_third_element_as_0():
+    a, b = np.arange(6.0).reshape(2, 3) ** 2 + 1, np.array([3.0, -5, 7])
+    flat_a, flat_b = a * [1, 1, 0], b * [1, 1, 0]
+    assert_same(xp.cross(a[:, :2], b, axisc=0), np.cross(flat_a, b, axisc=0))
+    assert_same(xp.cross(a.T, b[:2], axisa=0), np.cross(a, flat_b))
+    assert_same(xp.cross(a[:, :2], b[:2]), np.cross(flat_a, flat_b)[:, 2])
+    with pytest.raises(ValueError, match=r"must have size 3$"):
+        xp.linalg.cross(a[:, :2], b[:2])
 
 
 def test_linspace_between_arrays_whose_span_overflows():
