@@ -68,6 +68,7 @@ def finetune(monkeypatch, tmp_path):
 def run(monkeypatch, capsys):
     def run(module, *arguments):
         monkeypatch.setattr(sys, "argv", [module.__name__, *map(str, arguments)])
+        capsys.readouterr()  # what a run that ended early printed
         module.main()
         return capsys.readouterr()
 
