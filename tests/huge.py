@@ -22,6 +22,8 @@ from rocarray.tools import attention_reference
 from rocarray.tools.bench import layers
 from rocarray.tools.bench.convolution import host_conv2d, host_windows
 from rocarray.tools.case import as_tuple
+from rocarray.tools.catalogue.convolution import weights_gradient
+from rocarray.tools.catalogue.interpolation import doubled
 from tests.support import assert_close, assert_same, exact, random_array
 
 PERIOD = 7
@@ -29,7 +31,7 @@ PERIOD = 7
 WORK = {}
 #: The families that are never given large arrays.
 ONLY_SMALL = {"array/bundle.hip", "array/interpreter.hip", "array/interpreter_reduce.hip"}
-ONLY_SMALL |= {"array/join.hip", "array/staging.hip", "nn/convolution_splits.hip"}
+ONLY_SMALL |= {"array/join.hip", "array/staging.hip"}
 
 
 def work(function):
@@ -136,6 +138,13 @@ by_rows(
     ulps=1,
 )
 by_rows(
+    "resizing",
+    [(3, 4, 5), (3, 8, 10)],
+    HALF,
+    lambda xp, x, grad: doubled(xp, x, grad, "bilinear"),
+    ulps=1,
+)
+by_rows(
     "attending",
     [(1, 40, 64)] * 4,
     HALF,
@@ -180,6 +189,18 @@ def running_sum(size):
     sums = xp.cumulative_sum(_ends(size), dtype=xp.int8)
     found = xp.stack([xp.min(sums[:-1]), xp.max(sums[:-1]), sums[-1]])
     return lambda: assert_same(found, np.int8([1, 1, 2]))
+
+
+@work
+def summing_patches(size):
+    """Only the last images have a gradient."""
+    host = random_array((PERIOD, 8, 9, 7), HALF)
+    x = repeated(host, size // host.size + 1)
+    grad = xp.zeros_like(x)
+    grad[-PERIOD:] = xp.asarray(host)
+    found = weights_gradient(grad, x)
+    expected = np.einsum("nohw,nchwij->ocij", exact(host), host_windows(exact(host), 3, 1, 1))
+    return lambda: assert_close(found, expected, HALF, 1, scale=1)
 
 
 @work

@@ -11,6 +11,42 @@ namespace ra {
 // A pixel's window corner or a tap's distance from it: in the image, and as an offset in x.
 template <class Index> struct Spot { Index y, x, offset; };
 
+// One group's channels of x.
+template <class T, class Index> struct Image {
+  const T* first;
+  Index height, width, channels;
+
+  RA_DEVICE bool inside(const Spot<Index>& pixel, const Spot<Index>& tap) const {
+    using Unsigned = Choose<sizeof(Index) == 4, u32, u64>;
+    return (Unsigned(pixel.y + tap.y) < Unsigned(height)) &
+           (Unsigned(pixel.x + tap.x) < Unsigned(width));
+  }
+
+#if RA_SERIAL
+  // Fills a panel with a patch in each row, and with zeros past `rows` and `columns`.
+  template <class P, class TapOf>
+  RA_DEVICE void copy_patches(P& panel, const Spot<Index>* pixels, int rows, TapOf tap_of,
+                              int columns) const {
+    // A run is the part of one tap's channels that falls in this panel.
+    for (int column = 0, run; column < P::COLUMNS; column += run) {
+      const bool exists = column < columns;
+      const Spot<Index> tap = tap_of(exists ? column : 0);
+      run = P::COLUMNS - column;
+      if (exists) run = lesser<Index>(lesser(run, columns - column), channels - tap.offset % channels);
+      for (int row = 0; row < P::ROWS; ++row) {
+        T* __restrict__ to = panel.at(row, column);
+        if (exists && row < rows && inside(pixels[row], tap)) {
+          const T* source = first + (pixels[row].offset + tap.offset);
+          for (int e = 0; e < run; ++e) to[e] = source[e];
+        } else {
+          for (int e = 0; e < run; ++e) to[e] = T{};
+        }
+      }
+    }
+  }
+#endif
+};
+
 // The left matrix of one block, in the role of matmul.hip's `Factor`.
 // `tap_of(k)` is the Spot of a column, counted from the block's first.
 template <class T, class Index, class Block, class TapOf> struct Patches {
@@ -23,8 +59,7 @@ template <class T, class Index, class Block, class TapOf> struct Patches {
   static constexpr int PASSES = Block::ROWS / DOWN;
   static_assert(PASSES * DOWN == Block::ROWS, "the threads share a panel's rows evenly");
 
-  const T* image;
-  Index height, width, channels;
+  Image<T, Index> image;
   TapOf tap_of;
   Spot<Index> pixels[PASSES];
 
@@ -33,12 +68,6 @@ template <class T, class Index, class Block, class TapOf> struct Patches {
     const int first = RA_SERIAL ? 0 : threadIdx.x / ACROSS;
     RA_UNROLL for (int pass = 0; pass < PASSES; ++pass)
       pixels[pass] = pixel_of(lesser(first + pass * DOWN, rows - 1));
-  }
-
-  RA_DEVICE bool inside(const Spot<Index>& pixel, const Spot<Index>& tap) const {
-    using Unsigned = Choose<sizeof(Index) == 4, u32, u64>;
-    return (Unsigned(pixel.y + tap.y) < Unsigned(height)) &
-           (Unsigned(pixel.x + tap.x) < Unsigned(width));
   }
 
   // The columns from k on, of which `depth` exist.
@@ -52,27 +81,8 @@ template <class T, class Index, class Block, class TapOf> struct Patches {
 #if RA_SERIAL
   struct Gatherer {
     RA_DEVICE void start(Whole& panel, const Columns& from, bool) const {
-      const Patches& patches = from.of;
-      // A run is the part of one tap's channels that falls in this panel.
-      for (int column = 0, run; column < Block::DEPTH; column += run) {
-        const bool exists = column < from.depth;
-        const Spot<Index> tap = patches.tap_of(exists ? from.k + column : 0);
-        run = Block::DEPTH - column;
-        if (exists) {
-          const Index channels_left = patches.channels - tap.offset % patches.channels;
-          run = lesser<Index>(lesser(run, from.depth - column), channels_left);
-        }
-        for (int row = 0; row < Block::ROWS; ++row) {
-          const Spot<Index>& pixel = patches.pixels[row];
-          T* __restrict__ to = panel.at(row, column);
-          if (exists && patches.inside(pixel, tap)) {
-            const T* source = patches.image + (pixel.offset + tap.offset);
-            for (int e = 0; e < run; ++e) to[e] = source[e];
-          } else {
-            for (int e = 0; e < run; ++e) to[e] = T{};
-          }
-        }
-      }
+      const auto tap_of = [&](int column) { return from.of.tap_of(from.k + column); };
+      from.of.image.copy_patches(panel, from.of.pixels, Block::ROWS, tap_of, from.depth);
     }
     RA_DEVICE void finish(Whole&) const {}
   };
@@ -92,8 +102,8 @@ template <class T, class Index, class Block, class TapOf> struct Patches {
       const Spot<Index> tap = patches.tap_of(from.k + column);
       RA_UNROLL for (int pass = 0; pass < PASSES; ++pass) {
         const Spot<Index>& pixel = patches.pixels[pass];
-        const T* corner = patches.image + (pixel.offset + tap.offset - column);
-        const int rows = patches.inside(pixel, tap) ? DOWN : 0;
+        const T* corner = patches.image.first + (pixel.offset + tap.offset - column);
+        const int rows = patches.image.inside(pixel, tap) ? DOWN : 0;
         const Window<T, Index> window{corner, 0, 1, rows, from.depth};
         stagers[pass].start(band(panel, pass), window, is_free);
       }

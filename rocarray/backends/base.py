@@ -120,8 +120,8 @@ class ConvolutionPlan(Protocol):
     #: The working memory that each run needs.
     work_bytes: int
 
-    def run(self, out: int, x: int, weight: int, work: int, stream: int) -> None:
-        """DeviceError means that the library refused after all."""
+    def run(self, out: int, first: int, second: int, work: int, stream: int) -> None:
+        """On the call's `operands`. DeviceError means that the library refused after all."""
 
 
 class Convolver(Protocol):

@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Shape
 
 Pair: TypeAlias = tuple[int, int]
+#: A convolution's three arrays. Its input and weight give its output, and the output's gradient
+#: with either of those two gives the gradient of the other.
+Role: TypeAlias = Literal["input", "weight", "output"]
+
+_OPERANDS: dict[Role, tuple[Role, Role]] = {
+    "output": ("input", "weight"),
+    "input": ("output", "weight"),
+    "weight": ("output", "input"),
+}
 
 
 class Window(NamedTuple):
@@ -45,6 +54,21 @@ class Convolution(NamedTuple):
     out_channels: int
     groups: int
     window: Window
+    #: Which of its arrays is computed.
+    result: Role = "output"
+
+    @property
+    def operands(self) -> tuple[Role, Role]:
+        return _OPERANDS[self.result]
+
+    @property
+    def name(self) -> str:
+        return "conv2d" if self.result == "output" else f"conv2d {self.result} gradient"
+
+    def shape(self, role: Role) -> Shape:
+        if role == "output":
+            return self.output_shape
+        return self.input_shape if role == "input" else self.weight_shape
 
     @property
     def group_inputs(self) -> int:

@@ -7,10 +7,12 @@ from rocarray.nn import activations as _activations
 from rocarray.nn.activations import *
 from rocarray.nn.attention.fused import attention, attention_backward
 from rocarray.nn.attention.paged import append_to_pages, paged_attention
-from rocarray.nn.convolution import conv2d
+from rocarray.nn.batch_normalization import batch_norm
+from rocarray.nn.convolution import conv1d, conv2d, conv_transpose2d
 from rocarray.nn.cross_entropy import cross_entropy
 from rocarray.nn.dropout import dropout
 from rocarray.nn.files.weights import load, load_metadata, save
+from rocarray.nn.interpolation import interpolate
 from rocarray.nn.layers import gelu, linear, rope
 from rocarray.nn.logsumexp import logsumexp
 from rocarray.nn.norms import (
@@ -46,13 +48,17 @@ __all__ = [
     "attention",
     "attention_backward",
     "avg_pool2d",
+    "batch_norm",
     "clip_grad_norm",
+    "conv1d",
     "conv2d",
+    "conv_transpose2d",
     "cross_entropy",
     "dropout",
     "embedding",
     "gelu",
     "group_norm",
+    "interpolate",
     "join_weights",
     "layer_norm",
     "layer_norm_backward",

@@ -27,7 +27,7 @@ def kind(call: Convolution, channels_last: bool) -> str:
         for count in (call.group_inputs, call.group_outputs)
     )
     return (
-        f"conv2d {window.size} by {window.stride}, dilation {window.dilation}, {call.dtype}, "
+        f"{call.name} {window.size} by {window.stride}, dilation {window.dilation}, {call.dtype}, "
         f"channels {'last' if channels_last else 'first'}, up to {routes.band(call.groups)} "
         f"of {inputs} to {outputs} on {routes.band(pixels)} pixels"
     )

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-import math
-from typing import Literal, TypeAlias
+from typing import NamedTuple
 
 from rocarray.compiler import indexing
 from rocarray.compiler.indexing import Operand, Space, ceil_div
@@ -14,25 +13,45 @@ from rocarray.ir.kernel import Kernel, Launch, Param, parse_params
 from rocarray.ir.layout import Layout, Shape
 from rocarray.ir.target import Target
 
-Pooling: TypeAlias = Literal["max_pool2d", "avg_pool2d"]
-
 #: The result's batch, channel, row, column and channel again. One of the two channel axes has
 #: length 1, so that one kernel makes results with channels first or last.
 _RESULT = Space("p", 5)
+#: A place in the padded image, as the last window that starts by then, and the tap of it there.
+_COVERS = {axis: Space(axis, 2) for axis in ("down", "across")}
 _FILTER = ("group_outputs", "group_inputs", "w_output", "w_input", "w_down", "w_across")
-#: For each operation: its own parameters, the first channel that it reads, and its result.
-_OPERATIONS: dict[str, tuple[tuple[str, ...], str, str]] = {
-    "max_pool2d": ((), "channel", "window_max(image, down, across)"),
-    "avg_pool2d": (
-        ("counts_padding",),
-        "channel",
-        "window_mean(image, down, across, counts_padding)",
+_MARGINS = ("down_margin", "across_margin")
+
+
+class _Operation(NamedTuple):
+    """One element of the result, from `image`, which is x at its image and first channel."""
+
+    value: str
+    numbers: tuple[str, ...] = ()
+    #: The name of an array after x.
+    other: str = ""
+    first_channel: str = "channel"
+    #: If so, x is the gradient of the windows, and the result that of the image.
+    is_gradient: bool = False
+
+
+_OPERATIONS = {
+    "max_pool2d": _Operation("window_max(image, down, across)"),
+    "max_pool2d_winners": _Operation("window_winner<Out>(image, down, across)"),
+    "max_pool2d_gradient": _Operation(
+        "max_gradient(image, winners + start, down, across)", other="winners", is_gradient=True
     ),
-    "conv2d_direct": (
-        _FILTER,
-        "channel / group_outputs * group_inputs",
+    "avg_pool2d": _Operation(
+        "window_mean(image, down, across, down_margin, across_margin)", _MARGINS
+    ),
+    "avg_pool2d_gradient": _Operation(
+        "mean_gradient(image, down, across, down_margin, across_margin)", _MARGINS, is_gradient=True
+    ),
+    "conv2d_direct": _Operation(
         "window_product(image, down, across, x_channel, Filter<T, Index>{\n"
         "        weight + channel * w_output, group_inputs, w_input, w_down, w_across})",
+        _FILTER,
+        "weight",
+        "channel / group_outputs * group_inputs",
     ),
 }
 
@@ -63,10 +82,11 @@ GEOMETRY = (
 
 def index_type(x: Layout, window: Window, *others: tuple[Shape, Shape]) -> str:
     """The type for every place in the padded image, and in arrays of these shapes and strides."""
-    reached = (
-        window.padded(x.shape, axis) + window.stride[axis] + window.dilation[axis]
-        for axis in (0, 1)
+    # The padding of a transposed convolution, and of a gradient, may be negative.
+    margins = zip(
+        x.shape[2:], window.before, window.after, window.stride, window.dilation, strict=True
     )
+    reached = (sum(map(abs, each)) for each in margins)
     arrays = [((*x.shape[:2], *reached), x.strides), *others]
     found = {indexing.index_type(shape, [Operand(strides, 0)]) for shape, strides in arrays}
     return "i64" if "i64" in found else "i32"
@@ -74,77 +94,92 @@ def index_type(x: Layout, window: Window, *others: tuple[Shape, Shape]) -> str:
 
 def plan_pooling(
     target: Target,
-    operation: Pooling,
-    x: Layout,
+    operation: str,
     window: Window,
     counts_padding: bool,
-    channels_last: bool,
+    out: Layout,
+    x: Layout,
+    *winners: Layout,
 ) -> Launch:
-    """Per call it takes x after the result, which is dense: row-major, or with `channels_last`."""
-    own: dict[str, float] = {"counts_padding": counts_padding}
-    return _plan(target, operation, x, window, x.shape[1], channels_last, own)
+    """Per call it takes these arrays. `out` is dense: row-major, or with its channels last.
+
+    The winners lie as x does.
+    """
+    own = dict(zip(_MARGINS, window.before if counts_padding else (0, 0), strict=True))
+    return _plan(target, operation, window, own, out, x, *winners)
 
 
 def plan_direct(
-    target: Target, call: Convolution, x: Layout, weight: Layout, channels_last: bool
+    target: Target, call: Convolution, out: Layout, x: Layout, weight: Layout
 ) -> Launch:
-    """Like `plan_pooling`, with the weights as a third argument."""
-    values = (call.group_outputs, call.group_inputs, *weight.strides)
-    own: dict[str, float] = dict(zip(_FILTER, values, strict=True))
-    return _plan(
-        target, "conv2d_direct", x, call.window, call.out_channels, channels_last, own, weight
-    )
+    """Like `plan_pooling`."""
+    own = dict(zip(_FILTER, (call.group_outputs, call.group_inputs, *weight.strides), strict=True))
+    return _plan(target, "conv2d_direct", call.window, own, out, x, weight)
 
 
 def _plan(
-    target: Target,
-    operation: str,
-    x: Layout,
-    window: Window,
-    channels: int,
-    channels_last: bool,
-    own: dict[str, float],
-    *weights: Layout,
+    target: Target, operation: str, window: Window, own: dict[str, int], *arrays: Layout
 ) -> Launch:
-    outer, inner = (1, channels) if channels_last else (channels, 1)
-    extents = (x.shape[0], outer, *window.places(x.shape), inner)
-    count = math.prod(extents)
-    index = index_type(x, window, ((count,), (1,)), *((w.shape, w.strides) for w in weights))
-    kernel = _kernel(operation, x.dtype, index, target.block_threads(256))
-    return Launch(
-        kernel,
-        (indexing.grid_size(target, ceil_div(count, kernel.threads)), 1, 1),
-        {**_RESULT.constants(extents, {}), **geometry(x, window), **own, "count": count},
-        sum(each.nbytes for each in (x, *weights)) + count * x.dtype.itemsize,
+    out, x, *_ = arrays
+    batch, channels, *places = out.shape
+    outer, inner = (channels, 1) if out.contiguous else (1, channels)
+    image = out if _OPERATIONS[operation].is_gradient else x
+    index = index_type(image, window, *((each.shape, each.strides) for each in arrays))
+    kernel = _kernel(
+        operation, tuple(each.dtype for each in arrays), index, target.block_threads(256)
     )
+    constants = {
+        **_RESULT.constants((batch, outer, *places, inner), {}),
+        **_COVERS["down"].constants((1, window.stride[0]), {}),
+        **_COVERS["across"].constants((1, window.stride[1]), {}),
+        **geometry(x, window),
+        **own,
+        "count": out.size,
+    }
+    grid = (indexing.grid_size(target, ceil_div(out.size, kernel.threads)), 1, 1)
+    return Launch(kernel, grid, constants, sum(each.nbytes for each in arrays))
+
+
+def _taps(index: str, axis: str, place: str) -> list[str]:
+    return [
+        f"const Taps<Index> {axis}{{{place} * {axis}_stride - {axis}_padding, {axis}_taps, "
+        f"{axis}_dilation, {axis}_extent, x_{axis}}};"
+    ]
+
+
+def _covers(index: str, axis: str, place: str) -> list[str]:
+    return [
+        *_COVERS[axis].unravel(index, f"({place} + {axis}_padding)"),
+        f"const Covers<Index> {axis}{{{place}, {place}_size, {axis}0, {axis}1, {axis}_taps, "
+        f"{axis}_stride, {axis}_extent, x_{axis}}};",
+    ]
 
 
 @functools.lru_cache(maxsize=256)
-def _kernel(operation: str, dtype: DType, index: str, threads: int) -> Kernel:
-    own, first_channel, result = _OPERATIONS[operation]
-    ctype = C_TYPES[dtype]
-    weight = f", const {ctype}* weight" if own is _FILTER else ""
+def _kernel(operation: str, types: tuple[DType, ...], index: str, threads: int) -> Kernel:
+    value, numbers, other, first_channel, is_gradient = _OPERATIONS[operation]
+    result, ctype, *others = (C_TYPES[each] for each in types)
+    along, spaces = (_covers, [*_COVERS.values()]) if is_gradient else (_taps, [])
     lines = [
         f"for_each<{threads}>(count, [&](Index item) {{",
         *_RESULT.unravel(index, "item"),
         "const Index channel = p1 + p4;",
-        *(
-            f"const Taps<Index> {axis}{{{place} * {axis}_stride - {axis}_padding, {axis}_taps, "
-            f"{axis}_dilation, {axis}_extent, x_{axis}}};"
-            for axis, place in (("down", "p2"), ("across", "p3"))
-        ),
-        f"const T* image = x + (p0 * x_batch + {first_channel} * x_channel);",
-        f"out[item] = {result};",
+        *along(index, "down", "p2"),
+        *along(index, "across", "p3"),
+        f"const Index start = p0 * x_batch + {first_channel} * x_channel;",
+        "const T* image = x + start;",
+        f"out[item] = {value};",
     ]
     return Kernel(
         name=f"{operation}_{ctype}",
-        family="nn/convolution_direct.hip" if own is _FILTER else "nn/pooling.hip",
+        family="nn/convolution_direct.hip" if numbers is _FILTER else "nn/pooling.hip",
         params=(
-            *parse_params(f"{ctype}* out, const {ctype}* x{weight}"),
-            *(Param(index, name) for name in ("count", *GEOMETRY, *own)),
-            *_RESULT.params(index),
+            *parse_params(f"{result}* out, const {ctype}* x"),
+            *(Param(f"const {each}*", other) for each in others),
+            *(Param(index, name) for name in ("count", *GEOMETRY, *numbers)),
+            *(param for space in (_RESULT, *spaces) for param in space.params(index)),
         ),
         body="\n    ".join(lines) + "\n  });",
         threads=threads,
-        declarations=f"using T = {ctype};\nusing Index = {index};\n",
+        declarations=f"using Out = {result};\nusing T = {ctype};\nusing Index = {index};\n",
     )

@@ -12,7 +12,7 @@ from rocarray.ir import dtypes
 from rocarray.ir.convolution import Convolution, Window
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import layout_of
-from rocarray.nn import convolution, convolution_classes
+from rocarray.nn import convolution_classes, convolution_own, convolution_routes
 from rocarray.nn.memory_order import images_layout
 from rocarray.primitives.matmul import classes, own, shapes
 from rocarray.primitives.matmul.stacks import Stacks, stacks_of
@@ -110,7 +110,7 @@ def _blocks(device: Device) -> Iterator[_Task]:
             images_layout(dtype, shape, channels_last=True)
             for shape in (call.output_shape, call.input_shape, call.weight_shape)
         )
-        way = functools.partial(convolution.through_tiles, call=call)
+        way = functools.partial(convolution_own.through_tiles, call=call)
         yield task("conv2d", Trial(result, inputs, {}), way)
 
 
@@ -152,7 +152,7 @@ def _routes(device: Device) -> Iterator[_Task]:
         for call in (_layer(dtype, *layer) for layer in LAYERS):
             if convolver and convolver.solutions(call):
                 for last in (False, True):
-                    trial = functools.partial(convolution.trial, convolver, call, last)
+                    trial = functools.partial(convolution_routes.trial, convolver, call, last)
                     yield task(convolution_classes.kind(call, last), trial)
 
 

@@ -14,6 +14,7 @@ from rocarray.nn import convolution_plan as planner
 from rocarray.nn import windows_plan
 from rocarray.nn.convolution import conv2d_without_miopen
 from rocarray.tools.catalogue.recording import RecordingDevice
+from tests.nn.beside_torch import channels_last
 from tests.support import assert_same, compile_together, eps, exact, random_array
 
 #: The shapes of x and of the weights, and the options.
@@ -121,10 +122,6 @@ def test_huge_images_are_planned_with_64_bit_indices():
             nn.max_pool2d(x, 4)
             wide = ["Index = i64" in launch.kernel.declarations for launch in device.launches]
             assert wide == [side == 2**14] * 3
-
-
-def channels_last(host):
-    return xp.permute_dims(xp.asarray(host.transpose(0, 2, 3, 1).copy()), (0, 3, 1, 2))
 
 
 def misaligned(host):

@@ -5,6 +5,7 @@ import pytest
 
 import rocarray as xp
 from rocarray import nn
+from tests.nn.beside_torch import call, channels_last, check
 from tests.nn.test_convolution import X, in_torch
 from tests.support import assert_close, assert_same, random_array
 
@@ -13,6 +14,8 @@ POOLINGS = [
     ((1, 5, 7, 11), {"kernel_size": (2, 5), "stride": (1, 3), "padding": (1, 2)}),
     ((3, 5, 7), {"kernel_size": 2}),
     ((2, 70, 7, 7), {"kernel_size": 7}),
+    ((1, 2, 8, 5), {"kernel_size": (3, 2), "stride": 2, "padding": 1, "ceil_mode": True}),
+    ((1, 2, 3, 8), {"kernel_size": (4, 1), "stride": 3, "ceil_mode": True}),
 ]
 
 
@@ -40,6 +43,34 @@ def test_pooling(device, dtype):
 def test_pooling_on_gfx1201():
     with xp.Device("cpu:gfx1201"):
         check_poolings(xp.float16)
+
+
+def gradient_calls(dtype):
+    for shape, options in POOLINGS:
+        for counted in (True, False):
+            yield call("avg_pool2d", [shape], dtype, count_include_pad=counted, **options)
+        # Many ties, windows with several NaNs, and windows with nothing but -inf.
+        layer, (x,) = call("max_pool2d", [shape], dtype, **options)
+        x = np.round(x)
+        x[..., 0, :2, :2], x[..., 1, :3, :3] = np.nan, -np.inf
+        yield layer, [x]
+
+
+def test_gradients():
+    check(list(gradient_calls(xp.float64)))
+
+
+@pytest.mark.slow
+def test_gradients_of_halves_with_channels_last(device):
+    wide = call("max_pool2d", [(1, 3, 18, 20)], xp.bfloat16, kernel_size=17, stride=1)
+    check([*gradient_calls(xp.bfloat16), wide], channels_last)
+
+
+@pytest.mark.parametrize("pool", [nn.max_pool2d, nn.avg_pool2d])
+def test_a_second_derivative_raises(pool):
+    gradient = xp.grad(lambda x: (pool(x, 2) ** 2).sum())
+    with pytest.raises(NotImplementedError, match="pool2d_gradient has no derivative"):
+        xp.grad(lambda x: gradient(x).sum())(xp.ones((1, 1, 2, 2)))
 
 
 def test_pooling_integers_and_halves_whose_sum_overflows():

@@ -12,7 +12,7 @@ from rocarray.core import storage
 from rocarray.ir.convolution import Convolution, Window
 from rocarray.ir.layout import layout_of
 from rocarray.ir.target import amd_target
-from rocarray.nn import convolution, convolution_classes
+from rocarray.nn import convolution_classes, convolution_own
 from rocarray.nn.memory_order import images_layout
 from rocarray.primitives.matmul import classes, own, shapes, tiles
 from rocarray.primitives.matmul.stacks import stacks_of
@@ -118,7 +118,7 @@ def test_every_block_shape_gives_the_same_bits(device, dtype, monkeypatch):
 
     stacks = stacks_of(layout_of(dtype, a.shape), layout_of(dtype, b.shape))
     products = functools.partial(own.fill, stacks), stacks.result, a, b
-    convolve = functools.partial(convolution.through_tiles, call=call)
+    convolve = functools.partial(convolution_own.through_tiles, call=call)
     layers = convolve, images_layout(dtype, call.output_shape, True), x, weight
     expected = exact(a) @ exact(b), host_conv2d(exact(x), exact(weight), 1, 1)
     compile_together(device, lambda: [*each_shape(*products), *each_shape(*layers)])

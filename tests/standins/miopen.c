@@ -1,4 +1,4 @@
-// MIOpen: descriptors, and forward convolution of packed NCHW tensors in immediate mode.
+// MIOpen: descriptors, and convolution and its gradients for packed NCHW tensors in immediate mode.
 // It has none of the Find calls, so a search cannot go unnoticed. Sums are in double precision.
 // STANDIN_MIOPEN_REFUSES names a step that fails, as each can on a real chip: "handle",
 // "solutions", "first" (the fastest solution does not compile), "compile" or "run".
@@ -131,17 +131,12 @@ static miopenStatus_t read_problem(Problem* p, void* handle, void* w, void* x, v
   REFUSE_UNLESS(p->y.n == p->x.n && p->y.c == p->w.n &&
                     p->y.h == places(&p->how, 0, p->x.h, p->w.h) &&
                     p->y.w == places(&p->how, 1, p->x.w, p->w.w),
-                BadParm, "the result has the wrong shape");
+                BadParm, "y has the wrong shape");
   return miopenStatusSuccess;
 }
 
-#define ENTER_WITH_PROBLEM(problem)                                                       \
-  ENTER();                                                                                \
-  Problem problem;                                                                        \
-  const miopenStatus_t refusal = read_problem(&problem, handle, wDesc, xDesc, how, yDesc); \
-  if (refusal) return refusal
-
-static size_t bytes_of(Tensor t) { return t.n * t.c * t.h * t.w * size_of(t.type); }
+static int64_t count_of(Tensor t) { return t.n * t.c * t.h * t.w; }
+static size_t bytes_of(Tensor t) { return count_of(t) * size_of(t.type); }
 
 static size_t workspace_of(const Problem* p, uint64_t solution) {
   const Tensor patches = {p->x.type, p->x.c, p->w.h * p->w.w, p->y.h, p->y.w};
@@ -156,91 +151,120 @@ static miopenStatus_t compile(uint64_t solution) {
   return miopenStatusSuccess;
 }
 
-miopenStatus_t miopenConvolutionForwardGetSolution(
-    miopenHandle_t handle, miopenTensorDescriptor_t wDesc, miopenTensorDescriptor_t xDesc,
-    miopenConvolutionDescriptor_t how, miopenTensorDescriptor_t yDesc, size_t most, size_t* count,
-    miopenConvSolution_t* solutions) {
-  ENTER_WITH_PROBLEM(problem);
+static miopenStatus_t list_solutions(const Problem* problem, size_t most, size_t* count,
+                                     miopenConvSolution_t* solutions) {
   REFUSE_UNLESS(most && count && solutions, BadParm, "no room for a solution");
   *count = 0;
   FAIL_IF_ASKED("solutions", Success);
   const miopenConvSolution_t all[] = {
-      {1, workspace_of(&problem, GEMM_SOLUTION), GEMM_SOLUTION, miopenConvolutionAlgoGEMM},
+      {1, workspace_of(problem, GEMM_SOLUTION), GEMM_SOLUTION, miopenConvolutionAlgoGEMM},
       {2, 0, DIRECT_SOLUTION, miopenConvolutionAlgoDirect}};
   *count = most < 2 ? most : 2;
   memcpy(solutions, all, *count * sizeof *all);
   return miopenStatusSuccess;
 }
 
-miopenStatus_t miopenConvolutionForwardCompileSolution(
-    miopenHandle_t handle, miopenTensorDescriptor_t wDesc, miopenTensorDescriptor_t xDesc,
-    miopenConvolutionDescriptor_t how, miopenTensorDescriptor_t yDesc, uint64_t solution) {
-  ENTER_WITH_PROBLEM(problem);
-  return compile(solution);
-}
+// The three tensors, by the names that MIOpen gives them in the forward direction.
+enum { AT_w, AT_x, AT_y };
 
 typedef struct {
   Problem problem;
-  int device;
-  const void *w, *x;
-  void *y, *workspace;
+  int device, result;
+  const void* data[3];
+  void* workspace;
   size_t workspace_bytes;
   uint64_t solution;
 } Job;
 
-static double one_output(const Job* job, int64_t n, int64_t k, int64_t row, int64_t column) {
-  const Tensor w = job->problem.w, x = job->problem.x;
+// Each element of y meets each tap of its filter at one of x. Two of them add to the third.
+static void add_products(const Job* job, int64_t output, double* sums) {
+  const Tensor w = job->problem.w, x = job->problem.x, y = job->problem.y;
   const Convolution* how = &job->problem.how;
-  const int64_t first_channel = k / (w.n / how->groups) * w.c;
-  double sum = 0;
+  const int64_t plane = output / (y.h * y.w), n = plane / y.c, k = plane % y.c;
+  const int64_t top = output / y.w % y.h * how->stride[0] - how->pad[0];
+  const int64_t left = output % y.w * how->stride[1] - how->pad[1];
   for (int64_t tap = 0; tap < w.c * w.h * w.w; ++tap) {
-    const int64_t c = first_channel + tap / (w.h * w.w);
-    const int64_t i = row * how->stride[0] - how->pad[0] + tap / w.w % w.h * how->dilation[0];
-    const int64_t j = column * how->stride[1] - how->pad[1] + tap % w.w * how->dilation[1];
+    const int64_t c = k / (w.n / how->groups) * w.c + tap / (w.h * w.w);
+    const int64_t i = top + tap / w.w % w.h * how->dilation[0];
+    const int64_t j = left + tap % w.w * how->dilation[1];
     if (i < 0 || i >= x.h || j < 0 || j >= x.w) continue;
-    sum += creal(load(job->x, x.type, ((n * x.c + c) * x.h + i) * x.w + j)) *
-           creal(load(job->w, w.type, k * w.c * w.h * w.w + tap));
+    const int64_t at[] = {k * w.c * w.h * w.w + tap, ((n * x.c + c) * x.h + i) * x.w + j, output};
+    const int first = (job->result + 1) % 3, second = (job->result + 2) % 3;
+    sums[at[job->result]] += creal(load(job->data[first], x.type, at[first])) *
+                             creal(load(job->data[second], x.type, at[second]));
   }
-  return sum;
 }
 
 static const char* convolve(void* data) {
   const Job* job = data;
-  const Tensor y = job->problem.y;
+  const Tensor tensors[] = {job->problem.w, job->problem.x, job->problem.y};
+  const Tensor result = tensors[job->result];
   const char* slow = getenv("STANDIN_MIOPEN_SLOW");
   if (slow && (job->solution == GEMM_SOLUTION || !strcmp(slow, "all"))) usleep(400000);
-  if (!standin_reaches(job->device, job->w, bytes_of(job->problem.w)) ||
-      !standin_reaches(job->device, job->x, bytes_of(job->problem.x)) ||
-      !standin_reaches(job->device, job->y, bytes_of(y)))
-    return "a convolution's tensor is not in the device's memory";
+  for (int each = 0; each < 3; ++each)
+    if (!standin_reaches(job->device, job->data[each], bytes_of(tensors[each])))
+      return "a convolution's tensor is not in the device's memory";
   if (job->workspace_bytes) {
     if (!standin_reaches(job->device, job->workspace, job->workspace_bytes))
       return "a convolution's workspace is not in the device's memory";
     memset(job->workspace, 0xff, job->workspace_bytes);
   }
-  for (int64_t i = 0; i < y.n * y.c * y.h * y.w; ++i) {
-    const int64_t plane = i / (y.h * y.w);
-    store(job->y, y.type, i, one_output(job, plane / y.c, plane % y.c, i / y.w % y.h, i % y.w));
-  }
+  double* sums = calloc(count_of(result), sizeof *sums);
+  for (int64_t i = 0; i < count_of(job->problem.y); ++i) add_products(job, i, sums);
+  for (int64_t i = 0; i < count_of(result); ++i)
+    store((void*)job->data[job->result], result.type, i, sums[i]);
+  free(sums);
   return NULL;
 }
 
-miopenStatus_t miopenConvolutionForwardImmediate(
-    miopenHandle_t handle, miopenTensorDescriptor_t wDesc, const void* w,
-    miopenTensorDescriptor_t xDesc, const void* x, miopenConvolutionDescriptor_t how,
-    miopenTensorDescriptor_t yDesc, void* y, void* workspace, size_t workspace_bytes,
-    uint64_t solution) {
-  ENTER_WITH_PROBLEM(problem);
-  const Handle* self = (Handle*)handle;
-  REFUSE_UNLESS(w && x && y, BadParm, "a null tensor");
-  REFUSE_UNLESS(workspace_bytes >= workspace_of(&problem, solution), BadParm,
+static miopenStatus_t start(const Handle* self, const Job* job) {
+  REFUSE_UNLESS(job->data[AT_w] && job->data[AT_x] && job->data[AT_y], BadParm, "a null tensor");
+  REFUSE_UNLESS(job->workspace_bytes >= workspace_of(&job->problem, job->solution), BadParm,
                 "the workspace is too small");
-  REFUSE_UNLESS(!workspace == !workspace_bytes, BadParm, "a workspace and its size disagree");
+  REFUSE_UNLESS(!job->workspace == !job->workspace_bytes, BadParm,
+                "a workspace and its size disagree");
   REFUSE_UNLESS(standin_stream_device(self->stream) == self->device, BadParm, "a dead stream");
-  const miopenStatus_t compiled = compile(solution);
+  const miopenStatus_t compiled = compile(job->solution);
   if (compiled) return compiled;
   FAIL_IF_ASKED("run", InternalError);
-  const Job job = {problem, self->device, w, x, y, workspace, workspace_bytes, solution};
-  standin_submit(self->stream, convolve, &job, sizeof job);
+  standin_submit(self->stream, convolve, job, sizeof *job);
   return miopenStatusSuccess;
 }
+
+#define ENTER_WITH_PROBLEM(problem)                                                       \
+  ENTER();                                                                                \
+  Problem problem;                                                                        \
+  const miopenStatus_t refusal = read_problem(&problem, handle, wDesc, xDesc, how, yDesc); \
+  if (refusal) return refusal
+
+// The calls of one direction, which take the tensors in the order of the header's declarations.
+#define DIRECTION(Name, first, second, result)                                                    \
+  miopenStatus_t miopenConvolution##Name##GetSolution(                                            \
+      miopenHandle_t handle, miopenTensorDescriptor_t first##Desc,                                \
+      miopenTensorDescriptor_t second##Desc, miopenConvolutionDescriptor_t how,                   \
+      miopenTensorDescriptor_t result##Desc, size_t most, size_t* count,                          \
+      miopenConvSolution_t* solutions) {                                                          \
+    ENTER_WITH_PROBLEM(problem);                                                                  \
+    return list_solutions(&problem, most, count, solutions);                                      \
+  }                                                                                               \
+  miopenStatus_t miopenConvolution##Name##CompileSolution(                                        \
+      miopenHandle_t handle, miopenTensorDescriptor_t first##Desc,                                \
+      miopenTensorDescriptor_t second##Desc, miopenConvolutionDescriptor_t how,                   \
+      miopenTensorDescriptor_t result##Desc, uint64_t solution) {                                 \
+    ENTER_WITH_PROBLEM(problem);                                                                  \
+    return compile(solution);                                                                     \
+  }                                                                                               \
+  miopenStatus_t miopenConvolution##Name##Immediate(                                              \
+      miopenHandle_t handle, miopenTensorDescriptor_t first##Desc, const void* first,             \
+      miopenTensorDescriptor_t second##Desc, const void* second,                                  \
+      miopenConvolutionDescriptor_t how, miopenTensorDescriptor_t result##Desc, void* result,     \
+      void* workspace, size_t workspace_bytes, uint64_t solution) {                               \
+    ENTER_WITH_PROBLEM(problem);                                                                  \
+    const Handle* self = (Handle*)handle;                                                         \
+    const Job job = {problem,   self->device,    AT_##result, {w, x, y},                          \
+                     workspace, workspace_bytes, solution};                                       \
+    return start(self, &job);                                                                     \
+  }
+DIRECTION(Forward, w, x, y)
+DIRECTION(BackwardData, y, w, x)
+DIRECTION(BackwardWeights, y, x, w)

@@ -13,7 +13,7 @@ from rocarray import interrupts
 from rocarray.backends.errors import DeviceError, DeviceUnavailableError
 from rocarray.backends.gpu.context import GpuContext
 from rocarray.backends.hip.libraries import open_library
-from rocarray.ir.convolution import Convolution
+from rocarray.ir.convolution import Convolution, Role
 from rocarray.ir.dtypes import C_TYPES
 from rocarray.ir.layout import Shape
 
@@ -25,7 +25,20 @@ _MAX_ELEMENTS = 2**31 - 1
 #: How many solutions are listed. Without a database for the chip, their order is a guess.
 _MAX_SOLUTIONS = 8
 
-_PROBLEM = (c_void_p,) * 5  # the handle, and the descriptors of w, x, the convolution and y
+#: For each result: how the names of its calls begin, and the order in which they take the operands.
+_DIRECTIONS: dict[Role, tuple[str, tuple[Role, Role]]] = {
+    "output": ("ConvolutionForward", ("weight", "input")),
+    "input": ("ConvolutionBackwardData", ("output", "weight")),
+    "weight": ("ConvolutionBackwardWeights", ("output", "input")),
+}
+#: The handle, and the descriptors of the two operands, the convolution and the result.
+_PROBLEM = (c_void_p,) * 5
+_STEPS: dict[str, tuple[Any, ...]] = {
+    "GetSolution": (*_PROBLEM, c_size_t, c_void_p, c_void_p),
+    "CompileSolution": (*_PROBLEM, c_uint64),
+    # The problem, with the address after each tensor's descriptor, and then the workspace.
+    "Immediate": (*(c_void_p,) * 9, c_size_t, c_uint64),
+}
 _ARGUMENTS: dict[str, tuple[Any, ...]] = {
     "Create": (c_void_p,),
     "SetStream": (c_void_p, c_void_p),
@@ -36,10 +49,7 @@ _ARGUMENTS: dict[str, tuple[Any, ...]] = {
     "InitConvolutionNdDescriptor": (c_void_p, c_int, c_void_p, c_void_p, c_void_p, c_int),
     "SetConvolutionGroupCount": (c_void_p, c_int),
     "DestroyConvolutionDescriptor": (c_void_p,),
-    "ConvolutionForwardGetSolution": (*_PROBLEM, c_size_t, c_void_p, c_void_p),
-    "ConvolutionForwardCompileSolution": (*_PROBLEM, c_uint64),
-    # The problem, with the address after each tensor's descriptor, and then the workspace.
-    "ConvolutionForwardImmediate": (*(c_void_p,) * 9, c_size_t, c_uint64),
+    **{name + step: _STEPS[step] for name, _ in _DIRECTIONS.values() for step in _STEPS},
 }
 
 
@@ -119,9 +129,10 @@ class _Problem:
 
     def __init__(self, library: Miopen, call: Convolution) -> None:
         self._library = library
-        self._weight, self._x, self._out = (
-            self._tensor(call, shape)
-            for shape in (call.weight_shape, call.input_shape, call.output_shape)
+        self._direction, operands = _DIRECTIONS[call.result]
+        self._is_swapped = operands != call.operands
+        self._first, self._second, self._out = (
+            self._tensor(call, call.shape(role)) for role in (*operands, call.result)
         )
         self._convolution = self._descriptor("Convolution")
         steps = map(_ints, (call.window.before, call.window.stride, call.window.dilation))
@@ -129,7 +140,7 @@ class _Problem:
             "InitConvolutionNdDescriptor", self._convolution, 2, *steps, _CROSS_CORRELATION
         )
         library.call("SetConvolutionGroupCount", self._convolution, call.groups)
-        self._arguments = (library.handle, self._weight, self._x, self._convolution, self._out)
+        self._arguments = (library.handle, self._first, self._second, self._convolution, self._out)
 
     def _descriptor(self, kind: str) -> c_void_p:
         made = c_void_p()
@@ -149,7 +160,7 @@ class _Problem:
     def solutions(self) -> list[_Solution]:
         solutions, count = (_Solution * _MAX_SOLUTIONS)(), c_size_t()
         room = (_MAX_SOLUTIONS, byref(count), solutions)
-        self._library.call("ConvolutionForwardGetSolution", *self._arguments, *room)
+        self._library.call(f"{self._direction}GetSolution", *self._arguments, *room)
         found: list[_Solution] = solutions[: count.value]
         return found
 
@@ -165,18 +176,20 @@ class MiopenPlan(_Problem):
             if wanted in (None, self._solution):
                 with interrupts.suppress(DeviceError):
                     library.call(
-                        "ConvolutionForwardCompileSolution", *self._arguments, self._solution
+                        f"{self._direction}CompileSolution", *self._arguments, self._solution
                     )
                     return
         raise DeviceError("MIOpen has no such solution that compiles")
 
-    def run(self, out: int, x: int, weight: int, work: int, stream: int) -> None:
+    def run(self, out: int, first: int, second: int, work: int, stream: int) -> None:
         library = self._library
+        if self._is_swapped:
+            first, second = second, first
         with library.context.current(), library.lock:
             library.use_stream(stream)
             library.call(
-                "ConvolutionForwardImmediate",
-                *(library.handle, self._weight, weight, self._x, x, self._convolution),
+                f"{self._direction}Immediate",
+                *(library.handle, self._first, first, self._second, second, self._convolution),
                 *(self._out, out, work, self.work_bytes, self._solution),
             )
 

@@ -9,11 +9,15 @@ import rocarray as xp
 from rocarray import nn
 from rocarray.backends.errors import DeviceError
 from rocarray.ir.convolution import Convolution, Window
+from rocarray.nn.convolution import conv2d_without_miopen
+from tests.nn.beside_torch import assert_near, channels_last, ours, theirs
 from tests.nn.test_convolution import LAYERS, assert_convolved, draw, reversed_with_gaps
+from tests.nn.test_convolution_gradients import STRIDED, TRANSPOSED, call, conv2d
 from tests.standins.inside.faults import census
 from tests.support import address_of
 
 NARROW = ((2, 4, 6, 7), (6, 2, 2, 3), {"groups": 2, "stride": (2, 1), "padding": (0, 1)})
+ALL_THREE = ["MIOpen conv2d", "MIOpen conv2d input gradient", "MIOpen conv2d weight gradient"]
 
 
 @pytest.fixture(autouse=True)
@@ -40,6 +44,45 @@ def test_it_takes_every_symmetric_layer(gpu, dtype, capfd):
     for name in LAYERS.keys() - {"same, even"}:
         assert uses_miopen(LAYERS[name], getattr(xp, dtype)), name
     assert not capfd.readouterr().err
+
+
+def vendors_calls(layer, hosts, arrange=xp.asarray):
+    """Checks the result and the gradients too."""
+    grad, expected = theirs(layer, hosts)
+    with xp.profile() as seen:
+        results = ours(layer, hosts, grad, arrange)
+    for result, wanted in zip(results, expected, strict=True):
+        assert_near(result, wanted, hosts[0].dtype)
+    return sorted(each.name for each in seen.launches if each.name.startswith("MIOpen"))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "arrange"), [(xp.float32, xp.asarray), (xp.bfloat16, channels_last)]
+)
+def test_it_takes_both_gradients(dtype, arrange, capfd):
+    for layer in (NARROW, LAYERS["uneven"], STRIDED["1x1/2"]):
+        assert vendors_calls(*conv2d(layer, dtype), arrange) == ALL_THREE
+    shapes, options = TRANSPOSED[1]
+    assert vendors_calls(*call("conv_transpose2d", shapes, dtype, **options)) == ALL_THREE
+    assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("step", ["solutions", "run"])
+def test_our_kernels_make_the_gradients_that_it_refuses(step, monkeypatch):
+    monkeypatch.setenv("STANDIN_MIOPEN_REFUSES", step)
+    layer, hosts = conv2d(STRIDED["3x3/2"], xp.float32)
+    vendors_calls(layer, hosts)
+    monkeypatch.delenv("STANDIN_MIOPEN_REFUSES")
+    assert not vendors_calls(layer, hosts)
+
+
+def test_the_gradients_of_our_own_route_are_ours():
+    def layer(module, *arrays):
+        return (conv2d_without_miopen if module is nn else module.conv2d)(
+            *arrays, stride=2, padding=1
+        )
+
+    assert not vendors_calls(layer, draw(STRIDED["3x3/2"], xp.float32))
 
 
 def test_strided_arrays_are_packed_for_it():

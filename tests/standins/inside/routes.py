@@ -300,6 +300,17 @@ def test_a_convolutions_route_can_be_pinned(machine, monkeypatch, setting, expec
     assert (convolution_route(machine), machine.trials) == (expected, 0)
 
 
+@pytest.mark.parametrize(("vendors", "count"), [(1.4, 3), (1.6, 0)])
+def test_each_gradient_of_a_convolution_is_a_class_of_its_own(machine, vendors, count):
+    """A trial also compares the two routes' results, and would warn if they differed."""
+    machine.other = vendors
+    x, weight = (xp.asarray(random_array(s, np.float32)) for s in [(2, 8, 17, 17), (16, 8, 3, 3)])
+    with xp.profile() as seen:
+        xp.grad(lambda *arrays: nn.conv2d(*arrays, stride=2).sum(), (0, 1))(x, weight)
+    assert sum(launch.name.startswith("MIOpen") for launch in seen.launches) == count
+    assert (machine.trials, len(machine.files())) == (3, 3)
+
+
 @pytest.fixture
 def small_tune(monkeypatch):
     monkeypatch.setattr(tune, "_DTYPES", (xp.float32,))
