@@ -17,7 +17,8 @@ template <class T> struct Logits {
   i32 classes;
 };
 
-// One for each row. An ignored row has a loss and a share of 0, and the class -1.
+// One for each row, whose softmax is exp(x - greatest - log_sum). An ignored row has the class -1,
+// and its loss, its share and its softmax are 0.
 template <class Real> struct Results {
   Real *losses, *shares, *greatest, *log_sums;
   i32* classes;
@@ -127,7 +128,8 @@ RA_DEVICE void measure_rows(Results<Real> results, i64* faults, Logits<T> given,
       faults[0] = faults[1] = 1, faults[2] = target;
     }
     results.losses[row] = loss, results.shares[row] = share;
-    results.greatest[row] = all.most, results.log_sums[row] = log_sum;
+    results.greatest[row] = counts ? all.most : infinity<Real>();
+    results.log_sums[row] = counts ? log_sum : 0;
     results.classes[row] = counts ? i32(target) : -1;
   });
 }

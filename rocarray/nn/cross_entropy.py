@@ -145,19 +145,21 @@ def _lower(*given: Any) -> None:
 
 
 #: Of logits (..., classes), integer targets and the widened weight; then the ignored target and the
-#: smoothing. It gives the kernel's `Results`, of which only the first passes a gradient.
+#: smoothing. It gives the kernel's `Results`.
 CROSS_ENTROPY = Primitive(_OPERATION, _results, _lower)
 
 
 @derivative(CROSS_ENTROPY, keeps=(0, 2), results=(1, 2, 3, 4))
-def _pullback(step: Step, grad: ROCArray | None, *_: Any) -> tuple[ROCArray | None, None, None]:
+def _pullback(step: Step, *grads: ROCArray | None) -> tuple[ROCArray | None, None, None]:
     """softmax(x) times the sum of a row's weighted targets, less those targets.
 
     It is one elementwise kernel, which may overwrite the logits if nothing else needs them.
     """
     if step.wanted[2]:
         raise refusal(f"{_OPERATION}'s weight", "it has one only with probabilities as targets")
-    if grad is None:
+    # A second derivative comes through the log of the sum. The shift before it counts as constant.
+    grad, _, _, grad_log_sums, _ = grads
+    if grad is None and grad_log_sums is None:
         return None, None, None
     (x, _target, weight), smoothing = step.arrays, step.parameters[1]
     shares, greatest, log_sums, picked = (each[..., None] for each in step.results[1:])
@@ -167,14 +169,17 @@ def _pullback(step: Step, grad: ROCArray | None, *_: Any) -> tuple[ROCArray | No
     if smoothing:
         at_target = (1 - smoothing) * shares
         total = at_target + smoothing * (1 if weight is None else reductions.mean(weight))
-    logs = term("subtract", term("subtract", cast(x, wide), greatest), log_sums)
+    softmax = term("exp", term("subtract", term("subtract", cast(x, wide), greatest), log_sums))
     is_target = term("equal", Position((0,) * (x.ndim - 1) + (1,), dtypes.int32), picked)
-    slope = term("multiply", term("exp", logs), total)
+    slope = term("multiply", softmax, total)
     slope = term("subtract", slope, select(is_target, at_target, Scalar(0, wide)))
     if smoothing:
         even: Value = Scalar(smoothing / classes, wide)
         slope = term("subtract", slope, even if weight is None else term("multiply", even, weight))
+    slope = term("multiply", slope, Scalar(0, wide) if grad is None else grad[..., None])
+    if grad_log_sums is not None:
+        slope = term("add", slope, term("multiply", softmax, grad_log_sums[..., None]))
     # If every row is ignored, a mean's gradient is infinite, and a product with 0 would be NaN.
     counts = term("greater_equal", picked, Scalar(0, dtypes.int32))
-    value = select(counts, term("multiply", slope, grad[..., None]), Scalar(0, wide))
+    value = select(counts, slope, Scalar(0, wide))
     return evaluation.compute(_OPERATION, x.device, cast(value, x.dtype), x.shape), None, None

@@ -85,6 +85,22 @@ def test_ignored_rows_have_no_gradient_whatever_they_hold():
     assert_same(grad, np.zeros(x.shape, np.float32))
 
 
+@pytest.mark.slow
+def test_the_second_derivative():
+    target, weight = np.array([2, -100, 0, 6, 2]), np.linspace(0.5, 2, 7)
+    constants = torch.tensor(target), torch.tensor(weight)
+    for power in (1, 2):
+        assert_gradients(
+            xp.grad(
+                lambda x, n=power: nn.cross_entropy(x, target, weight, label_smoothing=0.1) ** n
+            ),
+            torch.func.grad(
+                lambda x, n=power: functional.cross_entropy(x, *constants, label_smoothing=0.1) ** n
+            ),
+            [random_array((5, 7), xp.float64)],
+        )
+
+
 def test_no_rows():
     x, target = xp.zeros((0, 3)), xp.zeros(0, dtype=xp.int8)
     assert float(nn.cross_entropy(x, target, reduction="sum")) == 0

@@ -120,11 +120,10 @@ def test_linear(shape):
 
 
 def test_a_batch_gives_one_product_for_the_weight(fresh):
+    """A product for each of the batch would take 48 times x's memory."""
     x, weight = xp.ones((64, 2, 96), dtype=xp.float32), xp.ones((96, 96), dtype=xp.float32)
     xp.evaluate(x, weight)
     before = restart_peak()
-    with xp.profile() as profile:
-        grad = xp.grad(lambda weight: nn.linear(x, weight).sum())(weight)
-    assert sum("gemm" in each.name for each in profile.launches) == 2  # one is the forward pass
+    xp.evaluate(grad := xp.grad(lambda weight: nn.linear(x, weight).sum())(weight))
     assert xp.memory.stats().peak - before < 3 * x.nbytes + grad.nbytes
     assert (grad == 128).all()

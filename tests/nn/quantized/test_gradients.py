@@ -54,7 +54,7 @@ def test_half_precision_in_pieces(device, monkeypatch, dtype, count):
     check(Sample("nf4", (300, 67), 64, NESTED), dtype, count)
 
 
-@pytest.mark.parametrize("count", [FEW, MANY])
+@pytest.mark.parametrize("count", [FEW, 17])  # in float32, the kernels take 16 rows
 def test_the_dense_weight_is_not_kept_and_comes_back_in_pieces(fresh, monkeypatch, count):
     monkeypatch.setattr(products, "_PIECE_BYTES", 1)
     weight, plain = packed(sample := Sample("q4_0", (2000, 256)))
