@@ -9,7 +9,7 @@ from torch.nn import functional
 
 import rocarray as xp
 from rocarray import nn
-from tests.nn.gradients import assert_gradients
+from tests.nn.gradients import assert_gradients, restart_peak
 from tests.support import assert_close, assert_same, exact, random_array
 
 
@@ -134,17 +134,18 @@ def test_under_jit_a_bad_target_raises_at_the_next_wait():
         xp.synchronize()
 
 
-def test_the_gradient_takes_the_place_of_the_logits(fresh):
+def test_the_gradient_takes_the_place_of_the_logits():
     """They are views here, as a language model's are."""
     hidden = xp.ones((2, 16, 8), dtype=xp.bfloat16)
     target = xp.zeros((2, 16), dtype=xp.int32)
     xp.evaluate(hidden, target)
+    before = restart_peak()
 
     def loss(hidden):
         return nn.cross_entropy(xp.tile(hidden, (1, 1, 4096)).mT, target)
 
     xp.evaluate(xp.grad(loss)(hidden))
-    assert xp.memory.stats().peak < 1.5 * 4096 * hidden.nbytes
+    assert xp.memory.stats().peak - before < 1.5 * 4096 * hidden.nbytes
 
 
 X, TARGET = np.ones((2, 6), np.float32), np.zeros(2, int)

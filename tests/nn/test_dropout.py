@@ -62,7 +62,7 @@ def test_draws_advance_under_jit_as_they_do_without(wrap):
     assert all(grad == [4 * each for each in out] for grad, out in found)
 
 
-def test_no_mask_is_kept(fresh):
+def test_no_mask_is_kept():
     assert bytes_kept(nn.dropout, ones(1 << 16)) <= 512
 
 

@@ -73,12 +73,13 @@ def test_only_the_weights_are_differentiated():
     )
 
 
-def test_softmax_and_the_norms_keep_nothing_of_their_own(fresh):
+def test_softmax_and_the_norms_keep_nothing_of_their_own():
     x = xp.ones(ROWS, dtype=xp.float32)
     for function in (nn.softmax, nn.log_softmax, nn.layer_norm, lambda x: nn.add_rms_norm(x, x)):
         assert bytes_kept(function, x) == 0
 
 
+@pytest.mark.slow
 def test_a_second_derivative_is_right_or_raises():
     (x,) = floats(xp.float32, ROWS)
     assert_gradients(
@@ -119,7 +120,7 @@ def test_linear(shape):
     assert_gradients(nn.linear, functional.linear, floats(xp.float32, shape, (5, 7), 5))
 
 
-def test_a_batch_gives_one_product_for_the_weight(fresh):
+def test_a_batch_gives_one_product_for_the_weight():
     """A product for each of the batch would take 48 times x's memory."""
     x, weight = xp.ones((64, 2, 96), dtype=xp.float32), xp.ones((96, 96), dtype=xp.float32)
     xp.evaluate(x, weight)

@@ -11,7 +11,8 @@ from tests.support import assert_close, exact, random_array
 
 
 @pytest.mark.parametrize(
-    ("dtype", "dim", "keepdim"), [(xp.float64, (0, 2), False), (xp.float16, -1, True)]
+    ("dtype", "dim", "keepdim"),
+    [(xp.float64, (0, 2), False), pytest.param(xp.float16, -1, True, marks=pytest.mark.slow)],
 )
 def test_values_and_gradients(dtype, dim, keepdim):
     host = random_array((3, 4, 50), dtype) + np.array(1000, dtype)

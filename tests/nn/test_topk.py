@@ -23,10 +23,10 @@ def test_values_and_indices(length, k, largest):
     np.testing.assert_array_equal(np.sort(unsorted, 1), np.sort(expected.indices, 1))
 
 
-def test_equal_elements_are_each_taken_once_with_no_wait(fresh, monkeypatch):
+def test_equal_elements_are_each_taken_once_with_no_wait(monkeypatch):
     x = xp.asarray(np.arange(1500, dtype=np.float32) % 2)
     with monkeypatch.context() as patch:
-        reads = counted_reads(fresh, patch)
+        reads = counted_reads(x.device, patch)
         values, indices = nn.topk(x, 7)
         xp.evaluate(values, indices)
         assert not reads

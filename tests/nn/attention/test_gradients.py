@@ -43,7 +43,7 @@ def test_one_result(place):
 
 
 @pytest.mark.slow
-def test_q_k_and_v_as_views_of_one_projection(device):
+def test_q_k_and_v_as_views_of_one_projection():
     def split(x):
         return [x[:, :, n].swapaxes(1, 2) for n in range(3)]
 
@@ -70,7 +70,7 @@ def test_no_keys():
     assert not xp.grad(lambda q: nn.attention(q, k, k).sum())(q).any()
 
 
-def test_only_lse_is_kept(fresh):
+def test_only_lse_is_kept():
     arrays = map(xp.asarray, floats(xp.float32, Q, K, V, (37, 45)))
     assert bytes_kept(lambda *given: attend(*given)[0], *arrays) < 2 * 4 * np.prod(Q[:3])
 

@@ -55,7 +55,7 @@ def test_half_precision_in_pieces(device, monkeypatch, dtype, count):
 
 
 @pytest.mark.parametrize("count", [FEW, 17])  # in float32, the kernels take 16 rows
-def test_the_dense_weight_is_not_kept_and_comes_back_in_pieces(fresh, monkeypatch, count):
+def test_the_dense_weight_is_not_kept_and_comes_back_in_pieces(monkeypatch, count):
     monkeypatch.setattr(products, "_PIECE_BYTES", 1)
     weight, plain = packed(sample := Sample("q4_0", (2000, 256)))
     x, seed = xp.ones((count, 256), dtype=F32), xp.ones((count, 2000), dtype=F32)
