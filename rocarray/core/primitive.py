@@ -116,15 +116,9 @@ def bind(primitive: Job | View | Primitive, arrays: Sequence[Any], *parameters: 
 def _traced(
     watching: Sequence[Trace], primitive: Any, arrays: Sequence[Any], parameters: Sequence[Any]
 ) -> Any:
-    """A trace knows a value by its buffer, which only a node of the graph has from the start."""
+    """What a primitive is lowered to is not traced."""
     endings = [end for x in watching if (end := x.before_bind(primitive, arrays, parameters))]
-    if endings and type(primitive) in (Map, Reduce):
-        open_captures.refuse_outside_work(primitive.name, primitive.device.pool)
-        if primitive.device.backlog is None:
-            backlog.open_backlog(primitive.device)
-        out = tracing.untraced(defer, primitive, arrays, parameters)
-    else:
-        out = tracing.untraced(bind, primitive, arrays, *parameters)
+    out = tracing.seen_by((), bind, primitive, arrays, *parameters)
     for end in endings:
         end(out)
     return out

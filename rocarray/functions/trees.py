@@ -15,6 +15,8 @@ from rocarray.primitives.elementwise import COMPARISONS, OPS, Op
 WHERE = Formula("where", "x1 ? x2 : x3", raw=True)
 #: The power of two at or below a magnitude.
 BINADE = Formula("binade", "binade(x1)", header="magnitude.h", pullback="0")
+#: The square root that ends a norm or a deviation, whose gradient at zero is zero.
+ROOT = OPS["sqrt"].formula(dtypes.float32)._replace(pullback="where(y == 0, 0, g / (2 * y))")
 _THREE_WAY = Formula("compare", "three_way(x1, x2)")
 # The scalar exponents that get a kernel of their own, with the kinds that they serve.
 _POWERS: dict[complex, tuple[str, Formula]] = {

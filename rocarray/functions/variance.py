@@ -14,7 +14,7 @@ from rocarray.functions import elementwise
 from rocarray.functions.arguments import Axes, as_array, as_arrays, common_device
 from rocarray.functions.outputs import into
 from rocarray.functions.reductions import averaged_dtype, masked, reduce_axes
-from rocarray.functions.trees import select, term
+from rocarray.functions.trees import ROOT, select, term
 from rocarray.functions.views import broadcast_to
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
@@ -100,7 +100,9 @@ def spread(
     freedom = term("subtract", count, Scalar(lost, real))
     enough = term("greater", freedom, Scalar(0, real))
     value = select(enough, term("divide", squares, freedom), Scalar(math.nan, real))
-    answer = cast(term("sqrt", value) if name.endswith("std") else value, dtypes.real_of(result))
+    answer = cast(
+        Term(ROOT, real, (value,)) if name.endswith("std") else value, dtypes.real_of(result)
+    )
     return into(name, out, evaluation.compute(name, x.device, answer, count.shape))
 
 

@@ -14,7 +14,7 @@ from rocarray.core.launch import once
 from rocarray.core.primitive import bind
 from rocarray.core.terms import Scalar, Term, Value, cast
 from rocarray.functions.arguments import Axes, as_array, as_axes
-from rocarray.functions.trees import term
+from rocarray.functions.trees import ROOT, term
 from rocarray.functions.views import moveaxis
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
@@ -27,7 +27,6 @@ from rocarray.runtime.device import Device
 
 _SQUARED = Formula("squared", "real_dot(x1, x1)", header="complex.h", pullback="g * (2 * conj(x1))")
 # As in PyTorch, a norm of zero has a gradient of zero.
-_ROOT = OPS["sqrt"].formula(dtypes.float32)._replace(pullback="where(y == 0, 0, g / (2 * y))")
 _POWER = (
     OPS["pow"]
     .formula(dtypes.float32)
@@ -77,7 +76,7 @@ def _norm(
         return reduce("Sum", cast(cast(x, dtypes.bool_), dtypes.int64), result)
     if order == 2:
         total = reduce("Sum", Term(_squared(value.dtype), real, (value,)), real)
-        root = Term(_ROOT, real, (total,))
+        root = Term(ROOT, real, (total,))
     else:
         total = reduce("Sum", Term(_POWER, real, (size, Scalar(order, real))), real)
         root = Term(_POWER, real, (total, Scalar(1 / order, real)))
@@ -92,7 +91,7 @@ def _plan_length(device: Device, x: Layout) -> tuple[Reduce, Map]:
     """`_norm`'s jobs for the 2-norm of a whole array, which iterative methods take at each step."""
     real, axes = dtypes.real_of(x.dtype), tuple(range(len(x.shape)))
     squared = form_of((Node(LOAD, x.dtype), Node(_squared(x.dtype), real, (0,))), ())
-    root = form_of((Node(LOAD, real), Node(_ROOT, real, (0,))), ())
+    root = form_of((Node(LOAD, real), Node(ROOT, real, (0,))), ())
     reducer = Reducer("vector_norm", "Sum", real, real)
     squares = evaluation.reduce_job(device, reducer, squared, (x,), x.shape, axes)
     return squares, job_of(Map, "vector_norm", device, root, squares.result)

@@ -12,9 +12,10 @@ from rocarray.core import evaluation, tracing
 from rocarray.core.array import ROCArray
 from rocarray.functions.creation import zeros
 from rocarray.transforms.autodiff.adjoints import Variable
+from rocarray.transforms.autodiff.entries import Custom
 from rocarray.transforms.autodiff.kept import Segment
 from rocarray.transforms.autodiff.rules import Gradient
-from rocarray.transforms.autodiff.trace import Entry, Trace, is_inexact
+from rocarray.transforms.autodiff.trace import Trace, is_inexact
 from rocarray.transforms.gradients import cotangent, require_function
 from rocarray.transforms.pytrees import flatten
 
@@ -160,7 +161,9 @@ class custom_vjp:
             return [cotangent(name, *each) for each in parts]
 
         results = [trace.place_of(x) if type(x) is ROCArray else None for x in made]
-        trace.entries.append(Entry(pull, reads, results))
+        entry = Custom(reads, results)
+        entry.pullback = pull
+        trace.entries.append(entry)
         return outputs.filled(made)
 
 

@@ -155,7 +155,7 @@ def test_the_pass_back_fuses():
     xp.evaluate(x)
     with xp.profile() as profile:
         xp.evaluate(xp.grad(lambda x: (xp.sin(x) * x + 3 * x**2).sum())(x))
-    assert len(profile.launches) <= 2
+    assert sum(each.bytes for each in profile.launches) < 3.1 * x.nbytes  # one pass each way
 
 
 def test_another_threads_work_on_a_traced_array_counts():

@@ -26,7 +26,18 @@ def _integrals_reference(np: Any, x: Any) -> Any:
     return np.exp(-x) * (1 + x + x * x / 2), 0.5 + x / (2 * np.sqrt(2 + x * x))
 
 
+def _slopes(xp: Any, x: Any) -> Any:
+    return xp.grad(lambda x: (xp.special.digamma(x) + xp.special.exprel(x)).sum())(x)
+
+
+def _slopes_reference(np: Any, x: Any) -> Any:
+    """The derivative of digamma is a sum, whose tail is nearly an integral."""
+    terms = 1 / (x[:, None] + np.arange(4096)) ** 2
+    return terms.sum(1) + 1 / (x + 4095.5) + (x * np.exp(x) - np.expm1(x)) / x**2
+
+
 def cases() -> Iterator[Case]:
+    yield Case("special slopes", (Data((300,), low=0.1, high=9),), _slopes, _slopes_reference, 32)
     yield Case(
         "special functions", (Data((300,), low=0.1, high=1),), _special, _special_reference, 32
     )

@@ -152,15 +152,23 @@ class _Total:
         else:
             self.whole = self.whole + _rearranged(g, layout, self.layout)
 
+    def read(self, offset: int, layout: Layout) -> ROCArray | None:
+        """The gradient of these elements. The copy is stored only if `parts` changes too soon."""
+        if self.is_zero:
+            return None
+        if self.is_whole(layout):
+            self.whole, self.layout = self.take(offset, layout), layout
+            return self.whole
+        self.merge()
+        return self.mirror(offset, layout).copy("K")
+
     def take(self, offset: int, layout: Layout) -> ROCArray | None:
-        """The gradient of these elements, which is zero afterwards."""
+        """`read`, which leaves zeros."""
         if self.is_zero:
             return None
         if not self.is_whole(layout):
-            self.merge()
-            view = self.mirror(offset, layout)
-            found = view.copy("K")
-            view[...] = 0
+            found = self.read(offset, layout)
+            self.mirror(offset, layout)[...] = 0
             return found
         whole = None if self.whole is None else _rearranged(self.whole, self.layout, layout)
         if self.parts is not None:
@@ -196,6 +204,9 @@ class Adjoints:
         g = summed_to(g, layout.shape, layout.dtype)
         for variable in variables:
             self._total(variable).add(offset, layout, g)
+
+    def read(self, place: Place) -> ROCArray | None:
+        return self._total(place.variables[0]).read(place.offset, place.layout)
 
     def take(self, place: Place | None) -> ROCArray | None:
         """The gradient of an array that was made or written there: that of its first variable."""

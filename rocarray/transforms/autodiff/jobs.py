@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Assign, Form, Job, Map, Reduce, job_of
+from rocarray.core.launch import once
 from rocarray.core.primitive import bind
 from rocarray.functions import elementwise, reductions
 from rocarray.functions.scans import cumulative_prod
@@ -15,6 +16,7 @@ from rocarray.functions.selection import where
 from rocarray.functions.views import broadcast_to, expand_dims, permute_dims, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.order import inverse, result_layout
+from rocarray.runtime.device import Device
 from rocarray.transforms.autodiff.formulas import (
     GRADIENT,
     RESULT,
@@ -119,7 +121,17 @@ def _needs(form: Form, wanted: tuple[bool, ...], has_result: bool) -> frozenset[
     return frozenset(at for part in parts if type(part) is Derivative for at in part.arrays)
 
 
+def adds(job: Assign) -> bool:
+    """Whether the result's gradient is also that of the first operand, as in `x += y`."""
+    part = derivative_of(job.form, 0, job.result.dtype, False, False)
+    return type(part) is Derivative and part.form.is_copy and part.arrays == (GRADIENT,)
+
+
 def rule_of(job: Job, wanted: tuple[bool, ...]) -> Rule | None:
+    return once(job.device, _rule, job, wanted)
+
+
+def _rule(_device: Device, job: Job, wanted: tuple[bool, ...]) -> Rule | None:
     """None if no gradient passes from the result to a wanted array."""
     first, kinds = int(type(job) is Assign), (job.result.dtype, job.form.expr[-1].dtype)
     if not all(dtypes.kind(dtype) in "fc" for dtype in kinds):

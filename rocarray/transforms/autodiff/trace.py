@@ -17,19 +17,12 @@ from rocarray.ir import dtypes
 from rocarray.runtime.blocks import Buffer, observers
 from rocarray.transforms.autodiff import jobs
 from rocarray.transforms.autodiff.adjoints import Adjoints, Place, Variable
+from rocarray.transforms.autodiff.entries import Call, Entry
 from rocarray.transforms.autodiff.kept import Kept, Segment, keep, several
-from rocarray.transforms.autodiff.rules import Gradient, Rule, Step, rule_of
+from rocarray.transforms.autodiff.rules import Rule, rule_of
 
 _T = TypeVar("_T")
-
-
-class Entry(NamedTuple):
-    #: From the gradient of each result, those of the arrays that were read.
-    pull: Callable[..., Sequence[Gradient]]
-    reads: Sequence[Place | None]
-    results: Sequence[Place | None]
-    #: Whether its one result was an array that it changed in part, whose gradient `pull` writes.
-    is_update: bool = False
+_CONSTANT = Rule(lambda *_: (), (), ())
 
 
 class _Alias(NamedTuple):
@@ -127,6 +120,7 @@ class Trace:
     def _made(self, x: ROCArray) -> Place | None:
         if not (is_inexact(x) and x._layout.size):
             return None
+        # A small deferred value has no buffer to be known by, so asking for it stores it.
         self._variables[weakref.ref(x._buffer)] = variable = Variable(x)
         return Place((variable,), x._offset, x._layout)
 
@@ -137,7 +131,7 @@ class Trace:
         if self.segment:
             self.segment.forget(x)
         if place := self._written(x, False):
-            self.entries.append(Entry(lambda _: (), (), (place,)))
+            self.entries.append(Entry((), (place,)))
 
     def before_bind(
         self, primitive: Any, arrays: Sequence[Any], parameters: Sequence[Any]
@@ -171,48 +165,53 @@ class Trace:
         targets = [arrays[place] for place in writes if arrays[place] is not None]
         if not (any(reads) or any(map(self.touches, targets))):
             return None
-        if writes and not is_opaque:
-            if primitive.form.is_copy and reads[0] and reads[0] == reads[1]:
-                return None  # the second half of `x[i] += y`
-            reads[0] = None
+        if (
+            writes
+            and not is_opaque
+            and primitive.form.is_copy
+            and reads[1]
+            and reads[0] == reads[1]
+        ):
+            return None  # the second half of `x[i] += y`
+        for place in writes:
+            reads[place] = None
         wanted = tuple(map(bool, reads))
         rule = rule_of(primitive) if is_opaque else jobs.rule_of(primitive, wanted)
         if rule is None:  # nothing in the result depends on the arguments
             if not writes:
                 return None
-            rule, reads = Rule(lambda *_: (), (), ()), []
-        for place in writes if reads else ():
-            reads[place] = None
-        written = (
-            self._written(targets[0], any(reads) and is_inexact(targets[0])) if targets else None
+            rule, reads = _CONSTANT, []
+        entry = Call(
+            rule, reads, [None if x is None else x._layout for x in arrays], wanted, parameters
         )
+        if targets:
+            written = self._written(targets[0], any(reads) and is_inexact(targets[0]))
+            if written is None:
+                return None
+            entry.results, entry.effect = (written,), "updates" if is_opaque else "makes"
+            if not is_opaque and reads and _is_same(written, reads[1]) and jobs.adds(primitive):
+                entry.effect, entry.wanted = "adds", (False, False, *wanted[2:])
         places = rule.keeps(wanted, *parameters) if callable(rule.keeps) else rule.keeps
-        kept = [
-            self.keep(x) if x is not None and (places is None or place in places) else None
-            for place, x in enumerate(arrays)
-        ]
-        layouts = [None if x is None else x._layout for x in arrays]
+        if places is None or places:
+            entry.arrays = [
+                self.keep(x) if x is not None and (places is None or place in places) else None
+                for place, x in enumerate(arrays)
+            ]
+        return functools.partial(self._after, entry)
 
-        def after(out: Any) -> None:
-            made = several(out)
-            results = [written] if targets else [*map(self._made, made)]
-            if not any(results):
-                return
-            kept_results = [self.keep(x) if n in rule.results else None for n, x in enumerate(made)]
-
-            def pull(*gradients: ROCArray | None) -> Sequence[Gradient]:
-                given, got = ([each and each() for each in part] for part in (kept, kept_results))
-                return rule.pullback(Step(given, got, layouts, wanted, parameters), *gradients)
-
-            self.entries.append(Entry(pull, reads, results, is_opaque and bool(targets)))
-
-        return after
+    def _after(self, entry: Call, out: Any) -> None:
+        made = several(out)
+        entry.results = entry.results or tuple(map(self._made, made))
+        if any(entry.results):
+            places = entry.rule.results
+            entry.made = tuple([self.keep(x) if n in places else None for n, x in enumerate(made)])
+            self.entries.append(entry)
 
     def pull_back(self, adjoints: Adjoints, *, is_last: bool) -> None:
         """The last pass frees each kept value as soon as it has been used."""
         entries = self.entries if is_last else self.entries.copy()
         while entries:
-            _pull(entries.pop(), adjoints)
+            entries.pop().pull_back(adjoints)
 
 
 def _place(x: ROCArray, variables: tuple[Variable, ...]) -> Place:
@@ -227,12 +226,6 @@ def _place(x: ROCArray, variables: tuple[Variable, ...]) -> Place:
     return Place(variables, x._offset, x._layout)
 
 
-def _pull(entry: Entry, adjoints: Adjoints) -> None:
-    found: Sequence[Gradient] | None
-    if entry.is_update and entry.results[0]:
-        found = adjoints.rewrite(entry.results[0], entry.pull)
-    else:
-        gradients = [adjoints.take(place) for place in entry.results]
-        found = entry.pull(*gradients) if any(g is not None for g in gradients) else None
-    for place, g in zip(entry.reads, found or (), strict=False):
-        adjoints.add(place, g)
+def _is_same(written: Place, read: Place | None) -> bool:
+    """Whether a read is of all that the write replaces."""
+    return bool(read and read[1:] == written[1:] and read.variables == written.variables)
