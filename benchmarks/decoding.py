@@ -77,12 +77,7 @@ def random_model(config: dict[str, Any], format: str, context: int) -> Model:
 def check(model: Model) -> None:
     """Decoding a token at a time must agree with reading all at once, which other kernels do."""
     tokens = list(model.generate(PROMPT, 4))
-    seen = model.length + 1
-
-    def attend(q: Any, _k: Any, _v: Any, cache: Any) -> Any:
-        return nn.paged_attention(q[:, :, 0], cache[0], cache[1], model.table, seen)[:, :, None]
-
-    stepped = model.head(model.hidden(model.token, model.turns[model.length], attend))
+    stepped = model.head(model.read_token())
     at_once = model.head(model.read(PROMPT + tokens))[-1:]
     got, expected = (each.get().astype(np.float64) for each in (stepped, at_once))
     error = np.linalg.norm(got - expected) / np.linalg.norm(expected)

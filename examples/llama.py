@@ -179,7 +179,7 @@ class Model(Network):
         self.token = xp.zeros(1, dtype=xp.int64)
         self.length = xp.zeros(1, dtype=xp.int32)
         with xp.Graph() as self.step:
-            self.decode()
+            self.choose(self.read_token())
 
     def extend(
         self, tokens: ROCArray, turns: ROCArray | None, attend: Callable[..., ROCArray]
@@ -205,15 +205,15 @@ class Model(Network):
         self.length[...] = 0
         return self.extend(xp.asarray(prompt), None, attend_causally)
 
-    def decode(self) -> None:
-        """Read `self.token`, and replace it with the likeliest next one."""
+    def read_token(self) -> ROCArray:
+        """Go on with `self.token`, and give its `hidden`."""
         seen = self.length + 1
 
         def attend(layer: int, q: ROCArray, _k: ROCArray, _v: ROCArray) -> ROCArray:
             keys, values = self.caches[layer]
             return nn.paged_attention(q[:, :, 0], keys, values, self.table, seen)[:, :, None]
 
-        self.choose(self.extend(self.token, self.turns[self.length], attend))
+        return self.extend(self.token, self.turns[self.length], attend)
 
     def choose(self, hidden: ROCArray) -> None:
         self.token[...] = xp.argmax(self.head(hidden[-1:]), axis=-1)

@@ -146,6 +146,13 @@ def test_the_loss_falls_and_chat_goes_on_with_the_text(finetune, train, run, mod
     assert run(finetune.chat, *question, "--model", model).out.split() != WORDS[3:8]
 
 
+def assert_same_files(finetune, *folders):
+    for file in (finetune.CHECKPOINT, finetune.lora.WEIGHTS):
+        first, second = (nn.load(f"{folder}/{file}") for folder in folders)
+        for name, each in second.items():
+            assert_same(first[name], each.get())
+
+
 def test_an_interrupted_run_ends_with_an_unbroken_ones_bits(finetune, train, monkeypatch):
     train("--steps", 6, "--output", "unbroken")
     save, saves = nn.save, iter(range(99))
@@ -160,10 +167,22 @@ def test_an_interrupted_run_ends_with_an_unbroken_ones_bits(finetune, train, mon
         with pytest.raises(SystemExit, match="The same command resumes"):
             train("--steps", 6, "--save-every", 0)
     assert " 2/6 " in train("--steps", 6).err.split("\r")[1]
-    for file in (finetune.CHECKPOINT, finetune.lora.WEIGHTS):
-        resumed, unbroken = nn.load(f"adapter/{file}"), nn.load(f"unbroken/{file}")
-        for name, each in unbroken.items():
-            assert_same(resumed[name], each.get())
+    assert_same_files(finetune, "adapter", "unbroken")
+
+
+def test_the_jitted_step_is_replayed_and_has_the_plain_ones_bits(finetune, train, monkeypatch):
+    calls, loss_of = [], finetune.loss_of
+
+    def counted(*arguments):
+        calls.append(None)
+        return loss_of(*arguments)
+
+    monkeypatch.setattr(finetune, "loss_of", counted)
+    train("--steps", 6)
+    assert len(calls) == 2  # for the first rate, and for any other
+    monkeypatch.setattr(xp, "jit", lambda function: function)
+    train("--steps", 6, "--output", "plain")
+    assert_same_files(finetune, "adapter", "plain")
 
 
 def test_another_runs_folder_is_left_alone(finetune, train, tmp_path):

@@ -33,7 +33,7 @@ class Rule(NamedTuple):
     settings: tuple[float, ...]
 
 
-def setting(operation: str, name: str, value: float, below: float = math.inf) -> float:
+def setting(operation: str, name: str, value: Any, below: float = math.inf) -> float:
     if not 0 <= (number := real_number(operation, name, value)) < below:
         raise ValueError(f"{operation}: {name} must lie in [0, {below}), not {value}")
     return number

@@ -17,7 +17,7 @@ def _halvings(x: float, limit: int) -> float:
 
 
 def _mixed(a: int, b: int) -> int:
-    return a * b + a**b
+    return a * b + int(a**b)
 
 
 def cases() -> Iterator[Case]:
