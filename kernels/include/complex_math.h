@@ -76,6 +76,12 @@ RA_COMPLEX_FUNCTION exp(Complex<T> z) {
   return times_exp(Complex<T>{cos(z.im), sin(z.im)}, z.re);
 }
 
+RA_COMPLEX_FUNCTION exp2(Complex<T> z) {
+  if (z.im == 0) return {exp2(z.re), z.im};
+  if (!(fabs(z.re) < EXP_LIMIT<T>)) return exp(z * LN2<T>);
+  return Complex<T>{cos(z.im * LN2<T>), sin(z.im * LN2<T>)} * exp2(z.re);
+}
+
 RA_COMPLEX_FUNCTION expm1(Complex<T> z) {
   if (z.im == 0) return {z.re == 0 ? T(0) : expm1(z.re), z.im};
   if (z.re == -infinity<T>()) return {-1, is_nan(z.im) ? T(0) : copysign(T(0), z.im)};

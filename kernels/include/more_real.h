@@ -2,7 +2,7 @@
 
 #include "real.h"
 
-RA_MATH_1(cbrt) RA_MATH_1(exp2)
+RA_MATH_1(cbrt)
 
 namespace ra {
 template <class T> constexpr T PI = T(3.141592653589793238463);

@@ -21,7 +21,8 @@
 
 RA_MATH_1(acos) RA_MATH_1(acosh) RA_MATH_1(asin) RA_MATH_1(asinh) RA_MATH_1(atan) RA_MATH_1(atanh)
 RA_MATH_1(cos) RA_MATH_1(cosh) RA_MATH_1(sin) RA_MATH_1(sinh) RA_MATH_1(tan) RA_MATH_1(tanh)
-RA_MATH_1(exp) RA_MATH_1(expm1) RA_MATH_1(log) RA_MATH_1(log1p) RA_MATH_1(log2) RA_MATH_1(log10)
+RA_MATH_1(exp) RA_MATH_1(exp2) RA_MATH_1(expm1)
+RA_MATH_1(log) RA_MATH_1(log1p) RA_MATH_1(log2) RA_MATH_1(log10)
 RA_MATH_1(ceil) RA_MATH_1(floor) RA_MATH_1(rint) RA_MATH_1(trunc) RA_MATH_1(fabs) RA_MATH_1(sqrt)
 RA_MATH_2(atan2) RA_MATH_2(copysign) RA_MATH_2(fmod) RA_MATH_2(hypot) RA_MATH_2(pow)
 

@@ -56,8 +56,6 @@ def test_results_have_numpys_dtypes(name):
     dtype, compared = np.dtype(name), 0
     with RecordingDevice.for_target(amd_target("gfx942")):
         for row in ROWS:
-            if dtype.kind == "c" and row.startswith("m.exp2("):
-                continue  # ours is for real numbers, and says so
             try:
                 wanted = dtypes_of(row, np, dtype)
             except (TypeError, ValueError, ZeroDivisionError):
