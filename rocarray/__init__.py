@@ -78,7 +78,8 @@ __array_api_version__ = _API_VERSIONS[-1]
 
 #: Imported on first use, so that `import rocarray` stays fast.
 _SUBPACKAGES = (
-    *("exceptions", "fft", "lib", "linalg", "nn", "polynomial", "random", "special", "testing"),
+    *("exceptions", "fft", "lib", "linalg", "nn", "polynomial", "random", "scipy", "special"),
+    "testing",
 )
 #: The modules of `lib` that are too, with the names that each adds to the namespace.
 _RARER = {
@@ -107,6 +108,7 @@ if TYPE_CHECKING:
     from rocarray import nn as nn
     from rocarray import polynomial as polynomial
     from rocarray import random as random
+    from rocarray import scipy as scipy
     from rocarray import special as special
     from rocarray import testing as testing
     from rocarray.lib.applying import *

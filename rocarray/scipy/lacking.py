@@ -1,0 +1,21 @@
+"""The errors for what SciPy has and rocarray does not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NoReturn
+
+_WAY = "call SciPy's own on rocarray.asnumpy(x)"
+
+
+def refusal(part: str) -> Callable[[str], NoReturn]:
+    """A module's `__getattr__`."""
+
+    def refuse(name: str) -> NoReturn:
+        raise AttributeError(f"rocarray.scipy.{part} has no {name}; {_WAY}")
+
+    return refuse
+
+
+def lacking(operation: str, option: str) -> NotImplementedError:
+    return NotImplementedError(f"{operation}: {option} is not available on the device; {_WAY}")
