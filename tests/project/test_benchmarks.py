@@ -63,3 +63,11 @@ def test_npbench_tells_right_from_wrong_and_failed_programs(tmp_path):
     assert rows["dying"]["errors"] == {"its process": "ended with 3"}
     assert "1 of 4 run unchanged" in result.stdout
     assert "mean of 1; the worst is right" in result.stdout
+
+
+@pytest.mark.slow
+def test_a_training_step_agrees_with_pytorchs():
+    result = run("training.py", "--only", "perceptron", "--no-compile")
+    assert result.returncode == 0, result.stderr
+    assert "gradients agree" in result.stdout
+    assert "rocarray " in result.stdout
