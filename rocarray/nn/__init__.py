@@ -32,7 +32,7 @@ from rocarray.nn.pooling import avg_pool2d, max_pool2d
 from rocarray.nn.quantized.array import QuantizedArray
 from rocarray.nn.quantized.blockwise import BlockwiseArray, quantize_blockwise
 from rocarray.nn.quantized.embedding import embedding
-from rocarray.nn.quantized.joining import join_weights
+from rocarray.nn.quantized.joining import join_weights, stack_weights
 from rocarray.nn.quantized.quantize import quantize
 from rocarray.nn.topk import topk
 
@@ -76,6 +76,7 @@ __all__ = [
     "rope",
     "save",
     "softmax",
+    "stack_weights",
     "topk",
 ]
 __all__ += _activations.__all__

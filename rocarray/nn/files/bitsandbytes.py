@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from typing import Any
 
@@ -60,12 +61,17 @@ def _four_bits(tensors: dict[str, Stored], described: Stored, name: str, format:
         for part, wanted in FORMATS[format].parts(shape, group_size, nested).items()
         if part in _PARTS
     }
+    # Experts that share a scale cannot be parted.
+    shared = group_size * (NESTED_GROUP if nested else 1)
+    stacks = len(state["shape"]) == 3 and math.prod(state["shape"][1:]) % shared == 0
 
     def make(device: Device) -> QuantizedArray:
         plain = {part: stored.to(device) for part, stored in parts.items()}
         plain |= {part: upload("load", state[part], device) for part in nested}
         plain["codes"] = from_fields(codes.to(device), Fields("nibbles", 4), shape)
-        return pack(format, shape, state["dtype"], group_size, **plain)
+        return pack(
+            format, state["shape"] if stacks else shape, state["dtype"], group_size, **plain
+        )
 
     return Entry(sum(each.nbytes for each in (codes, *parts.values())), make)
 

@@ -83,6 +83,11 @@ def take(
     return found
 
 
+def as_weight(shape: Shape) -> Shape:
+    """Three axes are a stack of experts. Any other shape becomes a matrix."""
+    return shape if len(shape) == 3 else as_matrix(shape)
+
+
 def as_matrix(shape: Shape) -> tuple[int, int]:
-    """A quantized weight has two axes, so any others are merged into the first."""
+    """All axes but the last are merged."""
     return math.prod(shape[:-1]), math.prod(shape[-1:])

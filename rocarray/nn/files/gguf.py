@@ -14,9 +14,9 @@ from rocarray.functions.arguments import as_shape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Shape
-from rocarray.nn.files.entries import Entry, Stored, as_matrix, label
+from rocarray.nn.files.entries import Entry, Stored, as_weight, label
 from rocarray.nn.files.gguf_header import Header, Tensor, read_header
-from rocarray.nn.quantized.array import checked_sizes
+from rocarray.nn.quantized.array import checked_stack_sizes
 from rocarray.nn.quantized.formats import FORMATS
 from rocarray.nn.quantized.unpack import GGML_BLOCKS, from_ggml
 
@@ -92,15 +92,15 @@ def _entry(file: Path, tensor: Tensor) -> Entry:
             f"{name} has the type {_OTHERS.get(tensor.kind, tensor.kind)}, and only {known} and "
             "unquantized ones can be read; use the model's Q4_K_M, Q5_K_M, Q6_K or Q8_0 file"
         )
-    blocks, shape = GGML_BLOCKS[tensor.kind], as_matrix(tensor.shape)
-    if shape[1] % blocks.elements:
+    blocks, shape = GGML_BLOCKS[tensor.kind], as_weight(tensor.shape)
+    if shape[-1] % blocks.elements:
         raise ValueError(
-            f"{name} has rows of {shape[1]}, which blocks of {blocks.elements} do not fill, so the "
-            "file is damaged; download it again"
+            f"{name} has rows of {shape[-1]}, which blocks of {blocks.elements} do not fill, so "
+            "the file is damaged; download it again"
         )
     nbytes = math.prod(shape) // blocks.elements * blocks.nbytes
     raw = _stored(file, tensor, (nbytes,), dtypes.uint8)
-    checked_sizes(name, FORMATS[blocks.format], shape, None)
+    checked_stack_sizes(name, FORMATS[blocks.format], shape, None)
     return Entry(nbytes, lambda device: from_ggml(raw.to(device), tensor.kind, shape))
 
 

@@ -19,14 +19,15 @@ from rocarray.core.array import ROCArray
 from rocarray.functions.arguments import as_shape
 from rocarray.ir import dtypes
 from rocarray.nn.files.entries import Entry, Stored, Tensor, label, take
-from rocarray.nn.quantized.array import QuantizedArray, checked_sizes
+from rocarray.nn.quantized.array import QuantizedArray, checked_stack_sizes
 from rocarray.nn.quantized.blockwise import BlockwiseArray, check_block_size
 from rocarray.nn.quantized.formats import Part, format_named
 from rocarray.runtime.device import Device
 
 KEY = "rocarray"
 #: Raise it with any change that an earlier release would misread, and keep reading the old ones.
-VERSION = 1
+#: Version 2 added stacks of experts.
+VERSION = 2
 _BLOCKWISE = "blockwise"
 
 
@@ -42,6 +43,12 @@ def described(
         about |= {"format": _BLOCKWISE, "group_size": tensor.block_size, "signed": tensor.signed}
         parts = {"codes": tensor.codes, "scales": tensor.scales}
     return {**about, "parts": list(parts)}, parts
+
+
+def least_version(tensors: dict[str, Any]) -> int:
+    """What a reader must know for these descriptions, so that older releases open what they can."""
+    stacks = any(x["format"] != _BLOCKWISE and len(x["shape"]) == 3 for x in tensors.values())
+    return 2 if stacks else 1
 
 
 def descriptions(file: Path, metadata: dict[str, str]) -> dict[str, Any]:
@@ -78,7 +85,7 @@ def entry(tensors: dict[str, Stored], file: Path, name: str, about: Any) -> Entr
             wanted = {"codes": Part(shape, ("uint8",)), "scales": Part((blocks,), ("float32",))}
         else:
             form = format_named(owner, format)
-            wanted = form.parts(*checked_sizes(owner, form, shape, size), listed)
+            wanted = form.parts(*checked_stack_sizes(owner, form, shape, size), listed)
     except (TypeError, KeyError) as error:
         interrupts.pass_on(error)
         raise ValueError(f"{owner} has a damaged description ({error!r:.300})") from None
@@ -86,7 +93,7 @@ def entry(tensors: dict[str, Stored], file: Path, name: str, about: Any) -> Entr
         part: take(tensors, owner, f"{name}.{part}", each.shape, *each.dtypes)
         for part, each in wanted.items()
     }
-    if "order" in stored and not np.array_equal(np.sort(stored["order"].read()), range(shape[1])):
+    if "order" in stored and (np.sort(stored["order"].read()) != np.arange(shape[-1])).any():
         stored["order"].refuse("does not name each column once, so it is damaged")
 
     def make(device: Device) -> Tensor:

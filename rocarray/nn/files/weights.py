@@ -83,7 +83,7 @@ def save(path: str | os.PathLike[str], tensors: Mapping[str, Tensor]) -> None:
         raise ValueError(f"save: {given} is not a plain file; name one, such as model.safetensors")
     arrays, descriptions = _flattened(tensors)
     codes = {name: code for code, name in safetensors.DTYPES.items()}
-    about = json.dumps({"version": saved.VERSION, "tensors": descriptions})
+    about = json.dumps({"version": saved.least_version(descriptions), "tensors": descriptions})
     header: dict[str, Any] = {_METADATA: {saved.KEY: about}}
     # The widest come first, so that each is aligned.
     names, end = sorted(arrays, key=lambda name: -arrays[name].dtype.itemsize), 0

@@ -32,6 +32,9 @@ two codes, the first has the lower position.
 The formats with a `table` count their groups through the whole flattened weight, as bitsandbytes
 does, so a group may cross rows and `scales` has one axis. If `scales` is uint8, group g's scale is
 `nested_table[scales[g]] * nested_scales[g // 256] + nested_offset`.
+
+A *stack* of shape (experts, rows, columns) is that many weights. Every part has the experts as one
+more axis in front, so they share nothing, and a slice of the stack is a slice of each part.
 """
 
 from __future__ import annotations
@@ -106,7 +109,7 @@ class Format:
 
     def parts(self, shape: Shape, group_size: int, given: Collection[str] = ()) -> dict[str, Part]:
         """The parts of a weight, with those of the optional ones that `given` asks for."""
-        rows, columns = shape
+        *stack, rows, columns = shape
         bands, chunks = ceil_div(rows, BAND), ceil_div(columns, CHUNK)
         across = self.groups_in_chunk(group_size)
         steps = chunks if across > 1 else ceil_div(columns, group_size)
@@ -139,7 +142,7 @@ class Format:
         }
         names = ["codes", *["high_codes"] * (4 < self.bits < 8), "scales", *self.required]
         names += _NESTED if nested else [name for name in self.optional if name in given]
-        return {name: known[name] for name in names}
+        return {name: Part((*stack, *known[name].shape), known[name].dtypes) for name in names}
 
 
 def _of_gguf(

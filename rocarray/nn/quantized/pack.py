@@ -10,11 +10,11 @@ from rocarray.core.array import ROCArray
 from rocarray.core.launch import launch, planned
 from rocarray.core.primitive import Primitive, bind
 from rocarray.functions.creation import zeros
-from rocarray.functions.views import permute_dims, reshape
+from rocarray.functions.views import broadcast_to, permute_dims, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import Shape, layout_of
-from rocarray.nn.quantized.array import QuantizedArray, checked_sizes
+from rocarray.nn.quantized.array import QuantizedArray, checked_stack_sizes
 from rocarray.nn.quantized.checks import FROZEN
 from rocarray.nn.quantized.coding import BAND, SUPERGROUP, plan_plane
 from rocarray.nn.quantized.formats import format_named
@@ -30,10 +30,12 @@ def pack(
 
     `codes` is (rows, columns) of uint8 or int8, and holds the high bits too. For 2:4, it and
     `positions` have two columns for every four. Parts of a group are (rows, groups), and the
-    others are as `Format.parts` says.
+    others are as `Format.parts` says. For a stack, the rows are those of all experts in turn, and
+    each of the other parts is given for all experts in turn, or once.
     """
     form = format_named(_OPERATION, format)
-    (rows, columns), group_size = checked_sizes(_OPERATION, form, shape, group_size)
+    shape, group_size = checked_stack_sizes(_OPERATION, form, shape, group_size)
+    stack, rows, columns = shape[:-2], math.prod(shape[:-1]), shape[-1]
     coded = (rows, 2 * ceil_div(columns, 4) if form.sparse else columns)
     planes = {
         "codes": (8 if form.bits == 8 else 4, 0, "KEPT" if form.sparse else "ALL"),
@@ -41,15 +43,30 @@ def pack(
         "positions": (2, 0, "POSITIONS"),
     }
     parts = dict(plain)
-    for name, (extents, _) in form.parts((rows, columns), group_size, plain).items():
+    for name, (extents, _) in form.parts(shape, group_size, plain).items():
         if name in planes:
             source = _of_shape(plain, name.removeprefix("high_"), coded)
-            parts[name] = _plane(source, extents, planes[name])
-        elif len(extents) > 1:
+            parts[name] = _plane(_in_whole_bands(source, shape), extents, planes[name])
+        elif len(extents) > 1 + len(stack):
             wide = "subscales" in form.required and name in ("scales", "offsets")
             groups = ceil_div(columns, SUPERGROUP if wide else group_size)
-            parts[name] = _banded(_of_shape(plain, name, (rows, groups)), extents)
-    return QuantizedArray(format, (rows, columns), dtype, group_size, parts)
+            source = _of_shape(plain, name, (rows, groups))
+            parts[name] = _banded(_in_whole_bands(source, shape), extents)
+        elif stack and name in plain:
+            spread = reshape if plain[name].size == math.prod(extents) else broadcast_to
+            parts[name] = spread(plain[name], extents)
+    return QuantizedArray(format, shape, dtype, group_size, parts)
+
+
+def _in_whole_bands(values: ROCArray, shape: Shape) -> ROCArray:
+    """The rows of a stack, padded so that each expert begins a band."""
+    if len(shape) == 2 or shape[1] % BAND == 0:
+        return values
+    (experts, rows, _), width = shape, values.shape[1]
+    height = ceil_div(rows, BAND) * BAND
+    padded = zeros((experts, height, width), dtype=values.dtype, device=values.device)
+    padded[:, :rows] = reshape(values, (experts, rows, width))
+    return reshape(padded, (experts * height, width))
 
 
 def _of_shape(plain: dict[str, ROCArray], name: str, shape: Shape) -> ROCArray:
@@ -78,9 +95,10 @@ no_derivative(FROZEN, PACK)
 
 
 def _banded(values: ROCArray, extents: Shape) -> ROCArray:
-    bands, steps, _, across = extents
+    bands, (steps, _, across) = math.prod(extents[:-3]), extents[-3:]
     if values.size != math.prod(extents):
         padded = zeros((bands * BAND, steps * across), dtype=values.dtype, device=values.device)
         padded[: values.shape[0], : values.shape[1]] = values
         values = padded
-    return permute_dims(reshape(values, (bands, BAND, steps, across)), (0, 2, 1, 3))
+    turned = permute_dims(reshape(values, (bands, BAND, steps, across)), (0, 2, 1, 3))
+    return reshape(turned, extents)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,13 @@ from rocarray.core.primitive import Primitive, bind
 from rocarray.core.transfer import upload
 from rocarray.functions import reductions
 from rocarray.functions.creation import arange, ones, zeros
+from rocarray.functions.joining import concat
 from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
 from rocarray.ir.layout import Layout, Shape, layout_of
 from rocarray.nn.floats import float_arrays
 from rocarray.nn.quantized import blockwise
-from rocarray.nn.quantized.array import QuantizedArray, checked_sizes
+from rocarray.nn.quantized.array import QuantizedArray, checked_stack_sizes
 from rocarray.nn.quantized.checks import FROZEN, refuse_values
 from rocarray.nn.quantized.formats import FORMATS, NESTED_GROUP, Format
 from rocarray.nn.quantized.pack import pack
@@ -50,6 +52,8 @@ def quantize(
 ) -> QuantizedArray:
     """`weight`, of shape (out, in), rounded to `format` on its device, for use in `linear`.
 
+    One of shape (experts, out, in) becomes a stack for `expert_linear`, each expert as if alone.
+
     | `format` | Each group has | Default `group_size` |
     |---|---|---|
     | `int8`, `fp8` (e4m3) | a scale | a row |
@@ -70,7 +74,7 @@ def quantize(
     if isinstance(weight, QuantizedArray):
         raise TypeError(f"{_OPERATION}: weight is already {weight.format}; dequantize() it first")
     (weight,) = float_arrays(_OPERATION, weight=weight)
-    shape, group_size = checked_sizes(_OPERATION, form, weight.shape, group_size)
+    shape, group_size = checked_stack_sizes(_OPERATION, form, weight.shape, group_size)
     dtype = dtypes.float32 if format in _GGUF_LIMITS else weight.dtype
     # A value may grow by half a step, and must still be finite in `dtype` and in float32.
     largest = min(float(dtypes.float_info(each).max) for each in (dtype, dtypes.float32))
@@ -79,8 +83,10 @@ def quantize(
     plain = _encode(evaluation.contiguous(_OPERATION, weight), form, group_size)
     if format in TABLES:
         plain["table"] = upload(_OPERATION, TABLES[format], weight.device)
-        scales = reshape(plain["scales"], (-1,))
-        plain |= _nest(scales) if nested else {"scales": scales}
+        nests = [_nest(scales) for scales in plain["scales"]] if nested else []
+        if nests:
+            plain |= {name: concat([each[name] for each in nests]) for name in nests[0]}
+        plain["scales"] = reshape(plain["scales"], (-1,))
     return pack(format, shape, dtype, group_size, **plain)
 
 
@@ -109,12 +115,13 @@ def _encode(weight: ROCArray, form: Format, group_size: int) -> dict[str, ROCArr
 
 
 def _walked(weight: Layout, form: Format) -> Shape:
-    """A table's groups run through the whole weight, as if it were one row."""
-    return (1, weight.size) if form.name in TABLES else weight.shape
+    """A table's groups run through the whole of a weight or an expert, as if it were one row."""
+    first = -2 if form.name in TABLES else -1
+    return math.prod(weight.shape[:first]), math.prod(weight.shape[first:])
 
 
 def _parts(weight: Layout, form: Format, group_size: int) -> dict[str, Layout]:
-    (rows, columns), walked = weight.shape, _walked(weight, form)
+    rows, columns, walked = math.prod(weight.shape[:-1]), weight.shape[-1], _walked(weight, form)
     grouped = (walked[0], ceil_div(walked[1], group_size))
     own_scales = weight.dtype.name in form.scale_dtypes
     scale_dtype = weight.dtype if own_scales else np.dtype(form.scale_dtypes[-1])

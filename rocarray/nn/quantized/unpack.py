@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 from rocarray.core.array import ROCArray
@@ -9,7 +10,7 @@ from rocarray.core.launch import launch, planned
 from rocarray.core.primitive import Primitive, bind
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.ir.layout import Layout, layout_of
+from rocarray.ir.layout import Layout, Shape, layout_of
 from rocarray.nn.quantized.array import QuantizedArray
 from rocarray.nn.quantized.checks import FROZEN
 from rocarray.nn.quantized.formats import FORMATS
@@ -43,16 +44,16 @@ GGML_BLOCKS = {
 }
 
 
-def from_ggml(blocks: ROCArray, kind: int, shape: tuple[int, int]) -> QuantizedArray:
-    """The weight whose blocks are these dense bytes."""
+def from_ggml(blocks: ROCArray, kind: int, shape: Shape) -> QuantizedArray:
+    """The weight or stack whose blocks are these dense bytes."""
     plain = dict(zip(_parts(kind, shape), bind(UNPACK_GGML, (blocks,), kind, shape), strict=True))
     return pack(GGML_BLOCKS[kind].format, shape, dtypes.float32, None, **plain)
 
 
-def _parts(kind: int, shape: tuple[int, int]) -> dict[str, Layout]:
+def _parts(kind: int, shape: Shape) -> dict[str, Layout]:
     """Those of `_GGML_PARTS` that this type has."""
     name, elements, _ = GGML_BLOCKS[kind]
-    form, (rows, columns) = FORMATS[name], shape
+    form, rows, columns = FORMATS[name], math.prod(shape[:-1]), shape[-1]
     group = form.checked_group_size(_OPERATION, None, columns)
     # Each part's dtype, and the columns that share one.
     known = [(dtypes.uint8, 1), *[(dtypes.float16, elements)] * 2, *[(dtypes.int8, group)] * 2]

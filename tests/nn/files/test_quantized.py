@@ -94,7 +94,7 @@ def test_gguf_dense_types_metadata_and_experts(tmp_path):
     for kind, values in plain.items():
         assert_same(weights[kind], values)
     experts = gguf.dequantize(blocks, gguf.GGMLQuantizationType.Q8_0)
-    assert_same(weights["experts"].dequantize(), experts.reshape(6, 64))
+    assert_same(weights["experts"].dequantize(), experts)
     assert nn.load_metadata(path) == {
         "general.architecture": "llama",
         "general.alignment": 256,
@@ -328,7 +328,7 @@ def test_training_resumes_from_saved_moments(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "'ggml/Q4_0' in .* version 2, .* upgrade rocarray"),
+        ('"version": 1', '"version": 9', "'ggml/Q4_0' in .* version 9, .* upgrade rocarray"),
         ('"version"', '"vers1on"', "the metadata of .* is damaged"),
         ('"q6_k"', '"q7_k"', "'ggml/Q6_K' in .*'q7_k' is not a format"),
         ("[2, 512]", "[99,999]", r"'ggml/Q4_K.codes' in .* needs uint32 of shape \(7, 8, 256\)"),
