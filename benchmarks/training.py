@@ -1,4 +1,4 @@
-"""One training step in bfloat16: on rocarray, on PyTorch's eager code, and on torch.compile.
+"""One training step in bfloat16: on rocarray and on PyTorch, each eager and compiled.
 
     python benchmarks/training.py [--only gpt2 perceptron resnet] [--small] [--no-compile]
 
@@ -83,7 +83,6 @@ class Model(NamedTuple):
     weights: dict[str, Host]
     #: The batch, and any running statistics.
     data: dict[str, Host]
-    is_jitted: bool = False
     route: str = routes.setting
 
 
@@ -153,7 +152,7 @@ def perceptron(_small: bool) -> Model:
         return f.cross_entropy(f.linear(x, *both(w, "2")), data["targets"])
 
     data = {"x": normal(batch, widths[0]), "targets": RNG.integers(widths[-1], size=batch)}
-    return Model(f"perceptron of width 256, {batch} rows, jit", loss, weights, data, is_jitted=True)
+    return Model(f"perceptron of width 256, {batch} rows", loss, weights, data)
 
 
 def resnet(small: bool) -> Model:
@@ -206,7 +205,7 @@ class Trainer(NamedTuple):
     peak: Callable[[], int | None]
 
 
-def our_trainer(model: Model, dtype: Any) -> Trainer:
+def our_trainer(model: Model, dtype: Any, *, jitted: bool = False) -> Trainer:
     weights, data = (
         {name: xp.array(x, dtype if x.dtype == xp.bfloat16 else None) for name, x in each.items()}
         for each in (model.weights, model.data)
@@ -223,7 +222,7 @@ def our_trainer(model: Model, dtype: Any) -> Trainer:
         optimizer.step(weights, grads)
         return loss
 
-    step = functools.partial(xp.jit(update) if model.is_jitted else update, weights, data)
+    step = functools.partial(xp.jit(update) if jitted else update, weights, data)
 
     def peak() -> int:
         xp.memory.release()
@@ -285,6 +284,7 @@ def trainers(model: Model, *, compiles: bool) -> Iterator[tuple[str, Callable[[]
     if compiles:
         yield "torch.compile", lambda: their_trainer(model, torch.bfloat16, compiled=True)
     yield "rocarray", lambda: our_trainer(model, xp.bfloat16)
+    yield "rocarray, jit", lambda: our_trainer(model, xp.bfloat16, jitted=True)
 
 
 def release() -> None:

@@ -70,4 +70,4 @@ def test_a_training_step_agrees_with_pytorchs():
     result = run("training.py", "--only", "perceptron", "--no-compile")
     assert result.returncode == 0, result.stderr
     assert "gradients agree" in result.stdout
-    assert "rocarray " in result.stdout
+    assert "rocarray, jit" in result.stdout
