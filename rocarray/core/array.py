@@ -15,13 +15,13 @@ import numpy.typing as npt
 from rocarray import interrupts
 from rocarray.core.methods import Methods
 from rocarray.core.table import Table
-from rocarray.core.tracing import traces, untraced
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape
 from rocarray.runtime.blocks import Buffer
 from rocarray.runtime.device import Device, DeviceLike
 from rocarray.runtime.streams import Stream
+from rocarray.runtime.tracing import traces, untraced
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 

@@ -23,6 +23,8 @@ _GROWTH_PER_NODE = 64 << 10
 _BATCH = 64
 #: A shorter list of weak references is not worth tidying.
 LONG = 64
+#: The name of a copy that is to stay deferred; see snapshots.py.
+SNAPSHOT = "snapshot"
 
 
 class Backlog:
@@ -184,7 +186,8 @@ def _wasteful(live: WeakList[Buffer]) -> WeakList[Buffer]:
         if (node := reference()) is None:
             continue
         below = [held[each] for source in node.inputs if (each := weakref.ref(source[0])) in held]
-        if not below:
+        # Snapshots of a buffer's parts would each be copied, and together free nothing.
+        if not below or (node.job.name == SNAPSHOT and node.inputs[0][0].job is None):
             continue
         inputs = below[0] if len(below) == 1 else frozenset().union(*below)
         if reference in dead:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Hashable, Sequence
 from sys import getrefcount
 from typing import Any, TypeVar
 
-from rocarray.core import addresses, hazards, schedule, small, tracing
+from rocarray.core import addresses, hazards, schedule, small
 from rocarray.core.addresses import Plan
 from rocarray.core.array import ROCArray
 from rocarray.ir.kernel import Launch
-from rocarray.runtime import blocks, open_captures
+from rocarray.runtime import blocks, open_captures, tracing
 from rocarray.runtime.blocks import observers
 from rocarray.runtime.device import Device
 

@@ -8,11 +8,11 @@ import weakref
 from collections.abc import Iterator
 
 from rocarray.core import policy
-from rocarray.core.tracing import traces
 from rocarray.ir.kernel import Kernel
 from rocarray.runtime import background
 from rocarray.runtime.blocks import observers
 from rocarray.runtime.device import Device
+from rocarray.runtime.tracing import traces
 
 #: Those that were met last.
 _latest: collections.deque[weakref.ref[Missing]] = collections.deque(maxlen=64)

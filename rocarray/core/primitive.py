@@ -8,16 +8,16 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rocarray.core import addresses, backlog, hazards, small, tracing
+from rocarray.core import addresses, backlog, hazards, small
 from rocarray.core.array import ROCArray
 from rocarray.core.backlog import LONG
 from rocarray.core.jobs import Assign, Job, Map, Reduce
 from rocarray.core.policy import AT_ONCE, settings
-from rocarray.core.tracing import Trace, traces
 from rocarray.ir.layout import Layout
-from rocarray.runtime import blocks, open_captures
+from rocarray.runtime import blocks, open_captures, tracing
 from rocarray.runtime.blocks import Buffer, observers
 from rocarray.runtime.device import Device
+from rocarray.runtime.tracing import Trace, traces
 
 _new, _reference = object.__new__, weakref.ref
 

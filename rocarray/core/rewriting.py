@@ -14,11 +14,11 @@ from rocarray.core import nodes
 from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Map, job_of
 from rocarray.core.primitive import bind
-from rocarray.core.tracing import traces
 from rocarray.ir.layout import Shape, Table, layout_of
 from rocarray.ir.order import result_layout
 from rocarray.runtime.blocks import Buffer, Source
 from rocarray.runtime.device import Device
+from rocarray.runtime.tracing import traces
 
 _new = object.__new__
 

@@ -28,7 +28,7 @@ class Snapshot:
             self._node = node = blocks.new_buffer(queue.token)
             node.inputs, node.numbers = [(buffer, x._offset, layout)], ()
             node.queue, node.runs, node.depth = queue, 0, buffer.depth + 1
-            node.job = copy_job("copy", device, self._layout)
+            node.job = copy_job(backlog.SNAPSHOT, device, self._layout)
             for listed in (buffer.readers, queue.left_deferred):
                 listed.append(weakref.ref(node))
                 if not len(listed) % backlog.LONG:
@@ -40,4 +40,6 @@ class Snapshot:
         """To be read at once, and never written: it may be a view of the original."""
         with blocks.lock:
             node = self._node
+            if node.job and node.queue is not self._device.current.queue:
+                hazards.force(node)  # a recording would go on reading the original
             return array_of(self._device, node.inputs[0] if node.job else (node, 0, self._layout))

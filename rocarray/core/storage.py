@@ -21,6 +21,7 @@ from rocarray.ir.layout import (
 )
 from rocarray.runtime.blocks import Notes, notes_of, observers
 from rocarray.runtime.device import Device
+from rocarray.runtime.tracing import is_followed
 
 __all__ = ["allocate", "require_writable"]
 
@@ -69,7 +70,9 @@ def base(x: ROCArray) -> ROCArray | None:
         return None
     reference, layout, offset = x._memory.owner
     owner: ROCArray | None = reference()
-    if owner is None:
+    if owner is not x and is_followed(x):  # the caller's own array is not `grad`'s argument
+        owner = bind(VIEW, (x,), layout, offset - x._offset)
+    elif owner is None:
         owner = owning(bind(VIEW, (x,), layout, offset - x._offset))
     return None if owner is x else owner
 

@@ -14,7 +14,6 @@ from rocarray.core.jobs import Map
 from rocarray.core.launch import once
 from rocarray.core.primitive import VIEW, bind
 from rocarray.core.terms import cast
-from rocarray.core.tracing import is_followed
 from rocarray.functions.arguments import as_array
 from rocarray.functions.trees import select
 from rocarray.ir import dtypes
@@ -31,6 +30,7 @@ from rocarray.primitives.masks import (
 from rocarray.runtime import blocks
 from rocarray.runtime.blocks import Buffer
 from rocarray.runtime.device import Device
+from rocarray.runtime.tracing import is_followed
 
 __all__ = ["nonzero"]
 

@@ -10,7 +10,6 @@ import math
 from rocarray.compiler.reduce import Reducer
 from rocarray.core.array import ArrayLike, PythonScalar, ROCArray
 from rocarray.core.terms import CAST, Scalar, Term, Value, cast
-from rocarray.core.tracing import is_followed
 from rocarray.functions import reductions, variance
 from rocarray.functions.arguments import Axes, as_array, common_device
 from rocarray.functions.data_types import astype
@@ -21,6 +20,7 @@ from rocarray.functions.trees import select, term
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType, DTypeLike
 from rocarray.ir.expr import Formula
+from rocarray.runtime.tracing import is_followed
 
 __all__ = [
     "nanargmax",

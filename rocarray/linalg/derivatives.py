@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection
 
-from rocarray.core import tracing
 from rocarray.core.array import ROCArray
 from rocarray.core.primitive import Primitive
 from rocarray.functions import elementwise, reductions
@@ -18,6 +17,7 @@ from rocarray.linalg.factor_primitives import CHOLESKY, DET, INV, QR, RAW_QR, SL
 from rocarray.linalg.factors import det, inv, solve
 from rocarray.linalg.spectra import eig, eigh, svd
 from rocarray.linalg.spectral_primitives import EIG, EIGH, SVD
+from rocarray.runtime import tracing
 from rocarray.transforms.autodiff.rules import (
     Gradient,
     Keeps,

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, overload
 
 from numpy.linalg import LinAlgError
 
-from rocarray.core import evaluation, tracing
+from rocarray.core import evaluation
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.primitive import bind
 from rocarray.core.terms import Scalar, Value, cast
@@ -35,6 +35,7 @@ from rocarray.linalg.matrices import (
     unit,
 )
 from rocarray.linalg.spectral_primitives import EIG, EIGH, SVD, scaled_svd
+from rocarray.runtime import tracing
 from rocarray.transforms.custom_gradients import custom_vjp
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TypeAlias
 
 from rocarray.compiler.reduce import Reducer
-from rocarray.core import evaluation, storage, tracing
+from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Scalar, Value, cast
 from rocarray.functions.trees import term
@@ -13,6 +13,7 @@ from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
 from rocarray.nn.floats import float_arrays, real_number, require_one_dtype
 from rocarray.nn.memory_order import has_channels_last, images_layout
+from rocarray.runtime import tracing
 from rocarray.transforms.custom_gradients import custom_vjp
 
 #: Inside, a vector is in the wider dtype and has x's axes, so that it broadcasts.

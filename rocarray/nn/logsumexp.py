@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.tracing import untraced
 from rocarray.functions import elementwise, reductions
 from rocarray.functions.arguments import as_axes
 from rocarray.functions.data_types import astype
 from rocarray.functions.selection import where
 from rocarray.functions.views import squeeze
 from rocarray.nn.floats import float_arrays, widened
+from rocarray.runtime.tracing import untraced
 
 
 def logsumexp(x: ArrayLike, dim: int | Sequence[int], keepdim: bool = False) -> ROCArray:

@@ -13,7 +13,6 @@ from rocarray.core.jobs import Form, Move
 from rocarray.core.launch import launch, once, planned
 from rocarray.core.primitive import VIEW, Primitive, bind
 from rocarray.core.terms import cast
-from rocarray.core.tracing import is_followed, traces
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.kernel import Launch
@@ -35,6 +34,7 @@ from rocarray.primitives.lookup import (
 from rocarray.primitives.picks import Described, Indexing, Picks, describe
 from rocarray.runtime import profiling
 from rocarray.runtime.device import Device
+from rocarray.runtime.tracing import is_followed, traces
 
 #: For a result this large, with this much to an index, a separate pass to check the indices costs
 #: little, and the host need not wait for the rows to be moved.

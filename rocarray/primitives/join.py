@@ -15,7 +15,6 @@ from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Form, Move
 from rocarray.core.launch import Plan, launch, once, planned
 from rocarray.core.primitive import Primitive, bind
-from rocarray.core.tracing import is_followed, traces
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape, Strides, dense_strides, layout_of
 from rocarray.ir.order import copy_order, joined_order, ordered_layout
@@ -31,6 +30,7 @@ from rocarray.primitives.lookup import (
 )
 from rocarray.runtime import profiling
 from rocarray.runtime.device import Device
+from rocarray.runtime.tracing import is_followed, traces
 
 #: An axis, and by how much it is rolled: more than 0, and less than its size.
 Shifts: TypeAlias = tuple[tuple[int, int], ...]

@@ -15,13 +15,13 @@ from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Form, Move, form_of
 from rocarray.core.launch import once
 from rocarray.core.primitive import VIEW, bind
-from rocarray.core.tracing import is_followed
 from rocarray.ir.dtypes import DType, int32
 from rocarray.ir.expr import LOAD, POSITION, SCALAR, Formula, Node
 from rocarray.ir.layout import Layout, Shape, Strides, Table, broadcast_strides, layout_of
 from rocarray.ir.order import copy_order
 from rocarray.runtime import blocks
 from rocarray.runtime.device import Device
+from rocarray.runtime.tracing import is_followed
 
 #: What lies beyond the ends of an axis, as in `pad`.
 Beyond: TypeAlias = Literal["wrap", "edge", "reflect", "symmetric"]

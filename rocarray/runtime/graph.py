@@ -9,7 +9,7 @@ from typing import Protocol
 
 from rocarray import interrupts
 from rocarray.backends.errors import DeviceError
-from rocarray.runtime import open_captures
+from rocarray.runtime import open_captures, tracing
 from rocarray.runtime.blocks import Arena, Capture, Queue
 from rocarray.runtime.device import Device, DeviceLike, all_devices
 
@@ -21,6 +21,7 @@ class _Stream(Protocol):
 
 def begin_capture(device: Device, queue: Queue, *, settles: bool = True) -> None:
     pool = device.pool
+    tracing.refuse_graph("begin_capture")
     if queue is pool.default_queue:
         raise RuntimeError("begin_capture: the default stream cannot be captured; make a Stream()")
     with device.waiting:
@@ -153,6 +154,8 @@ class Graph:
     def launch(self, stream: _Stream | None = None) -> None:
         """Queue the work on `stream`, or on the current one."""
         device, capture = self.device, self._capture
+        if tracing.traces:
+            tracing.refuse_graph("Graph.launch")
         if capture is None:
             raise RuntimeError("Graph.launch: nothing was captured, or the capture failed")
         if stream is not None and getattr(stream, "device", None) is not device:

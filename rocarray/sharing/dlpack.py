@@ -16,11 +16,11 @@ from rocarray import interrupts
 from rocarray.backends import discovery
 from rocarray.backends.errors import DeviceError
 from rocarray.backends.kinds import KINDS
-from rocarray.core import evaluation, hazards, tracing, transfer
+from rocarray.core import evaluation, hazards, transfer
 from rocarray.core.array import ROCArray
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import VECTOR_BYTES, Shape, Strides, layout_of
-from rocarray.runtime import blocks
+from rocarray.runtime import blocks, tracing
 from rocarray.runtime.device import Device, DeviceLike, refuse_in_capture
 from rocarray.sharing import capsules
 
@@ -123,7 +123,7 @@ def expose(
     x: ROCArray, consumer: int = _NO_SYNCHRONIZATION, *, reads: bool
 ) -> tuple[int, blocks.Notes]:
     """x's address. Another library may now write it at any time, on any stream."""
-    tracing.refuse_escape(x, "shared by its address, as through DLPack or data_ptr")
+    tracing.refuse_escape(x, "share the memory of")
     device, buffer = x.device, x._buffer
     hazards.admit(device, buffer, reads=reads)
     with blocks.lock:

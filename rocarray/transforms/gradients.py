@@ -195,6 +195,19 @@ def grad(
     return functools.wraps(fun, updated=())(gradient)
 
 
+class Pullback:
+    """From a gradient of a function's result to those of its arguments."""
+
+    def __init__(self, call: _Call) -> None:
+        self._call = call
+
+    def __call__(self, gradient: Any, /) -> Any:
+        call, tree = self._call, self._call.results
+        given = tree.leaves_of("vjp", "the gradient", gradient)
+        each = zip(tree.paths("the gradient"), given, call.sinks, strict=True)
+        return call.gradients([cotangent("vjp", *parts) for parts in each], is_last=False)
+
+
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`fun(*primals)`, and a function from a gradient of that result to those of the primals.
 
@@ -203,11 +216,4 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
     require_function("vjp", fun)
     call = _Call("vjp", dict(enumerate(primals)))
     out, aux = call.run(fun, has_aux)
-
-    def pullback(gradient: Any, /) -> Any:
-        tree = call.results
-        given = tree.leaves_of("vjp", "the gradient", gradient)
-        each = zip(tree.paths("the gradient"), given, call.sinks, strict=True)
-        return call.gradients([cotangent("vjp", *parts) for parts in each], is_last=False)
-
-    return (out, pullback, aux) if has_aux else (out, pullback)
+    return (out, Pullback(call), aux) if has_aux else (out, Pullback(call))

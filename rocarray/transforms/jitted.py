@@ -13,8 +13,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 from rocarray import caches, interrupts
 from rocarray.backends.errors import DeviceError
-from rocarray.core import tracing
-from rocarray.runtime import open_captures
+from rocarray.runtime import open_captures, tracing
 from rocarray.runtime.blocks import observers
 from rocarray.runtime.device import Device, default_device
 from rocarray.runtime.open_captures import CaptureError

@@ -192,7 +192,7 @@ class Signature:
                 self._all(value.__bases__)
         else:
             own = holders.contents(value)
-            self._named(own.get("__wrapped__"))
+            self._all((own.get("__wrapped__"), own.get("_derivative")))  # as in custom_vjp
             if package_of(kind.__module__) != "rocarray":
                 self._attributes(own, place=self.places[id(value)])
                 self._class(kind)

@@ -3,14 +3,18 @@
 import collections
 import dataclasses
 import gc
+import math
 import pickle
+import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import rocarray as xp
-from rocarray.core import tracing
+from rocarray.runtime import tracing
 from rocarray.runtime.blocks import observers
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -169,6 +173,36 @@ def test_another_threads_work_on_a_traced_array_counts():
     assert xp.grad(function)(vector()).tolist() == [3, 12, 27]
 
 
+def test_the_base_of_an_arguments_view_is_the_argument():
+    assert xp.grad(lambda x: x[1:].base.sum())(vector()).tolist() == [1, 1, 1]
+
+
+def test_a_jitted_pullback_keeps_its_values():
+    x = vector()
+    pullback = xp.jit(xp.vjp(lambda x: x * x, x)[1])
+    for _ in range(3):
+        assert pullback(xp.ones(3))[0].tolist() == [2, 4, 6]
+        x[...] = 7
+
+
+def test_a_graph_inside_raises():
+    def capture(x):
+        with xp.Graph():
+            x *= 2
+
+    y = vector()
+    with xp.Graph() as graph:
+        y *= 2
+    for function in (capture, lambda _: graph.launch()):
+        with pytest.raises(RuntimeError, match="grad cannot see into a graph"):
+            xp.grad(function)(vector())
+
+
+def test_the_error_names_the_function_that_reads_the_value():
+    with pytest.raises(RuntimeError, match="grad: linspace would copy off its device"):
+        xp.grad(lambda x: xp.linspace(x, 1, 3).sum())(0.0)
+
+
 def raw_copy(x):
     return xp.ElementwiseKernel("T x", "T y", "y = x", "copied")(x)
 
@@ -273,6 +307,8 @@ class TestCustomVjp:
             (lambda x, y: (x, None), lambda _, g: (g[:1],), r"bwd\(...\)\[0\] is float64 of shape"),
             (lambda x, y: (x * y, None), None, "not among its arguments"),
             (lambda x, y: x.fill(0), None, "writes to its argument"),
+            (lambda x, y: (x, lambda: x), None, "cannot look into a function"),
+            (lambda x, y: (x, y.fill(xp.stop_gradient(x))), None, "does not return"),
         ],
     )
     def test_mistakes_raise(self, fwd, bwd, message):
@@ -284,13 +320,35 @@ class TestCustomVjp:
         with pytest.raises((TypeError, ValueError), match=message):
             xp.grad(function)(vector())
 
-    def test_with_constant_arguments_it_is_the_plain_function(self):
-        def function(y):
-            custom = xp.custom_vjp(lambda x: x * y)
-            custom.defvjp(lambda x: (x * y, None), lambda _, g: (g,))
-            return custom(vector()).sum()
+    def test_a_value_in_a_closure_or_an_object_raises(self):
+        custom = xp.custom_vjp(lambda box: box.x * 2)
+        with pytest.raises(TypeError, match="not among its arguments"):
+            xp.grad(lambda x: custom(SimpleNamespace(x=x)))(1.0)
+        with pytest.raises(TypeError, match="cannot look into a SimpleNamespace"):
+            xp.grad(lambda x: xp.stop_gradient(SimpleNamespace(x=x)).x)(1.0)
 
-        assert xp.grad(function)(vector()).tolist() == [1, 2, 3]
+    def test_results_from_the_host(self):
+        sine = xp.custom_vjp(math.sin)
+        sine.defvjp(lambda x: (math.sin(x), x), lambda x, g: (g * math.cos(x),))
+        assert float(xp.grad(lambda x: sine(x) + x)(1.0)) == 1 + math.cos(1)
+
+    def test_a_result_that_is_written_into_a_given_array(self):
+        def forward(x, out):
+            out[1:] = x[1:] * 2
+            return out[1:], None
+
+        custom = xp.custom_vjp(forward)
+        custom.defvjp(lambda x, _: forward(x, target), lambda _, g: (xp.pad(2 * g, (1, 0)), None))
+        target = xp.zeros(3)
+        found = xp.grad(lambda x: (custom(x, None), target.sum())[1])(vector())
+        assert found.tolist() == [0, 2, 2]
+
+    def test_jit_follows_what_the_rule_names(self):
+        reverse = xp.custom_vjp(lambda x: x)
+        reverse.defvjp(lambda x: (x, None), lambda _, g: (-strength * g,))
+        step = xp.jit(xp.grad(lambda x: reverse(x).sum()))
+        for strength in (1.0, 2.0, 3.0):
+            assert step(vector()).tolist() == [-strength] * 3
 
 
 class TestCheckpoint:
@@ -335,3 +393,39 @@ class TestCheckpoint:
         np.testing.assert_array_equal(found, expected)
         assert few < 20
         assert many > 48
+
+    def test_columns_keep_only_themselves(self, fresh):
+        def function(x):
+            u = x.copy()
+            for n in range(1, 64):
+                u[:, n] = (
+                    xp.checkpoint(lambda a, b: xp.sin(a * b) + a @ b)(u[:, n - 1], u[:, n]) / 999
+                )
+            return u.sum()
+
+        x = xp.ones((512, 64))
+        _, pullback = xp.vjp(function, x)
+        assert xp.memory.stats().in_use < 16 * x.nbytes  # and not 64 times some
+        assert float(pullback(1.0)[0][0, 0]) > 1
+
+    def test_threads_have_checkpoints_of_their_own(self, device):
+        def advance(u):
+            u[1:] += xp.sin(u[:-1] * u[1:])
+
+        def function(x, advance):
+            u = x * 1
+            for _ in range(4):
+                advance(u)
+            return u.sum()
+
+        def run(advance):
+            with device:
+                return xp.grad(function)(vector(), advance).tolist()
+
+        expected, interval = run(advance), sys.getswitchinterval()
+        sys.setswitchinterval(1e-4)
+        try:
+            with ThreadPoolExecutor(3) as pool:
+                assert list(pool.map(run, [xp.checkpoint(advance)] * 30)) == [expected] * 30
+        finally:
+            sys.setswitchinterval(interval)

@@ -12,14 +12,16 @@ from typing import NamedTuple
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
 from rocarray.functions import reductions
-from rocarray.functions.creation import zeros
+from rocarray.functions.creation import empty, zeros
 from rocarray.functions.views import broadcast_to, flip, permute_dims, reshape
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.ir.layout import VECTOR_BYTES, Layout, Shape, axis_order, layout_of
+from rocarray.ir.layout import VECTOR_BYTES, Layout, Shape, axis_order, layout_of, may_share
 from rocarray.ir.order import inverse
 from rocarray.runtime.device import Device
 from rocarray.transforms.autodiff.rules import Gradient
+
+_MOST_PIECES = 8
 
 
 class Variable:
@@ -83,7 +85,7 @@ def _forwards(g: ROCArray, layout: Layout) -> ROCArray:
     return flip(g, axis=axes) if axes else g
 
 
-def _without_overlaps(target: ROCArray, g: ROCArray) -> Iterator[tuple[ROCArray, ROCArray]]:
+def without_overlaps(target: ROCArray, g: ROCArray) -> Iterator[tuple[ROCArray, ROCArray]]:
     """Slices of sliding windows, in none of which two elements share memory."""
     shape, steps, reach, last = target.shape, target._layout.steps, 0, 0
     for axis in reversed(axis_order(steps)):
@@ -91,7 +93,7 @@ def _without_overlaps(target: ROCArray, g: ROCArray) -> Iterator[tuple[ROCArray,
             cut = min(axis, last, key=shape.__getitem__)
             for index in range(shape[cut]):
                 key = (*[slice(None)] * cut, index, ...)
-                yield from _without_overlaps(target[key], g[key])
+                yield from without_overlaps(target[key], g[key])
             return
         reach, last = reach + (shape[axis] - 1) * abs(steps[axis]), axis
     yield target, g
@@ -100,7 +102,7 @@ def _without_overlaps(target: ROCArray, g: ROCArray) -> Iterator[tuple[ROCArray,
 class _Total:
     """One variable's gradient: the sum of `whole` and `parts`, which are None for zeros."""
 
-    __slots__ = ("layout", "parts", "variable", "whole")
+    __slots__ = ("layout", "parts", "pieces", "variable", "whole")
 
     def __init__(self, variable: Variable) -> None:
         self.variable = variable
@@ -109,10 +111,12 @@ class _Total:
         self.layout: Layout
         #: Memory that mirrors the variable's, for reads and writes of some of its elements.
         self.parts: ROCArray | None = None
+        #: Before there is such memory: gradients of views that do not meet, and may fill it.
+        self.pieces: list[tuple[int, Layout, ROCArray]] = []
 
     @property
     def is_zero(self) -> bool:
-        return self.whole is None and self.parts is None
+        return self.whole is None and self.parts is None and not self.pieces
 
     def is_whole(self, layout: Layout) -> bool:
         return (
@@ -127,26 +131,33 @@ class _Total:
         start = variable.low - variable.low % VECTOR_BYTES
         if self.parts is None:
             count = (variable.high - start) // variable.dtype.itemsize
-            self.parts = zeros(count, dtype=variable.dtype, device=variable.device)
+            pieces, self.pieces = self.pieces, []
+            is_full = sum(each.nbytes for _, each, _ in pieces) == variable.high - start
+            self.parts = (empty if is_full else zeros)(
+                count, variable.dtype, device=variable.device
+            )
+            for at, each, g in pieces:
+                evaluation.store("grad", self.mirror(at, each), g)
         first = (offset - start) // dtype.itemsize
         return storage.view(self.parts, layout.shape, layout.strides, first, dtype)
 
     def merge(self) -> None:
         """Move `whole` into `parts`."""
         if self.whole is not None:
-            is_new = self.parts is None
-            if is_new and not self.variable.low % VECTOR_BYTES:  # nothing is left to zero
-                dtype = self.variable.dtype
-                shape = (self.layout.nbytes // dtype.itemsize,)
-                self.parts = storage.new_array("grad", self.variable.device, dtype, shape)
-            view = self.mirror(self.variable.low - self.layout.low, self.layout)
-            evaluation.store("grad", view, self.whole if is_new else view + self.whole)
-            self.whole = None
+            whole, self.whole = self.whole, None
+            self._add_part(self.variable.low - self.layout.low, self.layout, whole)
+
+    def _add_part(self, offset: int, layout: Layout, g: ROCArray) -> None:
+        is_apart = self.parts is None and len(self.pieces) < _MOST_PIECES and not layout.repeats
+        if is_apart and not any(may_share(offset, layout, *each[:2]) for each in self.pieces):
+            self.pieces.append((offset, layout, g))
+            return
+        for view, part in without_overlaps(self.mirror(offset, layout), g):
+            view += part
 
     def add(self, offset: int, layout: Layout, g: ROCArray) -> None:
         if not self.is_whole(layout):
-            for view, part in _without_overlaps(self.mirror(offset, layout), g):
-                view += part
+            self._add_part(offset, layout, g)
         elif self.whole is None:
             self.whole, self.layout = g, layout
         else:
@@ -171,7 +182,7 @@ class _Total:
             self.mirror(offset, layout)[...] = 0
             return found
         whole = None if self.whole is None else _rearranged(self.whole, self.layout, layout)
-        if self.parts is not None:
+        if self.parts is not None or self.pieces:
             view = self.mirror(offset, layout)
             whole = view if whole is None else whole + view
         self.whole = self.parts = None

@@ -6,6 +6,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
+from rocarray.core import evaluation
 from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Assign, Form, Job, Map, Reduce, job_of
 from rocarray.core.launch import once
@@ -38,6 +39,9 @@ def _through_map(job: Job, step: Step, g: ROCArray) -> list[Gradient]:
     first = int(type(job) is Assign)
     arrays = [*step.arrays[first:], *(step.results or [None]), g]
     found: list[Gradient] = [None] * len(step.arrays)
+    sizes = {x.size for x, is_wanted in zip(step.layouts, step.wanted, strict=True) if is_wanted}
+    if job.is_large and len(sizes) > 1 and g.size == job.size and not g._layout.repeats:
+        evaluation.evaluate(g)  # or the sum for a bias would compute it, and then the other again
     for place in range(first, len(found)):
         if step.wanted[place]:
             is_summed = step.layouts[place].size < job.size or step.layouts[place].repeats

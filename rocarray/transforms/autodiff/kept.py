@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from rocarray.core import evaluation, hazards, storage, tracing
+from rocarray.core import evaluation, hazards, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.jobs import Assign
+from rocarray.core.jobs import Assign, Map
 from rocarray.core.primitive import VIEW, Primitive, bind
 from rocarray.core.snapshots import Snapshot
 from rocarray.functions.views import broadcast_to
 from rocarray.ir.layout import VECTOR_BYTES, Layout, layout_of
+from rocarray.runtime import tracing
 from rocarray.runtime.blocks import Buffer
-from rocarray.transforms.autodiff.adjoints import unbroadcast
+from rocarray.transforms.autodiff.adjoints import unbroadcast, without_overlaps
 from rocarray.transforms.autodiff.rules import RULES
 
 #: Gives an array's value of the time, which must not be written.
@@ -36,14 +38,20 @@ def keep(x: ROCArray, outer: Sequence[tracing.Trace]) -> Kept:
     return Snapshot(x).value
 
 
-def _keep_layout(x: ROCArray, outer: Sequence[tracing.Trace]) -> Kept:
-    """`keep`, with x's own layout, for which an operation may have been planned."""
-    layout, skipped = x._layout, (x._offset + x._layout.low) % VECTOR_BYTES
-    if not layout.contiguous or skipped:
-        span = layout_of(x.dtype, ((layout.high - layout.low + skipped) // x.itemsize,))
-        x = tracing.seen_by(outer, bind, VIEW, (x,), span, layout.low - skipped)
-    kept = keep(x, outer)
-    return lambda: bind(VIEW, (kept(),), layout, skipped - layout.low)
+def _in_layout(kept: Kept, layout: Layout) -> ROCArray:
+    """A kept value in its first layout, for which an operation may have been planned."""
+    value, skipped = kept(), 0 if layout.aligned else layout.itemsize
+    if value._layout is layout:
+        return value
+    start = skipped - layout.low // VECTOR_BYTES * VECTOR_BYTES
+    room = storage.new_array(
+        "grad", value.device, value.dtype, ((start + layout.high) // layout.itemsize,)
+    )
+    distinct = storage.view(room, unbroadcast(layout), layout.strides, start // layout.itemsize)
+    for part, source in without_overlaps(distinct, value[(*map(slice, distinct.shape), ...)]):
+        part[...] = source
+    seen: ROCArray = bind(VIEW, (room,), layout, start)
+    return seen
 
 
 class _Inside(NamedTuple):
@@ -138,7 +146,7 @@ class Segment:
         if not (is_followed or any(found)):
             return None
         inputs = [
-            inside or (None if x is None else _keep_layout(x, self._outer))
+            inside or (None if x is None else self._keep_input(primitive, x))
             for x, inside in zip(arrays, found, strict=True)
         ]
 
@@ -150,6 +158,10 @@ class Segment:
             self._program.append(_Instruction(run, inputs, changes))
 
         return after
+
+    def _keep_input(self, primitive: Any, x: ROCArray) -> Kept:
+        kept = keep(x, self._outer)
+        return kept if type(primitive) is Map else functools.partial(_in_layout, kept, x._layout)
 
     def _replay(self) -> None:
         needed: set[int] = set()

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import functools
 import itertools
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from rocarray import interrupts
-from rocarray.core import tracing
 from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Assign
 from rocarray.core.primitive import VIEW, Primitive, bind
 from rocarray.ir import dtypes
+from rocarray.runtime import tracing
 from rocarray.runtime.blocks import Buffer, observers
 from rocarray.transforms.autodiff import jobs
 from rocarray.transforms.autodiff.adjoints import Adjoints, Place, Variable
@@ -41,6 +42,9 @@ def is_inexact(x: ROCArray) -> bool:
 class Trace:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
+        self.thread = threading.get_ident()
+        #: While a `custom_vjp`'s `fwd` is running: the buffers that it has written.
+        self.custom_writes: set[weakref.ref[Buffer]] | None = None
         #: While a `checkpoint` is running.
         self.segment: Segment | None = None
         self.outer: Sequence[tracing.Trace] = ()
@@ -97,13 +101,16 @@ class Trace:
         variables = self._read_by(x)
         return _place(x, variables) if x is not None and variables else None
 
-    def _written(self, x: ROCArray, is_followed: bool) -> Place | None:
+    def written(self, x: ROCArray, is_followed: bool) -> Place | None:
         """The buffer's own variable comes first, and takes the new values."""
         key, notes = weakref.ref(x._buffer), x._buffer.notes
         if not x.size or not (is_followed or self.touches(x)):
             return None
         if (alias := self._alias_of(x)) and alias.variable is None:
-            raise ValueError("custom_vjp: the function writes to its argument; write to a copy")
+            raise ValueError(
+                "custom_vjp: the function writes to its argument; write to a copy, or if a raw "
+                "kernel only reads it, declare it const"
+            )
         if is_followed and notes and notes.is_exposed:
             raise RuntimeError(
                 "grad: a value that depends on the arguments is being written to memory that "
@@ -125,12 +132,22 @@ class Trace:
         return Place((variable,), x._offset, x._layout)
 
     def keep(self, x: ROCArray) -> Kept:
-        return self.segment.keep(x) if self.segment else keep(x, self.outer)
+        is_inside = self.segment and self.thread == threading.get_ident()
+        return self.segment.keep(x) if self.segment and is_inside else keep(x, self.outer)
+
+    def _note_write(self, x: ROCArray) -> None:
+        if (
+            self.custom_writes is not None
+            and self.thread == threading.get_ident()
+            and is_inexact(x)
+        ):
+            self.custom_writes.add(weakref.ref(x._buffer))
 
     def before_overwrite(self, x: ROCArray) -> None:
-        if self.segment:
-            self.segment.forget(x)
-        if place := self._written(x, False):
+        self._note_write(x)
+        if segment := self.segment:
+            segment.forget(x)
+        if place := self.written(x, False):
             self.entries.append(Entry((), (place,)))
 
     def before_bind(
@@ -142,8 +159,11 @@ class Trace:
         reads = [self.place_of(x) for x in arrays]
         recorded = self._before(primitive, arrays, parameters, reads)
         replayed = None
-        if self.segment:
-            replayed = self.segment.before_bind(primitive, arrays, parameters, any(reads))
+        if (segment := self.segment) and self.thread == threading.get_ident():
+            replayed = segment.before_bind(primitive, arrays, parameters, any(reads))
+        elif segment:
+            for x in _targets(primitive, arrays).values():
+                segment.forget(x)
         if not (recorded and replayed):
             return recorded or replayed
 
@@ -161,8 +181,10 @@ class Trace:
         reads: list[Place | None],
     ) -> Callable[[Any], None] | None:
         is_opaque = type(primitive) is Primitive
-        writes = primitive.writes if is_opaque else (0,) if type(primitive) is Assign else ()
-        targets = [arrays[place] for place in writes if arrays[place] is not None]
+        writes = _targets(primitive, arrays)
+        targets = list(writes.values())
+        for x in targets:
+            self._note_write(x)
         if not (any(reads) or any(map(self.touches, targets))):
             return None
         if (
@@ -185,7 +207,7 @@ class Trace:
             rule, reads, [None if x is None else x._layout for x in arrays], wanted, parameters
         )
         if targets:
-            written = self._written(targets[0], any(reads) and is_inexact(targets[0]))
+            written = self.written(targets[0], any(reads) and is_inexact(targets[0]))
             if written is None:
                 return None
             entry.results, entry.effect = (written,), "updates" if is_opaque else "makes"
@@ -212,6 +234,13 @@ class Trace:
         entries = self.entries if is_last else self.entries.copy()
         while entries:
             entries.pop().pull_back(adjoints)
+
+
+def _targets(primitive: Any, arrays: Sequence[Any]) -> dict[int, ROCArray]:
+    """What it writes, by place."""
+    kind = type(primitive)
+    places = primitive.writes if kind is Primitive else (0,) if kind is Assign else ()
+    return {place: arrays[place] for place in places if arrays[place] is not None}
 
 
 def _place(x: ROCArray, variables: tuple[Variable, ...]) -> Place:

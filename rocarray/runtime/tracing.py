@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
+import itertools
 import threading
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
@@ -10,6 +13,9 @@ _T = TypeVar("_T")
 
 
 class Trace(Protocol):
+    #: The one that opened it.
+    thread: int
+
     def follows(self, x: Any) -> bool:
         """Whether an array may depend on what is being differentiated."""
 
@@ -59,9 +65,26 @@ def is_followed(x: Any) -> bool:
 def refuse_escape(x: Any, how: str) -> None:
     if is_followed(x):
         raise RuntimeError(
-            f"grad: a {x.dtype} array of shape {x.shape} that depends on the arguments is being "
-            f"{how}, which would cut its gradient. Keep it an array; or if no gradient is to pass, "
-            "use rocarray.stop_gradient(x)."
+            f"grad: {_called()} would {how} a {x.dtype} array of shape {x.shape} that depends on "
+            "the arguments, and so cut its gradient. Use operations on arrays; or if no gradient "
+            "is to pass, use rocarray.stop_gradient(x)."
+        )
+
+
+def _called() -> str:
+    """The function of ours that the user's code has called."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    ours = itertools.takewhile(
+        lambda x: x.f_globals.get("__name__", "").startswith("rocarray"), frames
+    )
+    return [each.f_code.co_name.strip("_") for each in ours][-1]
+
+
+def refuse_graph(operation: str) -> None:
+    if any(each.thread == threading.get_ident() for each in watching()):
+        raise RuntimeError(
+            f"{operation}: grad cannot see into a graph. Call the plain code inside grad, and "
+            "capture the whole of it: rocarray.jit(rocarray.grad(f))."
         )
 
 
@@ -69,7 +92,7 @@ def before_launch(reads: Sequence[Any], writes: Sequence[Any]) -> None:
     """Outside a primitive, only transfers launch."""
     for x in reads:
         if x is not None:
-            refuse_escape(x, "copied off its device, as by float, item, get or numpy.asarray")
+            refuse_escape(x, "copy off its device")
     for trace in watching():
         for x in writes:
             if x is not None:
