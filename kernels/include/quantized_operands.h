@@ -118,7 +118,8 @@ template <class W, class Dense, bool CENTRED> class Decoder {
     RA_UNROLL for (int i = 0; i < Rows::COUNT; ++i) {
       const auto by = weights.affine(loaded.common[i], span);
       found.scale[i] = by.scale * UNIT;
-      found.offset[i] = SUBTRACTS ? by.offset : ::fmaf(by.scale, -added(0) - by.zero, by.offset);
+      const f32 step = IN_MANTISSA ? found.scale[i] : by.scale;
+      found.offset[i] = SUBTRACTS ? by.offset : ::fmaf(step, -added(0) - by.zero, by.offset);
       if constexpr (SUBTRACTS) {
         RA_UNROLL for (int p = 0; p < 2; ++p)
           found.subtracted[p][i] = cast<T>(added(p) + by.zero).bits * BOTH;

@@ -11,6 +11,7 @@ from rocarray.nn.batch_normalization import batch_norm
 from rocarray.nn.convolution import conv1d, conv2d, conv_transpose2d
 from rocarray.nn.cross_entropy import cross_entropy
 from rocarray.nn.dropout import dropout
+from rocarray.nn.experts.linear import expert_linear
 from rocarray.nn.files.weights import load, load_metadata, save
 from rocarray.nn.interpolation import interpolate
 from rocarray.nn.layers import gelu, linear, rope
@@ -56,6 +57,7 @@ __all__ = [
     "cross_entropy",
     "dropout",
     "embedding",
+    "expert_linear",
     "gelu",
     "group_norm",
     "interpolate",

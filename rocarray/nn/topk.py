@@ -10,6 +10,7 @@ from rocarray.functions.arguments import as_array, as_axis, as_integer
 from rocarray.functions.sorting import argpartition, argsort
 from rocarray.functions.views import flip, moveaxis
 from rocarray.ir import dtypes
+from rocarray.primitives import checked_indices
 from rocarray.primitives.gather import gathered
 from rocarray.primitives.picks import Picks
 
@@ -53,7 +54,9 @@ def topk(x: ArrayLike, k: int, dim: int = -1, largest: bool = True, sorted: bool
     # A copy lets go of the indices that were not chosen.
     indices = moveaxis(flip(indices, axis=-1) if largest else indices, -1, axis)
     indices = evaluation.copy(indices, _OPERATION)
-    return TopK(evaluation.contiguous(_OPERATION, _taken(x, indices, axis)), indices)
+    values = evaluation.contiguous(_OPERATION, _taken(x, indices, axis))
+    checked_indices.note_positions(indices, length)
+    return TopK(values, indices)
 
 
 def _taken(x: ROCArray, indices: ROCArray, axis: int) -> ROCArray:

@@ -45,6 +45,16 @@ def inherit(x: ROCArray, part: ROCArray) -> None:
         facts_of(x._device, part._buffer)[_key(part)] = (0, part._layout.nbytes, known[2])
 
 
+def note_positions(x: ROCArray, extent: int) -> None:
+    """Record that all of x lies in [0, extent), for operations that refuse a negative index."""
+    facts_of(x._device, x._buffer)[note_positions, x._offset, x._layout] = extent
+
+
+def are_positions(x: ROCArray, extent: int) -> bool:
+    known = facts_of(x._device, x._buffer).get((note_positions, x._offset, x._layout))
+    return known is not None and known <= extent
+
+
 def check_ahead(x: ROCArray, extent: int) -> bool:
     """For a loop over slices such as `order[i : i + n]`: check many of them with one wait.
 

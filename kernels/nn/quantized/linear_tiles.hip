@@ -6,13 +6,15 @@
 // Sums:  float32, in an order that depends on the shapes alone.
 // Limit: memory bandwidth up to about 32 rows, then the matrix instructions.
 
+#include "experts.h"
 #include "quantized_operands.h"
 #include "quantized_problem.h"
 #include "target/barrier.h"
 #include "target/scheduling.h"
 
 namespace ra {
-template <class B, class W, class T, class Out> class QuantizedTiles {
+template <class B, class W, class Product> class QuantizedTiles {
+  using T = typename Product::Input;
   using Dense = typename B::Dense;
   using Codes = Decoder<W, Dense, B::CENTRED>;
   using Tiles = typename Codes::Tiles;
@@ -34,6 +36,7 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
 
   using Panel = T[B::ROWS][ROUND * CHUNK + PADDING];
   using Staged = Pack<u32, 4>[PASSES];
+  using Rows = int[PASSES];
 
  public:
   union alignas(16) Shared {
@@ -42,7 +45,7 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
   };
 
   const W& weights;
-  const LinearOperands<T, Out>& product;
+  const Product& product;
   Shared& shared;
   const int first_m, first_band, split;
 
@@ -62,9 +65,12 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
       }
     };
 
+    Rows x_rows;
+    RA_UNROLL for (int pass = 0; pass < PASSES; ++pass)
+      x_rows[pass] = product.x_row(first_m + staged_at(pass).row);
     Staged staged;
     Slots slots[B::STAGES];
-    load_x(staged, first_chunk);
+    load_x(staged, x_rows, first_chunk);
     load_round(slots[0], first_chunk);
     const Codes codes(weights);
     Totals totals[B::BANDS][X_TILES] = {};
@@ -80,7 +86,7 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
         RA_UNROLL for (int stage = 0; stage < 2; ++stage) {
           store_x(shared.panels[stage], staged, round);
           round += ROUND;
-          load_x(staged, round);
+          load_x(staged, x_rows, round);
           load_round(slots[1 - stage], round);
           keep_order();
           multiply(slots[stage], shared.panels[stage]);
@@ -101,7 +107,7 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
           store_x(panel, staged, round);
           round += ROUND;
           if (round < end) {
-            load_x(staged, round);
+            load_x(staged, x_rows, round);
             if constexpr (B::STAGES == 2) load_round(slots[1 - stage], round);
           }
           multiply(slots[stage], panel);
@@ -122,10 +128,10 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
     return {int(thread / ACROSS + before / ACROSS), vector * VECTOR};
   }
 
-  RA_DEVICE void load_x(Staged& staged, int chunk) const {
+  RA_DEVICE void load_x(Staged& staged, const Rows& x_rows, int chunk) const {
     RA_UNROLL for (int pass = 0; pass < PASSES; ++pass) {
       const Coords at = staged_at(pass);
-      const int m = lesser(first_m + at.row, product.count - 1), column = chunk * CHUNK + at.column;
+      const int m = x_rows[pass], column = chunk * CHUNK + at.column;
       const auto load = [&](int from) {
         const T* const run = product.x + u64(u32(m)) * u32(product.pitch) + from;
         return load_vector<4>(reinterpret_cast<const u32*>(run));
@@ -251,7 +257,7 @@ template <class B, class W, class T, class Out> class QuantizedTiles {
 template <class B, class W, class T, class Out>
 RA_DEVICE void quantized_tiles(const W& weights, const LinearOperands<T, Out>& product, int blocks,
                                int splits, int split_chunks) {
-  using Block = QuantizedTiles<B, W, T, Out>;
+  using Block = QuantizedTiles<B, W, LinearOperands<T, Out>>;
   __shared__ typename Block::Shared shared;
   const u32 x_blocks = (product.count + B::ROWS - 1) / B::ROWS;
   const u32 item = blockIdx.y * gridDim.x + blockIdx.x;
@@ -261,5 +267,22 @@ RA_DEVICE void quantized_tiles(const W& weights, const LinearOperands<T, Out>& p
   const int first_chunk = split * split_chunks;
   const Block block = {weights, product, shared, x_block * B::ROWS, first_band, split};
   block.run(first_chunk, lesser(first_chunk + split_chunks, weights.chunks));
+}
+
+// The same for a stack of experts of `rows` rows, whose weights `of_expert` gives. A tile's blocks
+// are adjacent, and so are an expert's tiles, so that the cache holds what they share.
+template <class B, class T, class OfExpert>
+RA_DEVICE void expert_tiles(OfExpert of_expert, RoutedOperands<T> product, u32 rows) {
+  using Block = QuantizedTiles<B, decltype(of_expert(0)), RoutedOperands<T>>;
+  __shared__ typename Block::Shared shared;
+  constexpr int BANDS = B::WAVES_DOWN * B::BANDS;
+  const u32 down = (rows + BANDS * BAND - 1) / (BANDS * BAND);
+  const u32 item = blockIdx.y * gridDim.x + blockIdx.x;
+  if (item / down >= product.routes.tile_count) return;
+  product.tile = product.routes.tile(item / down);
+  if (!product.tile.count) return;
+  const auto weights = of_expert(product.tile.expert);
+  const Block block = {weights, product, shared, 0, int(item % down * BANDS), 0};
+  block.run(0, weights.chunks);
 }
 }  // namespace ra

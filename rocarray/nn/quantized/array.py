@@ -11,7 +11,6 @@ from rocarray.core import evaluation
 from rocarray.core.array import ROCArray
 from rocarray.core.primitive import bind
 from rocarray.functions.arguments import as_integer, as_shape, common_device
-from rocarray.functions.creation import empty
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType, DTypeLike
 from rocarray.ir.layout import Shape
@@ -19,6 +18,7 @@ from rocarray.nn.quantized.checks import dense_and_aligned
 from rocarray.nn.quantized.coding import BAND, CHUNK, Coded, Coding
 from rocarray.nn.quantized.dequantize import DEQUANTIZE
 from rocarray.nn.quantized.formats import Format, format_named
+from rocarray.nn.quantized.stacks import DEQUANTIZE_STACK
 from rocarray.runtime.device import Device, DeviceLike
 
 _MAX_EXTENT, _MAX_SIZE = 1 << 28, 1 << 35
@@ -139,12 +139,8 @@ class QuantizedArray:
     def dequantize(self, dtype: DTypeLike | None = None) -> ROCArray:
         """The values that the codes stand for, as `dtype` or else as `self.dtype`."""
         chosen = self._real("dequantize", dtype)
-        if self.ndim == 2:
-            matrix: ROCArray = bind(DEQUANTIZE, [*self._parts.values()], self._coded, chosen)
-            return matrix
-        out = empty(self.shape, dtype=chosen, device=self.device)
-        for expert in range(self.shape[0]):
-            out[expert] = self[expert].dequantize(chosen)
+        primitive = DEQUANTIZE if self.ndim == 2 else DEQUANTIZE_STACK
+        out: ROCArray = bind(primitive, [*self._parts.values()], self._coded, chosen)
         return out
 
     def __getitem__(self, experts: int | slice, /) -> QuantizedArray:

@@ -48,11 +48,15 @@ def plan_product(target: Target, problem: Problem, weight_bytes: int) -> Product
     if has_tiles(target, problem.weight, problem.operand):
         blocking, splits = choose_blocking(target, problem.weight, problem.operand, problem.batch)
         return plan_tiles(target, problem, weight_bytes, blocking, splits)
-    weight, threads = problem.weight, target.block_threads(256)
-    at_once = 1 if problem.batch == 1 else _ROWS_AT_ONCE
+    weight, (threads, at_once) = problem.weight, rows_blocking(target, problem.batch)
     blocks = weight.bands * ceil_div(problem.batch, at_once)
-    kernel = _rows_kernel(weight.coding, *_ctypes(problem), threads, at_once)
+    kernel = rows_kernel(weight.coding, *_ctypes(problem), threads, at_once)
     return _product(target, problem, weight_bytes, kernel, {"blocks": blocks, "splits": 1})
+
+
+def rows_blocking(target: Target, count: int) -> tuple[int, int]:
+    """The threads in a block of linear_rows.hip, and how many of `count` rows of x it takes."""
+    return target.block_threads(256), 1 if count == 1 else _ROWS_AT_ONCE
 
 
 def plan_tiles(
@@ -62,7 +66,7 @@ def plan_tiles(
     split_chunks = ceil_div(weight.chunks, most_splits * blocking.round) * blocking.round
     splits = ceil_div(weight.chunks, split_chunks)
     blocks = ceil_div(weight.bands, blocking.block_bands) * ceil_div(problem.batch, blocking.rows)
-    kernel = _tiles_kernel(weight.coding, *_ctypes(problem), target.wave, blocking)
+    kernel = tiles_kernel(weight.coding, *_ctypes(problem), target.wave, blocking)
     sizes = {"blocks": blocks * splits, "splits": splits, "split_chunks": split_chunks}
     return _product(target, problem, weight_bytes, kernel, sizes)
 
@@ -91,7 +95,7 @@ def _product(
 
 
 @functools.lru_cache(maxsize=256)
-def _rows_kernel(coding: Coding, operand: str, out: str, threads: int, rows: int) -> Kernel:
+def rows_kernel(coding: Coding, operand: str, out: str, threads: int, rows: int) -> Kernel:
     return Kernel(
         name=f"quantized_rows_{coding.name}_{operand}",
         family="nn/quantized/linear_rows.hip",
@@ -106,7 +110,7 @@ def _rows_kernel(coding: Coding, operand: str, out: str, threads: int, rows: int
 
 
 @functools.lru_cache(maxsize=256)
-def _tiles_kernel(coding: Coding, operand: str, out: str, wave: int, blocking: Blocking) -> Kernel:
+def tiles_kernel(coding: Coding, operand: str, out: str, wave: int, blocking: Blocking) -> Kernel:
     return Kernel(
         name=f"quantized_{'dots' if blocking.dots else 'tiles'}_{coding.name}_{operand}",
         family="nn/quantized/linear_tiles.hip",

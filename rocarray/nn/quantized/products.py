@@ -27,20 +27,24 @@ from rocarray.transforms.autodiff.rules import Step, derivative, refusal
 
 _OPERATION = "linear"
 #: A gradient dequantizes about this much of a weight at a time.
-_PIECE_BYTES = 64 << 20
+PIECE_BYTES = 64 << 20
 
 
 def operand_dtype(weight: QuantizedArray, x: ROCArray) -> DType:
     """What to round the weight to, for a product with x. For float16 the first call waits."""
-    dtype, device = x.dtype, x.device
-    if dtype not in dtypes.HALVES or device.target.serial:  # a cpu's halves are no faster
-        return dtypes.widened(dtype)
-    if dtype != dtypes.float16:
-        return dtype
-    if weight._fits_float16 is None and device.pool.current.queue.capture is None:
-        pieces = _pieces(weight, [*weight._parts.values()], dtype)
+    device = x.device
+    is_unknown = x.dtype == dtypes.float16 and weight._fits_float16 is None
+    if is_unknown and not device.target.serial and device.pool.current.queue.capture is None:
+        pieces = _pieces(weight, [*weight._parts.values()], x.dtype)
         weight._fits_float16 = all(all_finite(piece) for _, piece in pieces)
-    return dtype if weight._fits_float16 else dtypes.float32
+    return known_operand_dtype(weight, x)
+
+
+def known_operand_dtype(weight: QuantizedArray, x: ROCArray) -> DType:
+    """`operand_dtype` with no wait: float32, unless the weight is known to fit x's dtype."""
+    if x.dtype not in dtypes.HALVES or x.device.target.serial:  # a cpu's halves are no faster
+        return dtypes.widened(x.dtype)
+    return x.dtype if x.dtype != dtypes.float16 or weight._fits_float16 else dtypes.float32
 
 
 def _pieces(
@@ -49,7 +53,7 @@ def _pieces(
     """Runs of the weight's rows, and their values."""
     (rows, columns), coded = weight.shape, weight._coded
     # Whole chunks keep the columns of the other operand aligned.
-    step = CHUNK * max(1, _PIECE_BYTES // (CHUNK * columns * dtype.itemsize))
+    step = CHUNK * max(1, PIECE_BYTES // (CHUNK * columns * dtype.itemsize))
     if rows <= step:
         yield slice(None), bind(DEQUANTIZE, parts, coded, dtype)
         return

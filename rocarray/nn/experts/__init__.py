@@ -1,0 +1,1 @@
+"""Products in which each token has chosen a few of many weights."""
