@@ -346,6 +346,24 @@ def rounding_activations(size):
 
 
 @work
+def choosing_experts(size):
+    """Many tokens, and then the last of many experts. Small integers make the sums exact."""
+    rng = np.random.default_rng(1)
+    x, weights = rng.integers(-2, 3, (PERIOD, 256)), rng.integers(-2, 3, (PERIOD, 16, 256))
+    experts, times = rng.integers(0, PERIOD, (PERIOD, 1)), size // x.size + 1
+    tokens = repeated(HALF(x), times), HALF(weights), repeated(experts, times)
+    many = nn.expert_linear(*tokens)
+    stack = repeated(HALF(weights), size // weights.size + 1)
+    last = nn.expert_linear(HALF(x[:1]), stack, [[len(stack) - 1]])
+
+    def check():
+        assert_repeats(many, np.einsum("ti,tkoi->tko", x, weights[experts]))
+        assert_same(last[0], HALF(x[:1] @ weights[-1].T))
+
+    return check
+
+
+@work
 def unpacking(size):
     """A block of Q8_0 is a float16 scale and 32 codes."""
     codes, scales = random_array((PERIOD, 4, 32), BYTES), np.full((PERIOD, 4, 1), 0.5, HALF)

@@ -8,7 +8,7 @@ import pytest
 
 from rocarray.backends.worker import Worker
 from rocarray.tools import cli
-from rocarray.tools.bench import quantized, quick, session, workloads
+from rocarray.tools.bench import experts, quantized, quick, session, workloads
 
 SMALL = ["bench", "--size", "14", "--peers", "numpy"]
 
@@ -39,6 +39,20 @@ def test_quantized_products_are_checked_and_compared_with_float16(capsys, monkey
     assert case["speed_over_float16"] == case["seconds"]["float16"] / case["seconds"]["quantized"]
     honest = quantized.linear
     monkeypatch.setattr(quantized, "linear", lambda x, weight: honest(x, weight)[:, ::-1])
+    assert cli.main(arguments) == 1
+    assert "WRONG ANSWER" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_products_with_experts_are_checked_and_count_the_weights_that_they_use(capsys, monkeypatch):
+    arguments = [*SMALL, "--only", "experts, 1 token"]
+    assert cli.main([*arguments, "--json"]) == 0
+    (case,) = json.loads(capsys.readouterr().out)["quantized"]
+    one = experts.quantize(experts.uniform(case["shape"][1:], "float16"), "int4")
+    used = case["weight_bytes_per_second"] * case["seconds"]["replayed"]
+    assert used == pytest.approx(8 * one.nbytes)
+    honest = experts.expert_linear
+    monkeypatch.setattr(experts, "expert_linear", lambda *given: honest(*given)[:, ::-1])
     assert cli.main(arguments) == 1
     assert "WRONG ANSWER" in capsys.readouterr().out
 

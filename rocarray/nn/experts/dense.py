@@ -97,9 +97,9 @@ def _blocking(target: Target, dtype: DType, count: int, length: int, other: Acce
     return large if count > 2 * small.rows else small
 
 
-def _index_type(shape: tuple[int, int], *strides: tuple[int, ...]) -> str:
+def _index_type(shape: tuple[int, int], strides: tuple[int, int]) -> str:
     reach = (shape[0] + _OVERHANG, shape[1] + _OVERHANG)
-    return indexing.index_type(reach, [Operand(each, 0) for each in strides])
+    return indexing.index_type(reach, [Operand(strides, 0)])
 
 
 def _plan_product(
@@ -109,7 +109,7 @@ def _plan_product(
     (held, rows, columns), (apart, down, across) = weights.shape, weights.strides
     dtype, pairs = weights.dtype, routes.choices.pairs
     factors = Access(False, _in_vectors(target, dtype, columns, aligned)), _access(target, weights)
-    index = _index_type((rows, columns), (down, across), (_OVERHANG, _OVERHANG))
+    index = _index_type((rows, columns), (down, across))
     blocks = routes.tile_count * ceil_div(rows, blocking.columns)
     sizes = {"held": held, "apart": apart, "down": down, "across": across}
     return Launch(
@@ -125,7 +125,7 @@ def _plan_outer(target: Target, routes: Routing, out: Layout) -> Launch:
     (stacked, rows, columns), dtype, pairs = out.shape, out.dtype, routes.choices.pairs
     a, b = (Access(True, _in_vectors(target, dtype, length)) for length in (rows, columns))
     blocking = _blocking(target, dtype, max(min(rows, columns), _FEW_ROWS + 1), rows, b)
-    index = _index_type((pairs, max(rows, columns)))
+    index = _index_type((pairs, width := max(rows, columns)), (width, 1))
     blocks = stacked * blocking.blocks(rows, columns)
     return Launch(
         _kernel(target, "expert_outer", dtype, index, blocking, a, b, _stores(dtype, columns)),

@@ -18,6 +18,7 @@ from rocarray.nn.quantized.array import QuantizedArray
 from rocarray.nn.quantized.quantize import quantize
 from rocarray.tools.bench import measure
 from rocarray.tools.bench.libraries import Library
+from rocarray.tools.case import Host
 from rocarray.tools.quantized_reference import Sample
 
 GROUP = "quantized"
@@ -51,7 +52,7 @@ def products(size: int) -> Iterator[Product]:
     yield from (Product(*each, (size * 7 // 4 // columns, columns)) for each in TARGETS)
 
 
-def _uniform(shape: tuple[int, ...], dtype: DType, low: float = -1, high: float = 1) -> ROCArray:
+def uniform(shape: tuple[int, ...], dtype: DType, low: float = -1, high: float = 1) -> ROCArray:
     drawn = rocarray.random.default_rng(0).random(shape, dtype=dtypes.float32)
     rocarray.evaluate(values := rocarray.astype(drawn * (high - low) + low, dtype))
     return values
@@ -61,15 +62,18 @@ def _weight(format: str, dense: ROCArray) -> QuantizedArray:
     if format != "q4_k":  # which only files hold
         return quantize(dense, format)
     sample = Sample(format, (dense.shape[0], dense.shape[1]))
-    return sample.packed([_uniform(*data) for data in sample.inputs().values()])
+    return sample.packed([uniform(*data) for data in sample.inputs().values()])
 
 
 def _is_correct(x: ROCArray, weight: QuantizedArray) -> bool:
     """Some of the weight's rows, from all over it, against NumPy in double precision."""
     rows = slice(None, None, max(1, weight.shape[0] // _CHECKED_ROWS))
     values = weight.dequantize(dtypes.float32)[rows].get().astype(np.float64)
-    exact = x.get().astype(np.float64) @ values.T
-    error = np.abs(linear(x, weight)[:, rows].get() - exact).max()
+    return is_close(linear(x, weight)[:, rows].get(), x.get().astype(np.float64) @ values.T)
+
+
+def is_close(halves: Host, exact: Host) -> bool:
+    error = np.abs(halves - exact).max()
     return bool(error <= 2 * float(np.finfo(np.float16).eps) * np.abs(exact).max())
 
 
@@ -83,7 +87,7 @@ def run(chosen: Sequence[Product], contenders: Sequence[Library]) -> Iterator[di
     if not chosen:
         return
     shape, wait = chosen[0].shape, contenders[0].wait
-    dense = [_uniform(shape, dtypes.float16) for _ in range(2)]
+    dense = [uniform(shape, dtypes.float16) for _ in range(2)]
     torch = next((each for each in contenders if each.name == "torch"), None)
     theirs = [torch.load(dense[0].get()) for _ in dense] if torch else []
 
@@ -93,7 +97,7 @@ def run(chosen: Sequence[Product], contenders: Sequence[Library]) -> Iterator[di
 
     computed = contenders[0].bind(lambda _xp, x, weight: linear(x, weight))
     for product in chosen:
-        x, weights = _uniform((product.batch, shape[1]), dtypes.float16), copies(product.format)
+        x, weights = uniform((product.batch, shape[1]), dtypes.float16), copies(product.format)
         timers = {
             "quantized": measure.Timer(_taking_turns(computed, x, weights), wait),
             "float16": measure.Timer(_taking_turns(computed, x, dense), wait),

@@ -14,12 +14,12 @@ import numpy as np
 from rocarray import fusion
 from rocarray.core.policy import Mode
 from rocarray.runtime.device import Device
-from rocarray.tools.bench import libraries, measure, quantized
+from rocarray.tools.bench import experts, libraries, measure, quantized
 from rocarray.tools.bench.measure import Checked
 from rocarray.tools.bench.workloads import Workload, workloads
 from rocarray.tools.case import Data, Host
 
-Row: TypeAlias = Workload | quantized.Product
+Row: TypeAlias = Workload | quantized.Product | experts.Experts
 
 #: What checking one workload may hold on the host, for each element.
 CHECK_BYTES = 64
@@ -31,7 +31,11 @@ def host_bytes() -> int:
 
 def select(size: int, texts: list[str] | None, among: Sequence[Row] | None = None) -> list[Row]:
     """The rows with one of `texts` in their group or name, or all."""
-    rows: Sequence[Row] = among or [*workloads(size), *quantized.products(size)]
+    rows: Sequence[Row] = among or [
+        *workloads(size),
+        *quantized.products(size),
+        *experts.products(size),
+    ]
     chosen = [r for r in rows if not texts or any(t in f"{r.group} {r.name}" for t in texts)]
     if not chosen:
         groups = dict.fromkeys(row.group for row in rows)
@@ -84,6 +88,7 @@ class Session:
                 yield from map(self._time, batch, self._check(batch, threads))
             products = [row for row in rows if isinstance(row, quantized.Product)]
             yield from quantized.run(products, self._contenders)
+            yield from experts.run([row for row in rows if isinstance(row, experts.Experts)])
 
     def _inputs(self, workload: Workload) -> list[Host]:
         """Drawing takes longer than timing, so inputs that differ only in shape are shared."""

@@ -44,7 +44,7 @@ class Table:
 
     def _add_quantized(self, result: dict[str, Any]) -> None:
         self._quantized.append(result)
-        title = "ms a call, {} x {}".format(*result["shape"])
+        title = f"ms a call, {' x '.join(map(str, result['shape']))}"
         self._head(title, result["seconds"], "weight read", "vs float16")
         share = result["weight_bytes_per_second"] / self._heading["copy_bytes_per_second"]
         self._row(result, f"{share:.0%} of copy", result["speed_over_float16"])
