@@ -16,7 +16,7 @@ constexpr int BAND = 16, CHUNK = 128;
 // A row of a chunk is dealt to HANDS hands, each of which gets OCTETS runs of OCTET columns.
 constexpr int HANDS = 4, OCTETS = 4, OCTET = 8;
 
-enum class Number { UNSIGNED, SIGNED, FLOAT8, TABLE };
+enum class Number { UNSIGNED, SIGNED, FLOAT8, FLOAT4, TABLE };
 
 // Where a hand's code i begins in its word.
 template <int BITS> RA_DEVICE constexpr int bit_of_code(int i) {
@@ -48,17 +48,18 @@ template <class T, int N> struct Held {
 template <class Coding> struct Weights : Coding {
   using C = Coding;
   using Scale = typename C::Scale;
-  static constexpr bool SPARSE = C::HAS_POSITIONS, FLAT = C::NUMBER == Number::TABLE;
+  static constexpr bool SPARSE = C::HAS_POSITIONS, FLAT = C::FLAT;
   // Whether groups begin at any column, so that each element must look for its scale.
   static constexpr bool RAGGED = C::SPAN == 1;
-  static constexpr int LOW_BITS = C::BITS == 8 ? 8 : 4, HIGH_BITS = C::BITS - LOW_BITS;
+  static constexpr int LOW_BITS = C::BITS == 8 ? 8 : C::BITS >= 4 ? 4 : 2;
+  static constexpr int HIGH_BITS = C::BITS - LOW_BITS;
   static constexpr int WORDS = SPARSE ? 2 : LOW_BITS, ACROSS = RAGGED ? 1 : CHUNK / C::SPAN;
   static constexpr int ADJACENT = WORDS < 4 ? WORDS : 4;
   static constexpr int SCALES_ACROSS = C::HAS_SUBSCALES ? 1 : ACROSS;
   // If FLAT, the scales that one load can take.
   static constexpr int TOGETHER = C::GROUPS_FILL_CHUNKS ? ACROSS : 1;
 
-  const u32 *codes, *high_codes, *positions;
+  const u32 *codes, *high_codes, *positions, *book;
   const Scale* scales;
   const f16* offsets;
   const i8 *zeros, *subscales, *suboffsets;
@@ -99,7 +100,7 @@ template <class Coding> struct Weights : Coding {
     if constexpr (C::HAS_OFFSETS) moved.offsets += line * SCALES_ACROSS;
     if constexpr (C::HAS_ZEROS) moved.zeros += line * ACROSS;
     if constexpr (C::HAS_SUBSCALES) moved.subscales += line * ACROSS;
-    if constexpr (C::HAS_SUBSCALES && C::HAS_OFFSETS) moved.suboffsets += line * ACROSS;
+    if constexpr (C::HAS_SUBOFFSETS) moved.suboffsets += line * ACROSS;
     return moved;
   }
 
@@ -135,8 +136,7 @@ template <class Coding> struct Weights : Coding {
       if constexpr (C::HAS_OFFSETS) load(common.offsets, offsets, wide, line);
       if constexpr (C::HAS_ZEROS) load(common.zeros, zeros, at, line);
       if constexpr (C::HAS_SUBSCALES) load(common.subscales, subscales, at, line);
-      if constexpr (C::HAS_SUBSCALES && C::HAS_OFFSETS)
-        load(common.suboffsets, suboffsets, at, line);
+      if constexpr (C::HAS_SUBOFFSETS) load(common.suboffsets, suboffsets, at, line);
     }
     return common;
   }
@@ -155,6 +155,15 @@ template <class Coding> struct Weights : Coding {
       found.scale = fraction * common.nested_scales[g / TOGETHER] + *nested_offset;
     } else if constexpr (FLAT) {
       found.scale = common.flat_scales[g / TOGETHER][g % TOGETHER];
+    } else if constexpr (C::HAS_SUBSCALES && C::HAS_OFFSETS && !C::HAS_SUBOFFSETS) {
+      // Masking a whole word leaves bytes, each of which one instruction makes a float.
+      const u32 word = common.subscales.words[g / 4];
+      const u32 low = word & 0x0f0f0f0f, high = word >> 4 & 0x0f0f0f0f;
+      found.scale = common.scales[0] * f32(u8(low >> g % 4 * 8));
+      found.offset = common.offsets[0] * f32(u8(high >> g % 4 * 8));
+    } else if constexpr (is_same<Scale, u8>) {
+      // The least power, 2^-127, is subnormal.
+      found.scale = bit_cast<f32>(greater(u32(common.scales.at(g)) << 23, 1u << 22));
     } else if constexpr (C::HAS_SUBSCALES) {
       found.scale = common.scales[0] * common.subscales[g];
       found.offset = common.offsets[0] * common.suboffsets[g];
@@ -165,12 +174,29 @@ template <class Coding> struct Weights : Coding {
     return found;
   }
 
+  // Octet j as a word of 4-bit codes.
+  static RA_DEVICE u32 nibbles(const u32* book, const Share& share, int j) {
+    if constexpr (C::HAS_BOOK) {
+      constexpr u32 FLIPS = 1 << C::FLIP_BITS, ENTRIES = 1 << C::ENTRY_BITS;
+      const u32 low = share.low[j / 2] >> j % 2 * 8;
+      u32 key = (low & 0xff) | (low >> 8 & 0xff00);
+      if constexpr (HIGH_BITS > 0) key |= share.high[0] >> 4 * j << 16;
+      return book[key % FLIPS] ^ book[FLIPS + key / FLIPS % ENTRIES];
+    } else {
+      return share.low[j];
+    }
+  }
+
   RA_DEVICE f32 number(const Share& share, int i) const {
+    if constexpr (C::HAS_BOOK)
+      return table[nibbles(book, share, i / OCTET) >> bit_of_code<4>(i) & 15];
     u32 code = code_in<LOW_BITS>(share.low, i);
     if constexpr (HIGH_BITS > 0) code |= code_in<HIGH_BITS>(share.high, i) << LOW_BITS;
     if constexpr (C::NUMBER == Number::TABLE) return table[code];
     else if constexpr (C::NUMBER == Number::SIGNED) return i8(code);
     else if constexpr (C::NUMBER == Number::UNSIGNED) return i32(code);
+    else if constexpr (C::NUMBER == Number::FLOAT4)
+      return 0x1p14f * widen(f16{u16((code & 8) << 12 | (code & 7) << 9)});
     else return 256 * widen(f16{u16((code & 0x80) << 8 | (code & 0x7f) << 7)});
   }
 

@@ -23,6 +23,17 @@ template <class T> struct SplitTable {
   }
 };
 
+// Byte `which` of float4 e2m1's magnitudes as T, for the codes from `first` to `first` + 3.
+template <class T> RA_DEVICE constexpr u32 float4_bytes(int which, int first) {
+  constexpr u32 MANTISSA = is_same<T, f16> ? 10 : 7, HALF = (is_same<T, f16> ? 14 : 126) << MANTISSA;
+  u32 bytes = 0;
+  for (int code = first; code < first + 4; ++code) {
+    const u32 bits = code < 2 ? code * HALF : HALF + (code << (MANTISSA - 1));
+    bytes |= (bits >> 8 * which & 255) << code % 4 * 8;
+  }
+  return bytes;
+}
+
 struct NoTable {
   RA_DEVICE explicit NoTable(const f32*) {}
 };
@@ -71,6 +82,7 @@ template <class W, class Dense, bool CENTRED> class Decoder {
   }
 
   const Choose<W::NUMBER == Number::TABLE, PairTable<T>, NoTable> table;
+  const u32* const book;
 
  public:
   static constexpr bool NEEDS_SUMS =
@@ -90,7 +102,7 @@ template <class W, class Dense, bool CENTRED> class Decoder {
     Pack<u32, Rows::COUNT> subtracted[2];
   };
 
-  RA_DEVICE explicit Decoder(const W& weights) : table(weights.table) {}
+  RA_DEVICE explicit Decoder(const W& weights) : table(weights.table), book(weights.book) {}
 
   static RA_DEVICE W for_lane(const W& weights) {
     W own = weights.starting_at(Rows::hand(), Columns::hand());
@@ -136,7 +148,9 @@ template <class W, class Dense, bool CENTRED> class Decoder {
       const auto& share = loaded.shares[at / SHARES][at % SHARES];
       Pack<u32, WORDS> run;
       if constexpr (W::NUMBER == Number::TABLE) {
-        run = table.look_up(share.low[piece], 2 * piece + at);
+        run = table.look_up(W::nibbles(book, share, piece), 2 * piece + at);
+      } else if constexpr (W::NUMBER == Number::FLOAT4) {
+        run = float4_pairs<T>(share.low[piece]);
       } else {
         RA_UNROLL for (int w = 0; w < WORDS; ++w) run[w] = word_of(share, piece * WORDS + w);
       }

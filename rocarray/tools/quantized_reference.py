@@ -13,13 +13,25 @@ from rocarray.compiler.indexing import ceil_div
 from rocarray.core.array import ROCArray
 from rocarray.ir import dtypes
 from rocarray.nn.quantized.array import QuantizedArray
-from rocarray.nn.quantized.coding import SUPERGROUP
+from rocarray.nn.quantized.coding import SUPERGROUP, Book
 from rocarray.nn.quantized.formats import FORMATS, NESTED_GROUP, Format
 from rocarray.nn.quantized.pack import pack
 from rocarray.tools.case import Data, Host
 
 _OUTLIER = 6
 _PAIRS = np.array([[0, 1], [0, 2], [0, 3], [1, 2], [1, 3], [2, 3]], np.uint8)
+_SMALL_FLOATS = {"float8": ml_dtypes.float8_e4m3fn, "float4": ml_dtypes.float4_e2m1fn}
+
+
+def _from_book(codes: Host, book: Host, fields: Book) -> Host:
+    """The 4-bit codes that each octet's key stands for."""
+    rows, columns = codes.shape
+    octets = np.pad(codes, ((0, 0), (0, -columns % 8))).reshape(rows, -1, 8).astype(np.int64)
+    pair, odd = np.divmod(np.arange(8), 2)
+    keys = (octets % 4 << 8 * odd + 2 * pair | (octets // 4 * (1 - odd)) << 16 + pair).sum(-1)
+    entries, flips = np.divmod(keys, 1 << fields.flip_bits)
+    words = book[flips] ^ book[1 << fields.flip_bits :][entries % (1 << fields.entry_bits)]
+    return np.asarray(words[..., None] >> 16 * odd + 4 * pair & 15).reshape(rows, -1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +53,11 @@ class Sample:
     def group(self) -> int:
         return self.form.checked_group_size("sample", self.group_size, self.shape[1])
 
+    @property
+    def nibbled(self) -> bool:
+        """Whether a subscale's byte holds the suboffset too."""
+        return {"offsets", "subscales", "suboffsets"} - {*self.form.required} == {"suboffsets"}
+
     def inputs(self) -> dict[str, Data]:
         """What to draw for each plain part. `adjusted` then makes the draws valid."""
         form, (rows, columns) = self.form, self.shape
@@ -51,16 +68,17 @@ class Sample:
         grouped = (rows, ceil_div(columns, self.group))
         wide = (rows, ceil_div(columns, SUPERGROUP)) if subscaled else grouped
         flat = ceil_div(rows * columns, self.group)
-        largest = {"float8": 448, "table": 1}.get(form.number, half) * (64 if subscaled else 1)
+        largest = {"float8": 448, "float4": 6, "table": 1}.get(form.number, half)
+        largest *= 16 if self.nibbled else 64 if subscaled else 1
         scale = 1 if form.integer_product else 1 / largest
         scale_dtype = np.dtype(self.scale_dtype or wanted["scales"].dtypes[0])
         known = {
             "codes": Data(coded, dtypes.int8 if low else dtypes.uint8, low, low + 2 * half),
             "positions": Data(coded, dtypes.uint8, 0, len(_PAIRS)),
-            "scales": Data((flat,) if form.number == "table" else wide, scale_dtype, -scale, scale),
+            "scales": Data((flat,) if form.flat else wide, scale_dtype, -scale, scale),
             "offsets": Data(wide, dtypes.float16, -half * scale, half * scale),
             "zeros": Data(grouped, dtypes.int8, low, low + 2 * half),
-            "subscales": Data(grouped, dtypes.int8, -64, 64),
+            "subscales": Data(grouped, dtypes.int8, *((-128, 128) if self.nibbled else (-64, 64))),
             "suboffsets": Data(grouped, dtypes.int8, 0, 64),
             "table": Data((16,), low=-1, high=1),
             "nested_table": Data((256,), low=-1, high=1),
@@ -68,6 +86,10 @@ class Sample:
             "nested_offset": Data((1,), low=0.25, high=0.5),
             "order": Data((columns,), dtypes.int32, 0, 1 << 30),
         }
+        if form.book:
+            known["book"] = Data((form.book.words,), dtypes.uint32, 0, 1 << 32)
+        if scale_dtype == dtypes.uint8:
+            known["scales"] = Data(wide, dtypes.uint8, 120, 125)
         if "nested_scales" in wanted:
             known["scales"] = Data((flat,), dtypes.uint8, 0, 256)
         return {name: known[name] for name in wanted if name in known}
@@ -94,7 +116,7 @@ class Sample:
         form, (rows, columns) = self.form, self.shape
         parts = dict(zip(self.inputs(), plain, strict=True))
         codes, scales = parts["codes"], parts["scales"]
-        if form.number == "table":
+        if form.flat:
             groups = np.arange(rows * columns).reshape(rows, columns) // self.group
             if "nested_scales" in parts:
                 nested = parts["nested_scales"].repeat(NESTED_GROUP)[: scales.size]
@@ -106,8 +128,16 @@ class Sample:
                 return absent
             return parts[name].astype(np.float64)[:, np.arange(columns) // size]
 
-        if form.number == "float8":
-            codes = codes.view(ml_dtypes.float8_e4m3fn)
+        if form.book:
+            codes = _from_book(codes, parts["book"], form.book)
+        if form.number == "table":
+            codes = parts["table"][codes]
+        elif form.number in _SMALL_FLOATS:
+            codes = codes.view(_SMALL_FLOATS[form.number])
+        if scales.dtype == np.uint8:
+            parts["scales"] = scales.view(ml_dtypes.float8_e8m0fnu)
+        if self.nibbled:
+            parts["suboffsets"], parts["subscales"] = divmod(parts["subscales"].view(np.uint8), 16)
         numbers = codes.astype(np.float64) - form.centre
         if form.sparse:
             kept, numbers = numbers, np.zeros((rows, 2 * codes.shape[1]))

@@ -64,6 +64,22 @@ template <class T> RA_DEVICE u32 scale_pair(u32 pair, f32 factor) {
 #endif
 }
 
+// The four pairs that a word of float4 codes stands for. As float16 their low bytes are zero.
+template <class T> RA_DEVICE Pack<u32, 4> float4_pairs(u32 word) {
+  Pack<u32, 4> pairs;
+  RA_UNROLL for (int p = 0; p < 2; ++p) {
+    const u32 sizes = word >> 4 * p & 0x07070707;
+    const auto bytes = [&](int which) {
+      return pick_bytes(float4_bytes<T>(which, 0), float4_bytes<T>(which, 4), sizes);
+    };
+    const u32 high = (word << (4 - 4 * p) & 0x80808080) | bytes(1);
+    const u32 low = is_same<T, f16> ? 0 : bytes(0);
+    pairs[p] = pick_bytes(low, high, 0x06020400);
+    pairs[p + 2] = pick_bytes(low, high, 0x07030501);
+  }
+  return pairs;
+}
+
 // 16 halves in registers.
 template <class T> class PairTable {
   SplitTable<T> table;

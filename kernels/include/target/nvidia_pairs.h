@@ -32,6 +32,23 @@ template <class T> RA_DEVICE u32 subtract_pairs(u32 a, u32 b) {
   return a;
 }
 
+template <class T> RA_DEVICE Pack<u32, 4> float4_pairs(u32 word) {
+  // Each half of the word then holds two whole pairs.
+  word = pick_by_nibbles(word, 0, 0x3120);
+  Pack<u32, 4> pairs;
+  RA_UNROLL for (int h = 0; h < 2; ++h) {
+    const u32 sizes = (word & 0x77777777) >> 16 * h;
+    const auto bytes = [&](int which) {
+      return pick_by_nibbles(float4_bytes<T>(which, 0), float4_bytes<T>(which, 4), sizes);
+    };
+    const u32 signs = pick_by_nibbles(word << 4, word, h ? 0x7362 : 0x5140);
+    const u32 high = masked_xor(signs, 0x80808080, bytes(1)), low = is_same<T, f16> ? 0 : bytes(0);
+    pairs[2 * h] = pick_by_nibbles(low, high, 0x6240);
+    pairs[2 * h + 1] = pick_by_nibbles(low, high, 0x7351);
+  }
+  return pairs;
+}
+
 // Picking bytes alone would keep the logic unit busier than memory, so shuffles take every
 // fourth word, by the `number` that the caller gives it.
 template <class T> class PairTable {

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
+import ml_dtypes
+import numpy as np
 import numpy.typing as npt
 
 from rocarray.core.array import ROCArray
@@ -20,6 +22,8 @@ from rocarray.runtime.device import Device
 
 Tensor: TypeAlias = ROCArray | QuantizedArray | BlockwiseArray
 
+#: Files may hold it, though arrays cannot.
+FLOAT8 = np.dtype(ml_dtypes.float8_e4m3fn)
 _MAX_AXES = 64
 
 

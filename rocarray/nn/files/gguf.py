@@ -17,15 +17,13 @@ from rocarray.ir.layout import Shape
 from rocarray.nn.files.entries import Entry, Stored, as_weight, label
 from rocarray.nn.files.gguf_header import Header, Tensor, read_header
 from rocarray.nn.quantized.array import checked_stack_sizes
-from rocarray.nn.quantized.formats import FORMATS
+from rocarray.nn.quantized.code_books import code_books
 from rocarray.nn.quantized.unpack import GGML_BLOCKS, from_ggml
 
 #: ggml's types by number: those that are plain dtypes, and the names of those that we cannot read.
 _DTYPES = {0: "float32", 1: "float16", 28: "float64", 30: "bfloat16"}
 _DTYPES |= {24: "int8", 25: "int16", 26: "int32", 27: "int64"}
-_OTHERS = {9: "Q8_1", 10: "Q2_K", 11: "Q3_K", 15: "Q8_K", 16: "IQ2_XXS", 17: "IQ2_XS"}
-_OTHERS |= {18: "IQ3_XXS", 19: "IQ1_S", 20: "IQ4_NL", 21: "IQ3_S", 22: "IQ2_S", 23: "IQ4_XS"}
-_OTHERS |= {29: "IQ1_M", 34: "TQ1_0", 35: "TQ2_0", 39: "MXFP4", 40: "NVFP4", 41: "Q1_0"}
+_OTHERS = {9: "Q8_1", 15: "Q8_K", 41: "Q1_0"}
 _SPLIT_NAME = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
 #: Metadata that is the same in every part of a model that gives it.
 _SHARED = ("general.architecture", "general.name", "general.uuid")
@@ -87,7 +85,7 @@ def _entry(file: Path, tensor: Tensor) -> Entry:
         stored = _stored(file, tensor, tensor.shape, dtypes.as_dtype("load", _DTYPES[tensor.kind]))
         return Entry(stored.nbytes, stored.to)
     if tensor.kind not in GGML_BLOCKS:
-        known = ", ".join(each.format.upper() for each in GGML_BLOCKS.values())
+        known = ", ".join(each.name for each in GGML_BLOCKS.values())
         raise ValueError(
             f"{name} has the type {_OTHERS.get(tensor.kind, tensor.kind)}, and only {known} and "
             "unquantized ones can be read; use the model's Q4_K_M, Q5_K_M, Q6_K or Q8_0 file"
@@ -100,7 +98,8 @@ def _entry(file: Path, tensor: Tensor) -> Entry:
         )
     nbytes = math.prod(shape) // blocks.elements * blocks.nbytes
     raw = _stored(file, tensor, (nbytes,), dtypes.uint8)
-    checked_stack_sizes(name, FORMATS[blocks.format], shape, None)
+    checked_stack_sizes(name, blocks.form, shape, None)
+    code_books(blocks.name, blocks.form)  # so that a missing package is named before any copy
     return Entry(nbytes, lambda device: from_ggml(raw.to(device), tensor.kind, shape))
 
 

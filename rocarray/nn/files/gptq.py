@@ -80,17 +80,10 @@ def _entry(tensors: dict[str, Stored], layer: str, layout: str, given: dict[str,
     shuffled = None
     if f"{layer}g_idx" in tensors:
         group_of = take(tensors, owner, f"{layer}g_idx", (columns,), "int32", "int64")
-        size, shuffled = _listed_groups(group_of, groups, given)
+        size, shuffled = listed_groups(group_of, groups, given)
     else:
         size = _stated_group_size(codes, columns, groups, given)
-    # A group of another length, such as 96, is kept as several that share its scale.
-    whole = groups == 1 or size % CHUNK == 0
-    group_size = size if whole else next((x for x in _SHORT_GROUPS if size % x == 0), 0)
-    if not group_size:
-        codes.refuse(
-            f"has groups of {size}, and only multiples of {_SHORT_GROUPS[-1]} can be read; "
-            "use a version of the model with such groups"
-        )
+    group_size = kept_group_size(codes, size, groups)
 
     def regrouped(part: ROCArray) -> ROCArray:
         return part if group_size == size else part[:, np.arange(0, columns, group_size) // size]
@@ -115,6 +108,18 @@ def _entry(tensors: dict[str, Stored], layer: str, layout: str, given: dict[str,
     return Entry(codes.nbytes + zeros.nbytes + scales.nbytes, make)
 
 
+def kept_group_size(codes: Stored, size: int, groups: int) -> int:
+    """A group of a length that we lack, such as 96, is kept as several that share its scale."""
+    whole = groups == 1 or size % CHUNK == 0
+    kept = size if whole else next((x for x in _SHORT_GROUPS if size % x == 0), 0)
+    if not kept:
+        codes.refuse(
+            f"has groups of {size}, and only multiples of {_SHORT_GROUPS[-1]} can be read; "
+            "use a version of the model with such groups"
+        )
+    return kept
+
+
 def _sizes(codes: Stored, zeros: Stored, scales: Stored, awq: bool) -> tuple[int, int, int]:
     """The weight's rows and columns, and the bits of a code."""
     found = f"has shape {codes.shape}, qzeros {zeros.shape} and scales {scales.shape}"
@@ -134,7 +139,7 @@ def _sizes(codes: Stored, zeros: Stored, scales: Stored, awq: bool) -> tuple[int
     return rows, columns, bits
 
 
-def _listed_groups(
+def listed_groups(
     group_of: Stored, groups: int, given: dict[str, Any]
 ) -> tuple[int, Stored | None]:
     """The group size that `g_idx` shows, and `g_idx` if it is in the order of activations."""

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
+import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import numpy.typing as npt
+
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.nn.files import bitsandbytes, folders, gptq, saved, settings, undecoded
-from rocarray.nn.files.entries import Entry, Stored
+from rocarray.nn.files import bitsandbytes, folders, gptq, mxfp4, saved, scaled, settings, undecoded
+from rocarray.nn.files.entries import FLOAT8, Entry, Stored
 
 #: The format's name for each dtype that arrays can have.
 DTYPES = {
@@ -23,6 +28,7 @@ DTYPES = {
 }
 #: A file opens with the length of its header, in this many bytes.
 PREFIX_BYTES = 8
+_FLOAT8 = "F8_E4M3"
 
 
 def entries(path: Path, stack: contextlib.ExitStack) -> dict[str, Entry]:
@@ -37,6 +43,7 @@ def entries(path: Path, stack: contextlib.ExitStack) -> dict[str, Entry]:
 
     tensors: dict[str, Stored] = {}
     placed = {name: file for file, names in files.items() for name in names}
+    read_header = functools.cache(_header)
     for file, reader in readers.items():
         for name in _names(file, reader, files[file]):
             if placed.get(name, file) != file:
@@ -47,7 +54,10 @@ def entries(path: Path, stack: contextlib.ExitStack) -> dict[str, Entry]:
                     "parts of one model; pass the file that you want"
                 )
             header, read = reader.get_slice(name), functools.partial(reader.get_tensor, name)
-            dtype = _dtype(file, name, header.get_dtype())
+            if header.get_dtype() == _FLOAT8 and file in foreign:
+                dtype, read = FLOAT8, functools.partial(_float8, file, name, *read_header(file))
+            else:
+                dtype = _dtype(file, name, header.get_dtype())
             tensors[name] = Stored(file, name, tuple(header.get_shape()), dtype, read)
 
     found = {
@@ -57,6 +67,7 @@ def entries(path: Path, stack: contextlib.ExitStack) -> dict[str, Entry]:
     }
     theirs = {name: tensors.pop(name) for name in list(tensors) if tensors[name].file in foreign}
     found |= bitsandbytes.entries(theirs) | gptq.entries(theirs, given)
+    found |= mxfp4.entries(theirs) | scaled.entries(theirs, given)
     undecoded.check_leftovers(theirs.values(), given)
     for name, stored in (tensors | theirs).items():
         if name in found:
@@ -110,11 +121,24 @@ def _names(file: Path, reader: Any, promised: list[str]) -> list[str]:
     return present
 
 
+def _header(file: Path) -> tuple[int, dict[str, Any]]:
+    """Where the data begin, and the header, which the library has checked."""
+    with file.open("rb") as stream:
+        length = int.from_bytes(stream.read(PREFIX_BYTES), "little")
+        return PREFIX_BYTES + length, json.loads(stream.read(length))
+
+
+def _float8(file: Path, name: str, start: int, header: dict[str, Any]) -> npt.NDArray[Any]:
+    """The library cannot give this dtype to NumPy."""
+    shape, offset = header[name]["shape"], start + header[name]["data_offsets"][0]
+    return np.fromfile(file, np.uint8, math.prod(shape), offset=offset).view(FLOAT8).reshape(shape)
+
+
 def _dtype(file: Path, name: str, code: str) -> DType:
     if code not in DTYPES:
         raise ValueError(
             f"load: {name!r} in {file} has the dtype {code}, which arrays cannot have; "
-            f"use a version of the model in one of {', '.join(DTYPES)}"
+            f"use a version of the model in {_FLOAT8} with scales, or one of {', '.join(DTYPES)}"
         )
     # For bfloat16 this also imports ml_dtypes, without which the library cannot make the array.
     return dtypes.as_dtype("load", DTYPES[code])

@@ -21,13 +21,13 @@ from rocarray.ir import dtypes
 from rocarray.nn.files.entries import Entry, Stored, Tensor, label, take
 from rocarray.nn.quantized.array import QuantizedArray, checked_stack_sizes
 from rocarray.nn.quantized.blockwise import BlockwiseArray, check_block_size
-from rocarray.nn.quantized.formats import Part, format_named
+from rocarray.nn.quantized.formats import FORMATS, Part, format_named
 from rocarray.runtime.device import Device
 
 KEY = "rocarray"
 #: Raise it with any change that an earlier release would misread, and keep reading the old ones.
-#: Version 2 added stacks of experts.
-VERSION = 2
+#: Version 2 added stacks of experts, and version 3 the formats that say so.
+VERSION = 3
 _BLOCKWISE = "blockwise"
 
 
@@ -47,8 +47,9 @@ def described(
 
 def least_version(tensors: dict[str, Any]) -> int:
     """What a reader must know for these descriptions, so that older releases open what they can."""
-    stacks = any(x["format"] != _BLOCKWISE and len(x["shape"]) == 3 for x in tensors.values())
-    return 2 if stacks else 1
+    weights = [x for x in tensors.values() if x["format"] != _BLOCKWISE]
+    needed = [FORMATS[x["format"]].version for x in weights]
+    return max([1, *needed, *(2 for x in weights if len(x["shape"]) == 3)])
 
 
 def descriptions(file: Path, metadata: dict[str, str]) -> dict[str, Any]:

@@ -6,11 +6,11 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from rocarray.nn.files.entries import Stored
+from rocarray.nn.files.entries import FLOAT8, Stored
 from rocarray.nn.files.settings import Settings
 
-_METHODS = ("bitsandbytes", "gptq", "awq")
-_REMEDY = "use the model's unquantized, GGUF, bitsandbytes, GPTQ or AWQ version"
+_METHODS = ("bitsandbytes", "gptq", "awq", "compressed-tensors", "fp8", "fbgemm_fp8", "mxfp4")
+_REMEDY = "use the model's unquantized, GGUF, bitsandbytes, GPTQ, AWQ or FP8 version"
 #: These two match the last part of a name: one that codes have, and one that their scales have.
 _CODES = re.compile(r"(.*_)?(q?weights?|kernel|codes|blocks)|_data|w|B")
 _SCALES = re.compile(r".*(scale|absmax|zero_point).*|SCB|s")
@@ -25,9 +25,9 @@ def check_method(path: Path, settings: Settings) -> None:
     for method, file in settings.methods.items():
         if method not in _METHODS:
             raise ValueError(
-                f"load: {path} was quantized by {method!r:.40}; only GPTQ and AWQ, bitsandbytes "
-                f"and GGUF can be read, so {_REMEDY}. If these weights are plain, move them away "
-                f"from {file.name}"
+                f"load: {path} was quantized by {method!r:.40}; only GPTQ and AWQ, bitsandbytes, "
+                f"compressed-tensors, FP8, MXFP4 and GGUF can be read, so {_REMEDY}. If these "
+                f"weights are plain, move them away from {file.name}"
             )
 
 
@@ -46,6 +46,12 @@ def check_leftovers(tensors: Collection[Stored], settings: Settings) -> None:
             for words in range(1, _MAX_ADDED_WORDS + 1):
                 of_name[scales.name[: len(dotted.rsplit(".", words)[0])]] = scales.name
     for codes in tensors:
+        if codes.dtype == FLOAT8:
+            codes.refuse(
+                "has the dtype F8_E4M3, which arrays cannot have, and is not a weight with a "
+                f"_scale or _scale_inv; if it is one shard, pass the model's folder, and otherwise "
+                f"{_REMEDY}"
+            )
         # 64 bits are for indices and counters.
         if codes.dtype.kind not in "iu" or codes.dtype.itemsize > 4 or not codes.shape:
             continue

@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from rocarray.backends import atomic_file
 from rocarray.core.array import ROCArray
+from rocarray.functions import reductions
 from rocarray.ir import dtypes
 from rocarray.nn.files import gguf, safetensors, saved
 from rocarray.nn.files.entries import Tensor, label
@@ -26,6 +27,7 @@ from rocarray.runtime.device import Device, DeviceLike
 
 _SECONDS_BEFORE_PROGRESS = 0.5
 _METADATA = "__metadata__"
+_NAN_EXPONENT = 255
 
 
 def load(
@@ -37,9 +39,10 @@ def load(
     """The weights at `path` by name, on `device`, with the dtypes and values that they have there.
 
     `path` is a GGUF file, a safetensors file, the `.index.json` of a sharded one, or a folder that
-    holds safetensors. Weights from llama.cpp, bitsandbytes, GPTQ, AWQ and `save` stay quantized, as
-    `QuantizedArray`s, and other quantized checkpoints are refused. Each weight is replaced with
-    `convert(name, weight)` as it arrives, so a model that fits only when quantized can be loaded.
+    holds safetensors. Weights from llama.cpp, bitsandbytes, GPTQ, AWQ, compressed-tensors and
+    `save`, and those in FP8 or MXFP4, stay quantized, as `QuantizedArray`s. Other quantized
+    checkpoints are refused. Each weight is replaced with `convert(name, weight)` as it arrives, so
+    a model that fits only when quantized can be loaded.
 
     Every header is checked before the first weight is copied, the host holds one weight at a time,
     and nothing is unpickled. A load that takes a while shows a progress bar on a terminal.
@@ -130,7 +133,11 @@ def _progress(title: str, nbytes: int) -> tqdm[Any]:
 def _check_scales(owner: str, weight: Tensor) -> None:
     parts = weight.parts if isinstance(weight, QuantizedArray) else {}
     for name, part in parts.items():
-        if dtypes.kind(part.dtype) == "f" and not all_finite(part):
+        if isinstance(weight, QuantizedArray) and weight.format == "mxfp4" and name == "scales":
+            finite = bool(reductions.all(part != _NAN_EXPONENT))
+        else:
+            finite = dtypes.kind(part.dtype) != "f" or all_finite(part)
+        if not finite:
             raise ValueError(
                 f"{owner} has NaN or infinity in its {name}, so it is damaged or was quantized "
                 "from such values; get the model again"

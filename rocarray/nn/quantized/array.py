@@ -212,9 +212,11 @@ def checked_stack_sizes(
 
 def _coding(form: Format, columns: int, group_size: int, parts: dict[str, ROCArray]) -> Coding:
     span, fill = CHUNK // form.groups_in_chunk(group_size), False
-    if form.number == "table":
+    if form.flat:
         span = math.gcd(span, columns) if columns % 16 == 0 else 1
         fill = columns % CHUNK == 0 and group_size <= CHUNK
     ctypes = tuple((name, C_TYPES[part.dtype]) for name, part in parts.items())
     numbers = (form.number, form.bits, form.centre)
-    return Coding(form.name, *numbers, span, fill, form.integer_product, ctypes)
+    return Coding(
+        form.name, *numbers, span, fill, form.integer_product, ctypes, form.flat, form.book
+    )

@@ -15,13 +15,24 @@ BAND, CHUNK = 16, 128
 #: The columns that share a scale where groups have subscales.
 SUPERGROUP = 256
 
-Number = Literal["unsigned", "signed", "float8", "table"]
+Number = Literal["unsigned", "signed", "float8", "float4", "table"]
 
 #: The parameters that `Coded.constants` has values for.
 SIZES = parse_params(
     "i32 rows, i32 columns, i32 chunks, i32 steps, u32 step_magic, u32 step_shift, u32 last_group"
 )
-_OPTIONAL = ("positions", "zeros", "offsets", "subscales", "nested_scales", "order")
+_OPTIONAL = ("positions", "zeros", "offsets", "subscales", "suboffsets", "nested_scales")
+
+
+class Book(NamedTuple):
+    """The two fields of an octet's key, lowest first."""
+
+    flip_bits: int
+    entry_bits: int
+
+    @property
+    def words(self) -> int:
+        return (1 << self.flip_bits) + (1 << self.entry_bits)
 
 
 class Coding(NamedTuple):
@@ -38,6 +49,9 @@ class Coding(NamedTuple):
     integer_product: bool
     #: The name and C type of each part.
     parts: tuple[tuple[str, str], ...]
+    #: Whether groups are counted through the whole weight.
+    flat: bool
+    book: Book | None
 
     def has(self, part: str) -> bool:
         return any(name == part for name, _ in self.parts)
@@ -49,7 +63,9 @@ class Coding(NamedTuple):
     @property
     def declarations(self) -> str:
         """The struct `Coding`."""
-        flags = {f"HAS_{name.upper()}": self.has(name) for name in _OPTIONAL}
+        flags = {f"HAS_{name.upper()}": self.has(name) for name in (*_OPTIONAL, "order", "book")}
+        flags["FLAT"] = self.flat
+        flip_bits, entry_bits = self.book or (0, 0)
         flags["GROUPS_FILL_CHUNKS"] = self.groups_fill_chunks
         flags["INTEGER_PRODUCT"] = self.integer_product
         listed = ", ".join(f"{name} = {str(value).lower()}" for name, value in flags.items())
@@ -58,7 +74,7 @@ class Coding(NamedTuple):
             f"  using Scale = {dict(self.parts)['scales']};\n"
             f"  static constexpr Number NUMBER = Number::{self.number.upper()};\n"
             f"  static constexpr int BITS = {self.bits}, CENTRE = {self.centre}, "
-            f"SPAN = {self.span};\n"
+            f"SPAN = {self.span}, FLIP_BITS = {flip_bits}, ENTRY_BITS = {entry_bits};\n"
             f"  static constexpr bool {listed};\n"
             "};\n"
         )
@@ -90,7 +106,7 @@ class Coded(NamedTuple):
         """The values of `SIZES`."""
         chunks_in_step = min(ceil_div(self.group_size, CHUNK), self.chunks) or 1
         magic, shift = indexing.magic_divisor(chunks_in_step)
-        if self.coding.number == "table":
+        if self.coding.flat:
             shift = (self.group_size // self.coding.span).bit_length() - 1
         return {
             "rows": self.rows,

@@ -7,15 +7,17 @@ A weight of shape (rows, columns) has a small integer *code* for each element, a
 in float32, rounding after each operation. A *group* of adjacent elements of a row shares the other
 three. `zero` is the part `zeros` where there is one, else the format's `centre`. `scale` and
 `offset` are the parts `scales` and `offsets`; where there are `subscales`, those two hold one value
-for 256 columns, which the group's `subscales` and `suboffsets` multiply.
+for 256 columns, which the group's `subscales` and `suboffsets` multiply. With `offsets` and no
+`suboffsets`, those two are the low and the high nibble of `subscales`. The scales of `mxfp4` are
+exponents: a byte e stands for 2^(e - 127).
 
 Rows are padded to *bands* of 16 and columns to *chunks* of 128, so that a wave reads adjacent
 memory. Padding may hold any finite value.
 
 | Part | Axes | Holds |
 |---|---|---|
-| `codes` | (band, chunk, word) | a plane of the low 4 bits of each code, or of all 8 |
-| `high_codes` | (band, chunk, word) | a plane of the fifth bit, or of the fifth and sixth |
+| `codes` | (band, chunk, word) | a plane of the low 2, 4 or 8 bits of each code |
+| `high_codes` | (band, chunk, word) | a plane of the one or two bits above those |
 | `positions` | (band, chunk, word) | 2:4 only: where each kept code lies among its four columns |
 | of a group | (band, step, row, group) | a step is a chunk, or a group if that is longer |
 | `order` | (column,) | optional: stored column c is the weight's column `order[c]` |
@@ -29,7 +31,12 @@ A 2:4 weight keeps two of every four columns, and the others are zero. A hand th
 i = 4j + e, in two words. `positions` is (row, j), with two bits for each code, at bit 8h + 2e; of
 two codes, the first has the lower position.
 
-The formats with a `table` count their groups through the whole flattened weight, as bitsandbytes
+With a `book`, the codes of 8 adjacent columns together make a *key*. From its lowest bit on, it has
+the two low bits of each even column, those of each odd one, and any third bits of the even ones.
+Its low `flip_bits` pick one of the book's first words, and its next `entry_bits` one of the others.
+The exclusive or of the two is a plane's word of 4-bit codes, which index the `table`.
+
+The `flat` formats count their groups through the whole flattened weight, as bitsandbytes
 does, so a group may cross rows and `scales` has one axis. If `scales` is uint8, group g's scale is
 `nested_table[scales[g]] * nested_scales[g // 256] + nested_offset`.
 
@@ -41,11 +48,11 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rocarray.compiler.indexing import ceil_div
 from rocarray.ir.layout import Shape
-from rocarray.nn.quantized.coding import BAND, CHUNK, SUPERGROUP, Number
+from rocarray.nn.quantized.coding import BAND, CHUNK, SUPERGROUP, Book, Number
 
 #: How many scales share one nested scale.
 NESTED_GROUP = 256
@@ -68,7 +75,7 @@ class Format:
 
     name: str
     bits: int
-    #: A code is itself, two's complement, float8 e4m3fn, or an index into the part `table`.
+    #: A code is itself, two's complement, float8 e4m3fn, float4 e2m1, or an index into `table`.
     number: Number
     #: The default group size; None is a whole row.
     group_size: int | None
@@ -82,6 +89,16 @@ class Format:
     #: Whether `scales` holds a row's largest magnitude, so that each value is then multiplied by
     #: 1 / 127, and `linear` rounds its input to int8 too.
     integer_product: bool = False
+    #: Whether groups are counted through the whole weight.
+    flat: bool = False
+    book: Book | None = None
+    #: The first version of `nn.save`'s files that can hold it.
+    version: int = 1
+
+    @property
+    def low_bits(self) -> int:
+        """Those in the plane `codes`."""
+        return 1 << (self.bits.bit_length() - 1)
 
     @property
     def sparse(self) -> bool:
@@ -93,7 +110,7 @@ class Format:
         size = default if group_size is None else group_size
         if self.fixed_groups:
             allowed, rule = size == default, str(self.group_size or "a whole row")
-        elif self.number == "table":
+        elif self.flat:
             allowed = 16 <= size <= 1 << 30 and size.bit_count() == 1
             rule = "a power of two from 16 up"
         else:
@@ -117,17 +134,17 @@ class Format:
         if "subscales" in self.required:
             wide = (bands, ceil_div(columns, SUPERGROUP), BAND, 1)
         flat = ceil_div(rows * columns, group_size)
-        nested = self.number == "table" and any(name in given for name in _NESTED)
+        nested = self.flat and any(name in given for name in _NESTED)
 
         def plane(words: int) -> Part:
             return Part((bands, chunks, BAND * 4 * words), ("uint32",))
 
         known = {
-            "codes": plane(8 if self.bits == 8 else 2 if self.sparse else 4),
-            "high_codes": plane(self.bits - 4),
+            "codes": plane(2 if self.sparse else self.low_bits),
+            "high_codes": plane(self.bits - self.low_bits),
             "positions": plane(1),
             "scales": Part(
-                (flat,) if self.number == "table" else wide,
+                (flat,) if self.flat else wide,
                 ("uint8",) if nested else self.scale_dtypes,
             ),
             "offsets": Part(wide, ("float16",)),
@@ -135,12 +152,13 @@ class Format:
             "subscales": Part(grouped, ("int8",)),
             "suboffsets": Part(grouped, ("int8",)),
             "table": Part((16,), ("float32",)),
+            "book": Part((self.book.words if self.book else 0,), ("uint32",)),
             "nested_table": Part((256,), ("float32",)),
             "nested_scales": Part((ceil_div(flat, NESTED_GROUP),), ("float32",)),
             "nested_offset": Part((1,), ("float32",)),
             "order": Part((columns,), ("int32",)),
         }
-        names = ["codes", *["high_codes"] * (4 < self.bits < 8), "scales", *self.required]
+        names = ["codes", *["high_codes"] * (self.bits > self.low_bits), "scales", *self.required]
         names += _NESTED if nested else [name for name in self.optional if name in given]
         return {name: Part((*stack, *known[name].shape), known[name].dtypes) for name in names}
 
@@ -153,13 +171,21 @@ def _of_gguf(
 
 
 def _of_table(name: str) -> Format:
-    return Format(name, 4, "table", 64, scale_dtypes=("float32",), required=("table",))
+    return Format(name, 4, "table", 64, scale_dtypes=("float32",), required=("table",), flat=True)
+
+
+def _of_version_3(
+    name: str, bits: int, number: Number, group_size: int, *required: str, **others: Any
+) -> Format:
+    required += ("table",) * (number == "table") + ("book",) * ("book" in others)
+    others = {"scale_dtypes": ("float16",), **others}
+    return Format(name, bits, number, group_size, True, required=required, version=3, **others)
 
 
 # GGUF subtracts dmin * m, so `offsets` holds -dmin.
 _K_PARTS = ("offsets", "subscales", "suboffsets")
 
-#: GPTQ and AWQ weights are int4 or int8.
+#: GPTQ's, AWQ's and compressed-tensors' integer weights are int4 or int8.
 FORMATS = {
     each.name: each
     for each in (
@@ -178,6 +204,17 @@ FORMATS = {
         _of_gguf("q4_k", 4, 32, required=_K_PARTS),
         _of_gguf("q5_k", 5, 32, required=_K_PARTS),
         _of_gguf("q6_k", 6, 16, centre=32, required=("subscales",)),
+        _of_version_3("q2_k", 2, "unsigned", 16, "offsets", "subscales"),
+        _of_version_3("q3_k", 3, "unsigned", 16, "subscales", centre=4),
+        _of_version_3("tq2_0", 2, "unsigned", 256, centre=1),
+        _of_version_3("mxfp4", 4, "float4", 32, scale_dtypes=("uint8",)),
+        _of_version_3("nvfp4", 4, "float4", 16),
+        _of_version_3("iq4_nl", 4, "table", 32),
+        _of_version_3("iq4_xs", 4, "table", 32, "subscales"),
+        _of_version_3("iq2_s", 3, "table", 16, "subscales", book=Book(8, 10)),
+        _of_version_3("iq2_xs", 2, "table", 16, "subscales", book=Book(7, 9)),
+        _of_version_3("iq1_m", 2, "table", 16, "subscales", book=Book(1, 11)),
+        _of_version_3("iq1_s", 2, "table", 32, "subscales", book=Book(1, 11)),
     )
 }
 

@@ -11,7 +11,7 @@ from rocarray.functions.joining import concat, stack
 from rocarray.nn.quantized.array import QuantizedArray
 from rocarray.nn.quantized.coding import BAND
 
-_SHARED = ("table", "order")
+_SHARED = ("table", "book", "order")
 
 
 def join_weights(
@@ -79,7 +79,7 @@ def _fits(above: ROCArray | QuantizedArray, below: ROCArray | QuantizedArray) ->
         (above._coded.coding, above.group_size) == (below._coded.coding, below.group_size)
         and above.shape[-2] % BAND == 0
         and "nested_scales" not in above.parts
-        and ("table" not in above.parts or math.prod(above.shape[-2:]) % above.group_size == 0)
+        and (not above._format.flat or math.prod(above.shape[-2:]) % above.group_size == 0)
         and all(
             reductions.all(above.parts[name] == below.parts[name])
             for name in _SHARED

@@ -38,8 +38,8 @@ def pack(
     stack, rows, columns = shape[:-2], math.prod(shape[:-1]), shape[-1]
     coded = (rows, 2 * ceil_div(columns, 4) if form.sparse else columns)
     planes = {
-        "codes": (8 if form.bits == 8 else 4, 0, "KEPT" if form.sparse else "ALL"),
-        "high_codes": (form.bits - 4, 4, "ALL"),
+        "codes": (form.low_bits, 0, "KEPT" if form.sparse else "ALL"),
+        "high_codes": (form.bits - form.low_bits, form.low_bits, "ALL"),
         "positions": (2, 0, "POSITIONS"),
     }
     parts = dict(plain)

@@ -26,13 +26,18 @@ class Fields(NamedTuple):
     centre: int = 0
 
 
-def plan_ggml(target: Target, size: int, kind: int, block_bytes: int) -> Launch:
-    """It is given codes, scales, offsets, subscales, suboffsets and the blocks."""
+def plan_ggml(target: Target, size: int, kind: int, elements: int, block_bytes: int) -> Launch:
+    """It is given codes, scales, offsets, subscales, suboffsets, the blocks and the grid."""
     threads = target.block_threads(_THREADS)
     return Launch(
         _ggml_kernel(threads),
         (grid_size(target, ceil_div(size, threads)), 1, 1),
-        {"size": size, "type": kind, "block_bytes": block_bytes},
+        {
+            "size": size,
+            "type": kind,
+            "shift": elements.bit_length() - 1,
+            "block_bytes": block_bytes,
+        },
         2 * size,
     )
 
@@ -55,12 +60,12 @@ def _ggml_kernel(threads: int) -> Kernel:
         family=_FAMILY,
         params=parse_params(
             "u8* codes, f16* scales, f16* offsets, i8* subscales, i8* suboffsets, "
-            "const u8* blocks, i64 size, i32 type, i32 block_bytes"
+            "const u8* blocks, const u8* grid, i64 size, i32 type, i32 shift, i32 block_bytes"
         ),
         body=(
             f"unpacking::from_ggml<{threads}>(\n"
-            "      {codes, scales, offsets, subscales, suboffsets}, blocks, size, type, "
-            "block_bytes);"
+            "      {codes, scales, offsets, subscales, suboffsets}, blocks, grid, size, type, "
+            "shift, block_bytes);"
         ),
         threads=threads,
     )
