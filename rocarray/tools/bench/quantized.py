@@ -16,6 +16,7 @@ from rocarray.ir.dtypes import DType
 from rocarray.nn.layers import linear
 from rocarray.nn.quantized.array import QuantizedArray
 from rocarray.nn.quantized.quantize import quantize
+from rocarray.nn.quantized.quantize_plan import SCHEMES
 from rocarray.tools.bench import measure
 from rocarray.tools.bench.libraries import Library
 from rocarray.tools.case import Host
@@ -27,6 +28,7 @@ TARGETS = (
     *(("int4", count) for count in (1, 16, 64, 2048)),
     *(("int4_sparse", count) for count in (1, 16)),
     *((format, 1) for format in ("nf4", "q4_k", "int8", "fp8")),
+    *((format, 1) for format in ("q2_k", "q3_k", "iq4_nl", "iq4_xs", "mxfp4")),
 )
 FULL_SHAPE = (28672, 8192)
 _CHECKED_ROWS = 61
@@ -59,7 +61,7 @@ def uniform(shape: tuple[int, ...], dtype: DType, low: float = -1, high: float =
 
 
 def _weight(format: str, dense: ROCArray) -> QuantizedArray:
-    if format != "q4_k":  # which only files hold
+    if format in SCHEMES:  # only files hold the others
         return quantize(dense, format)
     sample = Sample(format, (dense.shape[0], dense.shape[1]))
     return sample.packed([uniform(*data) for data in sample.inputs().values()])

@@ -48,7 +48,9 @@ def test_code_books_are_exact_in_a_product_of_halves(tmp_path):
         compile_together(device, lambda: [nn.linear(x, each) for each in nn.load(path).values()])
         for kind, weight in nn.load(path).items():
             expected = exact(x) @ exact(values[kind]).T
-            assert_close(nn.linear(x, weight), expected, xp.bfloat16, 0.51, abs(expected).max() / 99)
+            assert_close(
+                nn.linear(x, weight), expected, xp.bfloat16, 0.51, abs(expected).max() / 99
+            )
 
 
 def test_no_type_grows_by_more_than_half(tmp_path):

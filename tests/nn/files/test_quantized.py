@@ -170,7 +170,7 @@ def assert_refused_before_any_copy(path, message):
         (b"Q6_K", 4, "<Q", 500, "'Q6_K' in .* rows of 500, which blocks of 256 do not fill"),
         (b"Q6_K", 12, "<Q", 2**40, "'Q6_K' in .* ends at byte .*truncated or damaged"),
         (b"Q6_K", 12, "<Q", 2**63, "'Q6_K' in .* more than 2"),
-        (b"Q6_K", 20, "<I", 11, "'Q6_K' in .* has the type Q3_K, and only Q4_0, "),
+        (b"Q6_K", 20, "<I", 41, "'Q6_K' in .* has the type Q1_0, and only Q4_0, "),
         (b"Q6_K", 20, "<I", 999, "'Q6_K' in .* has the type 999"),
         (b"Q6_K", 24, "<Q", 2**62, "'Q6_K' in .* ends at byte"),
         (b"Q5_1", -1, "c", b"0", "'Q5_0' in .* occurs twice"),
@@ -283,11 +283,23 @@ def test_convert_sees_each_weight_as_it_arrives():
 def test_the_first_saved_format_still_opens():
     compile_together(xp.Device(), lambda: [dense(each) for each in nn.load(SAVED).values()])
     weights = nn.load(SAVED)
-    assert {w.format for w in weights.values() if isinstance(w, nn.QuantizedArray)} >= set(FORMATS)
+    formats = {w.format for w in weights.values() if isinstance(w, nn.QuantizedArray)}
+    assert formats == {name for name, form in FORMATS.items() if form.version == 1}
     for name, weight in weights.items():
         if not name.endswith(" values"):
             expected = VALUES[name] if "/" in name else weights[f"{name} values"].get()
             assert_same(dense(weight), expected)
+
+
+@pytest.mark.slow
+def test_the_formats_of_version_3_still_open_and_are_saved_as_that(tmp_path):
+    weights = nn.load(file := FIXTURES / "saved-v3.safetensors")
+    formats = [name for name, form in FORMATS.items() if form.version > 1]
+    compile_together(xp.Device(), lambda: [dense(x) for x in nn.load(file).values()])
+    for name in formats:
+        assert_same(weights[name].dequantize(), weights[f"{name} values"].get())
+        nn.save(tmp_path / "a", {"w": weights[name]})
+        assert json.loads(nn.load_metadata(tmp_path / "a")["rocarray"])["version"] == 3
 
 
 def test_every_device_saves_the_same_bytes(device, tmp_path):

@@ -11,7 +11,7 @@ from rocarray import nn
 from tests.support import assert_same
 
 CODES, SCALES = np.ones((4, 8), np.int8), np.ones((4, 1), np.float32)
-W8A8 = {"quant_method": "compressed-tensors", "format": "int-quantized"}
+HQQ = {"quant_method": "hqq"}
 LAYER = "model.layers.0.mlp.down_proj"
 
 
@@ -32,10 +32,10 @@ def assert_refused(folder, message):
 @pytest.mark.parametrize(
     ("name", "config", "method"),
     [
-        ("config.json", {"quantization_config": W8A8}, "compressed-tensors"),
-        ("config.json", {"compression_config": W8A8}, "compressed-tensors"),
-        ("config.json", {"text_config": {"quantization_config": W8A8}}, "compressed-tensors"),
-        ("config.json", {"a_config": {"b_config": {"compression_config": W8A8}}}, "compressed"),
+        ("config.json", {"quantization_config": HQQ}, "hqq"),
+        ("config.json", {"compression_config": HQQ}, "hqq"),
+        ("config.json", {"text_config": {"quantization_config": HQQ}}, "hqq"),
+        ("config.json", {"a_config": {"b_config": {"compression_config": HQQ}}}, "hqq"),
         ("config.json", {"quantization_config": {"quant_method": "not-yet-invented"}}, "not-yet"),
         ("config.json", {"quantization": {"bits": 4}, "quantization_config": {"bits": 4}}, "mlx"),
         ("quantize_config.json", {"method": "qqq"}, "qqq"),
@@ -90,7 +90,7 @@ def test_plain_integers_and_plain_scales_still_load(tmp_path, config):
 
 
 def test_an_adapter_and_our_own_files_load_beside_any_settings(tmp_path):
-    checkpoint(tmp_path, {"a.weight": CODES}, {"quantization_config": W8A8})
+    checkpoint(tmp_path, {"a.weight": CODES}, {"quantization_config": HQQ})
     save_file({"a.lora_A.weight": SCALES}, tmp_path / "adapter_model.safetensors")
     assert_same(nn.load(tmp_path / "adapter_model.safetensors")["a.lora_A.weight"], SCALES)
     ours = {"a.weight": xp.asarray(CODES), "a.weight_scale": xp.asarray(SCALES)}
