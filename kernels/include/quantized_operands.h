@@ -123,12 +123,15 @@ template <class W, class Dense, bool CENTRED> class Decoder {
     return loaded;
   }
 
-  static RA_DEVICE Factors factors(const W& weights, const Loaded& loaded, int span) {
+  // Of span `span + later`. Only subscales can be `later`, within their word, and by lane.
+  static RA_DEVICE Factors factors(const W& weights, const Loaded& loaded, int span, int later) {
     constexpr f32 UNIT =
         W::INTEGER_PRODUCT ? 1.0f / 127 : W::NUMBER == Number::FLOAT8 ? FLOAT8_UNIT : 1;
     Factors found;
     RA_UNROLL for (int i = 0; i < Rows::COUNT; ++i) {
-      const auto by = weights.affine(loaded.common[i], span);
+      auto common = loaded.common[i];
+      if constexpr (W::HAS_SUBSCALES) common.subscales.words[span / 4] >>= 8 * later;
+      const auto by = weights.affine(common, span);
       found.scale[i] = by.scale * UNIT;
       const f32 step = IN_MANTISSA ? found.scale[i] : by.scale;
       found.offset[i] = SUBTRACTS ? by.offset : ::fmaf(step, -added(0) - by.zero, by.offset);

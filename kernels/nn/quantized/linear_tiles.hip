@@ -26,7 +26,12 @@ template <class B, class W, class Product> class QuantizedTiles {
   static constexpr int THREADS = B::WAVES_DOWN * B::WAVES_ACROSS * WAVE;
   static constexpr int X_TILES = (B::ROWS + TILE - 1) / TILE, IN_TILE = B::ROWS / X_TILES;
   static constexpr int ROUND = B::WAVES_ACROSS * B::SLOTS, DOWN = B::WAVES_DOWN * B::BANDS * BAND;
-  static constexpr int PIECES = W::SPAN < DEEP ? 1 : W::SPAN / DEEP;
+  // With one row of x, a tile's other columns are free. So the sums of each hand can take a short
+  // span of their own, and a lane then works out a quarter of the scales.
+  using SumColumns = typename Accumulator::Columns;
+  static constexpr bool BY_HANDS =
+      B::ROWS == 1 && W::SPAN < DEEP && W::HAS_SUBSCALES && SumColumns::HANDS == HANDS;
+  static constexpr int PIECES = BY_HANDS ? 2 : W::SPAN < DEEP ? 1 : W::SPAN / DEEP;
   // x moves in vectors of 16 bytes. The padding spreads the rows that lanes read at once over the
   // banks: lanes that are adjacent hold either one row's hands, or one hand's rows.
   static constexpr int VECTOR = 16 / sizeof(T), ACROSS = ROUND * CHUNK / VECTOR;
@@ -166,9 +171,17 @@ template <class B, class W, class Product> class QuantizedTiles {
     return right;
   }
 
+  // Of the four spans in two pieces, each copy of x keeps that of the hand which gets its sums.
+  static RA_DEVICE void keep_own_span(Right& right, int piece) {
+    constexpr int WORDS = sizeof(Right) / 4 / Right::ROWS;
+    const int span = 2 * piece + Right::Columns::hand() / 2;
+    RA_UNROLL for (int w = 0; w < WORDS * Right::ROWS; ++w)
+      if (SumColumns::hand_of(Right::Rows::index(w / WORDS)) != span) right.held[w] = 0;
+  }
+
   // Whether any lane's sums in place j belong to a row of x. Compilers drop the work on the others.
   static RA_DEVICE constexpr bool is_used(int j) {
-    using Columns = typename Accumulator::Columns;
+    using Columns = SumColumns;
     return j / Columns::RUN * Columns::HANDS * Columns::RUN + j % Columns::RUN < IN_TILE;
   }
 
@@ -181,26 +194,28 @@ template <class B, class W, class Product> class QuantizedTiles {
 
   static RA_DEVICE void multiply_add(Accumulator& sums, const typename Tiles::Left& a,
                                      const Right& b, int span) {
-    if constexpr (W::SPAN < DEEP) Tiles::multiply_add_half(sums, a, b, span % 2);
+    if constexpr (W::SPAN < DEEP && !BY_HANDS) Tiles::multiply_add_half(sums, a, b, span % 2);
     else Tiles::multiply_add(sums, a, b);
   }
 
   RA_DEVICE void add_chunk(Totals (&totals)[B::BANDS][X_TILES], const Codes& codes,
                            const typename Codes::Loaded (&loaded)[B::BANDS], const Panel& panel,
                            int column) const {
-    RA_UNROLL for (int span = 0; span < W::ACROSS; ++span) {
+    constexpr int SPANS = BY_HANDS ? HANDS : 1;
+    RA_UNROLL for (int span = 0; span < W::ACROSS; span += SPANS) {
       const int first = span * W::SPAN / DEEP;
       typename Codes::Factors factors[B::BANDS];
       typename Tiles::Left operands[B::BANDS][PIECES];
       RA_UNROLL for (int b = 0; b < B::BANDS; ++b) {
-        factors[b] = Codes::factors(weights, loaded[b], span);
+        factors[b] = Codes::factors(weights, loaded[b], span, BY_HANDS ? SumColumns::hand() : 0);
         RA_UNROLL for (int p = 0; p < PIECES; ++p)
           operands[b][p] = codes.operand(loaded[b], factors[b], first + p);
       }
       RA_UNROLL for (int t = 0; t < X_TILES; ++t) {
         Accumulator sums[B::BANDS] = {}, sums_of_x = {};
         RA_UNROLL for (int p = 0; p < PIECES; ++p) {
-          const Right right = x_operand(panel, t, column + (first + p) * DEEP);
+          Right right = x_operand(panel, t, column + (first + p) * DEEP);
+          if constexpr (BY_HANDS) keep_own_span(right, p);
           RA_UNROLL for (int b = 0; b < B::BANDS; ++b)
             multiply_add(sums[b], operands[b][p], right, span);
           if constexpr (Codes::NEEDS_SUMS) {
@@ -238,7 +253,11 @@ template <class B, class W, class Product> class QuantizedTiles {
         const int i = e / Totals::COLUMNS, j = e % Totals::COLUMNS;
         const Coords at = Totals::coords(i, j);
         if (!is_used(j)) continue;
-        const f32 sum = Dense::whole(totals[b][t](i, j));
+        f32 sum = Dense::whole(totals[b][t](i, j));
+        if constexpr (BY_HANDS) {
+          sum += shuffle_xor(sum, SumColumns::APART);
+          sum += shuffle_xor(sum, 2 * SumColumns::APART);
+        }
         if (at.column < IN_TILE)
           shared.sums[across][at.column][(down * B::BANDS + b) * BAND + at.row] = sum;
       }

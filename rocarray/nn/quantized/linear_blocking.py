@@ -109,7 +109,7 @@ def _timed(weight: Coded, count: int) -> Blocking:
 
 def _fitted(target: Target, weight: Coded, operand: DType, count: int) -> Blocking:
     """AMD's, which are chosen to fit the registers and to leave several waves on a SIMD."""
-    slots = 2 if weight.coding.bits == 4 or target.wave == 64 else 1
+    slots = 2 if weight.coding.bits <= 4 or target.wave == 64 else 1
     few = count <= _DOT_ROWS or target.matrix == "dot"
     if few and target.wave == 64:
         return Blocking(1 if count == 1 else _DOT_ROWS, 1, 1, 4, slots)
