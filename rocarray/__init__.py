@@ -67,6 +67,7 @@ from rocarray.interop import dask as _dask  # registers with Dask, if that is ev
 from rocarray.interop import einops as _einops  # registers with einops, if that is ever imported
 from rocarray.interop import matplotlib as _matplotlib  # adapts it, if it is ever imported
 from rocarray.interop import missing_names as _missing_names
+from rocarray.interop import scipy as _scipy  # guards its sparse products, if it is ever imported
 from rocarray.interop import xarray as _xarray  # adapts xarray, if that is ever imported
 from rocarray.ir import dtypes as _dtypes
 from rocarray.raw import *

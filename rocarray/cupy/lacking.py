@@ -7,7 +7,7 @@ from typing import NoReturn
 
 _KERNEL = "write the kernel as a RawKernel or an ElementwiseKernel"
 _PRODUCTS = "call cupy.matmul, cupy.einsum or cupy.linalg, which use the device's own libraries"
-_SPARSE = "there are no sparse matrices; use a dense array, or scipy.sparse on the host"
+_SPARSE = "use the matrices and the operators of cupyx.scipy.sparse"
 _SHARING = "share the memory with cupy.from_dlpack or cupy.asarray"
 _POOL = "arrays come from one pool for each device; see cupy.get_default_memory_pool()"
 _PROFILE = "use `with rocarray.profile():`, or run the program under rocprof"
@@ -20,12 +20,10 @@ _INSTEAD = {
     "cupyx.{cusparse,cusparselt}": _SPARSE,
     "cupy.{sparse,cusparse}": _SPARSE,
     "cupy.cuda.{cusparse}": _SPARSE,
-    "cupyx.scipy.{sparse}": _SPARSE,
     "cupy.cuda.{cufft}": "call cupy.fft",
     "cupy.fft.config.{set_cufft_callbacks}": "apply the callback as array operations, which fuse",
     "cupy.fft.config.{show_plan_cache_info,set_plan_cache_size}": _PLANS,
     "cupy.fft.config.{set_cufft_gpus}": "give each GPU its own part of the batch",
-    "cupyx.scipy.fft.{get_fft_plan}": _PLANS,
     "cupyx.scipy.fftpack.{get_fft_plan}": _PLANS,
     "cupy.cuda.{curand}": "call cupy.random",
     "cupy.cuda.{cub,thrust}": "call cupy.sort, cupy.cumsum and the reductions",

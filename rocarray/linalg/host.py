@@ -18,6 +18,22 @@ from rocarray.ir import dtypes
 from rocarray.linalg.matrices import Matrices, Solve
 
 
+def _lapack(name: str, count: int, *arrays: npt.NDArray[Any]) -> Any:
+    from scipy.linalg import get_lapack_funcs
+
+    return get_lapack_funcs(name, arrays[:1])(*arrays)[slice(2) if count == 2 else 0]
+
+
+#: NumPy does not offer these, so they come from SciPy, which rocarray.scipy needs.
+_SCIPYS: dict[str, Callable[..., Any]] = {
+    name: np.vectorize(functools.partial(_lapack, name, count), signature=signature)
+    for name, count, signature in (
+        ("getrf", 2, "(n,n)->(n,n),(n)"),
+        ("getrs", 1, "(n,n),(n),(n,k)->(n,k)"),
+    )
+}
+
+
 def _apply(
     function: Callable[..., Any],
     inputs: Sequence[npt.NDArray[Any]],
@@ -52,7 +68,12 @@ class HostRoutines:
         self._m, self._n = x.shape[-2:]
 
     def _run(
-        self, name: str, outputs: Sequence[ROCArray], *, updates: bool = False, **options: object
+        self,
+        name: str,
+        outputs: Sequence[ROCArray],
+        *others: ROCArray,
+        updates: bool = False,
+        **options: object,
     ) -> ROCArray:
         """Fill `outputs` by NumPy's function of that name, which `updates` them or not.
 
@@ -61,22 +82,23 @@ class HostRoutines:
         x = self._x
 
         def function(*arrays: npt.NDArray[Any]) -> Any:
-            return getattr(np.linalg, name)(*arrays, **options)
+            return (_SCIPYS.get(name) or getattr(np.linalg, name))(*arrays, **options)
 
         matrices, info = x.by_rows(), x.new(dtype=dtypes.int32)
-        layouts = [each._layout for each in (info, *outputs, matrices)]
+        layouts = [each._layout for each in (info, *outputs, matrices, *others)]
 
         def start(*addresses: int) -> None:
-            flags, *results, given = (
+            flags, *views = (
                 host_view(address, each.dtype, each.shape, each.strides)
                 for address, each in zip(addresses, layouts, strict=True)
             )
-            inputs = [given, *results] if updates else [given]
+            results, given = views[: len(outputs)], views[len(outputs) :]
+            inputs = given + results if updates else given
             work = functools.partial(_apply, function, inputs, results, flags)
             nbytes = sum(each.nbytes for each in (*inputs, *results))
             x.device.submit(f"NumPy's LAPACK {name}", nbytes, work)
 
-        launch(start, (matrices,), (info, *outputs))
+        launch(start, (matrices, *others), (info, *outputs))
         return info
 
     def cholesky(self) -> tuple[ROCArray, ROCArray]:
@@ -85,6 +107,14 @@ class HostRoutines:
 
     def solver(self) -> Solve:
         return lambda b, check: check(self._run("solve", [b], updates=True))
+
+    def lu(self) -> tuple[ROCArray, ROCArray]:
+        outputs = self._x.new(self._n, self._n), self._x.new(self._n, dtype=dtypes.int32)
+        self._run("getrf", outputs)
+        return outputs
+
+    def substitute(self, pivots: ROCArray, b: ROCArray) -> None:
+        self._run("getrs", [b], pivots.astype(dtypes.int32, "C"), updates=True)
 
     def det(self) -> ROCArray:
         out = self._x.new()

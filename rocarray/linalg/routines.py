@@ -24,6 +24,12 @@ class Routines(Protocol):
     def solver(self) -> Solve:
         """It may queue the factorization, which then runs while the right-hand sides are made."""
 
+    def lu(self) -> tuple[ROCArray, ROCArray]:
+        """L below U, and the pivots, which count from 0."""
+
+    def substitute(self, pivots: ROCArray, b: ROCArray) -> None:
+        """Take the matrices for what `lu` gives, and solve in a dense, column-major b."""
+
     def det(self) -> ROCArray: ...
 
     def slogdet(self) -> tuple[ROCArray, ROCArray]: ...

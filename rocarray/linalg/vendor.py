@@ -160,6 +160,15 @@ class VendorRoutines:
 
         return solve
 
+    def lu(self) -> tuple[ROCArray, ROCArray]:
+        factors, _ = self._lu()
+        return factors["a"], factors["pivots"] - 1
+
+    def substitute(self, pivots: ROCArray, b: ROCArray) -> None:
+        counted = (pivots + 1).astype(dtypes.int32, "C")
+        arrays = {"a": self._x.by_columns(), "pivots": counted, "b": b}
+        self._run(self._best("getrs", arrays), arrays, k=b.shape[-1])
+
     def det(self) -> ROCArray:
         return self._determinants()[0]
 

@@ -1,4 +1,4 @@
-"""`cupyx.scipy`, as far as rocarray has SciPy's functions. Its parts load on first use."""
+"""`cupyx.scipy`: `rocarray.scipy`, and `fftpack`."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ def get_array_module(*args: Any) -> ModuleType:
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name not in ("fft", "fftpack", "special"):
-        _refuse(name)
-    return importlib.import_module(f"{_PATH}.{name}")
+    if name == "fftpack":
+        return importlib.import_module(f"{_PATH}.{name}")
+    part: ModuleType = getattr(xp.scipy, name) if name in dir(xp.scipy) else _refuse(name)
+    return part

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from rocarray import ROCArray
-from rocarray.cupy.cupyx.scipy import fft as _fft
 from rocarray.cupy.lacking import refusal
+from rocarray.scipy import fft as _fft
 
 
 def fft(

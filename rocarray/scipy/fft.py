@@ -1,0 +1,103 @@
+"""`rocarray.fft` with SciPy's arguments, and the cosine and sine transforms.
+
+`overwrite_x` permits a write to x, and none is made. `workers` counts the host's threads, of which
+a transform on the device needs none. `scipy.fft.set_backend` takes this module.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from rocarray import fft as _fft
+from rocarray.core.array import ROCArray
+from rocarray.scipy.lacking import refusal
+
+__all__ = [
+    *("dct", "dctn", "dst", "dstn", "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "idct"),
+    *("idctn", "idst", "idstn", "ifft", "ifft2", "ifftn", "ifftshift", "ihfft", "irfft", "irfft2"),
+    *("irfftn", "next_fast_len", "rfft", "rfft2", "rfftfreq", "rfftn"),
+]
+
+
+def _transformed(name: str, plan: None, *given: Any) -> ROCArray:
+    if plan is not None:
+        raise NotImplementedError(f"{name}: plans are kept for you; pass none")
+    result: ROCArray = getattr(_fft, name)(*given)
+    return result
+
+
+def _named(function: Callable[..., ROCArray], name: str) -> Callable[..., ROCArray]:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = getattr(_fft, name).__doc__
+    return function
+
+
+def _along_axis(name: str) -> Callable[..., ROCArray]:
+    def transform(
+        x: Any,
+        n: Any = None,
+        axis: int = -1,
+        norm: Any = None,
+        overwrite_x: bool = False,
+        workers: Any = None,
+        *,
+        plan: None = None,
+    ) -> ROCArray:
+        return _transformed(name, plan, x, n, axis, norm)
+
+    return _named(transform, name)
+
+
+def _along_axes(name: str) -> Callable[..., ROCArray]:
+    def transform(
+        x: Any,
+        s: Any = None,
+        axes: Any = (-2, -1) if name.endswith("2") else None,
+        norm: Any = None,
+        overwrite_x: bool = False,
+        workers: Any = None,
+        *,
+        plan: None = None,
+    ) -> ROCArray:
+        return _transformed(name, plan, x, s, axes, norm)
+
+    return _named(transform, name)
+
+
+fft, ifft, rfft, irfft, hfft, ihfft = map(
+    _along_axis, ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
+)
+fft2, ifft2, rfft2, irfft2 = map(_along_axes, ("fft2", "ifft2", "rfft2", "irfft2"))
+fftn, ifftn, rfftn, irfftn = map(_along_axes, ("fftn", "ifftn", "rfftn", "irfftn"))
+
+
+def next_fast_len(target: int, real: bool = False) -> int:
+    """The least length from `target` on with no prime factor above 7, as suits the vendors' FFTs."""
+    target = operator.index(target)
+    if target < 0:
+        raise ValueError(f"next_fast_len: a length cannot be {target}")
+    odd = [1]
+    for prime in (3, 5, 7):
+        for each in odd:  # it grows meanwhile, and so reaches every power
+            if each < target:
+                odd.append(each * prime)
+    return min(each << (-(-target // each) - 1).bit_length() for each in odd) if target else 0
+
+
+__ua_domain__ = "numpy.scipy.fft"
+
+
+def __ua_function__(method: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    """Leaves host arrays, and the transforms that rocarray lacks, to SciPy's next back end."""
+    if method.__name__ not in __all__ or not isinstance(args[0] if args else kwargs["x"], ROCArray):
+        return NotImplemented
+    return globals()[method.__name__](*args, **kwargs)
+
+
+__getattr__ = refusal("fft")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,304 @@
+"""Krylov methods for A x = b. Each gives x and `info`, which is 0 if it has converged.
+
+Vectors stay on the device. The host reads only the few numbers that steer the iteration.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import rocarray as xp
+from rocarray.core.array import ROCArray
+from rocarray.scipy.lacking import lacking
+from rocarray.scipy.sparse.linalg.operators import (
+    for_many_products,
+    length,
+    start_vector,
+    working_dtype,
+)
+
+_Callback = Callable[[Any], object] | None
+#: `cg` runs this many steps ahead of the host. After convergence they change nothing.
+_STEPS_AHEAD = 8
+
+
+class _System(NamedTuple):
+    A: Callable[[ROCArray], ROCArray]
+    M: Callable[[ROCArray], ROCArray]
+    b: ROCArray
+    x: ROCArray
+    #: The residual's length that counts as converged, and b's own.
+    goal: float
+    size: float
+    eps: float
+    #: Whether A and M are matrices, so that nobody sees how often they are applied.
+    is_plain: bool
+
+
+def _system(name: str, A: Any, b: Any, x0: Any, M: Any, rtol: float, atol: float) -> _System:
+    A, M = for_many_products(A), None if M is None else for_many_products(M)
+    if A.shape[0] != A.shape[1] or (M is not None and M.shape != A.shape):
+        raise ValueError(
+            f"{name}: A must be square, and M of its shape; they have {A.shape} and {M and M.shape}"
+        )
+    if not isinstance(atol, numbers.Real) or atol < 0:
+        raise ValueError(f"{name}: atol must be a real number that is not negative, not {atol!r}")
+    b = start_vector(name, "b", b, A, A.shape[0])
+    b = b.astype(working_dtype(A.dtype, b.dtype))
+    precondition = (lambda x: x) if M is None else M.matvec
+    if x0 is None:
+        x = xp.zeros_like(b)
+    else:
+        x = (
+            precondition(b)
+            if isinstance(x0, str) and x0 == "Mb"
+            else start_vector(name, "x0", x0, A, b.size)
+        )
+    size, eps = length(b), float(xp.finfo(b.dtype).eps)
+    is_plain = A.A is not None and (M is None or M.A is not None)
+    return _System(
+        A.matvec, precondition, b, x.astype(b.dtype), max(atol, rtol * size), size, eps, is_plain
+    )
+
+
+def _limit(maxiter: int | None, default: int) -> int:
+    return default if maxiter is None else maxiter
+
+
+def cg(
+    A: Any,
+    b: Any,
+    x0: Any = None,
+    *,
+    rtol: float = 1e-5,
+    atol: float = 0.0,
+    maxiter: int | None = None,
+    M: Any = None,
+    callback: _Callback = None,
+) -> tuple[ROCArray, int]:
+    """Conjugate gradients, for a Hermitian positive definite A. `info` is `maxiter` on failure."""
+    s = _system("cg", A, b, x0, M, rtol, atol)
+    if not s.size:
+        return s.b, 0
+    x, r, p, previous = s.x, s.b if x0 is None else s.b - s.A(s.x), None, None
+    limit, ahead = _limit(maxiter, 10 * x.size), _STEPS_AHEAD if s.is_plain and not callback else 1
+    for step in range(limit + 1):
+        squares = xp.vecdot(r, r).real
+        is_done = xp.sqrt(squares) <= s.goal
+        if (step == limit or not step % ahead) and (is_done or step == limit):
+            return x, 0 if is_done else limit
+        z = s.M(r)
+        rho = squares if M is None else xp.vecdot(r, z)
+        p = z if p is None else z + xp.where(is_done, 0, rho / previous) * p
+        q = s.A(p)
+        alpha = xp.where(is_done, 0, rho / xp.vecdot(p, q))
+        x, r, previous = x + alpha * p, r - alpha * q, rho
+        xp.evaluate(x, r)
+        if callback:
+            callback(x)
+    return x, limit
+
+
+def bicgstab(
+    A: Any,
+    b: Any,
+    x0: Any = None,
+    *,
+    rtol: float = 1e-5,
+    atol: float = 0.0,
+    maxiter: int | None = None,
+    M: Any = None,
+    callback: _Callback = None,
+) -> tuple[ROCArray, int]:
+    """Van der Vorst's stabilized biconjugate gradients. `info` is negative after a breakdown."""
+    s = _system("bicgstab", A, b, x0, M, rtol, atol)
+    if not s.size:
+        return s.b, 0
+    x, limit = s.x, _limit(maxiter, 10 * s.b.size)
+    shadow = r = s.b if x0 is None else s.b - s.A(x)
+    p = v = xp.zeros_like(r)
+    previous = alpha = omega = 1.0
+    for step in itertools.count():
+        squares, rho = xp.stack([xp.vecdot(r, r), xp.vecdot(shadow, r)]).tolist()
+        if math.sqrt(squares.real) <= s.goal or step >= limit:
+            return x, 0 if math.sqrt(squares.real) <= s.goal else limit
+        if not rho or not omega:
+            return x, -11 if rho else -10
+        p = r + rho / previous * (alpha / omega) * (p - omega * v)
+        v = s.A(direction := s.M(p))
+        if not (along := xp.vecdot(shadow, v).item()):
+            return x, -11
+        alpha, previous = rho / along, rho
+        x, r = x + alpha * direction, r - alpha * v
+        if length(r) > s.goal:
+            t = s.A(direction := s.M(r))
+            above, below = xp.stack([xp.vecdot(t, r), xp.vecdot(t, t)]).tolist()
+            omega = above / below if below else 0.0
+            x, r = x + omega * direction, r - omega * t
+        if callback:
+            callback(x)
+    raise AssertionError
+
+
+def orthogonalized(w: ROCArray, basis: ROCArray) -> tuple[ROCArray, Any]:
+    """w without its parts along the rows of `basis`; and on the host, those parts and then the length
+    of the rest. Two rounds of classical Gram-Schmidt are as exact as the modified one, in few calls."""
+    parts = xp.vecdot(basis, w)
+    w = w - parts @ basis
+    again = xp.vecdot(basis, w)
+    w = w - again @ basis
+    return w, xp.append(parts + again, xp.linalg.norm(w)).get()
+
+
+def _cycle(
+    s: _System, r: ROCArray, basis: ROCArray, report: Callable[[float], bool], drop: float
+) -> tuple[ROCArray, bool]:
+    """One restart of GMRES: the change to x, and whether the Krylov space has run out."""
+    size = length(z := s.M(r))
+    basis[0], most = z / size, len(basis) - 1
+    # `turn` holds the rotations so far, which make the Hessenberg matrix the `triangle`.
+    triangle, turn = np.zeros((most, most), complex), np.eye(most + 1, dtype=complex)
+    for k in range(most):
+        w, column = orthogonalized(s.M(s.A(basis[k])), basis[: k + 1])
+        rest, is_spent = abs(column[-1]), not abs(column[-1]) > s.eps * np.linalg.norm(column)
+        triangle[: k + 1, k] = turn[: k + 1, : k + 1] @ column[:-1]
+        top = triangle[k, k]
+        if radius := math.hypot(abs(top), rest):
+            turn[k : k + 2] = (
+                np.array([[np.conj(top), rest], [-rest, top]]) / radius @ turn[k : k + 2]
+            )
+        triangle[k, k], left = radius, abs(turn[k + 1, 0]) * size
+        if report(left) or is_spent or left <= drop * size:
+            break
+        basis[k + 1] = w / rest.item()
+    count = k + bool(radius)
+    weights = np.linalg.solve(triangle[:count, :count], turn[:count, 0] * size)
+    weights = weights if basis.dtype.kind == "c" else weights.real
+    return weights.astype(basis.dtype) @ basis[:count], bool(is_spent)
+
+
+def gmres(
+    A: Any,
+    b: Any,
+    x0: Any = None,
+    *,
+    rtol: float = 1e-5,
+    atol: float = 0.0,
+    restart: int | None = None,
+    maxiter: int | None = None,
+    M: Any = None,
+    callback: _Callback = None,
+    callback_type: str | None = None,
+) -> tuple[ROCArray, int]:
+    """Restarted GMRES, preconditioned on the left. `maxiter` counts restarts.
+
+    `callback` gets x after each restart for "x", and the relative preconditioned residual after each
+    step for "pr_norm". "legacy", the default, is the latter, with `maxiter` counting steps.
+    """
+    if callback_type not in (None, "x", "pr_norm", "legacy"):
+        raise ValueError(
+            f"gmres: callback_type must be 'x', 'pr_norm' or 'legacy', not {callback_type!r}"
+        )
+    s = _system("gmres", A, b, x0, M, rtol, atol)
+    if not s.size:
+        return s.b, 0
+    x, limit, steps = s.x, _limit(maxiter, 10 * s.b.size), 0
+    most_steps = limit if callback and callback_type in (None, "legacy") else math.inf
+    basis = xp.empty_like(x, shape=(min(_limit(restart, 20), x.size) + 1, x.size))
+
+    def report(residual: float) -> bool:
+        nonlocal steps
+        steps += 1
+        if callback and callback_type != "x":
+            callback(residual / s.size)
+        return steps >= most_steps
+
+    r, is_spent = s.b if x0 is None else s.b - s.A(x), False
+    for cycle in itertools.count():
+        residual = length(r)
+        if not residual > s.goal or is_spent or cycle >= limit or steps >= most_steps:
+            break
+        # The preconditioned residual is asked to drop as far as the true one must.
+        change, is_spent = _cycle(
+            s, r, basis, report, s.goal / residual / (1 + bool(cycle and M is not None))
+        )
+        x = x + change
+        r = s.b - s.A(x)
+        if callback and callback_type == "x":
+            callback(x)
+    return x, 0 if residual <= s.goal else limit
+
+
+def minres(
+    A: Any,
+    b: Any,
+    x0: Any = None,
+    *,
+    rtol: float = 1e-5,
+    shift: float = 0.0,
+    maxiter: int | None = None,
+    M: Any = None,
+    callback: _Callback = None,
+    show: bool = False,
+    check: bool = False,
+) -> tuple[ROCArray, int]:
+    """Paige and Saunders's method for (A - shift I) x = b, where A is Hermitian and may be indefinite.
+
+    As SciPy's, it stops when |r| <= rtol |A| |x|, or |A r| <= rtol |A| |r|.
+    """
+    if show:
+        raise lacking("minres", "show")
+    s = _system("minres", A, b, x0, M, rtol, 0.0)
+    x, limit = s.x, _limit(maxiter, 5 * s.b.size)
+    if not s.size:
+        return s.b, 0
+    for name, apply in (("matrix", s.A), ("preconditioner", s.M)) if check else ():
+        w = apply(s.b)
+        first, second = xp.vecdot(w, w).item(), xp.vecdot(s.b, apply(w)).item()
+        if abs(first - second) > (abs(first) + s.eps) * s.eps ** (1 / 3):
+            raise ValueError(f"minres: it was given a non-symmetric {name}")
+
+    def measured(r: ROCArray) -> tuple[ROCArray, float]:
+        if (square := float(xp.vecdot(r, z := s.M(r)).real)) < 0:
+            raise ValueError(
+                "minres: the preconditioner is indefinite, or the matrix non-symmetric"
+            )
+        return z, math.sqrt(square)
+
+    r = s.b if x0 is None else s.b - (s.A(x) - shift * x)
+    z, beta = measured(r)
+    before, w, older = xp.zeros_like(x), xp.zeros_like(x), xp.zeros_like(x)
+    start, residual, squares, pivots = beta, beta, 0.0, (math.inf, 0.0)
+    cosine, sine, above, far = -1.0, 0.0, 0.0, 0.0
+    for _ in range(limit if beta else 0):
+        # A step of Lanczos, and then the rotation that keeps its tridiagonal matrix triangular.
+        v = z / beta
+        y = s.A(v) - shift * v - beta * before
+        alpha = float(xp.vecdot(v, y).real)
+        before, r, last = r / beta, y - alpha / beta * r, beta
+        z, beta = measured(r)
+        squares += alpha**2 + last**2 + beta**2
+        near, diagonal = cosine * above + sine * alpha, sine * above - cosine * alpha
+        farthest, far, above = far, sine * beta, -cosine * beta
+        pivot = max(math.hypot(diagonal, beta), s.eps * math.sqrt(squares))
+        cosine, sine, pivots = (
+            diagonal / pivot,
+            beta / pivot,
+            (min(pivots[0], pivot), max(pivots[1], pivot)),
+        )
+        older, w = w, (v - farthest * older - near * w) / pivot
+        x, residual = x + cosine * residual * w, sine * residual
+        if callback:
+            callback(x)
+        size, least = math.sqrt(squares), max(rtol, 2**-53)
+        reach = size * length(x)
+        is_solved = residual <= least * reach or math.hypot(diagonal, above) <= least * size
+        if is_solved or not beta or reach * s.eps >= start or pivots[1] * s.eps >= 0.1 * pivots[0]:
+            return x, 0
+    return x, limit if start else 0
