@@ -19,8 +19,8 @@ def _refusing(own: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         if type(other) is ROCArray and other.ndim:
             raise TypeError(
                 f"matmul: SciPy's {type(matrix).__name__} is on the host, and the array on "
-                f"{other.device}. Move the matrix once, with rocarray.scipy.sparse.csr_array(A); or "
-                "to compute on the host, pass x.get()."
+                f"{other.device}. Move the matrix once, with rocarray.scipy.sparse.csr_array(A); "
+                "or to compute on the host, pass x.get()."
             )
         return own(matrix, other)
 

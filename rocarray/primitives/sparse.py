@@ -44,8 +44,8 @@ def _lower(out: ROCArray, values: ROCArray, x: ROCArray | None, *pattern: Any) -
 
 
 #: `bind(SPARSE_PRODUCT, [values, x, indptr, indices, starts], pattern)`. x is a vector or a matrix
-#: in the result's dtype, or None for the rows' sums. The indices are good. `starts` holds the row in
-#: which each tile of `tile_length` begins, and then the number of rows.
+#: in the result's dtype, or None for the rows' sums. The indices are good. `starts` holds the row
+#: in which each tile of `tile_length` begins, and then the number of rows.
 SPARSE_PRODUCT = Primitive("matmul", _result, _lower)
 
 

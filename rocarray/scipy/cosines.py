@@ -74,7 +74,8 @@ def _along(
     n = x.shape[axis] if n is None else n
     if kind not in _INVERSE_TYPES or norm not in (None, "backward", "ortho", "forward"):
         raise ValueError(
-            f"{name}: type is 1 to 4, and norm 'backward', 'ortho' or 'forward'; not {kind!r} and {norm!r}"
+            f"{name}: type is 1 to 4, and norm 'backward', 'ortho' or 'forward'; "
+            f"not {kind!r} and {norm!r}"
         )
     if n < 1 + (kind == 1 and not is_sine):
         raise ValueError(f"{name}: a transform of type {kind} cannot have {n} points")

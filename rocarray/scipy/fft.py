@@ -51,10 +51,12 @@ def _along_axis(name: str) -> Callable[..., ROCArray]:
 
 
 def _along_axes(name: str) -> Callable[..., ROCArray]:
+    usual = (-2, -1) if name.endswith("2") else None
+
     def transform(
         x: Any,
         s: Any = None,
-        axes: Any = (-2, -1) if name.endswith("2") else None,
+        axes: Any = usual,
         norm: Any = None,
         overwrite_x: bool = False,
         workers: Any = None,
@@ -74,7 +76,7 @@ fftn, ifftn, rfftn, irfftn = map(_along_axes, ("fftn", "ifftn", "rfftn", "irfftn
 
 
 def next_fast_len(target: int, real: bool = False) -> int:
-    """The least length from `target` on with no prime factor above 7, as suits the vendors' FFTs."""
+    """The least length from `target` on with no prime factor above 7, as suits a GPU's FFT."""
     target = operator.index(target)
     if target < 0:
         raise ValueError(f"next_fast_len: a length cannot be {target}")

@@ -97,6 +97,6 @@ def test_scipys_modules():
     assert cupyx.scipy.special.erf is xp.special.erf
     assert cupyx.scipy.get_array_module(1, cp.empty(1)) is cupyx.scipy
     assert cupyx.scipy.get_array_module(np.empty(1)) is scipy
-    for module, name in ((cupyx.scipy, "ndimage"), (cupyx.scipy.special, "wright_bessel")):
+    for module, name in ((cupyx.scipy, "stats"), (cupyx.scipy.special, "wright_bessel")):
         with pytest.raises(AttributeError, match="SciPy's own"):
             getattr(module, name)

@@ -6,11 +6,11 @@ import math
 from typing import Any
 
 import rocarray as xp
-from rocarray.core import tracing
 from rocarray.core.array import ROCArray
 from rocarray.functions.arguments import as_array
 from rocarray.ir import dtypes
 from rocarray.linalg.matrices import as_matrices, result_dtype
+from rocarray.runtime import tracing
 
 _DEGREE = 13
 _COEFFICIENTS = [math.comb(_DEGREE, k) / math.perm(2 * _DEGREE, k) for k in range(_DEGREE + 1)]

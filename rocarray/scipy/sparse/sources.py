@@ -89,7 +89,8 @@ def from_compressed(
     if groups is None or groups < 0 or indptr.size != groups + 1 or indices.size != values.size:
         raise ValueError(
             f"{name}: shape {shape} needs an indptr one longer than axis {int(is_flipped)}, and an "
-            f"index for each of the {values.size} values; they have {indptr.size} and {indices.size}"
+            f"index for each of the {values.size} values; they have "
+            f"{indptr.size} and {indices.size}"
         )
     falls = xp.any(indptr[1:] < indptr[:-1]).astype(indptr.dtype)
     first, count, has_fall = xp.stack([indptr[0], indptr[-1], falls]).tolist()

@@ -1,4 +1,4 @@
-"""`cdist`. Each metric is a sum over differences, which fuses: the pairs' vectors are never stored."""
+"""`cdist`. Each metric is a sum over differences, which fuses, so those are not stored."""
 
 from __future__ import annotations
 
@@ -127,7 +127,8 @@ def cdist(
                 name == "w" and xp.any(given < 0)
             ):
                 raise ValueError(
-                    f"cdist: {name} of shape {given.shape} does not suit rows of {a.shape[1]}, or is negative"
+                    f"cdist: {name} of shape {given.shape} does not suit rows of "
+                    f"{a.shape[1]}, or is negative"
                 )
     found = function(
         a.astype(dtype, copy=False)[:, None], b.astype(dtype, copy=False)[None], **kwargs

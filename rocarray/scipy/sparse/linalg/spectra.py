@@ -104,7 +104,7 @@ def _lanczos(
         projected[range(kept), range(kept)] = values[order[:kept]]
     else:
         vectors = basis[xp.asarray(np.flatnonzero(is_found), device=start.device)].T
-        message = f"{name}: no convergence in {limit} restarts, with {len(found)} of {k} found; raise maxiter or ncv"
+        message = f"{name}: no convergence in {limit} restarts, with {len(found)} of {k} found"
         raise ArpackNoConvergence(
             message, xp.asarray(values[order[:k][is_found]], real, device=start.device), vectors
         )
@@ -158,8 +158,9 @@ def eigsh(
         or (sigma is None and OPinv is not None)
     ):
         raise ValueError(
-            f"eigsh: it takes a square matrix, k from 1 to below its size, which among {', '.join(_KEYS)}, "
-            f"and OPinv only with sigma; it got shape {A.shape}, k={k} and {which!r}"
+            f"eigsh: it takes a square matrix, k from 1 to below its size, which among "
+            f"{', '.join(_KEYS)}, and OPinv only with sigma; it got "
+            f"shape {A.shape}, k={k} and {which!r}"
         )
     op = A if sigma is None else for_many_products(OPinv)
     values, vectors = _solved("eigsh", op, A.A, k, which, v0, rng, ncv, maxiter, tol)

@@ -147,8 +147,10 @@ def bicgstab(
 
 
 def orthogonalized(w: ROCArray, basis: ROCArray) -> tuple[ROCArray, Any]:
-    """w without its parts along the rows of `basis`; and on the host, those parts and then the length
-    of the rest. Two rounds of classical Gram-Schmidt are as exact as the modified one, in few calls."""
+    """w without its parts along the rows of `basis`; and on the host, those parts and its length.
+
+    Two rounds of classical Gram-Schmidt are as exact as the modified one, in few calls.
+    """
     parts = xp.vecdot(basis, w)
     w = w - parts @ basis
     again = xp.vecdot(basis, w)
@@ -198,8 +200,8 @@ def gmres(
 ) -> tuple[ROCArray, int]:
     """Restarted GMRES, preconditioned on the left. `maxiter` counts restarts.
 
-    `callback` gets x after each restart for "x", and the relative preconditioned residual after each
-    step for "pr_norm". "legacy", the default, is the latter, with `maxiter` counting steps.
+    `callback` gets x after each restart for "x", and the relative preconditioned residual after
+    each step for "pr_norm". "legacy", the default, is the latter, with `maxiter` counting steps.
     """
     if callback_type not in (None, "x", "pr_norm", "legacy"):
         raise ValueError(
@@ -248,7 +250,7 @@ def minres(
     show: bool = False,
     check: bool = False,
 ) -> tuple[ROCArray, int]:
-    """Paige and Saunders's method for (A - shift I) x = b, where A is Hermitian and may be indefinite.
+    """Paige and Saunders's method for (A - shift I) x = b, with any Hermitian A.
 
     As SciPy's, it stops when |r| <= rtol |A| |x|, or |A r| <= rtol |A| |r|.
     """

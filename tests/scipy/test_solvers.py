@@ -1,0 +1,149 @@
+"""The iterative solvers, against SciPy's and against dense answers."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+import scipy.sparse.linalg
+
+import rocarray as xp
+from rocarray.scipy.sparse import linalg
+from tests.support import counted_reads, random_array
+
+pytestmark = pytest.mark.usefixtures("device")
+
+N = 60
+DTYPES = ["float64", *(pytest.param(x, marks=pytest.mark.slow) for x in ("float32", "complex128"))]
+
+
+def matrix(dtype="float64", hermitian=True):
+    above = random_array(N - 1, dtype) / 2
+    below = above.conj() if hermitian else -above / 3
+    return scipy.sparse.diags_array(
+        [below, np.linspace(2, 9, N), above], offsets=[-1, 0, 1], dtype=dtype
+    ).tocsr()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", ["cg", "minres", "bicgstab", "gmres"])
+def test_systems(name, dtype):
+    A, b = matrix(dtype, name in ("cg", "minres")), random_array(N, dtype, 1)
+    rtol = 1e-5 if dtype == "float32" else 1e-11
+    exact, M = np.linalg.solve(A.toarray(), b), scipy.sparse.diags_array(1 / A.diagonal())
+    for options in ({}, {"M": M, "x0": b[::-1].copy()}):
+        x, info = getattr(linalg, name)(A, b, rtol=rtol, **options)
+        assert (info, x.dtype) == (0, dtype)
+        np.testing.assert_allclose(x.get(), exact, rtol=0, atol=100 * rtol)
+    x, info = getattr(linalg, name)(A, 0 * b)
+    assert (info, x.any()) == (0, False)
+
+
+@pytest.mark.parametrize("name", ["cg", "minres", "bicgstab", "gmres"])
+def test_a_few_steps_are_scipys_and_say_that_they_fell_short(name):
+    A, b, seen = matrix(), random_array(N, "float64", 1), ([], [])
+    options = {"maxiter": 3, "rtol": 1e-14} | (
+        {"restart": 2, "callback_type": "pr_norm"} if name == "gmres" else {}
+    )
+    (x, info), (expected, theirs) = (
+        getattr(module, name)(
+            A, b, callback=lambda x, log=log: log.append(xp.asnumpy(x).copy()), **options
+        )
+        for module, log in zip((linalg, scipy.sparse.linalg), seen, strict=True)
+    )
+    assert info == theirs == 3
+    np.testing.assert_allclose(x.get(), expected, rtol=1e-10)
+    np.testing.assert_allclose(*seen, rtol=1e-10)
+
+
+def test_cg_stops_at_the_same_step_though_it_seldom_waits(device, monkeypatch):
+    A, b, steps = linalg.aslinearoperator(matrix()), xp.ones(N), []
+    expected, _ = linalg.cg(A, b, callback=steps.append)
+    reads = counted_reads(device, monkeypatch)
+    x, _ = linalg.cg(A, b)
+    assert len(reads) < len(steps) / 2
+    np.testing.assert_array_equal(x.get(), expected.get())
+    assert linalg.cg(xp.eye(N), b)[0].tolist() == [1] * N
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"damp": 0.5, "calc_var": True}, {"x0": np.ones(40)}, {"iter_lim": 4}]
+)
+def test_lsqr(options):
+    A, b = matrix(hermitian=False)[:, :40], random_array(N, "float64", 1)
+    options = {"atol": 1e-3, "btol": 1e-3, **options}
+    for found, expected in zip(
+        linalg.lsqr(A, b, **options), scipy.sparse.linalg.lsqr(A, b, **options), strict=True
+    ):
+        np.testing.assert_allclose(xp.asnumpy(found), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_eigsh(dtype):
+    A = (matrix(dtype) - 5 * scipy.sparse.eye_array(N)).astype(dtype)
+    exact, bound = np.linalg.eigvalsh(A.toarray()), 200 * np.finfo(dtype).eps
+    by_size = exact[np.argsort(abs(exact))]
+    wanted = {
+        "LA": exact[-3:],
+        "SA": exact[:3],
+        "LM": by_size[-3:],
+        "SM": by_size[:3],
+        "BE": exact[[0, -2, -1]],
+    }
+    for which, expected in wanted.items():
+        values, vectors = (x.get() for x in linalg.eigsh(A, 3, which=which, ncv=30))
+        np.testing.assert_allclose(values, np.sort(expected), atol=bound)
+        np.testing.assert_allclose(A @ vectors, vectors * values, atol=bound)
+        np.testing.assert_allclose(vectors.conj().T @ vectors, np.eye(3), atol=bound)
+
+
+def test_eigsh_with_equal_values_a_shift_and_too_few_restarts():
+    values, vectors = linalg.eigsh(xp.eye(N) * 2, 4)
+    np.testing.assert_allclose(values.get(), 2)
+    np.testing.assert_allclose((vectors.T @ vectors).get(), np.eye(4), atol=1e-14)
+    A = matrix().toarray()
+    exact = np.linalg.eigvalsh(A)
+    near = linalg.eigsh(
+        A, 2, sigma=5, OPinv=np.linalg.inv(A - 5 * np.eye(N)), return_eigenvectors=False
+    )
+    np.testing.assert_allclose(near.get(), np.sort(exact[np.argsort(abs(exact - 5))[:2]]))
+    with pytest.raises(linalg.ArpackNoConvergence, match="no convergence in 1 restarts"):
+        linalg.eigsh(A, 3, maxiter=1, ncv=5)
+    with pytest.raises(NotImplementedError, match="sigma without OPinv"):
+        linalg.eigsh(A, sigma=1)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("key", [np.s_[:, :40], np.s_[:40]])
+def test_svds(key, dtype):
+    A, bound = matrix(dtype, False)[key], 200 * np.finfo(dtype).eps
+    u, s, vh = (x.get() for x in linalg.svds(A, 3))
+    np.testing.assert_allclose(s, np.linalg.svd(A.toarray())[1][2::-1], atol=bound)
+    np.testing.assert_allclose(A @ vh.conj().T, u * s, atol=bound)
+
+
+def test_operators_combine():
+    class Shift(linalg.LinearOperator):
+        def __init__(self):
+            super().__init__(float, (4, 4))
+
+        def _matvec(self, x):
+            return xp.roll(x, 1, 0)
+
+        def _rmatvec(self, x):
+            return xp.roll(x, -1, 0)
+
+    a, x, shift = (
+        random_array((4, 4), "complex128"),
+        random_array((4, 2), "complex128", 1),
+        np.roll(np.eye(4), 1, 0),
+    )
+    op = linalg.LinearOperator(
+        (4, 4), lambda v: xp.asarray(a) @ v, lambda v: xp.asarray(a.conj().T) @ v
+    )
+    found = (2j * op @ Shift() - op.T**2 / 3).H
+    expected = (2j * a @ shift - a.T @ a.T / 3).conj().T
+    np.testing.assert_allclose((found @ x).get(), expected @ x)
+    np.testing.assert_allclose((xp.asarray(x[:, 0]) @ found).get(), x[:, 0] @ expected)
+    with pytest.raises(ValueError, match="dimension mismatch"):
+        op @ xp.ones(3)
+    with pytest.raises(NotImplementedError, match="no rmatvec"):
+        linalg.LinearOperator((4, 4), lambda v: v).rmatvec(x[:, 0])
