@@ -12,12 +12,38 @@ from typing import Any
 
 from rocarray import fft as _fft
 from rocarray.core.array import ROCArray
+from rocarray.fft import fftfreq, fftshift, ifftshift, rfftfreq
+from rocarray.scipy.cosines import dct, dctn, dst, dstn, idct, idctn, idst, idstn
 from rocarray.scipy.lacking import refusal
 
 __all__ = [
-    *("dct", "dctn", "dst", "dstn", "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "idct"),
-    *("idctn", "idst", "idstn", "ifft", "ifft2", "ifftn", "ifftshift", "ihfft", "irfft", "irfft2"),
-    *("irfftn", "next_fast_len", "rfft", "rfft2", "rfftfreq", "rfftn"),
+    "dct",
+    "dctn",
+    "dst",
+    "dstn",
+    "fft",
+    "fft2",
+    "fftfreq",
+    "fftn",
+    "fftshift",
+    "hfft",
+    "idct",
+    "idctn",
+    "idst",
+    "idstn",
+    "ifft",
+    "ifft2",
+    "ifftn",
+    "ifftshift",
+    "ihfft",
+    "irfft",
+    "irfft2",
+    "irfftn",
+    "next_fast_len",
+    "rfft",
+    "rfft2",
+    "rfftfreq",
+    "rfftn",
 ]
 
 

@@ -14,9 +14,13 @@ from rocarray import interrupts
 ABSENT: Any = object()
 
 
+class Opened:
+    """The base of our own classes whose arrays `jit` follows, as it does a list's."""
+
+
 def is_structure(value: object) -> bool:
     """Whether an argument or a result is taken apart, and not known by its identity."""
-    return isinstance(value, (tuple, list, dict)) or dataclasses.is_dataclass(type(value))
+    return isinstance(value, (tuple, list, dict, Opened)) or dataclasses.is_dataclass(type(value))
 
 
 def contents(holder: Any) -> dict[Any, Any]:

@@ -163,7 +163,9 @@ class Signature:
         elif kind in _PARTS:
             self.key.append(kind)
             self._all(_PARTS[kind](value))
-        elif isinstance(value, (tuple, list, dict)) and len(value) < _MAX_ITEMS:
+        elif isinstance(value, holders.Opened) or (
+            isinstance(value, (tuple, list, dict)) and len(value) < _MAX_ITEMS
+        ):
             self._all(self._opened(value))
         elif isinstance(value, (set, frozenset, collections.deque)) and len(value) < _MAX_ITEMS:
             self.key += (kind, len(value))

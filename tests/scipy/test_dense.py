@@ -1,6 +1,7 @@
 """`linalg`, `cdist` and the cosine transforms, against SciPy's."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -141,7 +142,10 @@ def test_cosines_and_sines(name, dtype):
             ("", {"n": 7, "axis": 0, "orthogonalize": True}),
             ("n", {"s": (3, 2)}),
         ):
-            found, expected = (
-                getattr(m, name + suffix)(x, kind, norm=norm, **options) for m in (fft, scipy.fft)
+            ours, theirs = (
+                partial(getattr(m, name + suffix), type=kind, norm=norm, **options)
+                for m in (fft, scipy.fft)
             )
-            assert_near(found, expected, (kind, norm, options))
+            # For a complex array, SciPy overlooks `orthogonalize`.
+            expected = theirs(x.real) + 1j * theirs(x.imag) if x.dtype.kind == "c" else theirs(x)
+            assert_near(ours(x), expected, (kind, norm, options))

@@ -70,10 +70,10 @@ def test_cg_stops_at_the_same_step_though_it_seldom_waits(device, monkeypatch):
 def test_lsqr(options):
     A, b = matrix(hermitian=False)[:, :40], random_array(N, "float64", 1)
     options = {"atol": 1e-3, "btol": 1e-3, **options}
-    for found, expected in zip(
-        linalg.lsqr(A, b, **options), scipy.sparse.linalg.lsqr(A, b, **options), strict=True
-    ):
-        np.testing.assert_allclose(xp.asnumpy(found), expected, rtol=1e-6)
+    expected = list(scipy.sparse.linalg.lsqr(A, b, **options))
+    expected[3] = np.linalg.norm(b - A @ expected[0])  # with damping, SciPy's lags by a step
+    for found, wanted in zip(linalg.lsqr(A, b, **options), expected, strict=True):
+        np.testing.assert_allclose(xp.asnumpy(found), wanted, rtol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

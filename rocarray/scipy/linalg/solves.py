@@ -208,4 +208,5 @@ def cho_solve(
     )
     for trans in (0, 2) if lower else (2, 0):
         b = _triangular(factor, b, trans, lower=lower)
-    return b[key]
+    found: ROCArray = b[key]
+    return found

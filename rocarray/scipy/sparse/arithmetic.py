@@ -175,8 +175,8 @@ class Arithmetic(Stored):
     __add__ = __radd__ = _operator(lambda x, y: x._added(y, operator.add))
     __sub__ = _operator(lambda x, y: x._added(y, operator.sub))
     __rsub__ = _operator(lambda x, y: x._added(y, lambda a, b: b - a))
-    __eq__ = _operator(lambda x, y: x._with_any(y, operator.eq))  # type: ignore[assignment]
-    __ne__ = _operator(lambda x, y: x._with_any(y, operator.ne))  # type: ignore[assignment]
+    __eq__ = _operator(lambda x, y: x._with_any(y, operator.eq))
+    __ne__ = _operator(lambda x, y: x._with_any(y, operator.ne))
     __lt__ = _operator(lambda x, y: x._with_any(y, operator.lt))
     __le__ = _operator(lambda x, y: x._with_any(y, operator.le))
     __gt__ = _operator(lambda x, y: x._with_any(y, operator.gt))
@@ -263,7 +263,7 @@ class Arithmetic(Stored):
             best = getattr(whole._data, name)() if whole.nnz else zero[()]
             return best if explicit or whole.nnz == length else better(best, zero)
         pattern, data = whole._grouped(axis == 0)
-        counts, found = xp.diff(pattern.indptr), xp.zeros_like(zero, shape=pattern.sizes[0])
+        counts, found = pattern.lengths(), xp.zeros_like(zero, shape=pattern.sizes[0])
         if whole.nnz:
             found[pattern.majors()] = data
             better.at(found, pattern.majors(), data)

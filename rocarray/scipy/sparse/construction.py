@@ -272,9 +272,8 @@ def random_array(
         data = (
             rng.random(count) + 1j * rng.random(count) if dtype.kind == "c" else rng.random(count)
         )
-    return built(
-        format, True, shape, *divmod(places, max(shape[-1], 1)), data.astype(dtype, copy=False)
-    )
+    rows, columns = divmod(places, max(shape[-1], 1))
+    return built(format, True, shape, rows, columns, data.astype(dtype, copy=False))
 
 
 def random(

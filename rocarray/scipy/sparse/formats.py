@@ -63,7 +63,7 @@ class spmatrix:
         return (
             self.nnz
             if axis is None
-            else xp.diff(self._grouped(self._axis("getnnz", axis) == 0)[0].indptr)
+            else self._grouped(self._axis("getnnz", axis) == 0)[0].lengths()
         )
 
     def getrow(self: Any, i: int) -> Any:

@@ -110,6 +110,11 @@ class Pattern:
         assert self.indptr is not None
         return _fixed(expanded(self.indptr[1:], self.count), self.dtype)
 
+    def lengths(self) -> ROCArray:
+        """Of the groups."""
+        assert self.indptr is not None
+        return self.indptr[1:] - self.indptr[:-1]
+
     def grouped(self, by_minor: bool) -> Regrouped:
         """The same entries with an `indptr`. Those of a group keep their order."""
         return (

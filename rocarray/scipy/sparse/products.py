@@ -76,8 +76,7 @@ def times_sparse(
     left: Pattern, a: ROCArray, right: Pattern, b: ROCArray
 ) -> Iterator[tuple[ROCArray, ROCArray, ROCArray]]:
     """Rows, columns and values of the product of two grouped patterns, in a few batches."""
-    assert right.indptr is not None
-    ends = xp.cumsum(pick(xp.diff(right.indptr), left.minors), dtype=dtypes.int64)
+    ends = xp.cumsum(pick(right.lengths(), left.minors), dtype=dtypes.int64)
     limits = xp.arange(_TERMS, int(ends[-1]) if ends.size else 0, _TERMS, device=a.device)
     for first, last in itertools.pairwise([0, *xp.searchsorted(ends, limits).tolist(), left.count]):
         owners, places = members(right, left.minors[first:last])

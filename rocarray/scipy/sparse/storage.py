@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any, ClassVar, NoReturn, Self
 
 import rocarray as xp
@@ -14,6 +13,7 @@ from rocarray.runtime.device import Device
 from rocarray.scipy.lacking import lacking, scipys
 from rocarray.scipy.sparse.pattern import Pattern, pick
 from rocarray.scipy.sparse.products import regrouped
+from rocarray.transforms.holders import Opened
 from rocarray.transforms.pytrees import flatten
 
 FORMATS = ("csr", "csc", "coo")
@@ -43,9 +43,7 @@ def wrapped(
     return out
 
 
-# As a dataclass, `jit` takes it apart, and so follows its values.
-@dataclasses.dataclass(init=False, repr=False, eq=False)
-class Stored:
+class Stored(Opened):
     """Values, and the pattern of their places. A vector is held as a matrix of one row."""
 
     _data: ROCArray

@@ -79,21 +79,33 @@ def _jensenshannon(a: ROCArray, b: ROCArray) -> ROCArray:
 
 
 def _euclidean(a: ROCArray, b: ROCArray, w: ROCArray | None = None) -> ROCArray:
-    squares = _total((a - b) ** 2, w)
+    squares = _sqeuclidean(a, b, w)
     return evaluation.compute(
         "cdist", a.device, Term(ROOT, squares.dtype, (squares,)), squares.shape
     )
 
 
-_METRICS: dict[str, Callable[..., ROCArray]] = {
-    "euclidean": _euclidean,
-    "sqeuclidean": lambda a, b, w=None: _total((a - b) ** 2, w),
-    "cityblock": lambda a, b, w=None: _total(abs(a - b), w),
-    "braycurtis": lambda a, b, w=None: _total(abs(a - b), w) / _total(abs(a + b), w),
-    "hamming": lambda a, b, w=None: _average(a != b, w),
-    **{f.__name__[1:]: f for f in (_canberra, _chebyshev, _correlation, _cosine, _jaccard)},
-    **{f.__name__[1:]: f for f in (_jensenshannon, _mahalanobis, _minkowski, _seuclidean)},
-}
+def _sqeuclidean(a: ROCArray, b: ROCArray, w: ROCArray | None = None) -> ROCArray:
+    return _total((a - b) ** 2, w)
+
+
+def _cityblock(a: ROCArray, b: ROCArray, w: ROCArray | None = None) -> ROCArray:
+    return _total(abs(a - b), w)
+
+
+def _braycurtis(a: ROCArray, b: ROCArray, w: ROCArray | None = None) -> ROCArray:
+    return _cityblock(a, b, w) / _cityblock(a, -b, w)
+
+
+def _hamming(a: ROCArray, b: ROCArray, w: ROCArray | None = None) -> ROCArray:
+    return _average(a != b, w)
+
+
+_FUNCTIONS: tuple[Callable[..., ROCArray], ...] = (
+    *(_braycurtis, _canberra, _chebyshev, _cityblock, _correlation, _cosine, _euclidean, _hamming),
+    *(_jaccard, _jensenshannon, _mahalanobis, _minkowski, _seuclidean, _sqeuclidean),
+)
+_METRICS = {each.__name__[1:]: each for each in _FUNCTIONS}
 
 
 def cdist(

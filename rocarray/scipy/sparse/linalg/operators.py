@@ -246,7 +246,7 @@ def start_vector(name: str, what: str, given: Any, A: LinearOperator, size: int)
 def working_dtype(*found: Any) -> Any:
     """Single precision only if all are."""
     known = [dtypes.inexact(dtypes.as_dtype("solver", each)) for each in found if each is not None]
-    return dtypes.widened(xp.result_type(*known or [float]))
+    return dtypes.widened(xp.result_type(*known or [dtypes.float64]))
 
 
 def length(x: ROCArray) -> float:

@@ -114,14 +114,25 @@ def _lanczos(
 
 
 def _solved(
-    name: str, A: LinearOperator, near: Any, k: int, which: str, v0: Any, rng: Any, *limits: Any
+    name: str,
+    A: LinearOperator,
+    near: Any,
+    k: int,
+    which: str,
+    v0: Any,
+    rng: Any,
+    ncv: int | None,
+    maxiter: int | None,
+    tol: float,
 ) -> tuple[ROCArray, ROCArray]:
     """`near` is an array or a matrix on the device to work on, or None."""
     device = getattr(near if v0 is None or near is not None else v0, "device", None)
     with device if isinstance(device, xp.Device) else xp.Device():
         rng, n = _generator(rng), A.shape[0]
         start = rng.standard_normal(n) if v0 is None else start_vector(name, "v0", v0, A, n)
-        return _lanczos(name, A, k, which, start.astype(working_dtype(A.dtype)), *limits, rng)
+        return _lanczos(
+            name, A, k, which, start.astype(working_dtype(A.dtype)), ncv, maxiter, tol, rng
+        )
 
 
 def eigsh(
@@ -224,7 +235,9 @@ def norm(x: Any, ord: Any = None, axis: Any = None) -> ROCArray:
     axes, sizes = as_axes("norm", axis, x.ndim), abs(x.astype(dtypes.inexact(x.dtype), copy=False))
     if len(axes) == 2:
         if ord == 2:
-            return svds(x, 1, return_singular_vectors=False)[0] if min(x.shape) > 1 else norm(x)
+            return (
+                xp.max(svds(x, 1, return_singular_vectors=False)) if min(x.shape) > 1 else norm(x)
+            )
         if ord in (1, -1, math.inf, -math.inf):
             sums = sizes.sum(axes[abs(ord) != 1])
             return sums.max() if ord > 0 else sums.min()

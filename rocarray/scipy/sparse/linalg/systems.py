@@ -86,7 +86,8 @@ def cg(
     s = _system("cg", A, b, x0, M, rtol, atol)
     if not s.size:
         return s.b, 0
-    x, r, p, previous = s.x, s.b if x0 is None else s.b - s.A(s.x), None, None
+    x, r = s.x, s.b if x0 is None else s.b - s.A(s.x)
+    p = previous = r  # until the first step
     limit, ahead = _limit(maxiter, 10 * x.size), _STEPS_AHEAD if s.is_plain and not callback else 1
     for step in range(limit + 1):
         squares = xp.vecdot(r, r).real
@@ -95,7 +96,7 @@ def cg(
             return x, 0 if is_done else limit
         z = s.M(r)
         rho = squares if M is None else xp.vecdot(r, z)
-        p = z if p is None else z + xp.where(is_done, 0, rho / previous) * p
+        p = z + xp.where(is_done, 0, rho / previous) * p if step else z
         q = s.A(p)
         alpha = xp.where(is_done, 0, rho / xp.vecdot(p, q))
         x, r, previous = x + alpha * p, r - alpha * q, rho
