@@ -18,6 +18,8 @@ from rocarray.linalg.matrices import Matrices
 from rocarray.nn.convolution import conv2d_without_miopen
 from rocarray.nn.quantized.unpack import from_ggml
 from rocarray.primitives.fft import plan_hermitian
+from rocarray.scipy.sparse.pattern import Pattern
+from rocarray.scipy.sparse.products import times_dense
 from rocarray.tools import attention_reference
 from rocarray.tools.bench import layers
 from rocarray.tools.bench.convolution import host_conv2d, host_windows
@@ -381,3 +383,15 @@ def blockwise_and_adam(size):
     back, weight = nn.quantize_blockwise(abs(grad)).dequantize(), xp.zeros_like(grad)
     nn.adam_step(weight, grad, nn.adam_moments(weight), 1, lr=0.5)
     return lambda: (assert_repeats(back, abs(host)), assert_repeats(weight, -np.sign(host) / 2))
+
+
+@work
+def sparse_products(size):
+    """Each row has PERIOD entries, and so the offsets of the last ones need 64 bits."""
+
+    host, rows = np.arange(PERIOD * PERIOD, dtype=np.float32), size // PERIOD**2 * PERIOD + PERIOD
+    values = repeated(host, rows // PERIOD)
+    columns = xp.broadcast_to(xp.zeros((), xp.int8), values.shape)
+    pattern = Pattern((rows, 1), columns, indptr=xp.arange(rows + 1) * PERIOD)
+    found = times_dense(pattern, values, xp.full(1, 2, xp.float32))
+    return lambda: assert_repeats(found, 2 * host.reshape(PERIOD, PERIOD).sum(1))

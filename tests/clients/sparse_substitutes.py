@@ -1,0 +1,62 @@
+"""Beside `substitutes`, has the methods of SciPy's CSR, CSC and COO classes call ours.
+
+    python -m pytest -c /dev/null -p tests.clients.substitutes -p tests.clients.sparse_substitutes \\
+        --substitute sparse --pyargs scipy.sparse.tests.test_base -k "CSR or CSC or COO"
+"""
+
+import functools
+import inspect
+
+import numpy as np
+import scipy.sparse
+
+import rocarray as xp
+from rocarray.scipy import sparse
+from tests.clients import substitutes
+
+_NOT_METHODS = {"__init__", "__repr__", "__reduce__", "__copy__", "__iter__", "__array__"}
+_arrays_to_host = substitutes._to_host
+
+
+def _to_host(value, originals):
+    return value.get() if sparse.issparse(value) else _arrays_to_host(value, originals)
+
+
+def _method(ours, name):
+    @functools.wraps(getattr(ours, name))
+    def call(self, *args, **kwargs):
+        own = ours(self)
+        pattern, data = own._pattern, own.data.get()
+        found = getattr(own, name)(*args, **kwargs)
+        if own._pattern is not pattern or own.data.get().tobytes() != data.tobytes():
+            vars(self).clear()
+            vars(self).update(vars(own.get()))
+        is_matrix = sparse.isspmatrix(own) and name not in (
+            "toarray",
+            "__matmul__",
+            "__mul__",
+            "__rmul__",
+            "__rmatmul__",
+            "dot",
+        )
+        if is_matrix and type(found) is xp.ROCArray and found.ndim == 2:
+            return np.asmatrix(found.get())
+        return self if found is own else found
+
+    return call
+
+
+def pytest_configure():
+    substitutes._to_host = _to_host
+    for kind in [f"{x}_{y}" for x in ("csr", "csc", "coo") for y in ("array", "matrix")]:
+        ours, theirs = getattr(sparse, kind), getattr(scipy.sparse, kind)
+        for name, _ in inspect.getmembers(ours, inspect.isfunction):
+            is_public = not name.startswith("_") or name.endswith("__")
+            if (
+                is_public
+                and name not in _NOT_METHODS
+                and inspect.isfunction(getattr(theirs, name, None))
+            ):
+                setattr(
+                    theirs, name, substitutes._for_tests(_method(ours, name), getattr(theirs, name))
+                )
