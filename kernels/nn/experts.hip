@@ -45,22 +45,21 @@ RA_DEVICE void group_pairs(ExpertTile* tiles, const Routes& routes, int tile_row
   });
 }
 
-struct alignas(16) Vector16 { u32 words[4]; };
-
 // Each place's row of x, with zeros up to `pitch`. `orders` is null, or has each expert's order of
-// the columns.
-template <int THREADS, class Word>
+// the columns, and then WIDTH is 1.
+template <int THREADS, int WIDTH, class Word>
 RA_DEVICE void gather_pairs(Word* out, const Word* x, const i32* orders, const Routes& routes,
                             int columns, int pitch) {
   for_each_block_item(routes.pairs, [&](int place) {
     const int pair = routes.pair_at(place);
     const Word* const from = x + i64(routes.x_row(pair)) * columns;
     const i64 order = orders ? i64(routes.expert_or_first(pair)) * columns : 0;
-    for (int column = THREADS == 1 ? 0 : threadIdx.x; column < pitch; column += THREADS) {
+    const int thread = THREADS == 1 ? 0 : threadIdx.x;
+    for (int column = thread * WIDTH; column < pitch; column += THREADS * WIDTH) {
       const u32 source = orders && column < columns ? orders[order + column] : column;
-      Word word = {};
-      if (source < u32(columns)) word = from[source];
-      out[i64(place) * pitch + column] = word;
+      auto run = load_vector<WIDTH>(from + lesser<u32>(source, columns - WIDTH));
+      if (WIDTH == 1 && column >= columns) run[0] = 0;
+      store_vector(out + i64(place) * pitch + column, run);
     }
   });
 }

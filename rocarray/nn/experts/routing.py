@@ -91,8 +91,7 @@ def gathered(routes: Routes, x: ROCArray, pitch: int, orders: ROCArray | None = 
     out = storage.new_array(OPERATION, x._device, x.dtype, (routing.choices.pairs, pitch))
     if out.size:
         width = 1 if orders is not None or pitch != columns else _width(x, columns)
-        sizes = (width * x.itemsize, columns // width, pitch // width)
-        plan = planned(x._device, _plan_gather, routing, *sizes)
+        plan = planned(x._device, _plan_gather, routing, x.itemsize, width, columns, pitch)
         launch(plan, (x, orders, routes.experts, routes.tiles), (out,))
     return out
 
@@ -133,39 +132,39 @@ def _grouping_kernel(threads: int) -> Kernel:
     )
 
 
-def _plan_gather(target: Target, routing: Routing, nbytes: int, columns: int, pitch: int) -> Launch:
-    """In words of `nbytes`."""
-    word = "Vector16" if nbytes == VECTOR_BYTES else f"u{8 * nbytes}"
-    arrays = f"{word}* out, const {word}* x, const i32* orders"
+def _plan_gather(
+    target: Target, routing: Routing, itemsize: int, width: int, columns: int, pitch: int
+) -> Launch:
+    arrays = f"u{8 * itemsize}* out, const u{8 * itemsize}* x, const i32* orders"
     sizes = {"columns": columns, "pitch": pitch}
-    return _plan_move(target, routing, "gather_pairs", "", arrays, 2 * pitch * nbytes, sizes)
+    return _plan_move(target, routing, "gather_pairs", width, arrays, 2 * pitch * itemsize, sizes)
 
 
 def _plan_scatter(target: Target, routing: Routing, dtype: DType, width: int, rows: int) -> Launch:
     arrays = "T* out, const T* sums, const T* bias".replace("T", C_TYPES[dtype])
     moved = 2 * rows * dtype.itemsize
-    return _plan_move(target, routing, "scatter_pairs", f", {width}", arrays, moved, {"rows": rows})
+    return _plan_move(target, routing, "scatter_pairs", width, arrays, moved, {"rows": rows})
 
 
 def _plan_move(
     target: Target,
     routing: Routing,
     name: str,
-    template: str,
+    width: int,
     arrays: str,
     row_bytes: int,
     sizes: dict[str, int],
 ) -> Launch:
     """A block for each place."""
     pairs, threads = routing.choices.pairs, target.block_threads(_THREADS)
-    kernel = _move_kernel(name, threads, template, arrays, tuple(sizes))
+    kernel = _move_kernel(name, threads, width, arrays, tuple(sizes))
     constants = {**routing.constants(), **sizes}
     return Launch(kernel, (grid_size(target, pairs), 1, 1), constants, pairs * row_bytes)
 
 
 @functools.lru_cache(maxsize=64)
 def _move_kernel(
-    name: str, threads: int, template: str, arrays: str, sizes: tuple[str, ...]
+    name: str, threads: int, width: int, arrays: str, sizes: tuple[str, ...]
 ) -> Kernel:
     own = parse_params(arrays)
     arguments = ", ".join([*(param.name for param in own), "routes", *sizes])
@@ -173,6 +172,6 @@ def _move_kernel(
         name=name,
         family=FAMILY,
         params=(*own, *ARRAYS, *SIZES, *parse_params(", ".join(f"i32 {x}" for x in sizes))),
-        body=f"{ROUTES.format(faults='nullptr')}{name}<{threads}{template}>({arguments});",
+        body=f"{ROUTES.format(faults='nullptr')}{name}<{threads}, {width}>({arguments});",
         threads=threads,
     )

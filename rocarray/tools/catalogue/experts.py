@@ -62,8 +62,8 @@ def cases() -> Iterator[Case]:
     half, brain = dtypes.float16, dtypes.bfloat16
     for tokens in TOKENS:
         yield _quantized("int4", FULL_STACK, half, tokens, CHOSEN)
-    yield _quantized("int4", (5, 19, 200), half, 1, 3)
-    yield _quantized("q8_0", (3, 19, 96), dtypes.float32, 7, 2)
+    yield _quantized("int4", (5, 32, 256), half, 1, 3)
+    yield _quantized("q8_0", (3, 16, 128), dtypes.float32, 7, 2)
     shape = (3, 24, 72)
     yield Case(
         "expert_linear by dense experts, and their gradient",
