@@ -18,6 +18,7 @@ from rocarray.linalg.matrices import Matrices
 from rocarray.nn.convolution import conv2d_without_miopen
 from rocarray.nn.quantized.unpack import from_ggml
 from rocarray.primitives.fft import plan_hermitian
+from rocarray.scipy import ndimage
 from rocarray.scipy.sparse.pattern import Pattern
 from rocarray.scipy.sparse.products import times_dense
 from rocarray.tools import attention_reference
@@ -25,7 +26,9 @@ from rocarray.tools.bench import layers
 from rocarray.tools.bench.convolution import host_conv2d, host_windows
 from rocarray.tools.case import as_tuple
 from rocarray.tools.catalogue.convolution import weights_gradient
+from rocarray.tools.catalogue.distances import envelope
 from rocarray.tools.catalogue.interpolation import doubled
+from rocarray.tools.catalogue.labels import labelled
 from tests.support import assert_close, assert_same, exact, random_array
 
 PERIOD = 7
@@ -114,6 +117,20 @@ by_rows(
     BYTES,
     lambda xp, a: matmul_without_blas(a, MATRIX),
     lambda np, a: a @ MATRIX,
+)
+by_rows(
+    "filtering",
+    [(70,)],
+    BYTES,
+    lambda xp, a: ndimage.median_filter(a, 3, mode="wrap", axes=1),
+    lambda np, a: np.median([np.roll(a, n, 1) for n in (-1, 0, 1)], axis=0),
+)
+by_rows(
+    "resampling",
+    [(70,)],
+    np.float32,
+    lambda xp, a: ndimage.shift(a, (0, 3), order=0, mode="grid-wrap"),
+    lambda np, a: np.roll(a, 3, 1),
 )
 by_rows("softmax", [(200,)], HALF, lambda xp, x: nn.softmax(x), layers.softmax, ulps=1)
 by_rows(
@@ -363,6 +380,22 @@ def choosing_experts(size):
         assert_same(last[0], HALF(x[:1] @ weights[-1].T))
 
     return check
+
+
+@work
+def labelling(size):
+    """The stripes run through all the rows. With 17 bytes an element, half the size must do."""
+    stripes = np.tile(np.arange(70) % 5 > 1, (PERIOD, 1))
+    labels = labelled(xp, repeated(stripes, size // 2 // stripes.size + 1))
+    return lambda: assert_repeats(labels, labelled(np, stripes))
+
+
+@work
+def measuring_distances(size):
+    """Each element takes 24 bytes, so it has half as many: still more than an int32 counts."""
+    costs = np.random.default_rng(0).integers(0, 99, (PERIOD, 70)).astype(float)
+    least, _ = envelope(xp, repeated(costs, size // 2 // costs.size + 1))
+    return lambda: assert_repeats(least, envelope(np, costs)[0])
 
 
 @work

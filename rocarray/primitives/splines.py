@@ -1,0 +1,169 @@
+"""B-splines of orders 0 to 5, evaluated at given points."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+from rocarray.compiler.indexing import ceil_div, grid_size
+from rocarray.core import evaluation
+from rocarray.core.array import ROCArray
+from rocarray.core.launch import launch, planned
+from rocarray.core.primitive import Primitive
+from rocarray.core.transfer import upload
+from rocarray.ir import dtypes
+from rocarray.ir.dtypes import C_TYPES, DType
+from rocarray.ir.kernel import Kernel, Launch, parse_params
+from rocarray.ir.layout import Layout, Shape, layout_of
+from rocarray.ir.target import Target
+from rocarray.primitives import edges
+from rocarray.primitives.edges import Mode
+
+_FAMILY, _THREADS = "scipy/splines.hip", 256
+#: How many results share the work of finding a point's taps.
+_SHARED = 8
+#: SciPy's modes in the order of `SplineMode`, each with the way its coefficients go on.
+MODES: dict[str, Mode] = {
+    "constant": "mirror",
+    "grid-constant": "constant",
+    "nearest": "nearest",
+    "reflect": "reflect",
+    "mirror": "mirror",
+    "wrap": "mirror",
+    "grid-wrap": "wrap",
+}
+
+
+class Spline(NamedTuple):
+    order: int
+    mode: str
+    fill: float
+    #: The coefficients before coordinate 0, on each axis.
+    margin: int
+    #: The first of the adjacent axes that are interpolated, and the result's shape in their place.
+    axis: int = 0
+    shape: Shape = ()
+    #: In place of coordinates, a NumPy array: `affine` in the kernel.
+    affine: Any = None
+
+    def split(self, shape: Shape, rank: int) -> tuple[int, Shape, int]:
+        """x's shape as (outer, the interpolated extents, inner)."""
+        end = self.axis + rank
+        return math.prod(shape[: self.axis]), shape[self.axis : end], math.prod(shape[end:])
+
+
+def _rank(coordinates: Layout | ROCArray | None, spline: Spline) -> int:
+    return len(spline.affine) if coordinates is None else coordinates.shape[0]
+
+
+def _result(x: Layout, coordinates: Layout | None, spline: Spline) -> Layout:
+    after = x.shape[spline.axis + _rank(coordinates, spline) :]
+    return layout_of(x.dtype, (*x.shape[: spline.axis], *spline.shape, *after))
+
+
+def _lower(out: ROCArray, x: ROCArray, coordinates: ROCArray | None, spline: Spline) -> None:
+    if not out.size:
+        return
+    name, device = "spline", x._device
+    if not x.size:
+        raise ValueError(f"interpolation: an input of shape {x.shape} has no element to read")
+    parts = spline.split(x.shape, _rank(coordinates, spline))
+    kinds = x.dtype, dtypes.float64 if coordinates is None else coordinates.dtype
+    plan = planned(device, _plan, spline.order, spline.mode, *kinds, *parts, spline.shape)
+    reads = [x, coordinates, upload(name, spline.affine, device) if coordinates is None else None]
+    reads = [None if each is None else evaluation.contiguous(name, each) for each in reads]
+    launch(plan, reads, (out,), edges.as_word(spline.fill, x.dtype), spline.margin)
+
+
+#: `bind(SPLINE, [x, coordinates], spline)`. Both are float32 or float64.
+#: `coordinates` has a row for each interpolated axis, or is None.
+SPLINE = Primitive("spline", _result, _lower)
+
+
+def _plan(
+    target: Target,
+    order: int,
+    mode: str,
+    item: DType,
+    coordinate: DType,
+    outer: int,
+    extents: Shape,
+    inner: int,
+    shape: Shape,
+) -> Launch:
+    points, volume = math.prod(shape), math.prod(extents) * inner
+    index = edges.index_dtype(outer * max(points * inner, volume))
+    threads = 1 if target.serial else _THREADS
+    is_wide = inner >= _SHARED * target.wave
+    columns = 1 if target.serial else ceil_div(inner, _SHARED) if is_wide else inner
+    outer_run = 1 if is_wide else _SHARED
+    fields = [*edges.divisor(columns), *edges.divisor(points), outer, inner, outer_run, volume]
+    for axis, extent in enumerate(extents):
+        own = edges.divisor(shape[axis] if len(shape) == len(extents) else 1)
+        fields += [*edges.edge(MODES[mode], extent), *own, math.prod(extents[axis + 1 :]) * inner]
+    size = ceil_div(outer, outer_run) * points * columns
+    return Launch(
+        _kernel(order, len(extents), item, coordinate, index, threads),
+        (grid_size(target, ceil_div(size, threads)), 1, 1),
+        {"mode": list(MODES).index(mode), "size": size, "fields": edges.packed(fields, index)},
+        outer * (points * inner + volume) * item.itemsize,
+    )
+
+
+@functools.lru_cache(maxsize=128)
+def _kernel(
+    order: int, rank: int, item: DType, coordinate: DType, index: DType, threads: int
+) -> Kernel:
+    number, place = C_TYPES[item], C_TYPES[index]
+    params = parse_params(
+        f"{number}* out, const {number}* x, const {C_TYPES[coordinate]}* coordinates, "
+        f"const f64* affine, u64 fill, i32 margin, i32 mode, {place} size"
+    )
+    body = f"""using Index = {place};
+struct Fields {{ SplineBatch<Index> batch; Pack<SplineAxis<Index>, {rank}> axes; }};
+const auto all = bit_cast<Fields>(fields);
+splines<{threads}, {order}>(out, x, coordinates, affine, from_word<{number}>(fill),
+    SplineMode(mode), margin, size, all.batch, all.axes);"""
+    params = (*params, edges.words("fields", (10 + 8 * rank) * index.itemsize))
+    return Kernel(f"spline{order}_{number}", _FAMILY, params, body, threads)
+
+
+def _taps_result(coordinates: Layout, spline: Spline, extent: int) -> tuple[Layout, ...]:
+    shape = (spline.order + 1, coordinates.size)
+    return tuple(layout_of(each, shape) for each in (dtypes.int64, dtypes.float64, dtypes.float64))
+
+
+def _lower_taps(*given: Any) -> None:
+    *results, coordinates, spline, extent = given
+    given = (spline.order, spline.mode, extent, coordinates.size)
+    plan = planned(coordinates._device, _plan_taps, *given)
+    launch(plan, (evaluation.contiguous("spline", coordinates),), results)
+
+
+#: `bind(SPLINE_TAPS, [coordinates], spline, extent)`: the places along one axis that each float64
+#: coordinate reads, or -1 for the constant; their weights; and the slopes of those.
+SPLINE_TAPS = Primitive("spline", _taps_result, _lower_taps)
+
+
+def _plan_taps(target: Target, order: int, mode: str, extent: int, size: int) -> Launch:
+    threads = 1 if target.serial else _THREADS
+    edge = edges.packed(edges.edge(MODES[mode], extent), dtypes.int64)
+    return Launch(
+        _taps_kernel(order, threads),
+        (grid_size(target, ceil_div(size, threads)), 1, 1),
+        {"mode": list(MODES).index(mode), "size": size, "edge": edge},
+        size * (8 + 24 * (order + 1)),
+    )
+
+
+@functools.lru_cache(maxsize=16)
+def _taps_kernel(order: int, threads: int) -> Kernel:
+    params = parse_params(
+        "i64* places, f64* weights, f64* slopes, const f64* coordinates, i32 mode, i64 size"
+    )
+    body = (
+        f"spline_taps<{threads}, {order}>(places, weights, slopes, coordinates, SplineMode(mode), "
+        "size, bit_cast<Edge<i64>>(edge));"
+    )
+    return Kernel(f"spline{order}_taps", _FAMILY, (*params, edges.words("edge", 32)), body, threads)
