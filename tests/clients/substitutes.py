@@ -14,6 +14,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy._lib._array_api import xp_capabilities_table
 
 import rocarray as xp
 
@@ -68,6 +69,8 @@ def _for_tests(ours, theirs):
         is_library = caller.startswith(("rocarray.", "scipy.")) and ".tests." not in caller
         return (theirs if is_library else substitute)(*args, **kwargs)
 
+    if theirs in xp_capabilities_table:  # SciPy's tests look their functions up there
+        xp_capabilities_table[call] = xp_capabilities_table[theirs]
     return call
 
 
