@@ -50,13 +50,13 @@ def test_every_format():
 @pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "count"), [(BF16, MANY), (F16, FEW)])
 def test_half_precision_in_pieces(device, monkeypatch, dtype, count):
-    monkeypatch.setattr(products, "_PIECE_BYTES", 1)
+    monkeypatch.setattr(products, "PIECE_BYTES", 1)
     check(Sample("nf4", (300, 67), 64, NESTED), dtype, count)
 
 
 @pytest.mark.parametrize("count", [FEW, 17])  # in float32, the kernels take 16 rows
 def test_the_dense_weight_is_not_kept_and_comes_back_in_pieces(monkeypatch, count):
-    monkeypatch.setattr(products, "_PIECE_BYTES", 1)
+    monkeypatch.setattr(products, "PIECE_BYTES", 1)
     weight, plain = packed(sample := Sample("q4_0", (2000, 256)))
     x, seed = xp.ones((count, 256), dtype=F32), xp.ones((count, 2000), dtype=F32)
     assert bytes_kept(lambda x: nn.linear(x, weight), x) == 0
