@@ -302,18 +302,31 @@ template <class B, int NUMBER, class From = Input<B>, bool CROWDED = false> clas
   }
 };
 
+// tanh with no branch. Near 0 the exponentials would cancel, so it is Cephes's polynomial there.
+RA_DEVICE f32 quick_tanh(f32 x) {
+  const f32 square = x * x, power = quick_exp(-2 * fabs(x));
+  f32 near = (-5.70498873e-3f * square + 2.06390888e-2f) * square - 5.37397156e-2f;
+  near = ((near * square + 1.33314422e-1f) * square - 3.33332819e-1f) * square * x + x;
+  const f32 far = copysign((1 - power) * quick_inverse(1 + power), x);
+  // A choice by bits, since compilers turn `?:` between such sums back into a branch.
+  const u32 is_near = -u32(fabs(x) < 0.625f);
+  return bit_cast<f32>((bit_cast<u32>(near) & is_near) | (bit_cast<u32>(far) & ~is_near));
+}
+
 struct NoMask {};
 
 // Which columns of the scores each row sees: those from row + lower to row + upper that the mask
 // allows. Mask is NoMask, b8, or a float to add. Rows are queries, or keys if it is transposed.
-template <class Mask, class Index> struct Sight {
-  static constexpr bool ADDS = !is_same<Mask, NoMask> && !is_same<Mask, b8>;
+// If CAPS, a score s becomes cap * tanh(s / cap) before the mask.
+template <class Mask, class Index, bool CAPS_> struct Sight {
+  static constexpr bool ADDS = !is_same<Mask, NoMask> && !is_same<Mask, b8>, CAPS = CAPS_;
   const Mask* mask;
   Index row_stride, column_stride;
   int rows, columns, lower, upper;
+  f32 cap;
 
   RA_DEVICE Sight transposed() const {
-    return {mask, column_stride, row_stride, columns, rows, -upper, -lower};
+    return {mask, column_stride, row_stride, columns, rows, -upper, -lower, cap};
   }
 
   // The columns that `count` rows from `top` on may see.
@@ -321,12 +334,24 @@ template <class Mask, class Index> struct Sight {
   RA_DEVICE int end(int top, int count) const { return lesser(columns, top + count + upper); }
 
   // Turns a wave's products, whose corner is (top, left), into scores: -inf where unseen.
-  template <class F, int DOWN, int ACROSS>
-  RA_DEVICE void apply(F (&scores)[DOWN][ACROSS], f32 scale, int top, int left) const {
+  template <class Scores> RA_DEVICE void apply(Scores& scores, f32 scale, int top, int left) const {
+    apply(scores, scale, top, left, [](int, int, int, int, f32) {});
+  }
+
+  // The same. If CAPS, it calls on_cap(down, across, i, j, the cap's derivative) for each score.
+  template <class F, int DOWN, int ACROSS, class OnCap>
+  RA_DEVICE void apply(F (&scores)[DOWN][ACROSS], f32 scale, int top, int left,
+                       OnCap on_cap) const {
     const f32 unseen = -infinity<f32>();
     for_elements(scores, [&](int down, int across, int i, int j) {
       f32& score = scores[down][across](i, j);
-      score *= scale;
+      if constexpr (CAPS) {
+        const f32 bent = quick_tanh(score * (scale / cap));
+        on_cap(down, across, i, j, 1 - bent * bent);
+        score = bent * cap;
+      } else {
+        score *= scale;
+      }
       if constexpr (!is_same<Mask, NoMask>) {
         const int row = lesser(top + down * TILE + F::Rows::index(i), rows - 1);
         const int column = lesser(left + across * TILE + F::Columns::index(j), columns - 1);

@@ -5,6 +5,11 @@
 namespace ra::paged {
 struct Place { i64 page; i32 slot; };
 
+// How many tokens lie before a sequence's last `window`, which is 0 for no window.
+RA_DEVICE i32 before_window(i32 length, i32 window) {
+  return window ? greater(length - window, 0) : 0;
+}
+
 // The block table and the lengths, both dense. `capacity` is the tokens that a row's pages hold.
 template <class Page, class Length> struct Table {
   using Number = Page;

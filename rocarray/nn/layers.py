@@ -7,6 +7,7 @@ from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import Position, cast
 from rocarray.functions import dispatch
 from rocarray.functions.arguments import as_array, common_device
+from rocarray.functions.joining import concat
 from rocarray.functions.matmul import matmul
 from rocarray.functions.trees import select, term
 from rocarray.functions.views import expand_dims, flip, reshape
@@ -72,9 +73,14 @@ def rope(x: ArrayLike, cos: ArrayLike, sin: ArrayLike, interleaved: bool = False
     x is (..., length, dim). cos and sin are (length, dim / 2), or any shape that broadcasts to
     (..., length, dim / 2), and may be more precise than x. Element i pairs with i + dim / 2, as in
     Llama; if `interleaved`, 2i pairs with 2i + 1. It is one kernel, which rounds once.
+
+    If cos and sin have n < dim / 2 columns, the first 2n elements turn as a head of that size
+    would, and the others stay.
     """
     x, cos, sin = float_arrays("rope", x=x, cos=cos, sin=sin)
     require_one_dtype("rope", cos=cos, sin=sin)
+    if x.ndim and cos.ndim and 0 < (turning := 2 * cos.shape[-1]) < x.shape[-1]:
+        return concat([rope(x[..., :turning], cos, sin, interleaved), x[..., turning:]], axis=-1)
     if not x.ndim or x.shape[-1] % 2:
         raise ValueError(f"rope: x has shape {x.shape}; its last axis must have an even size")
     outer, half = x.shape[:-1], x.shape[-1] // 2

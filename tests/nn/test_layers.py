@@ -7,6 +7,7 @@ from torch.nn import functional
 
 import rocarray as xp
 from rocarray import nn
+from tests.nn.gradients import assert_gradients, floats
 from tests.support import assert_close, exact, random_array
 
 
@@ -29,6 +30,22 @@ def test_rope_is_a_complex_product_in_one_launch(device, interleaved, dtype, len
     turned = torch.complex(expected[first], expected[second]) * (tensor(cos) + 1j * tensor(sin))
     expected[first], expected[second] = turned.real, turned.imag
     assert_close(result, expected.numpy(), dtype, 0.51 if dtype == xp.bfloat16 else 4, scale=1)
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_rope_over_part_of_a_head_and_its_gradient(interleaved):
+    angles = random_array((5, 3), xp.float32, 1)
+    cos, sin = np.cos(angles), np.sin(angles)
+    first, second = ((..., at) for at in (np.s_[:6:2, 1:6:2] if interleaved else np.s_[:3, 3:6]))
+
+    def reference(x):
+        turned = torch.complex(x[first], x[second]) * (tensor(cos) + 1j * tensor(sin))
+        out = x.clone()
+        out[first], out[second] = turned.real, turned.imag
+        return out
+
+    hosts = floats(xp.float32, (2, 5, 9))
+    assert_gradients(lambda x: nn.rope(x, cos, sin, interleaved), reference, hosts, ulps=4)
 
 
 @pytest.mark.parametrize("shape", [(7,), (2, 3, 7), (0, 7)])

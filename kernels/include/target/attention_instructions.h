@@ -3,6 +3,7 @@
 namespace ra::attention {
 #if RA_HOST
 RA_DEVICE f32 larger(f32 a, f32 b) { return greater(a, b); }
+RA_DEVICE f32 quick_inverse(f32 x) { return 1 / x; }
 
 // 2^x for x < 128, and 0 below 2^-126, as on a GPU. It has no call or branch, so loops vectorize.
 RA_DEVICE f32 quick_exp2(f32 x) {
@@ -26,6 +27,15 @@ RA_DEVICE f32 quick_exp2(f32 x) {
   return x;
 #else
   return __builtin_amdgcn_exp2f(x);
+#endif
+}
+
+RA_DEVICE f32 quick_inverse(f32 x) {
+#if RA_VENDOR_NVIDIA
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return __builtin_amdgcn_rcpf(x);
 #endif
 }
 #endif

@@ -1,6 +1,7 @@
 // attention_backward: with p = exp(scores - lse), delta = sum(grad_out * out) along each row and
 //                     ds = p * (grad_out @ v^T - delta):
 //                     grad_q = scale * ds @ k, grad_k = scale * ds^T @ q, grad_v = p^T @ grad_out.
+//                     A cap's derivative multiplies ds. Sinks are part of lse, and need no more.
 // Work:  one kernel has blocks of queries, and one blocks of keys. Each makes p and ds anew, which
 //        is seven products in place of five, but no two blocks add to one element.
 // Sums:  float32, in an order that the shapes fix; p and ds are rounded to the inputs' type.
@@ -42,12 +43,22 @@ template <class B> struct Queries {
   }
 };
 
-// Turns a score into p, and its element of grad_out @ v^T into ds.
-template <bool ADDS> RA_DEVICE void differentiate(f32& score, f32& slope, Summary<ADDS> summary) {
-  score -= summary.lse;
-  if constexpr (ADDS) score -= summary.rest;
-  score = quick_exp(score);
-  slope = score * (slope - summary.delta);
+// Turns a wave's products, whose corner is (top, left), into p, and its grad_out @ v^T into ds.
+template <class Scores, class S, class SummaryOf>
+RA_DEVICE void differentiate(Scores& scores, Scores& slopes, const S& sight, f32 scale, int top,
+                             int left, SummaryOf summary_of) {
+  sight.apply(scores, scale, top, left, [&](int down, int across, int i, int j, f32 steepness) {
+    f32& slope = slopes[down][across](i, j);
+    slope = (slope - summary_of(down, across, i, j).delta) * steepness;
+  });
+  for_elements(scores, [&](int down, int across, int i, int j) {
+    f32 &score = scores[down][across](i, j), &slope = slopes[down][across](i, j);
+    const Summary<S::ADDS> summary = summary_of(down, across, i, j);
+    score -= summary.lse;
+    if constexpr (S::ADDS) score -= summary.rest;
+    score = quick_exp(score);
+    slope = score * (S::CAPS ? slope : slope - summary.delta);
+  });
 }
 
 template <class Result> RA_DEVICE void scale_by(Result& result, f32 scale) {
@@ -131,10 +142,8 @@ RA_DEVICE void query_gradient(Gradient<B> grad_q, Queries<B> head, Input<B> k, I
     keys.arrive(key);
     values.fetch(key + B::STEP);
     keys.score(scores, queries, key);
-    sight.apply(scores, scale, row, key);
-    for_elements(scores, [&](int down, int across, int i, int j) {
-      differentiate(scores[down][across](i, j), slopes[down][across](i, j), summaries[down][i]);
-    });
+    differentiate(scores, slopes, sight, scale, row, key,
+                  [&](int down, int, int i, int) { return summaries[down][i]; });
     keys.weigh(result, slopes, key, column);
   }
   // The last fetch, which is empty, must land before the block ends.
@@ -204,10 +213,8 @@ RA_DEVICE void key_gradients(Gradient<B> grad_k, Gradient<B> grad_v, Input<B> k,
       }
       grads.arrive(query);
       grads.score(slopes, values, query);
-      sight.apply(scores, scale, row, query);
-      for_elements(scores, [&](int down, int across, int i, int j) {
-        differentiate(scores[down][across](i, j), slopes[down][across](i, j),
-                      summaries[across * TILE + Sums::Columns::index(j)]);
+      differentiate(scores, slopes, sight, scale, row, query, [&](int, int across, int, int j) {
+        return summaries[across * TILE + Sums::Columns::index(j)];
       });
       queries.weigh(key_result, slopes, query, column);
       await_rounds<0>();

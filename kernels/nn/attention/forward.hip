@@ -11,6 +11,12 @@
 #include "exponentials.h"
 
 namespace ra::attention {
+// For each row, the score of one more key, whose value is zero. Null if there is none.
+template <class Index> struct Sinks {
+  const f32* scores;
+  Index stride;
+};
+
 // A score may pass its row's reference by this much before the row is rescaled. Weights then stay
 // under 256, which float16 holds.
 constexpr f32 SLACK = 5.5f;
@@ -24,7 +30,8 @@ RA_DEVICE f32 share_of(f32 total) { return total == 0 ? 0 : 1 / total; }
 // it. Added together, a huge reference would swallow the sum.
 template <class B, class Out, bool PRECISE = false, class Rows, class S>
 RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, f32* totals, Input<B> q, Rows k,
-                      Rows v, S sight, f32 scale, int top, int column, int first, int span) {
+                      Rows v, S sight, Sinks<typename B::Index> sinks, f32 scale, int top,
+                      int column, int first, int span) {
   using Sums = typename B::Sums;
   using PerRow = Pack<f32, Sums::ROWS>;
   const int row = top + B::wave_row();
@@ -37,6 +44,15 @@ RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, f32* totals,
   typename B::Result result = {};
   PerRow most[B::DOWN], total[B::DOWN] = {}, factor[B::DOWN];
   RA_UNROLL for (PerRow& each : most) each = splat<Sums::ROWS>(-infinity<f32>());
+  if (sinks.scores) {
+    RA_UNROLL for (int down = 0; down < B::DOWN; ++down) {
+      RA_UNROLL for (int i = 0; i < Sums::ROWS; ++i) {
+        const int own = lesser(row + down * TILE + Sums::Rows::index(i), q.rows - 1);
+        most[down][i] = sinks.scores[own * sinks.stride];
+        total[down][i] = Sums::Columns::hand() == 0;
+      }
+    }
+  }
   const auto largest = [](f32 a, f32 b) { return larger(a, b); };
   const auto sum = [](f32 a, f32 b) { return a + b; };
   const auto rescale = [&] {

@@ -19,10 +19,13 @@ RA_DEVICE f64 multiply_add(f64 a, f64 b, f64 sum) { return a * b + sum; }
 
 // Records the faults that attention passes over, in a launch of its own. So the host can raise an
 // error without waiting for the attention.
-template <int THREADS, class Table> RA_DEVICE void check(const Table& table, i64 batch) {
+template <int THREADS, class Table>
+RA_DEVICE void check(const Table& table, i64 batch, i32 window) {
   const i64 columns = greater(table.columns, 1);
   for_each<THREADS>(batch * columns, [&](i64 item) {
-    if (item % columns * table.page_size >= table.checked_length(item / columns, 0)) return;
+    const i32 first = item % columns * table.page_size;
+    const i32 length = table.checked_length(item / columns, 0);
+    if (first >= length || first + table.page_size <= before_window(length, window)) return;
     const Place place{table.numbers[item], 0};
     if (!table.holds(place)) table.record(0, place.page);
   });
@@ -31,10 +34,12 @@ template <int THREADS, class Table> RA_DEVICE void check(const Table& table, i64
 // A stretch leaves, for each head, `dim` weighted sums, its greatest score and its sum of weights.
 // The grid is (sequence and run of GROUP heads, stretch). LANES threads share a token.
 // Blocks do not stride: keeping every argument for a next round spills CDNA's scalar registers.
-template <int THREADS, int LANES, int WIDTH, int PACKS, int GROUP, int UNROLL, class T, class Table>
+// `sinks` is null, or has a score for each head. If CAPS, a score s becomes cap * tanh(s / cap).
+template <int THREADS, int LANES, int WIDTH, int PACKS, int GROUP, int UNROLL, bool CAPS, class T,
+          class Table>
 RA_DEVICE void attend(Wide<T>* partials, const T* q, const Cache<const T>& keys,
-                      const Cache<const T>& values, const Table& table, Wide<T> scale,
-                      i32 kv_heads, i32 group, i32 dim) {
+                      const Cache<const T>& values, const Table& table, const Wide<T>* sinks,
+                      Wide<T> scale, Wide<T> cap, i32 window, i32 kv_heads, i32 group, i32 dim) {
   using Real = Wide<T>;
   static_assert(THREADS == 1 || THREADS == WAVE, "a block is one wave");
   constexpr int TEAMS = THREADS / LANES, STEP = TEAMS * UNROLL, HELD = PACKS * WIDTH;
@@ -54,14 +59,17 @@ RA_DEVICE void attend(Wide<T>* partials, const T* q, const Cache<const T>& keys,
   const i64 first_head = i64(item / runs) * group + first_member;
   const i32 members = lesser(GROUP, group - first_member);
   const i32 length = greater(table.length(sequence, 0), 0);
-  const i32 span = (length / i32(gridDim.y) / STEP + 1) * STEP;
-  const i32 begin = blockIdx.y * span, end = lesser(begin + span, length);
+  const i32 unseen = before_window(length, window);
+  const i32 span = ((length - unseen) / i32(gridDim.y) / STEP + 1) * STEP;
+  const i32 begin = unseen + blockIdx.y * span, end = lesser(begin + span, length);
 
   Real query[GROUP][HELD], sums[GROUP][HELD] = {}, most[GROUP], total[GROUP] = {};
   RA_UNROLL for (int g = 0; g < GROUP; ++g) {
     const auto packs = load(q + (first_head + lesser(g, members - 1)) * dim, 1, true);
     RA_UNROLL for (int i = 0; i < HELD; ++i) query[g][i] = widen(packs[i / WIDTH][i % WIDTH]);
     most[g] = lowest<Real>();
+    if (sinks && blockIdx.y == 0 && team == 0)
+      most[g] = sinks[kv_head * group + first_member + lesser(g, members - 1)], total[g] = 1;
   }
 
   RA_NO_UNROLL for (i32 first = begin; first < end; first += STEP) {
@@ -84,8 +92,9 @@ RA_DEVICE void attend(Wide<T>* partials, const T* q, const Cache<const T>& keys,
           dot = multiply_add(query[g][i], widen(key[u][i / WIDTH][i % WIDTH]), dot);
         RA_UNROLL for (int distance = 1; distance < LANES; distance *= 2)
           dot += from_sibling(dot, distance);
-        dot = from_merged(dot, LANES);
-        scores[u] = live[u] ? dot * scale : lowest<Real>();
+        dot = from_merged(dot, LANES) * scale;
+        if constexpr (CAPS) dot = cap * tanh(dot / cap);
+        scores[u] = live[u] ? dot : lowest<Real>();
         greatest = greater(greatest, scores[u]);
       }
       if (greatest > most[g]) {

@@ -89,16 +89,18 @@ template <class T, class Table> struct Tokens {
 
 // The grid is (sequence, head of keys and run of TILE heads; stretch). For each stretch, `parts`
 // takes a float32 result for all `heads`, and after those come their references and totals.
-template <class B, class T, class Table>
+template <class B, bool CAPS, class T, class Table>
 RA_DEVICE void attend_tiles(f32* parts, const T* q, const Cache<const T>& keys,
-                            const Cache<const T>& values, const Table& table, f32 scale,
-                            i32 kv_heads, i32 group, i32 dim, i32 heads) {
+                            const Cache<const T>& values, const Table& table, const f32* sinks,
+                            f32 scale, f32 cap, i32 window, i32 kv_heads, i32 group, i32 dim,
+                            i32 heads) {
   using namespace attention;
   const i32 item = blockIdx.x, runs = (group + TILE - 1) / TILE, member = item % runs * TILE;
   const i32 kv_head = item / runs % kv_heads, sequence = item / runs / kv_heads;
   const i32 head = item / runs * group + member, members = lesser(TILE, group - member);
   const i32 length = greater(table.length(sequence, 0), 0), stretches = gridDim.y;
-  const i32 span = ((greater(length, 1) - 1) / stretches / B::STEP + 1) * B::STEP;
+  const i32 unseen = before_window(length, window);
+  const i32 span = ((greater(length - unseen, 1) - 1) / stretches / B::STEP + 1) * B::STEP;
   const i32 row = blockIdx.y * heads + head;
   const auto tokens = [&](const Cache<const T>& cache) {
     return Tokens<T, Table>{cache, table, sequence, kv_head, length, dim};
@@ -107,7 +109,8 @@ RA_DEVICE void attend_tiles(f32* parts, const T* q, const Cache<const T>& keys,
   attention::attend<B, f32, true>(
       {parts + row * dim, dim, members, dim}, references, references + stretches * heads,
       {q + head * dim, dim, members, dim}, tokens(keys), tokens(values),
-      Sight<NoMask, i32>{nullptr, 0, 0, members, length, -TILE, length}, scale, 0, 0,
-      blockIdx.y * span, span);
+      Sight<NoMask, i32, CAPS>{nullptr, 0, 0, members, length, -TILE, length, cap},
+      {sinks && blockIdx.y == 0 ? sinks + (kv_head * group + member) : nullptr, 1}, scale, 0, 0,
+      unseen + blockIdx.y * span, span);
 }
 }  // namespace ra::paged

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.functions.arguments import as_array, as_integer, common_device
+from rocarray.functions.data_types import astype
 from rocarray.ir import dtypes
 from rocarray.ir.layout import broadcasts_to
 from rocarray.nn.attention.plan import MAX_LENGTH
+from rocarray.nn.floats import real_number, require_float
 
 _AXES = "Axes are (batch, heads, length, dim)"
 
@@ -21,10 +23,22 @@ class Arguments(NamedTuple):
     v: ROCArray
     #: With four axes, which broadcast to (batch, heads, queries, keys).
     mask: ROCArray | None
+    #: (1, heads, 1, 1), in the dtype of lse.
+    sinks: ROCArray | None
     scale: float
+    #: 0 for none.
+    softcap: float
     #: Query i sees the keys from i + lower to i + upper.
     lower: int
     upper: int
+
+    @property
+    def arrays(self) -> tuple[ROCArray | None, ...]:
+        return self[:5]
+
+    @property
+    def numbers(self) -> tuple[float, ...]:
+        return self[5:]
 
     @property
     def out_shape(self) -> tuple[int, ...]:
@@ -38,13 +52,17 @@ def checked(
     causal: bool,
     scale: float | None,
     window: int | None,
+    softcap: float | None = None,
+    sinks: ArrayLike | None = None,
 ) -> Arguments:
-    device = common_device(operation, *arrays, mask)
+    device = common_device(operation, *arrays, mask, sinks)
     q, k, v = (as_array(operation, x, device) for x in arrays)
     _check_operands(operation, q, k, v)
     queries, keys = q.shape[2], k.shape[2]
     if mask is not None:
         mask = _checked_mask(operation, as_array(operation, mask, device), (*q.shape[:3], keys))
+    if sinks is not None:
+        sinks = checked_sinks(operation, sinks, q)[None, :, None, None]
 
     if scale is None:
         scale = q.shape[3] ** -0.5
@@ -55,14 +73,44 @@ def checked(
 
     lower, upper, diagonal = -queries, keys, keys - queries
     if window is not None:
-        width = as_integer(operation, "window", window)
-        if width < 1:
-            raise ValueError(
-                f"{operation}: window is {width}, but it counts the query's own position and so "
-                "must be at least 1; pass None for no window"
-            )
+        width = checked_window(operation, window)
         lower, upper = max(lower, diagonal - width + 1), min(upper, diagonal + width - 1)
-    return Arguments(q, k, v, mask, float(scale), lower, diagonal if causal else upper)
+    cap = checked_softcap(operation, softcap)
+    return Arguments(q, k, v, mask, sinks, float(scale), cap, lower, diagonal if causal else upper)
+
+
+def checked_window(operation: str, window: int) -> int:
+    if (width := as_integer(operation, "window", window)) < 1:
+        raise ValueError(
+            f"{operation}: window is {width}, but it counts the query's own position and so "
+            "must be at least 1; pass None for no window"
+        )
+    return width
+
+
+def checked_softcap(operation: str, softcap: float | None) -> float:
+    """0 for none."""
+    if softcap is None:
+        return 0.0
+    # Within these bounds, float32 holds a scale over the cap.
+    if not 1e-18 <= (cap := real_number(operation, "softcap", softcap)) <= 1e18:
+        raise ValueError(
+            f"{operation}: softcap is {softcap}, and must be from 1e-18 to 1e18; pass None for no "
+            "cap"
+        )
+    return cap
+
+
+def checked_sinks(operation: str, sinks: ArrayLike, q: ROCArray) -> ROCArray:
+    """In the dtype that the scores of q have."""
+    sinks = as_array(operation, sinks, common_device(operation, q, sinks))
+    require_float(operation, "sinks", sinks.dtype)
+    if sinks.shape != q.shape[1:2]:
+        raise ValueError(
+            f"{operation}: sinks has shape {sinks.shape}, and must be {q.shape[1:2]}: a score for "
+            "each head of q"
+        )
+    return astype(sinks, dtypes.widened(q.dtype), copy=False)
 
 
 def checked_results(

@@ -7,14 +7,12 @@ from collections.abc import Sequence
 from typing import Any, Literal, overload
 
 from rocarray.compiler.indexing import ceil_div
-from rocarray.compiler.reduce import Reducer
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.launch import Plan, launch, once
 from rocarray.core.primitive import Primitive, bind
 from rocarray.core.terms import Scalar, Term, Value, cast
 from rocarray.functions.creation import zeros, zeros_like
-from rocarray.functions.trees import term
 from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
 from rocarray.ir.expr import Formula
@@ -43,6 +41,8 @@ def attention(
     causal: bool = False,
     scale: float | None = None,
     window: int | None = None,
+    softcap: float | None = None,
+    sinks: ArrayLike | None = None,
     return_lse: Literal[False] = False,
 ) -> ROCArray: ...
 @overload
@@ -55,6 +55,8 @@ def attention(
     causal: bool = False,
     scale: float | None = None,
     window: int | None = None,
+    softcap: float | None = None,
+    sinks: ArrayLike | None = None,
     return_lse: Literal[True],
 ) -> tuple[ROCArray, ROCArray]: ...
 def attention(
@@ -66,6 +68,8 @@ def attention(
     causal: bool = False,
     scale: float | None = None,
     window: int | None = None,
+    softcap: float | None = None,
+    sinks: ArrayLike | None = None,
     return_lse: bool = False,
 ) -> ROCArray | tuple[ROCArray, ROCArray]:
     """softmax(scale * q @ k.mT + mask) @ v, on arrays of (batch, heads, length, dim).
@@ -78,11 +82,15 @@ def attention(
     `window` those that are `window` or more positions away. A query that sees no key gives zeros.
     If q is a transposed (batch, length, heads, dim) array, so is the result.
 
+    `softcap` turns each scaled product s into softcap * tanh(s / softcap), before the mask.
+    `sinks` is (heads,): the score of one more key, which every query sees and whose value is zero.
+    It is neither scaled nor capped.
+
     `return_lse` also gives the log of each row's sum of exponentials, which `attention_backward`
     needs: (batch, heads, q's length), in float32. float64 is computed unfused, with a float64 lse.
     """
-    given = checked("attention", (q, k, v), mask, causal, scale, window)
-    out, lse = bind(ATTENTION, given[:4], *given[4:])
+    given = checked("attention", (q, k, v), mask, causal, scale, window, softcap, sinks)
+    out, lse = bind(ATTENTION, given.arrays, *given.numbers)
     return (out, lse) if return_lse else out
 
 
@@ -98,29 +106,35 @@ def attention_backward(
     causal: bool = False,
     scale: float | None = None,
     window: int | None = None,
+    softcap: float | None = None,
+    sinks: ArrayLike | None = None,
 ) -> tuple[ROCArray, ROCArray, ROCArray]:
     """The gradients of q, k and v, given that of `attention`'s result. They repeat bit for bit.
 
     `out` and `lse` come from `attention(..., return_lse=True)` with the same mask and options.
     A query that sees no key gets a gradient of zero, and adds nothing to the others.
+    For the gradient of `sinks`, use `grad`.
     """
     operation = "attention_backward"
-    given = checked(operation, (q, k, v), mask, causal, scale, window)
-    arrays = (*checked_results(operation, given, grad_out, out, lse), None, *given[:4])
-    grad_q, grad_k, grad_v = bind(ATTENTION_BACKWARD, arrays, *given[4:])
+    given = checked(operation, (q, k, v), mask, causal, scale, window, softcap, sinks)
+    arrays = (*checked_results(operation, given, grad_out, out, lse), None, *given.arrays)
+    grad_q, grad_k, grad_v = bind(ATTENTION_BACKWARD, arrays, *given.numbers)
     return grad_q, grad_k, grad_v
 
 
 def _heads_as_rows(given: Arguments) -> Arguments:
     """With one query, the heads that share keys become one head's rows, so keys are read once."""
-    q, k, v, mask, scale, lower, _ = given
+    q, k, v, mask, sinks, scale, softcap, lower, _ = given
     rows = (*k.shape[:2], q.shape[1] // k.shape[1])
     if lower > 0:
         k, v = k[:, :, lower:], v[:, :, lower:]
         mask = mask if mask is None or mask.shape[3] == 1 else mask[..., lower:]
     if mask is not None and mask.shape[1] > 1:
         mask = reshape(mask, (mask.shape[0], *rows[1:], mask.shape[3]))
-    return Arguments(reshape(q, (*rows, q.shape[3])), k, v, mask, scale, -rows[2], k.shape[2])
+    if sinks is not None:
+        sinks = reshape(sinks, (1, *rows[1:], 1))
+    q = reshape(q, (*rows, q.shape[3]))
+    return Arguments(q, k, v, mask, sinks, scale, softcap, -rows[2], k.shape[2])
 
 
 def _forward_layouts(q: Layout, k: Layout, v: Layout, *_: Any) -> tuple[Layout, Layout]:
@@ -130,15 +144,21 @@ def _forward_layouts(q: Layout, k: Layout, v: Layout, *_: Any) -> tuple[Layout, 
 def _forward(out: ROCArray, lse: ROCArray, *arguments: Any) -> None:
     operation, device, given = "attention", out._device, Arguments(*arguments)
     if not given.q.size or not given.k.size:
-        return _fill(operation, (out, lse), (Scalar(0, out.dtype), Scalar(-math.inf, lse.dtype)))
+        alone = Scalar(-math.inf, lse.dtype) if given.sinks is None else given.sinks[..., 0]
+        return _fill(operation, (out, lse), (Scalar(0, out.dtype), alone))
     if out.dtype == dtypes.float64:
         return _fill(operation, (out, lse), plain.forward(given))
     ready, problem = _prepared(operation, given if out.shape[2] > 1 else _heads_as_rows(given))
     plan, made, scratch = once(device, _plan_forward, problem)
     written = _destination(operation, out, made)
     spans = None if scratch is None else storage.allocate(operation, device, scratch)
-    launch(plan, ready[:4], (written, lse, spans), ready.scale)
+    reads = ready[:4] if ready.sinks is None else ready.arrays
+    launch(plan, reads, (written, lse, spans), *_factors(ready))
     return _deliver(operation, out, written)
+
+
+def _factors(given: Arguments) -> tuple[float, ...]:
+    return (given.scale, given.softcap) if given.softcap else (given.scale,)
 
 
 def _fill(operation: str, results: Sequence[ROCArray], values: Sequence[Value]) -> None:
@@ -174,11 +194,7 @@ def _backward(*arguments: Any) -> None:
         return _fill(operation, grads, [Scalar(0, out.dtype)] * 3)
     if out.dtype == dtypes.float64:
         return _fill(operation, grads, plain.backward(given, grad_out, out, lse, grad_lse))
-    products = term("multiply", cast(grad_out, wide), cast(out, wide))
-    summing = Reducer(operation, "Sum", wide, wide)
-    delta = evaluation.reduce(device, summing, products, out.shape, (3,))
-    if grad_lse is not None:  # lse's slope along a score is that score's weight
-        delta = delta - grad_lse
+    delta = plain.delta_of(grad_out, out, grad_lse)
     lse, delta = (evaluation.contiguous(operation, x) for x in (lse, delta))
     grad_out = _readable(operation, grad_out)
     ready, problem = _prepared(operation, given)
@@ -186,7 +202,7 @@ def _backward(*arguments: Any) -> None:
     written = [_destination(operation, *pair) for pair in zip(grads, layouts, strict=True)]
     adds = ready.mask is not None and ready.mask.dtype != dtypes.bool_
     rests = storage.new_array(operation, device, wide, lse.shape) if adds else None
-    launch(plan, (grad_out, lse, delta, *ready[:4]), (*written, rests), ready.scale)
+    launch(plan, (grad_out, lse, delta, *ready[:4]), (*written, rests), *_factors(ready))
     for pair in zip(grads, written, strict=True):
         _deliver(operation, *pair)
     return None
@@ -204,7 +220,7 @@ def _plan_backward(
     return both, _gradient_layouts(*problem[:3])
 
 
-#: Of q, k, v and the mask; then the rest of `Arguments`. It gives out and lse.
+#: Of q, k, v, the mask and the sinks; then the rest of `Arguments`. It gives out and lse.
 ATTENTION = Primitive("attention", _forward_layouts, _forward)
 #: Of grad_out, out, lse and its gradient or None, and then as `ATTENTION`.
 ATTENTION_BACKWARD = Primitive(
@@ -223,9 +239,13 @@ def _pullback(
     results = (zeros_like(out) if grad_out is None else grad_out, out, lse, grad_lse)
     grads = [None] * 3
     if any(step.wanted[:3]):
-        grads = bind(ATTENTION_BACKWARD, (*results, *given[:4]), *given[4:])
+        grads = bind(ATTENTION_BACKWARD, (*results, *given.arrays), *given.numbers)
     of_mask = step.wanted[3] and given.q.size and given.k.size
-    return [*grads, plain.mask_gradient(given, *results) if of_mask else None]
+    return [
+        *grads,
+        plain.mask_gradient(given, *results) if of_mask else None,
+        plain.sinks_gradient(given, *results) if step.wanted[4] else None,
+    ]
 
 
 def _prepared(operation: str, given: Arguments) -> tuple[Arguments, planner.Problem]:
@@ -237,8 +257,9 @@ def _prepared(operation: str, given: Arguments) -> tuple[Arguments, planner.Prob
         value = Term(_SATURATED, mask.dtype, (stored,)) if mask.dtype == dtypes.float64 else stored
         mask = evaluation.compute(operation, q.device, cast(value, dtypes.float32), stored.shape)
     layouts = q._layout, k._layout, v._layout, None if mask is None else mask._layout
-    problem = planner.Problem(*layouts, given.lower, given.upper)
-    return Arguments(q, k, v, mask, *given[4:]), problem
+    sinks = None if given.sinks is None else given.sinks._layout
+    problem = planner.Problem(*layouts, given.lower, given.upper, bool(given.softcap), sinks)
+    return given._replace(q=q, k=k, v=v, mask=mask), problem
 
 
 def _readable(operation: str, x: ROCArray) -> ROCArray:

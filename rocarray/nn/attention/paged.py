@@ -18,11 +18,13 @@ from rocarray.functions.arguments import as_arrays
 from rocarray.functions.views import permute_dims
 from rocarray.ir import dtypes
 from rocarray.ir.layout import Layout, layout_of
+from rocarray.nn.attention.arguments import checked_sinks, checked_softcap, checked_window
 from rocarray.nn.attention.paged_plan import (
     MAX_DIM,
     MAX_HEADS,
     MAX_TOKENS,
     Pages,
+    Scoring,
     plan_append,
     plan_attend,
     plan_check,
@@ -43,6 +45,9 @@ def paged_attention(
     lengths: ArrayLike,
     *,
     scale: float | None = None,
+    window: int | None = None,
+    softcap: float | None = None,
+    sinks: ArrayLike | None = None,
 ) -> ROCArray:
     """Attention of one query for each sequence over its first `lengths[b]` cached tokens.
 
@@ -50,6 +55,9 @@ def paged_attention(
     kv_heads, dim) with any strides, and heads is a multiple of kv_heads. block_table is (batch,
     pages a sequence) and lengths (batch,), in int32 or int64. Entries past a sequence's end are
     ignored, and an empty sequence gives zeros. `scale` is 1 / sqrt(dim) by default.
+
+    With `window`, the query sees only that many of the last tokens, and the table's entries for
+    earlier pages are ignored too. `softcap` and `sinks` are as in `attention`.
 
     A page number outside the cache, or a length outside the table, raises IndexError. So the call
     waits for earlier work, though not for its own. In a graph the next synchronization raises.
@@ -64,8 +72,12 @@ def paged_attention(
     dim = q._layout.shape[2]
     factor = 1 / math.sqrt(dim) if scale is None else real_number(operation, "scale", scale)
     q, table, lengths = [evaluation.contiguous(operation, x) for x in (q, table, lengths)]
-    arrays = q, k_cache, v_cache, table, lengths
-    out: ROCArray = bind(PAGED_ATTENTION, arrays, pages, factor)
+    if window is not None:
+        pages = pages._replace(window=min(checked_window(operation, window), MAX_TOKENS))
+    if sinks is not None:
+        sinks = evaluation.contiguous(operation, checked_sinks(operation, sinks, q))
+    arrays, cap = (q, sinks, k_cache, v_cache, table, lengths), checked_softcap(operation, softcap)
+    out: ROCArray = bind(PAGED_ATTENTION, arrays, pages, factor, cap)
     return out
 
 
@@ -101,29 +113,35 @@ def append_to_pages(
 
 
 def _attend(out: ROCArray, *given: Any) -> None:
-    *arrays, pages, scale = given
+    *arrays, pages, scale, cap = given
     operation, device = "paged_attention", out._device
     if not out._layout.size:
         return
-    check, attend, scratch = once(device, _plan_attention, arrays[0]._layout, pages)
+    scoring = Scoring(arrays[1] is not None, bool(cap), bool(pages.window))
+    check, attend, scratch = once(device, _plan_attention, arrays[0]._layout, pages, scoring)
     partials = storage.allocate(operation, device, scratch)
     record = index_faults.new_record(operation, device, 2)
-    launch(check, arrays[3:], (record,))
+    launch(check, arrays[4:], (record,))
     _raise_if_faulted(operation, record, pages)
-    launch(attend, arrays, (out, partials, record), scale)
+    launch(attend, arrays, (out, partials, record), scale, cap)
 
 
-def _plan_attention(device: Device, q: Layout, pages: Pages) -> tuple[Plan, Plan, Layout]:
+def _plan_attention(
+    device: Device, q: Layout, pages: Pages, scoring: Scoring
+) -> tuple[Plan, Plan, Layout]:
     """What checks the pages, what attends, and the layout of its scratch memory."""
-    plan, packed = plan_attend(device.target, q, pages), scalar_packer(dtypes.widened(q.dtype))
+    plan = plan_attend(device.target, q, pages, scoring)
+    packed = scalar_packer(dtypes.widened(q.dtype))
     launches = plan_check(device.target, pages), plan.attend, plan.merge
     check, attend, merge = device.prepare_all(*launches)
 
     def checking(faults: int, table: int, lengths: int) -> None:
         check(0, 0, table, lengths, faults)
 
-    def attending(out: int, partials: int, faults: int, queries: int, *rest: float) -> None:
-        attend(partials, queries, *packed(rest[-1]), *rest[:-1], faults)
+    def attending(out: int, partials: int, faults: int, *given: float) -> None:
+        queries, sinks, *places, scale, cap = given
+        options = (*[sinks] * scoring.has_sinks, *packed(scale), *packed(cap) * scoring.caps)
+        attend(partials, queries, *options, *[pages.window] * scoring.has_window, *places, faults)
         merge(out, *[partials + offset for offset in plan.merge_offsets])
 
     return checking, attending, layout_of(dtypes.uint8, (plan.partial_bytes,))
@@ -148,7 +166,7 @@ def _plan_appending(device: Device, k: Layout, pages: Pages) -> Plan:
     return appending
 
 
-#: Of a dense q, the caches, the table and the lengths; then their `Pages` and the scale.
+#: Of a dense q and sinks, the caches, the table and the lengths; then `Pages`, scale and cap.
 PAGED_ATTENTION = Primitive("paged_attention", lambda q, *_: layout_of(q.dtype, q.shape), _attend)
 #: Of the caches, k and v by token, the table and the lengths; then their `Pages`.
 APPEND_TO_PAGES = Primitive("append_to_pages", lambda *_: (), _append, writes=(0, 1))

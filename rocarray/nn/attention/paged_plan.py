@@ -53,10 +53,16 @@ class Pages(NamedTuple):
     values: Layout
     table: Layout
     lengths: Layout
+    #: How many of a sequence's last tokens are seen, or 0 for all.
+    window: int = 0
 
     @property
     def capacity(self) -> int:
         return self.table.shape[1] * self.keys.shape[1]
+
+    @property
+    def most_seen(self) -> int:
+        return min(self.capacity, self.window or MAX_TOKENS)
 
     @property
     def integers(self) -> tuple[str, str]:
@@ -73,8 +79,25 @@ class Pages(NamedTuple):
         return found
 
 
+class Scoring(NamedTuple):
+    """The options in use. Any other is a constant, so a kernel has none of its code."""
+
+    has_sinks: bool
+    caps: bool
+    has_window: bool
+
+    def params(self, real: str) -> str:
+        sinks, cap = f"const {real}* sinks, " * self.has_sinks, f", {real} cap" * self.caps
+        return f"{sinks}{real} scale{cap}{', i32 window' * self.has_window}"
+
+    @property
+    def arguments(self) -> str:
+        sinks, cap = "sinks" if self.has_sinks else "nullptr", "cap" if self.caps else 0
+        return f"{sinks}, scale, {cap}, {'window' if self.has_window else 0}"
+
+
 class AttendPlan(NamedTuple):
-    #: It is given partials, q, scale, k_cache, v_cache, the table, the lengths and the faults.
+    #: It is given partials, q, `Scoring.params`, the caches, the table, the lengths and faults.
     attend: Launch
     #: It is given out, and then the partials' address plus each of `merge_offsets`.
     merge: Launch
@@ -88,20 +111,20 @@ def plan_check(target: Target, pages: Pages) -> Launch:
     return Launch(
         _check(pages.integers, threads),
         (grid_size(target, ceil_div(max(pages.table.size, batch), threads)), 1, 1),
-        {**pages.constants(), "batch": batch},
+        {**pages.constants(), "batch": batch, "window": pages.window},
         pages.table.nbytes + pages.lengths.nbytes,
     )
 
 
 def _stretches(pages: Pages, enough: int) -> int:
-    return max(1, min(enough, pages.capacity // _LEAST_STRETCH, _MOST_STRETCHES))
+    return max(1, min(enough, pages.most_seen // _LEAST_STRETCH, _MOST_STRETCHES))
 
 
 def _cache_bytes(q: Layout, pages: Pages) -> int:
-    return 2 * q.shape[0] * pages.capacity * pages.keys.shape[2] * q.shape[2] * q.dtype.itemsize
+    return 2 * q.shape[0] * pages.most_seen * pages.keys.shape[2] * q.shape[2] * q.dtype.itemsize
 
 
-def _plan_tiles(target: Target, q: Layout, pages: Pages) -> AttendPlan:
+def _plan_tiles(target: Target, q: Layout, pages: Pages, scoring: Scoring) -> AttendPlan:
     (batch, heads, dim), kv_heads = q.shape, pages.keys.shape[2]
     rows, group = batch * heads, heads // kv_heads
     items = batch * kv_heads * ceil_div(group, _TILE_ROWS)
@@ -110,7 +133,7 @@ def _plan_tiles(target: Target, q: Layout, pages: Pages) -> AttendPlan:
     step, held = 32 if target.matrix == "mma_sync" else 16, int(target.matrix != "rdna3")
     blocking = Blocking(max(64, next_power_of_two(dim)), False, 1, 1, step, held)
     attend = Launch(
-        _attend_tiles(q.dtype, pages.integers, blocking, target.wave),
+        _attend_tiles(q.dtype, pages.integers, blocking, target.wave, scoring),
         (items, stretches, 1),
         {**pages.constants(), "group": group, "heads": rows},
         _cache_bytes(q, pages),
@@ -121,7 +144,7 @@ def _plan_tiles(target: Target, q: Layout, pages: Pages) -> AttendPlan:
     return AttendPlan(attend, join, (lse, 0, references), lse + 4 * rows)
 
 
-def plan_attend(target: Target, q: Layout, pages: Pages) -> AttendPlan:
+def plan_attend(target: Target, q: Layout, pages: Pages, scoring: Scoring) -> AttendPlan:
     """The launches for dense queries that are not empty."""
     (batch, heads, dim), dtype = q.shape, q.dtype
     kv_heads = pages.keys.shape[2]
@@ -136,7 +159,7 @@ def plan_attend(target: Target, q: Layout, pages: Pages) -> AttendPlan:
         and dim <= _WIDEST_TILE_HEAD
         and q.size < 2**28
     ):
-        return _plan_tiles(target, q, pages)
+        return _plan_tiles(target, q, pages, scoring)
     threads = target.block_threads(target.wave)
     row_packs = next_power_of_two(ceil_div(dim, width))
     lanes = min(threads, row_packs)
@@ -150,7 +173,7 @@ def plan_attend(target: Target, q: Layout, pages: Pages) -> AttendPlan:
     stretches = _stretches(pages, ceil_div(64 if target.serial else _ENOUGH_WAVES, items))
     partial_bytes = batch * heads * stretches * (dim + 2) * dtypes.widened(dtype).itemsize
     attend = Launch(
-        _attend(dtype, pages.integers, (threads, lanes, width, packs, members, unroll)),
+        _attend(dtype, pages.integers, (threads, lanes, width, packs, members, unroll), scoring),
         (items, stretches, 1),
         {**pages.constants(), "group": group},
         _cache_bytes(q, pages),
@@ -197,7 +220,9 @@ def _pages_source(item: str, integers: tuple[str, str]) -> tuple[str, str]:
 
 
 @functools.lru_cache(maxsize=128)
-def _attend(dtype: DType, integers: tuple[str, str], shape: tuple[int, ...]) -> Kernel:
+def _attend(
+    dtype: DType, integers: tuple[str, str], shape: tuple[int, ...], scoring: Scoring
+) -> Kernel:
     item, real = C_TYPES[dtype], C_TYPES[dtypes.widened(dtype)]
     params, structs = _pages_source(f"const {item}", integers)
     threads, _, width, *_ = shape
@@ -205,11 +230,11 @@ def _attend(dtype: DType, integers: tuple[str, str], shape: tuple[int, ...]) -> 
         name=f"paged_attention_{item}",
         family=_FAMILY,
         params=parse_params(
-            f"{real}* partials, const {item}* q, {real} scale, {params}, i32 group"
+            f"{real}* partials, const {item}* q, {scoring.params(real)}, {params}, i32 group"
         ),
         body=(
-            f"{structs}  paged::attend<{', '.join(map(str, shape))}>(\n"
-            "      partials, q, keys, values, table, scale, kv_heads, group, dim);"
+            f"{structs}  paged::attend<{', '.join(map(str, (*shape, scoring.caps))).lower()}>(\n"
+            f"      partials, q, keys, values, table, {scoring.arguments}, kv_heads, group, dim);"
         ),
         threads=threads,
         cooperative=threads > 1,
@@ -218,7 +243,9 @@ def _attend(dtype: DType, integers: tuple[str, str], shape: tuple[int, ...]) -> 
 
 
 @functools.lru_cache(maxsize=64)
-def _attend_tiles(dtype: DType, integers: tuple[str, str], blocking: Blocking, wave: int) -> Kernel:
+def _attend_tiles(
+    dtype: DType, integers: tuple[str, str], blocking: Blocking, wave: int, scoring: Scoring
+) -> Kernel:
     item = C_TYPES[dtype]
     params, structs = _pages_source(f"const {item}", integers)
     block = f"attention::Blocking<{item}, i32, {', '.join(map(str, blocking)).lower()}>"
@@ -226,11 +253,13 @@ def _attend_tiles(dtype: DType, integers: tuple[str, str], blocking: Blocking, w
         name=f"paged_attention_{item}",
         family="nn/attention/paged_tiles.hip",
         params=parse_params(
-            f"f32* partials, const {item}* q, f32 scale, {params}, i32 group, i32 heads"
+            f"f32* partials, const {item}* q, {scoring.params('f32')}, {params}, "
+            "i32 group, i32 heads"
         ),
         body=(
-            f"{structs}  paged::attend_tiles<{block}>(\n"
-            "      partials, q, keys, values, table, scale, kv_heads, group, dim, heads);"
+            f"{structs}  paged::attend_tiles<{block}, {str(scoring.caps).lower()}>(\n"
+            f"      partials, q, keys, values, table, {scoring.arguments},\n"
+            "      kv_heads, group, dim, heads);"
         ),
         threads=wave,
         cooperative=True,
@@ -244,8 +273,8 @@ def _check(integers: tuple[str, str], threads: int) -> Kernel:
     return Kernel(
         name="check_pages",
         family=_FAMILY,
-        params=parse_params(f"{params}, i64 batch"),
-        body=f"{structs}  paged::check<{threads}>(table, batch);",
+        params=parse_params(f"{params}, i64 batch, i32 window"),
+        body=f"{structs}  paged::check<{threads}>(table, batch, window);",
         threads=threads,
     )
 

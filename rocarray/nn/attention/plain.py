@@ -7,11 +7,15 @@ from __future__ import annotations
 
 import math
 
+from rocarray.compiler.reduce import Reducer
+from rocarray.core import evaluation
 from rocarray.core.array import ROCArray
+from rocarray.core.terms import cast
 from rocarray.functions import elementwise, reductions
 from rocarray.functions.creation import arange
 from rocarray.functions.data_types import astype
 from rocarray.functions.selection import where
+from rocarray.functions.trees import term
 from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
 from rocarray.nn.attention.arguments import Arguments
@@ -22,8 +26,12 @@ def forward(given: Arguments) -> tuple[ROCArray, ROCArray]:
     """out and lse."""
     scores = _scores(given)
     most = reductions.max(scores, axis=-1, keepdims=True)
+    if given.sinks is not None:
+        most = where(given.sinks > most, given.sinks, most)
     weights = _exp_below(scores, most)
     total = reductions.sum(weights, axis=-1, keepdims=True)
+    if given.sinks is not None:
+        total = total + _exp_below(given.sinks, most)
     weights = weights / where(total == 0, 1, total)
     out = _grouped(given, weights) @ widened(given.v)
     return _like(out, given.out_shape, given), (most + elementwise.log(total))[..., 0]
@@ -38,8 +46,10 @@ def backward(
 ) -> tuple[ROCArray, ROCArray, ROCArray]:
     """grad_q, grad_k and grad_v."""
     q, k, v = given[:3]
-    weights, slopes = (_grouped(given, x) for x in _slopes(given, grad_out, out, lse, grad_lse))
-    slopes = slopes * given.scale
+    weights, slopes = _slopes(given, grad_out, out, lse, grad_lse)
+    if given.softcap:
+        slopes = slopes * (1 - (_capped_products(given) / given.softcap) ** 2)
+    weights, slopes = _grouped(given, weights), _grouped(given, slopes) * given.scale
     return (
         _like(slopes @ widened(k), q.shape, given),
         _like(slopes.mT @ _grouped(given, q), k.shape, given),
@@ -54,29 +64,49 @@ def mask_gradient(
     return _slopes(given, grad_out, out, lse, grad_lse)[1]
 
 
+def sinks_gradient(
+    given: Arguments, grad_out: ROCArray, out: ROCArray, lse: ROCArray, grad_lse: ROCArray | None
+) -> ROCArray:
+    """That of each query's sink, as (batch, heads, queries, 1). It needs no scores."""
+    assert given.sinks is not None
+    return -_exp_below(given.sinks, lse[..., None]) * delta_of(grad_out, out, grad_lse)[..., None]
+
+
+def delta_of(grad_out: ROCArray, out: ROCArray, grad_lse: ROCArray | None) -> ROCArray:
+    """What a row's gradients of its weights are measured from."""
+    wide = dtypes.widened(out.dtype)
+    products = term("multiply", cast(grad_out, wide), cast(out, wide))
+    summing = Reducer("attention_backward", "Sum", wide, wide)
+    delta = evaluation.reduce(out.device, summing, products, out.shape, (3,))
+    # lse's slope along a score is that score's weight.
+    return delta if grad_lse is None else delta - grad_lse
+
+
 def _slopes(
     given: Arguments, grad_out: ROCArray, out: ROCArray, lse: ROCArray, grad_lse: ROCArray | None
 ) -> tuple[ROCArray, ROCArray]:
     """The softmax of the scores, and their gradient."""
     weights = _weights(_scores(given), lse[..., None])
-    delta = reductions.sum(widened(grad_out) * widened(out), axis=-1)
-    if grad_lse is not None:
-        delta = delta - grad_lse
     products = reshape(_grouped(given, grad_out) @ widened(given.v).mT, weights.shape)
-    return weights, weights * (products - delta[..., None])
+    return weights, weights * (products - delta_of(grad_out, out, grad_lse)[..., None])
+
+
+def _capped_products(given: Arguments) -> ROCArray:
+    q, k, cap = given.q, given.k, given.softcap
+    scaled = reshape(_grouped(given, q) @ widened(k).mT, (*q.shape[:3], k.shape[2])) * given.scale
+    return cap * elementwise.tanh(scaled / cap) if cap else scaled
 
 
 def _scores(given: Arguments) -> ROCArray:
     """(batch, heads, queries, keys), with -inf where a query does not see a key."""
-    q, k, _, mask, scale, lower, upper = given
-    queries, keys = q.shape[2], k.shape[2]
-    scores = reshape(_grouped(given, q) @ widened(k).mT, (*q.shape[:3], keys)) * scale
+    q, mask, scores = given.q, given.mask, _capped_products(given)
+    queries, keys = scores.shape[2:]
     if mask is not None and mask.dtype == dtypes.bool_:
         scores = where(mask, scores, -math.inf)
     elif mask is not None:
         scores = scores + astype(mask, scores.dtype, copy=False)
     ahead = arange(keys, device=q.device) - arange(queries, device=q.device)[:, None]
-    return where((ahead >= lower) & (ahead <= upper), scores, -math.inf)
+    return where((ahead >= given.lower) & (ahead <= given.upper), scores, -math.inf)
 
 
 def _weights(scores: ROCArray, lse: ROCArray) -> ROCArray:

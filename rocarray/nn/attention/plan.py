@@ -60,10 +60,12 @@ class Problem(NamedTuple):
     #: Query i sees the keys from i + lower to i + upper.
     lower: int
     upper: int
+    caps: bool = False
+    sinks: Layout | None = None
 
 
 class ForwardPlan(NamedTuple):
-    #: Takes the addresses of out, lse, q, k, v and the mask, and the scale.
+    #: Takes the addresses of out, lse, q, k, v, the mask and any sinks; the scale, and any cap.
     attend: Launch
     #: With more than one, `attend` writes a float32 out for each span of the keys, and in place
     #: of lse each span's references and then each span's totals.
@@ -82,6 +84,8 @@ class _Variant(NamedTuple):
     mask: DType | None
     index_type: str
     blocking: Blocking
+    caps: bool
+    has_sinks: bool
 
 
 def column_multiple(target: Target, dtype: DType) -> int:
@@ -149,8 +153,8 @@ def plan_join(target: Target, dtype: DType, splits: int, rows: int, columns: int
 def plan_backward(target: Target, problem: Problem, grad_out: Layout) -> tuple[Launch, Launch]:
     """The launch that takes grad_q first, and the one that takes grad_k and grad_v.
 
-    Both go on with rests, grad_out, row-major lse and delta, q, k, v, the mask and the scale. The
-    first writes the rests, a float32 for each query, which only a float mask needs.
+    Both go on with rests, grad_out, row-major lse and delta, q, k, v, the mask, the scale and
+    any cap. The first writes the rests, a float32 for each query, which only a float mask needs.
     """
     q, k, v = problem[:3]
     (batch, heads, queries, size), (_, key_heads, keys, _) = q.shape, k.shape
@@ -179,9 +183,11 @@ def _launch(
     others: dict[str, Layout],
     own_constants: dict[str, int],
 ) -> Launch:
-    q, k, v, mask, lower, upper = problem
+    q, k, v, mask, lower, upper, caps, sinks = problem
     (batch, heads, queries, size), keys = q.shape, k.shape[2]
     layouts = {"q": q, "k": k, "v": v, **others, **({"mask": mask} if mask is not None else {})}
+    if has_sinks := sinks is not None and which in ("forward", "few"):
+        layouts["sinks"] = sinks
     constants = {
         **_PLACES.constants(places, {}),
         # A head's blocks stay together: under a causal mask, only whole heads are equal work.
@@ -198,7 +204,7 @@ def _launch(
     }
     index_types = set()
     for name, layout in (layouts | results).items():
-        shape = (batch, heads, queries, keys) if name == "mask" else layout.shape
+        shape = (batch, heads, queries, keys) if name in ("mask", "sinks") else layout.shape
         strides = broadcast_strides(layout, shape)
         constants.update(
             {f"{name}_{axis}": step for axis, step in zip(_AXES, strides, strict=True)}
@@ -211,9 +217,8 @@ def _launch(
     index = "i64" if "i64" in index_types else "i32"
 
     result = next(iter(results.values())).dtype
-    variant = _Variant(
-        which, q.dtype, result, mask.dtype if mask is not None else None, index, blocking
-    )
+    mask_dtype = None if mask is None else mask.dtype
+    variant = _Variant(which, q.dtype, result, mask_dtype, index, blocking, caps, has_sinks)
     # A loop over places would keep every argument in a register, so the grid has rows instead.
     grid_rows = ceil_div(math.prod(places), GRID_CAP)
     grid = (ceil_div(math.prod(places), grid_rows), grid_rows, 1)
@@ -236,7 +241,7 @@ def _output(name: str, head: str, rows: str, columns: str, skipped: str = "") ->
     return f"{{{corner}, {name}_row, {rows}, {columns}}}"
 
 
-def _statements(which: Pass, mask: DType | None) -> list[str]:
+def _statements(which: Pass, mask: DType | None, caps: bool, has_sinks: bool) -> list[str]:
     """What a block does at its place."""
     masked, adds = mask is not None, mask is not None and mask != dtypes.bool_
     corner = "mask + (p0 * mask_batch + head(n) * mask_head), mask_row, mask_column"
@@ -245,9 +250,9 @@ def _statements(which: Pass, mask: DType | None) -> list[str]:
         "const auto first_row = [&](Index n) {",
         "  return (p0 * p1_size * group + head(n)) * query_count;",
         "};",
-        "const auto sight = [&](Index n) -> Sight<Mask, Index> {",
+        "const auto sight = [&](Index n) -> Seen {",
         f"  return {{{corner if masked else 'nullptr, 0, 0'},",
-        "          query_count, key_count, lower, upper};",
+        f"          query_count, key_count, lower, upper, {'cap' if caps else 0}}};",
         "};",
         f"const auto keys = {_input('k', 'p1', 'key_count', 'size')};",
         f"const auto values = {_input('v', 'p1', 'key_count', 'value_size')};",
@@ -258,13 +263,14 @@ def _statements(which: Pass, mask: DType | None) -> list[str]:
         skipped = "split * split_rows * value_size + " if which == "few" else ""
         out = _output("out", "head(p2)", "query_count", "value_size", skipped)
         totals = "to_totals ? lse + (row + to_totals) : nullptr" if which == "few" else "nullptr"
+        sinks = "split ? nullptr : sinks + head(p2) * sinks_head, sinks_row" if has_sinks else ""
         return [
             *common,
             "const int split = int(p3) / slices, slice = int(p3) % slices;",
             "const Index row = split * split_rows + first_row(p2);",
             f"attend<Block, Out>({out}, lse + row,",
             f"    {totals}, {_input('q', 'head(p2)', 'query_count', 'size')},",
-            f"    keys, values, sight(p2), scale, {last_first},",
+            f"    keys, values, sight(p2), {{{sinks}}}, scale, {last_first},",
             "    slice * Block::HEAD, split * span, span);",
         ]
     common += [
@@ -291,12 +297,13 @@ def _statements(which: Pass, mask: DType | None) -> list[str]:
 
 @functools.lru_cache(maxsize=1024)
 def _kernel(variant: _Variant, target: Target) -> Kernel:
-    which, element, result, mask, index, blocking = variant
+    which, element, result, mask, index, blocking, caps, has_sinks = variant
     ctype, forward = C_TYPES[element], which in ("forward", "few")
     results = ["out"] if forward else ["grad_q"] if which == "queries" else ["grad_k", "grad_v"]
     arrays = (*("qkv" if forward else "qkvg"), *results)
     strides = [f"{name}_{axis}" for name in arrays for axis in _AXES[:3]]
     strides += [f"mask_{axis}" for axis in _AXES] if mask is not None else []
+    strides += ["sinks_head", "sinks_row"] if has_sinks else []
     sizes = ["group", "query_count", "key_count", "size", "value_size", "lower", "upper"]
     if forward:
         first = f"{C_TYPES[result]}* out, f32* lse"
@@ -305,11 +312,13 @@ def _kernel(variant: _Variant, target: Target) -> Kernel:
     else:
         first = ", ".join(f"{ctype}* {name}" for name in results)
         first += f", f32* rests, const {ctype}* g, const f32* lse, const f32* delta"
-    inputs = f"const {ctype}* q, const {ctype}* k, const {ctype}* v, const Mask* mask, f32 scale"
+    inputs = f"const {ctype}* q, const {ctype}* k, const {ctype}* v, const Mask* mask"
+    inputs += ", const f32* sinks" * has_sinks + ", f32 scale" + ", f32 cap" * caps
     aliases = {
         "Index": index,
         "Out": C_TYPES[result],
         "Mask": stored_type(mask) if mask is not None else "NoMask",
+        "Seen": f"Sight<Mask, Index, {str(caps).lower()}>",
         "Block": f"attention::Blocking<{ctype}, Index, {', '.join(map(str, blocking)).lower()}>",
     }
     lines = [
@@ -317,7 +326,7 @@ def _kernel(variant: _Variant, target: Target) -> Kernel:
         "if (block >= blocks) return;",
         *chiplets.renumber(target, index, "block"),
         *_PLACES.unravel(index, "block"),
-        *_statements(which, mask),
+        *_statements(which, mask, caps, has_sinks),
     ]
     expects: set[Literal["wide_loads", "matrix"]] = {"wide_loads"}
     if uses_matrix_instructions(target, element):
