@@ -174,6 +174,13 @@ by_rows(
 by_rows("paged_tiles", [(20, 2, 64)] * 2, HALF, _paged, _paged_reference, ulps=1)
 by_rows("paged", [(20, 2, 63)] * 2, HALF, _paged, _paged_reference, ulps=1)
 by_rows(
+    "sampling",
+    [(9000,)],
+    np.float32,
+    lambda xp, x: nn.sample(x, xp.random.default_rng(0), top_k=1),
+    lambda np, x: x.argmax(axis=1),
+)
+by_rows(
     "determinants",
     [(8, 8)],
     np.float32,

@@ -42,14 +42,6 @@ RA_DEVICE void fill(T* out, i64 size, Draw draw) {
   });
 }
 
-RA_DEVICE u32 high_product(u32 a, u32 b) { return wide_product(a, b) >> 32; }
-
-RA_DEVICE u64 high_product(u64 a, u64 b) {
-  const u64 a_low = u32(a), b_low = u32(b), a_high = a >> 32, b_high = b >> 32;
-  const u64 middle = a_high * b_low + (a_low * b_low >> 32);
-  return a_high * b_high + (middle >> 32) + ((a_low * b_high + u32(middle)) >> 32);
-}
-
 // Integers in [0, span], by Lemire's method: scale a word to the range, and try the next attempt's
 // if it is one of the 2^bits mod range words that would make some results likelier than others.
 template <class Word>

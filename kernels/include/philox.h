@@ -14,4 +14,13 @@ RA_DEVICE Pack<u32, 4> philox(u64 key, u64 low, u64 high) {
   }
   return x;
 }
+
+// The upper half of a product, which scales random bits to a range.
+RA_DEVICE u32 high_product(u32 a, u32 b) { return wide_product(a, b) >> 32; }
+
+RA_DEVICE u64 high_product(u64 a, u64 b) {
+  const u64 a_low = u32(a), b_low = u32(b), a_high = a >> 32, b_high = b >> 32;
+  const u64 middle = a_high * b_low + (a_low * b_low >> 32);
+  return a_high * b_high + (middle >> 32) + ((a_low * b_high + u32(middle)) >> 32);
+}
 }  // namespace ra

@@ -35,6 +35,7 @@ from rocarray.nn.quantized.blockwise import BlockwiseArray, quantize_blockwise
 from rocarray.nn.quantized.embedding import embedding
 from rocarray.nn.quantized.joining import join_weights, stack_weights
 from rocarray.nn.quantized.quantize import quantize
+from rocarray.nn.sample import sample
 from rocarray.nn.topk import topk
 
 __all__ = [
@@ -76,6 +77,7 @@ __all__ = [
     "rms_norm",
     "rms_norm_backward",
     "rope",
+    "sample",
     "save",
     "softmax",
     "stack_weights",
