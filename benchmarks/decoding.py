@@ -2,13 +2,14 @@
 
     python benchmarks/decoding.py [--formats bfloat16 int4] [--layers 32] [--no-transformers]
 
-The quantized models keep their embeddings in bfloat16, and quantize every other matrix. Every model
-takes the likeliest token, and the time to read the prompt is left out.
+The quantized models keep their embeddings in bfloat16, and quantize every other matrix. Ours take
+the likeliest token, and then sample with top-p. The time to read the prompt is left out.
 """
 
 from __future__ import annotations
 
 import argparse
+import functools
 import gc
 import importlib
 import statistics
@@ -39,7 +40,7 @@ LLAMA_3_8B = {
     "rms_norm_eps": 1e-5,
 }
 PROMPT = list(range(100, 132))
-ROUNDS = 3
+ROUNDS, TOP_P = 3, 0.9
 #: How far the logits of a decoded token may lie from those of the same tokens read at once, as a
 #: fraction of their norm. Unrelated logits would give 1.4.
 TOLERANCE = 0.1
@@ -77,9 +78,8 @@ def random_model(config: dict[str, Any], format: str, context: int) -> Model:
 def check(model: Model) -> None:
     """Decoding a token at a time must agree with reading all at once, which other kernels do."""
     tokens = list(model.generate(PROMPT, 4))
-    stepped = model.head(model.read_token())
-    at_once = model.head(model.read(PROMPT + tokens))[-1:]
-    got, expected = (each.get().astype(np.float64) for each in (stepped, at_once))
+    at_once = model.head(model.read(PROMPT + tokens[:-1]))[-1:]
+    got, expected = (each.get().astype(np.float64) for each in (model.logits, at_once))
     error = np.linalg.norm(got - expected) / np.linalg.norm(expected)
     if not error < TOLERANCE:
         sys.exit(f"decoding gives logits that are off by {error:.2g} of their norm")
@@ -97,10 +97,14 @@ def rate(generate: Callable[[int], object], tokens: int) -> float:
     return tokens / statistics.median(seconds(1 + tokens) - seconds(1) for _ in range(ROUNDS))
 
 
-def our_rate(config: dict[str, Any], format: str, tokens: int) -> float:
+def report_ours(config: dict[str, Any], format: str, tokens: int) -> None:
     model = random_model(config, format, len(PROMPT) + tokens + 8)
     check(model)
-    return rate(lambda count: list(model.generate(PROMPT, count)), tokens)
+    top_p = functools.partial(nn.sample, rng=xp.random.default_rng(0), top_p=TOP_P)
+    for name, choose in {"greedy": model.choose, f"top-p {TOP_P}": top_p}.items():
+        model.record(choose)
+        ours = rate(lambda count: list(model.generate(PROMPT, count)), tokens)
+        print(f"rocarray, {format}, {name}: {ours:.1f} tokens/s")
 
 
 def transformers_rate(config: dict[str, Any], tokens: int) -> float:
@@ -129,7 +133,7 @@ def main() -> None:
     device = xp.Device()
     print(f"{device} ({device.model}), {arguments.layers} layers, {arguments.tokens} tokens")
     for format in arguments.formats:
-        print(f"rocarray, {format}: {our_rate(config, format, arguments.tokens):.1f} tokens/s")
+        report_ours(config, format, arguments.tokens)
         gc.collect()
         xp.memory.release()
     if not arguments.no_transformers:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from families import FULL, SLIDING, require
+
 NAMES = {
     "token_embd": "model.embed_tokens",
     "output_norm": "model.norm",
@@ -19,6 +21,41 @@ NAMES = {
     "ffn_gate": "mlp.gate_proj",
     "ffn_up": "mlp.up_proj",
     "ffn_down": "mlp.down_proj",
+    "attn_qkv": "self_attn.qkv_proj",
+    "attn_q_norm": "self_attn.q_norm",
+    "attn_k_norm": "self_attn.k_norm",
+    "attn_sinks": "self_attn.sinks",
+    "post_attention_norm": "post_attention_layernorm",
+    "post_ffw_norm": "post_feedforward_layernorm",
+    **{f"ffn_{x}_exps": f"mlp.experts.{x}_proj" for x in ("gate", "up", "gate_up", "down")},
+}
+#: Each one's family, and the names that mean something else there.
+ARCHITECTURES = {
+    "llama": ("llama", {}),
+    "qwen2": ("qwen2", {}),
+    "qwen3": ("qwen3", {}),
+    "qwen3moe": ("qwen3_moe", {"ffn_gate_inp": "mlp.gate"}),
+    "phi3": ("phi3", {"ffn_up": "mlp.gate_up_proj"}),
+    "gemma2": ("gemma2", {"ffn_norm": "pre_feedforward_layernorm"}),
+    "gemma3": ("gemma3_text", {"ffn_norm": "pre_feedforward_layernorm"}),
+    "gpt-oss": ("gpt_oss", {"ffn_gate_inp": "mlp.router"}),
+}
+#: The settings that only some files have.
+KEYS = {
+    "attention.sliding_window": "sliding_window",
+    "attention.sliding_window_pattern": "sliding_window_pattern",
+    "expert_used_count": "num_experts_per_tok",
+    "rope.freq_base_swa": "rope_local_base_freq",
+    **{x: x for x in ("attn_logit_softcapping", "final_logit_softcapping")},
+    **{x: x for x in ("layer_types", "query_pre_attn_scalar")},
+}
+ROPE_KEYS = {
+    "rope.freq_base": "rope_theta",
+    "rope.scaling.factor": "factor",
+    "rope.scaling.original_context_length": "original_max_position_embeddings",
+    "rope.scaling.yarn_beta_fast": "beta_fast",
+    "rope.scaling.yarn_beta_slow": "beta_slow",
+    "rope.scaling.yarn_attn_factor": "attention_factor",
 }
 
 # How byte-level tokenizers cut text into words, by the name that the file gives their kind.
@@ -27,43 +64,68 @@ LLAMA3_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+GPT4O_WORDS = (
+    rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+    rf"|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 SPLITS = {
     "gpt-2": [GPT2_WORDS],
     "smollm": [r"\p{N}", GPT2_WORDS],
     "llama-bpe": [LLAMA3_WORDS],
+    "gpt-4o": [GPT4O_WORDS],
     "qwen2": [LLAMA3_WORDS.replace("{1,3}", "")],
 }
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED = 1, 2, 3, 4
 #: Tokens that end a turn, which older files do not mark.
-TURN_ENDS = ("<|eot_id|>", "<|im_end|>", "<|end|>", "<|endoftext|>")
+TURN_ENDS = ("<|eot_id|>", "<|im_end|>", "<|end|>", "<|endoftext|>", "<end_of_turn>", "<|return|>")
 
 
-def rename(name: str) -> str:
-    return ".".join(NAMES.get(part, part) for part in name.split("."))
+def rename(name: str, architecture: str) -> str:
+    names = NAMES | ARCHITECTURES[architecture][1]
+    renamed = ".".join(names.get(part, part) for part in name.split("."))
+    return renamed.replace(".sinks.weight", ".sinks")
 
 
 def config(metadata: dict[str, Any], weights: dict[str, Any]) -> dict[str, Any]:
     """The model's config.json, given its renamed weights."""
-    kind = metadata["general.architecture"]
+    require("type", kind := metadata["general.architecture"], *ARCHITECTURES)
     own = {key.removeprefix(f"{kind}."): value for key, value in metadata.items()}
-    rope = {"rope_theta": own.get("rope.freq_base", 10000)}
+    heads, width, layers = own["attention.head_count"], own["embedding_length"], own["block_count"]
+    dim = own.get("attention.key_length", width // heads)
+    rope = {name: own[key] for key, name in ROPE_KEYS.items() if key in own}
+    rope |= {"partial_rotary_factor": own.get("rope.dimension_count", dim) / dim}
     if (scaling := own.get("rope.scaling.type", "none")) != "none":
-        rope |= {"rope_type": scaling, "factor": own.get("rope.scaling.factor", 1)}
+        rope |= {"rope_type": scaling, "truncate": kind != "gpt-oss"}
     elif "rope_freqs.weight" in weights:
         rope |= {"rope_type": "linear", "factor": weights["rope_freqs.weight"].get()}
-    return {
-        "model_type": kind,
-        "hidden_size": own["embedding_length"],
-        "num_hidden_layers": own["block_count"],
-        "num_attention_heads": own["attention.head_count"],
+    if "rope_factors_long.weight" in weights:
+        rope |= {
+            f"{x}_factor": weights[f"rope_factors_{x}.weight"].get() for x in ("long", "short")
+        }
+        rope |= {"rope_type": "longrope", "attention_factor": own.get("rope.scaling.attn_factor")}
+    if isinstance(pattern := own.get("attention.sliding_window_pattern"), list):
+        own["layer_types"] = [SLIDING if slides else FULL for slides in pattern]
+    if kind.startswith("gemma"):  # the file does not say it, and only the 27B models differ
+        own["query_pre_attn_scalar"] = width / heads if layers in (46, 62) else dim
+    return {name: own[key] for key, name in KEYS.items() if key in own} | {
+        "model_type": ARCHITECTURES[kind][0],
+        "hidden_size": width,
+        "num_hidden_layers": layers,
+        "num_attention_heads": heads,
         "num_key_value_heads": own.get("attention.head_count_kv"),
-        "head_dim": own.get("attention.key_length"),
+        "head_dim": dim,
         "rms_norm_eps": own["attention.layer_norm_rms_epsilon"],
         "max_position_embeddings": own["context_length"],
         "rope_parameters": rope,
-        # The converter reorders the rows of a Llama's q and k, so that neighbours turn together.
-        "rope_interleaved": kind == "llama",
         "tie_word_embeddings": "lm_head.weight" not in weights,
+        "norm_topk_prob": True,
+        # The converter reorders the rows of a Llama's q and k, so that neighbours turn together.
+        # It also adds the 1 to Gemma's gains, and puts gpt-oss's gate before its up.
+        "rope_interleaved": kind == "llama",
+        "gain_offset": 0,
+        "gate_up_interleaved": False,
     }
 
 
@@ -100,7 +162,7 @@ def byte_level(own: dict[str, Any]) -> dict[str, Any]:
     return {
         "normalizer": {"type": "NFC"} if kind == "qwen2" else None,
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": [*splits, as_bytes]},
-        "model": {"merges": own["merges"], "ignore_merges": kind == "llama-bpe"},
+        "model": {"merges": own["merges"], "ignore_merges": kind in ("llama-bpe", "gpt-4o")},
         "decoder": as_bytes,
     }
 
