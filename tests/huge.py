@@ -18,7 +18,9 @@ from rocarray.linalg.matrices import Matrices
 from rocarray.nn.convolution import conv2d_without_miopen
 from rocarray.nn.quantized.unpack import from_ggml
 from rocarray.primitives.fft import plan_hermitian
-from rocarray.scipy import ndimage
+from rocarray.primitives.peaks import Goal
+from rocarray.scipy import ndimage, signal
+from rocarray.scipy.signal.peaks import Terrain
 from rocarray.scipy.sparse.pattern import Pattern
 from rocarray.scipy.sparse.products import times_dense
 from rocarray.tools import attention_reference
@@ -29,6 +31,7 @@ from rocarray.tools.catalogue.convolution import weights_gradient
 from rocarray.tools.catalogue.distances import envelope
 from rocarray.tools.catalogue.interpolation import doubled
 from rocarray.tools.catalogue.labels import labelled
+from rocarray.tools.catalogue.recurrence import stepped
 from tests.support import assert_close, assert_same, exact, random_array
 
 PERIOD = 7
@@ -110,6 +113,22 @@ by_rows("reducing", [(33, 65)], BYTES, lambda xp, a: (xp.sum(a, axis=1), xp.argm
 by_rows("scanning", [(33, 65)], BYTES, lambda xp, a: tuple(a.cumsum(n, a.dtype) for n in (1, 2)))
 by_rows("joining", [(64,), (3,)], BYTES, lambda xp, a, b: xp.concat([a, b], axis=1))
 by_rows("gathering", [(64,)], BYTES, lambda xp, a: a[:, np.arange(65) * 5 % 64])
+by_rows(
+    "resampling",
+    [(100,)],
+    np.float32,
+    lambda xp, a: signal.upfirdn(np.float32([1, 2]), a, 1, 2)[:, 1:-1],
+    lambda np, a: a[:, 2::2] + 2 * a[:, 1:-1:2],
+    ulps=4,
+)
+by_rows(
+    "recursing",
+    [(100,)],
+    np.float32,
+    lambda xp, a: signal.lfilter(np.float32([1]), np.float32([1, -0.5]), a),
+    lambda np, a: stepped(np.ones(1), np.array([1, -0.5]), a),
+    ulps=8,
+)
 by_rows("sorting_rows", [(100,)], BYTES, lambda xp, a: xp.sort(a, axis=1))
 by_rows(
     "multiplying",
@@ -326,6 +345,16 @@ def correlating(size):
     host, taps = np.arange(PERIOD, dtype=HALF), HALF([1, -2, 3])
     result = xp.correlate(repeated(host, size // PERIOD + 2), taps)[: 2 - PERIOD]
     return lambda: assert_repeats(result, np.correlate(np.tile(host, 2), taps)[:PERIOD])
+
+
+@work
+def walking_to_peaks(size):
+    """A few walks, because a walk from each sample would not fit in memory."""
+    x = xp.zeros(size + 9, dtype=xp.float64)
+    x[size + 3] = 1
+    starts = xp.asarray([0, size - 1, size + 4])
+    found = Terrain(x).walk(starts, xp.full(3, x.size), xp.zeros(3), 1, Goal.RISE)
+    return lambda: assert_same(found, np.array([size + 3, size + 3, size + 9]))
 
 
 @work

@@ -1,0 +1,139 @@
+"""Changing a signal's rate by a ratio of integers."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import rocarray as xp
+from rocarray.core.array import ROCArray
+from rocarray.functions.arguments import as_array, as_arrays, as_integer, common_device
+from rocarray.functions.arranging import Values
+from rocarray.ir import dtypes
+from rocarray.scipy.lacking import lacking
+from rocarray.scipy.signal import lines as ln
+from rocarray.scipy.signal.filtering import sosfilt, sosfiltfilt
+
+_BACKGROUNDS: dict[str, Callable[..., ROCArray]] = {
+    "maximum": xp.max,
+    "mean": xp.mean,
+    "median": xp.median,
+    "minimum": xp.min,
+}
+
+
+def _rates(name: str, up: Any, down: Any) -> tuple[int, int]:
+    if up != int(up) or down != int(down) or min(up, down) < 1:
+        raise ValueError(f"{name}: up and down must be integers >= 1, not {up} and {down}")
+    return int(up), int(down)
+
+
+def _resampled(
+    name: str,
+    x: ROCArray,
+    taps: ROCArray,
+    axis: int,
+    rates: tuple[int, int],
+    start: int,
+    count: int,
+    mode: str,
+    cval: Any,
+) -> ROCArray:
+    if taps.ndim != 1 or not taps.size:
+        raise ValueError(f"{name}: the filter must be 1-D and not empty, not of shape {taps.shape}")
+    dtype = xp.result_type(x.dtype, taps.dtype, dtypes.float32)
+    lines = ln.as_lines(x, axis).astype(dtype, copy=False)
+    if mode != "constant" or cval != 0:
+        margin = -(-taps.size // rates[0])
+        lines, start = ln.extended(lines, margin, margin, mode, cval), start + margin * rates[0]
+    taps = taps.astype(dtype if ln.is_complex(taps) else dtypes.real_of(dtype), copy=False)
+    return ln.from_lines(ln.filtered(name, lines, taps, start, count, *rates), x.shape, axis)
+
+
+def upfirdn(
+    h: Values,
+    x: Values,
+    up: int = 1,
+    down: int = 1,
+    axis: int = -1,
+    mode: str = "constant",
+    cval: complex = 0,
+) -> ROCArray:
+    """x at `up` times the rate, through the filter h, and then every `down`th sample of that."""
+    name = "upfirdn"
+    taps, signal = as_arrays(name, h, x)
+    axis, rates = ln.signal_axis(name, signal, axis), _rates(name, up, down)
+    ln.check_choice(name, "mode", mode := mode.lower(), ln.EXTENSIONS)
+    count = max(0, ((signal.shape[axis] - 1) * rates[0] + taps.size - 1) // rates[1] + 1)
+    return _resampled(name, signal, taps, axis, rates, 0, count, mode, cval)
+
+
+@functools.lru_cache(maxsize=64)
+def _low_pass(size: int, rate: int, window: Any) -> Any:
+    return ln.scipys("firwin")(size, 1 / rate, window=window)
+
+
+def resample_poly(
+    x: Values,
+    up: int,
+    down: int,
+    axis: int = 0,
+    window: Any = ("kaiser", 5.0),
+    padtype: str = "constant",
+    cval: complex | None = None,
+) -> ROCArray:
+    """x at up / down times the rate. `window` designs the low-pass filter, or is its taps."""
+    name = "resample_poly"
+    signal = as_array(name, x, common_device(name, x, window))
+    axis, rates = ln.signal_axis(name, signal, axis), _rates(name, up, down)
+    ln.check_choice(name, "padtype", padtype, (*_BACKGROUNDS, *ln.EXTENSIONS))
+    if cval is not None and padtype != "constant":
+        raise ValueError(f"{name}: cval has no effect when padtype is {padtype!r}; leave it out")
+    up, down = (each // math.gcd(*rates) for each in rates)
+    if up == down:
+        return signal.copy()
+    if isinstance(window, (list, np.ndarray, ROCArray)):
+        taps = as_array(name, window, signal.device) * up
+    else:
+        rate = max(up, down)
+        design = _low_pass.__wrapped__ if "[" in repr(window) else _low_pass  # lists have no hash
+        host = design(20 * rate + 1, rate, window).astype(dtypes.real_of(ln.floating(signal)))
+        taps = as_array(name, host * up, signal.device)
+    place = (axis, (up, down), (taps.size - 1) // 2, -(-signal.shape[axis] * up // down))
+    if padtype not in _BACKGROUNDS:
+        return _resampled(name, signal, taps, *place, padtype, cval or 0)
+    background = _BACKGROUNDS[padtype](signal, axis=axis, keepdims=True)
+    return _resampled(name, signal - background, taps, *place, "constant", 0) + background
+
+
+def decimate(
+    x: Values,
+    q: int,
+    n: int | None = None,
+    ftype: str = "iir",
+    axis: int = -1,
+    zero_phase: bool = True,
+) -> ROCArray:
+    """Every qth sample of x, after a low-pass filter of order n."""
+    name = "decimate"
+    signal, q = as_array(name, x), as_integer(name, "q", q)
+    axis, rates = ln.signal_axis(name, signal, axis), _rates(name, 1, q)
+    n = None if n is None else as_integer(name, "n", n)
+    if hasattr(ftype, "poles"):
+        raise lacking(name, "a dlti system as ftype")
+    ln.check_choice(name, "ftype", ftype, ("iir", "fir"))
+    is_single = signal.dtype in (dtypes.float32, dtypes.complex64)
+    real = dtypes.float32 if is_single else dtypes.float64
+    if ftype == "fir":
+        size = 1 + (20 * q if n is None else n)
+        taps = as_array(name, _low_pass(size, q, "hamming").astype(real), signal.device)
+        start, count = (size - 1) // 2 if zero_phase else 0, -(-signal.shape[axis] // q)
+        return _resampled(name, signal, taps, axis, rates, start, count, "constant", 0)
+    sos = ln.scipys("cheby1")(8 if n is None else n, 0.05, 0.8 / q, output="sos").astype(real)
+    smooth: Any = (sosfiltfilt if zero_phase else sosfilt)(sos, signal, axis)
+    kept: ROCArray = smooth[(*[slice(None)] * axis, slice(None, None, q))]
+    return kept.copy()  # a view would keep q times the memory
