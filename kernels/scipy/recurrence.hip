@@ -9,6 +9,7 @@
 
 #include "complex.h"
 #include "polynomial.h"
+#include "target/scheduling.h"
 
 namespace ra {
 // SECTIONS filters in a row. Each has b[0], ..., b[ORDER] and a[1], ..., a[ORDER].
@@ -38,14 +39,18 @@ RA_DEVICE void recurrence_chunks(T* out, T* last, T* ends, const T* x, const T* 
                                  i64 outer_step, i64 step, i64 inner_step, i64 chunks, i64 span,
                                  int states) {
   using Filter = Cascade<SECTIONS, ORDER, T>;
-  constexpr int RUN = sizeof(T) > 8 ? 8 : 16;
+  constexpr int RUN = sizeof(T) > 8 ? 8 : 16, BATCH = 8;
   // Samples pass through the tile so that lanes move neighbours. Its odd pitch spreads the banks.
   __shared__ T tile[THREADS][RUN + 1];
   __shared__ i64 sources[THREADS], targets[THREADS], counts[THREADS];
-  const Filter filter = *reinterpret_cast<const Filter*>(coefficients);
+  // By way of shared memory the coefficients reach vector registers. AMD has too few scalar ones.
+  __shared__ Filter shared_filter;
   const int thread = THREADS == 1 ? 0 : threadIdx.x;
   const i64 items = outer * chunks * inner;
   const auto wait = [] { if constexpr (THREADS > 1) __syncthreads(); };
+  if (thread == 0) shared_filter = *reinterpret_cast<const Filter*>(coefficients);
+  wait();
+  const Filter filter = shared_filter;
   const bool across = inner >= RUN;
   const int first_row = across ? thread : thread / RUN, first_column = across ? 0 : thread % RUN;
   const int rows_apart = across ? 0 : THREADS / RUN, columns_apart = across || THREADS == 1;
@@ -63,19 +68,20 @@ RA_DEVICE void recurrence_chunks(T* out, T* last, T* ends, const T* x, const T* 
     if (chunk ? out != nullptr : initial != nullptr) {
       const T* from = chunk ? ends + (item - inner) * states : initial + own;
       RA_UNROLL for (int j = 0; j < Filter::STATES; ++j)
-        if (j < states) state[j] = from[j];
+        if (j < unhoisted(states)) state[j] = from[j];
     }
     wait();
 
     RA_NO_UNROLL for (i64 done = 0; done < span; done += RUN) {
-      Pack<T, RUN> loaded;
-      RA_UNROLL for (int u = 0; u < RUN; ++u) {
-        const int row = first_row + u * rows_apart;
-        const i64 at = done + first_column + u * columns_apart;
-        loaded[u] = x[sources[row] + (at < counts[row] ? at : 0) * step];
+      RA_NO_UNROLL for (int first = 0; first < RUN; first += BATCH) {
+        const int row = first_row + first * rows_apart, column = first_column + first * columns_apart;
+        Pack<T, BATCH> loaded;
+        RA_UNROLL for (int u = 0; u < BATCH; ++u) {
+          const i64 at = done + column + u * columns_apart;
+          loaded[u] = x[sources[row + u * rows_apart] + (at < counts[row + u * rows_apart] ? at : 0) * step];
+        }
+        RA_UNROLL for (int u = 0; u < BATCH; ++u) tile[row + u * rows_apart][column + u * columns_apart] = loaded[u];
       }
-      RA_UNROLL for (int u = 0; u < RUN; ++u)
-        tile[first_row + u * rows_apart][first_column + u * columns_apart] = loaded[u];
       wait();
       const int steps = greater<i64>(0, lesser<i64>(RUN, count - done));
       RA_NO_UNROLL for (int e = 0; e < steps; ++e) tile[thread][e] = filter.step(state, tile[thread][e]);
@@ -91,7 +97,7 @@ RA_DEVICE void recurrence_chunks(T* out, T* last, T* ends, const T* x, const T* 
     if (active && (!out || chunk == chunks - 1)) {
       T* to = out ? last + own : ends + item * states;
       RA_UNROLL for (int j = 0; j < Filter::STATES; ++j)
-        if (j < states) to[j] = state[j];
+        if (j < unhoisted(states)) to[j] = state[j];
     }
   });
 }

@@ -6,6 +6,7 @@ import scipy.signal
 
 import rocarray as xp
 from rocarray.scipy import signal
+from rocarray.scipy.signal import lines
 from tests import gradients
 from tests.support import random_array
 
@@ -44,10 +45,10 @@ def assert_agrees(found, expected, note=""):
     np.testing.assert_allclose(found.get(), expected, rtol=0, atol=bound, err_msg=note)
 
 
-def check(lines, **arrays):
+def check(text, **arrays):
     hosts = ARRAYS | arrays
-    sent = {name: xp.asarray(host) for name, host in hosts.items()}
-    for line in lines.strip().splitlines():
+    sent = {name: xp.asarray(x) if type(x) is np.ndarray else x for name, x in hosts.items()}
+    for line in text.strip().splitlines():
         expected = eval(line.strip(), {"s": scipy.signal, "np": np, **hosts})
         assert_agrees(eval(line.strip(), {"s": signal, "np": np, **sent}), expected, line)
 
@@ -110,7 +111,7 @@ def test_other_filters(device):
         s.lfilter(x[:30], a, x, zi=x[:29]), s.lfilter(b, echo, x[:200], zi=x[:40])
         s.lfilter(b, echo[::2], x), s.lfilter(b, a, z, zi=z[:4]), s.lfilter([1j], [1, 0.9j], z)
         s.filtfilt(b, a, x), s.sosfiltfilt(sos, x, padtype="even"), s.filtfilt(b, 1, x, padlen=0)
-        s.sosfilt(sos[1:2].astype("f"), f)
+        s.sosfilt(sos[1:2].astype("f"), f), s.upfirdn(z[:5], x)
         """,
         echo=np.array([1, *[0] * 39, -0.5]),
     )
@@ -133,13 +134,26 @@ def test_narrow_filters_are_as_accurate_as_the_serial_recurrence(device):
         assert abs(getattr(signal, name)(*given).get() - exact).max() < 4 * serial
 
 
+@pytest.mark.slow
+def test_gustafssons_method_and_given_systems():
+    check(
+        """
+        s.filtfilt(b, a, x, method="gust"), s.filtfilt(b, a, cube, 1, method="gust", irlen=40)
+        s.decimate(x, 2, ftype=ratio), s.decimate(x, 2, ftype=roots, zero_phase=False)
+        """,
+        ratio=scipy.signal.dlti(ARRAYS["b"], ARRAYS["a"]),
+        roots=scipy.signal.dlti([-1, -1], [0.5, 0.2], 1),
+    )
+
+
 def test_what_is_not_finite_spreads_only_forwards(device):
     clean = signal.sosfilt(ARRAYS["sos"], ARRAYS["x"]).get()
     for value in (np.nan, np.inf):
         x = ARRAYS["x"].copy()
         x[777] = value
         found = signal.sosfilt(ARRAYS["sos"], x).get()
-        assert np.array_equal(found[:777], clean[:777]) and not np.isfinite(found[777:]).any()
+        assert np.array_equal(found[:777], clean[:777])
+        assert not np.isfinite(found[777:]).any()
     # The powers of this filter overflow, though its result does not.
     check("s.lfilter([1], [1, -4, 0], late)", late=np.eye(1, 1500, 1490)[0])
 
@@ -153,12 +167,12 @@ def test_changes_of_rate(device):
 
 @pytest.mark.slow
 def test_ends_and_designs_of_resampling():
-    modes = "wrap edge smooth symmetric reflect antisymmetric antireflect line".split()
+    modes = [mode for mode in lines.EXTENSIONS if mode != "constant"]
     check(
         each("s.upfirdn(x[:9], x[:40], 2, 3, mode=?), s.upfirdn(x[:30], x[:4], mode=?)", *modes)
         + each("s.resample_poly(x, 3, 2, padtype=?)", "constant", "line", "mean", "median")
         + each("s.decimate(x, 3, ftype=?), s.decimate(x, 3, 4, ?, zero_phase=False)", "iir", "fir")
-        + "s.resample_poly(f, 4, 6, cval=2), s.resample_poly(z, 1, 4, window=b), s.upfirdn(z[:5], x)"
+        + "s.resample_poly(f, 4, 6, cval=2), s.resample_poly(z, 1, 4, window=b)"
     )
 
 
@@ -182,7 +196,8 @@ def test_spectra():
         each("s.spectrogram(x, 2.0, mode=?)", "psd", "complex", "magnitude")
         + each("s.stft(x, nperseg=65, noverlap=40, boundary=?)", "zeros", "odd", "even", None)
         + """s.welch(f), s.welch(cube, nperseg=32, axis=1, detrend="linear", average="median")
-        s.csd(x, walk, window=abs(x[:50]), nfft=63), s.csd(z, x[:700], detrend=lambda v: v - v.mean())
+        s.csd(x, walk, window=abs(x[:50]), nfft=63)
+        s.csd(z, x[:700], detrend=lambda v: v - v.mean())
         s.periodogram(x), s.periodogram(x, window="hann", nfft=100), s.hilbert(x), s.hilbert(x, 33)
         s.istft(s.stft(x, scaling="psd")[2], scaling="psd"), s.stft(cube, nperseg=16, axis=1)
         s.istft(z.reshape(35, 20), nperseg=30, noverlap=28, input_onesided=False)
@@ -210,7 +225,8 @@ def test_conditions_on_peaks():
     check(
         each("s.find_peaks(walk, distance=?), s.find_peaks(x, distance=?)", 1, 3, 7.5, 40, 9000)
         + """s.find_peaks(teeth, distance=5), s.find_peaks(teeth[::-1], distance=5)
-        s.find_peaks(steps, plateau_size=(2, 3), height=(None, 4)), s.find_peaks(steps * 0, height=0)
+        s.find_peaks(steps, plateau_size=(2, 3), height=(None, 4))
+        s.find_peaks(steps * 0, height=0)
         s.find_peaks(x, threshold=(0.1, 2), height=x[::-1])
         """,
         teeth=teeth,

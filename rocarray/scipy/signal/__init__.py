@@ -1,7 +1,7 @@
 """`scipy.signal`: convolutions, filters, changes of rate, spectra and peaks."""
 
 from rocarray.scipy.lacking import refusal as _refusal
-from rocarray.scipy.signal import derivatives as _derivatives  # noqa: F401
+from rocarray.scipy.signal import derivatives as _derivatives
 from rocarray.scipy.signal.convolution import (
     choose_conv_method,
     convolve,

@@ -71,7 +71,8 @@ def _summed(
     dtype = dtypes.int64 if result == dtypes.bool_ else dtypes.widened(result)
     if x.size < y.size and beyond == "constant" and not fill:
         x, y = y, x
-    x, taps = x.astype(dtype, copy=False), xp.flip(y).astype(dtype, copy=False)
+    # The taps are copied: were they shared with another library, every product would be stored.
+    x, taps = x.astype(dtype, copy=False), xp.flip(y).astype(dtype)
     if x.ndim == 1:
         found = bind(CORRELATE.named(name), (x, taps), kept[0].start + 1 - y.size, len(kept[0]))
     else:

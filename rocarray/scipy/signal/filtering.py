@@ -15,12 +15,13 @@ from rocarray.functions.arranging import Values
 from rocarray.ir import dtypes
 from rocarray.primitives.recurrence import MAX_SECTIONS, RECURRENCE
 from rocarray.primitives.recurrence_powers import Host
-from rocarray.scipy.lacking import lacking
 from rocarray.scipy.signal import lines as ln
 from rocarray.scipy.signal.design import to_host
 
 #: A numerator that is longer than this and than the denominator is applied apart.
 _SHORT = 9
+#: As in SciPy's `lstsq`. NumPy's default grows with the length.
+_RCOND = 2.0**-52
 
 
 def _on_host(name: str, given: Any) -> Host:
@@ -189,6 +190,34 @@ def _both_ways(
     return lines[:, edge : edge + x.shape[axis]].reshape(x.shape)
 
 
+def _gustafsson(b: Host, a: Host, lines: ROCArray, irlen: int | None) -> ROCArray:
+    """From the first states with which it matters least, which of the two ways is taken first."""
+
+    def forwards(x: ROCArray, initial: ROCArray | None = None) -> ROCArray:
+        return _direct("filtfilt", b, a, x, initial)[0]
+
+    def backwards(x: ROCArray) -> ROCArray:
+        return forwards(x[:, ::-1])[:, ::-1]
+
+    out = backwards(forwards(lines))
+    (outer, length, inner), order = out.shape, max(len(a), len(b)) - 1
+    if not (order and out.size):
+        return out
+    reach = length if irlen is None or length <= 2 * irlen else irlen
+    # What each state of the first pass gives after that pass, and after both.
+    states = xp.eye(order, dtype=out.dtype, device=out.device)[None]
+    once = forwards(xp.zeros((1, reach, order), dtype=out.dtype, device=out.device), states)
+    twice = backwards(once)
+
+    def at_both_ends(first: ROCArray, last: ROCArray) -> ROCArray:
+        first, last = (ln.extended(x, 0, length - reach, "constant")[0] for x in (first, last))
+        return xp.concat([first, last[::-1]], axis=1)
+
+    gaps = xp.moveaxis(forwards(backwards(lines)) - out, 1, 0).reshape(length, -1)
+    best = xp.linalg.lstsq(at_both_ends(twice - once, once - twice), gaps, _RCOND)[0]
+    return out + xp.moveaxis((at_both_ends(twice, once) @ best).reshape(-1, outer, inner), 0, 1)
+
+
 def filtfilt(
     b: Values,
     a: Values,
@@ -202,11 +231,12 @@ def filtfilt(
     """x through the filter b / a forwards and then backwards, which shifts no phase."""
     name = "filtfilt"
     ln.check_choice(name, "method", method, ("pad", "gust"))
-    if method == "gust":
-        raise lacking(name, "method='gust'")
     signal = as_array(name, x, common_device(name, b, a, x))
     top, bottom = (_on_host(name, _polynomial(name, *each)) for each in (("b", b), ("a", a)))
     size = max(len(top), len(bottom))
+    if method == "gust":
+        axis = ln.signal_axis(name, signal, axis)
+        return _gustafsson(top, bottom, ln.as_lines(signal, axis), irlen).reshape(signal.shape)
     settled = ln.scipys("lfilter_zi")(top, bottom) if size > 1 else np.zeros(0, top.dtype)
 
     def run(lines: ROCArray, initial: ROCArray) -> tuple[ROCArray, ROCArray]:

@@ -39,7 +39,7 @@ def detrend(
     name = "detrend"
     ln.check_choice(name, "Trend type", type, ("linear", "l", "constant", "c"))
     x = as_array(name, data)
-    axis, x = ln.signal_axis(name, x, axis), x.astype(ln.floating(x), copy=False)
+    axis, x = ln.signal_axis(name, x, axis), x.astype(ln.single_or_double(x), copy=False)
     if type[0] == "c":
         return x - x.mean(axis=axis, keepdims=True)
     length = x.shape[axis]
@@ -65,7 +65,7 @@ def savgol_filter(
     ln.check_choice(name, "mode", mode, (*_MODES, "interp"))
     signal = as_array(name, x)
     axis = ln.signal_axis(name, signal, axis)
-    lines = ln.as_lines(signal, axis).astype(ln.floating(signal), copy=False)
+    lines = ln.as_lines(signal, axis).astype(ln.single_or_double(signal), copy=False)
 
     def sent(host: Any) -> ROCArray:
         return as_array(name, host.astype(dtypes.real_of(lines.dtype)), lines.device)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import rocarray as xp
@@ -47,6 +46,11 @@ def floating(*given: Any) -> DType:
     """The common dtype, in single precision at least, and double for integers."""
     common = xp.result_type(*(each.dtype for each in given if each is not None))
     return dtypes.widened(dtypes.inexact(common))
+
+
+def single_or_double(x: ROCArray) -> DType:
+    """x's dtype if it is of single or double precision, and else float64."""
+    return x.dtype if floating(x) == x.dtype else dtypes.float64
 
 
 def signal_axis(name: str, x: ROCArray, axis: int) -> int:
@@ -128,7 +132,7 @@ def overlap_added(pieces: ROCArray, hop: int) -> ROCArray:
     return flat[..., : (count - 1) * hop + width]
 
 
-def scipys(name: str) -> Callable[..., Any]:
+def scipys(name: str) -> Any:
     """One of SciPy's own functions, for design on small host data."""
     try:
         import scipy.signal
@@ -136,5 +140,4 @@ def scipys(name: str) -> Callable[..., Any]:
         raise ModuleNotFoundError(
             f"{name}: filters and windows are designed by SciPy; install rocarray[scipy]"
         ) from None
-    found: Callable[..., Any] = getattr(scipy.signal, name)
-    return found
+    return getattr(scipy.signal, name)

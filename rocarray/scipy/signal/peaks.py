@@ -139,7 +139,7 @@ def peak_widths(
 
 
 def _unbeaten(peaks: ROCArray, heights: ROCArray, distance: int) -> tuple[ROCArray, ROCArray]:
-    """Whether each peak beats all that are near on its left; and on its right. Later ones win ties."""
+    """Whether each peak beats all near it on its left; and on its right. Later ones win ties."""
     terrain, own = Terrain(heights), xp.arange(peaks.size, device=peaks.device)
     first = xp.searchsorted(peaks, peaks - distance, side="right") - 1
     last = xp.searchsorted(peaks, peaks + distance)

@@ -14,9 +14,8 @@ from rocarray.core.array import ROCArray
 from rocarray.functions.arguments import as_array, as_arrays, as_integer, common_device
 from rocarray.functions.arranging import Values
 from rocarray.ir import dtypes
-from rocarray.scipy.lacking import lacking
 from rocarray.scipy.signal import lines as ln
-from rocarray.scipy.signal.filtering import sosfilt, sosfiltfilt
+from rocarray.scipy.signal.filtering import filtfilt, lfilter, sosfilt, sosfiltfilt
 
 _BACKGROUNDS: dict[str, Callable[..., ROCArray]] = {
     "maximum": xp.max,
@@ -110,30 +109,40 @@ def resample_poly(
     return _resampled(name, signal - background, taps, *place, "constant", 0) + background
 
 
+def _system(q: int, n: int | None, ftype: Any, real: dtypes.DType) -> list[Any]:
+    """Taps, or second-order sections, or a numerator and a denominator."""
+    if isinstance(ftype, ln.scipys("dlti")):
+        roots, ratio = ftype.to_zpk(), ftype.to_tf()
+        if not len(roots.poles):
+            return [ratio.num / ratio.den]
+        if np.iscomplex([*roots.poles, roots.gain]).any():
+            return [ratio.num, ratio.den]
+        return [ln.scipys("zpk2sos")(roots.zeros, roots.poles, roots.gain).astype(real)]
+    ln.check_choice("decimate", "ftype", ftype, ("iir", "fir"))
+    if ftype == "fir":
+        return [_low_pass(1 + (20 * q if n is None else n), q, "hamming").astype(real)]
+    return [ln.scipys("cheby1")(8 if n is None else n, 0.05, 0.8 / q, output="sos").astype(real)]
+
+
 def decimate(
     x: Values,
     q: int,
     n: int | None = None,
-    ftype: str = "iir",
+    ftype: Any = "iir",
     axis: int = -1,
     zero_phase: bool = True,
 ) -> ROCArray:
-    """Every qth sample of x, after a low-pass filter of order n."""
+    """Every qth sample of x, after a low-pass filter of order n, or the `dlti` that ftype is."""
     name = "decimate"
     signal, q = as_array(name, x), as_integer(name, "q", q)
     axis, rates = ln.signal_axis(name, signal, axis), _rates(name, 1, q)
     n = None if n is None else as_integer(name, "n", n)
-    if hasattr(ftype, "poles"):
-        raise lacking(name, "a dlti system as ftype")
-    ln.check_choice(name, "ftype", ftype, ("iir", "fir"))
-    is_single = signal.dtype in (dtypes.float32, dtypes.complex64)
-    real = dtypes.float32 if is_single else dtypes.float64
-    if ftype == "fir":
-        size = 1 + (20 * q if n is None else n)
-        taps = as_array(name, _low_pass(size, q, "hamming").astype(real), signal.device)
-        start, count = (size - 1) // 2 if zero_phase else 0, -(-signal.shape[axis] // q)
+    system = _system(q, n, ftype, dtypes.real_of(ln.single_or_double(signal)))
+    if system[0].ndim == 1 and len(system) == 1:
+        taps, count = as_array(name, system[0], signal.device), -(-signal.shape[axis] // q)
+        start = (taps.size - 1) // 2 if zero_phase else 0
         return _resampled(name, signal, taps, axis, rates, start, count, "constant", 0)
-    sos = ln.scipys("cheby1")(8 if n is None else n, 0.05, 0.8 / q, output="sos").astype(real)
-    smooth: Any = (sosfiltfilt if zero_phase else sosfilt)(sos, signal, axis)
-    kept: ROCArray = smooth[(*[slice(None)] * axis, slice(None, None, q))]
-    return kept.copy()  # a view would keep q times the memory
+    ways: Any = (sosfilt, sosfiltfilt) if len(system) == 1 else (lfilter, filtfilt)
+    smooth: ROCArray = ways[bool(zero_phase)](*system, signal, axis)
+    # A view would keep q times the memory.
+    return smooth[(*[slice(None)] * axis, slice(None, None, q))].copy()
