@@ -21,7 +21,7 @@ Sections: TypeAlias = tuple[tuple[complex, ...], ...]
 Host: TypeAlias = npt.NDArray[Any]
 
 _CONTEXT = decimal.Context(prec=100, Emin=-999, traps=[])
-_exact = np.frompyfunc(decimal.Decimal.from_float, 1, 1)
+_exact: Any = np.frompyfunc(decimal.Decimal.from_float, 1, 1)
 
 
 def _one_step(sections: Sections, is_complex: bool) -> Host:

@@ -250,6 +250,7 @@ def test_designs_are_scipys():
         "s.lfilter(b, a, x, zi=y[:4]), s.lfilter([1j], [1, 0.9j], x + 0j)",
         "s.upfirdn(y, x, 2, 3), s.lfilter(y, 1, x), s.filtfilt(b, a, x, padlen=3)",
         "s.convolve2d(x.reshape(3, 4), y[:4].reshape(2, 2)), s.welch(x, nperseg=4)[1]",
+        "s.peak_widths(x, s.find_peaks(x)[0]), s.savgol_filter(x, 5, 2), s.hilbert(y)",
     ],
 )
 def test_gradients(line):

@@ -34,10 +34,12 @@ class Terrain:
         self.x = x
 
     def _blocks(self, extreme: Callable[..., ROCArray]) -> ROCArray:
-        levels = [self.x]
-        while count := levels[-1].size // FAN:
-            levels.append(extreme(levels[-1][: count * FAN].reshape(count, FAN), axis=1))
-        return xp.concat(levels[1:] or levels)
+        level = self.x
+        rest = found = xp.empty(level.size // (FAN - 1), dtype=level.dtype, device=level.device)
+        while count := level.size // FAN:
+            rest[:count] = extreme(level[: count * FAN].reshape(count, FAN), axis=1)
+            level, rest = rest[:count], rest[count:]
+        return found
 
     @functools.cached_property
     def _extremes(self) -> tuple[ROCArray, ROCArray]:
@@ -58,15 +60,15 @@ def _signal(name: str, x: Any) -> ROCArray:
     return signal.astype(dtypes.float64, copy=False)
 
 
-def _places(name: str, label: str, given: ROCArray, length: int) -> ROCArray:
+def _places(name: str, given: ROCArray, length: int) -> ROCArray:
     if given.size and not xp.can_cast(given.dtype, dtypes.int64):
-        raise TypeError(f"{name}: cannot safely cast `{label}` from {given.dtype} to int64")
+        raise TypeError(f"{name}: cannot safely cast `peaks` from {given.dtype} to int64")
     if given.ndim != 1:
-        raise ValueError(f"{name}: `{label}` must be a 1-D array, not of shape {given.shape}")
+        raise ValueError(f"{name}: `peaks` must be a 1-D array, not of shape {given.shape}")
     places = given.astype(dtypes.int64, copy=False)
     if (outside := (places < 0) | (places >= length)).any():
         raise ValueError(
-            f"{name}: {int(places[outside][0])} in `{label}` is not a valid index for `x`, which "
+            f"{name}: {int(places[outside][0])} in `peaks` is not a valid index for `x`, which "
             f"has {length} samples"
         )
     return places
@@ -110,7 +112,7 @@ def peak_prominences(x: Values, peaks: Values, wlen: float | None = None) -> tup
     name = "peak_prominences"
     signal, given = as_arrays(name, x, peaks)
     terrain = Terrain(_signal(name, signal))
-    return tuple(_prominences(name, terrain, _places(name, "peaks", given, signal.size), wlen))
+    return tuple(_prominences(name, terrain, _places(name, given, signal.size), wlen))
 
 
 def peak_widths(
@@ -123,7 +125,7 @@ def peak_widths(
     """Each peak's width `rel_height` of its prominence down, that level, and the two crossings."""
     name = "peak_widths"
     signal, given, *data = as_arrays(name, x, peaks, *(prominence_data or ()))
-    terrain, places = Terrain(_signal(name, signal)), _places(name, "peaks", given, signal.size)
+    terrain, places = Terrain(_signal(name, signal)), _places(name, given, signal.size)
     if prominence_data is None:
         data = _prominences(name, terrain, places, wlen)
     elif len(data) != len(_BASES) or any(each.shape != places.shape for each in data):
@@ -131,9 +133,14 @@ def peak_widths(
             f"{name}: the three arrays in `prominence_data` must have the same shape as `peaks`"
         )
     else:
-        left, right = (_places(name, "prominence_data", each, signal.size) for each in data[1:])
-        if ((left > places) | (right < places)).any():
-            raise ValueError(f"{name}: prominence data is invalid: a peak is not between its bases")
+        left, right = (each.astype(dtypes.int64, casting="same_kind") for each in data[1:])
+        if (
+            wrong := (left < 0) | (left > places) | (right < places) | (right >= signal.size)
+        ).any():
+            raise ValueError(
+                f"{name}: prominence data is invalid for peak {int(places[wrong][0])}, which must "
+                "lie between its bases, and those inside x"
+            )
         data = [data[0].astype(dtypes.float64), left, right]
     return tuple(_widths(name, terrain, places, rel_height, data))
 
