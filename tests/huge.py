@@ -114,7 +114,7 @@ by_rows("scanning", [(33, 65)], BYTES, lambda xp, a: tuple(a.cumsum(n, a.dtype) 
 by_rows("joining", [(64,), (3,)], BYTES, lambda xp, a, b: xp.concat([a, b], axis=1))
 by_rows("gathering", [(64,)], BYTES, lambda xp, a: a[:, np.arange(65) * 5 % 64])
 by_rows(
-    "resampling",
+    "changing_rate",
     [(100,)],
     np.float32,
     lambda xp, a: signal.upfirdn(np.float32([1, 2]), a, 1, 2)[:, 1:-1],
