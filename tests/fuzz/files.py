@@ -18,7 +18,9 @@ from tests.support import ROOT
 
 FIXTURES = ROOT / "tests/fixtures/quantized"
 MODELS = ("saved-v1", "bitsandbytes", "gptq/model", "awq/model")
+MODELS += ("compressed/model", "fp8/model", "mxfp4/model")
 CODES = {"U8": 1, "I8": 1, "BOOL": 1, "F16": 2, "BF16": 2, "I32": 4, "U32": 4, "F32": 4, "I64": 8}
+CODES["F8_E4M3"] = 1
 MAX_MESSAGE = 1500
 
 
@@ -35,7 +37,9 @@ def _is_usable(load, file, errors=(ValueError, FileNotFoundError)):
         dense = each if isinstance(each, xp.ROCArray) else each.dequantize()
         assert dense.get().shape == each.shape
         if isinstance(each, nn.QuantizedArray) and max(each.shape) < 1 << 20:
-            assert nn.linear(np.ones(each.shape[1], np.float32), each).get().shape == each.shape[:1]
+            for matrix in [each] if each.ndim == 2 else [each[0]] if each.shape[0] else []:
+                product = nn.linear(np.ones(matrix.shape[1], np.float32), matrix)
+                assert product.get().shape == matrix.shape[:1]
     return True
 
 

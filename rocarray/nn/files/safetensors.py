@@ -37,9 +37,9 @@ def entries(path: Path, stack: contextlib.ExitStack) -> dict[str, Entry]:
     readers = {file: stack.enter_context(open_file(file)) for file in files}
     # In our own files, any name may be a plain array's, and no other file describes them.
     foreign = [file for file in files if saved.KEY not in (readers[file].metadata() or {})]
-    given = settings.beside(foreign[0]) if foreign else settings.Settings()
-    if foreign and not _is_plain_extra(path, readers[foreign[0]]):
-        undecoded.check_method(path, given)
+    described = foreign and not _is_plain_extra(path, readers[foreign[0]])
+    given = settings.beside(foreign[0]) if described else settings.Settings()
+    undecoded.check_method(path, given)
 
     tensors: dict[str, Stored] = {}
     placed = {name: file for file, names in files.items() for name in names}

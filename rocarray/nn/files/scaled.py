@@ -16,10 +16,11 @@ from rocarray.functions.data_types import astype
 from rocarray.functions.sorting import argsort
 from rocarray.functions.views import broadcast_to, reshape
 from rocarray.ir import dtypes
+from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Shape
 from rocarray.nn.files.entries import FLOAT8, Entry, Stored, as_matrix, take
 from rocarray.nn.files.gptq import kept_group_size, listed_groups
-from rocarray.nn.files.schemes import COMPRESSED, Scheme, schemes
+from rocarray.nn.files.schemes import METHODS, Scheme, schemes
 from rocarray.nn.files.settings import Settings
 from rocarray.nn.quantized.array import QuantizedArray, checked_stack_sizes
 from rocarray.nn.quantized.formats import FORMATS
@@ -28,6 +29,8 @@ from rocarray.nn.quantized.unpack import from_words
 from rocarray.runtime.device import Device
 
 _PACKED = "_packed"
+#: The formats whose codes may take an element each.
+_UNPACKED: dict[DType, list[str]] = {FLOAT8: ["fp8"], dtypes.int8: ["int8", "int4"]}
 #: Both multiply. The second is the inverse of what the weight was multiplied by.
 _SCALES = ("_scale", "_scale_inv")
 #: Second scales, which belong to other schemes.
@@ -55,10 +58,12 @@ class _Weight(NamedTuple):
 def entries(tensors: dict[str, Stored], settings: Settings) -> dict[str, Entry]:
     """The weights among `tensors`, whose parts are removed. `x_packed` becomes `x`."""
     allowed, found = schemes(settings), {}
-    kinds = (FLOAT8, dtypes.int8) if COMPRESSED in settings.methods else (FLOAT8,)
+    stated = any(method in settings.methods for method in METHODS)
     for stored in list(tensors.values()):
         name = stored.name.removesuffix(_PACKED)
-        coded = stored.dtype in kinds if name == stored.name else COMPRESSED in settings.methods
+        # A float weight with scales may be codes too, so it goes on to be refused.
+        coded = stored.dtype == FLOAT8 or (stated and name.rpartition(".")[2] == "weight")
+        coded |= stated and stored.dtype.kind == "i"
         if coded and any(name + suffix in tensors for suffix in _SCALES):
             found[name] = _entry(_weight(tensors, tensors.pop(stored.name), name, allowed))
     for name in found:
@@ -75,7 +80,7 @@ def _weight(tensors: dict[str, Stored], codes: Stored, name: str, allowed: list[
         if other in tensors:
             codes.refuse(f"comes with {other[:200]!r}, in a scheme that cannot be read")
     if codes.name == name:
-        formats = ["fp8"] if codes.dtype == FLOAT8 else ["int8", "int4"]
+        formats = _UNPACKED.get(codes.dtype, [])
     else:
         stated = take(tensors, owner, f"{name}_shape", (len(shape),), "int32", "int64")
         shape = tuple(stated.read().tolist())

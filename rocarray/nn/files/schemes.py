@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 from rocarray.nn.files.settings import Settings
 
 COMPRESSED = "compressed-tensors"
+METHODS = (COMPRESSED, "fp8", "fbgemm_fp8")
 #: As long as any row or column.
 WHOLE = 1 << 62
 _LAYOUTS = ("pack-quantized", "int-quantized", "float-quantized", "naive-quantized")
@@ -48,8 +49,8 @@ def _scheme(file: Path, weights: dict[str, Any]) -> Scheme:
     size = weights.get("group_size")
     implied = "tensor" if size is None else "channel" if size == -1 else "group"
     strategy = str(weights.get("strategy") or implied)
-    blocks = {"tensor": [WHOLE, WHOLE], "channel": [1, WHOLE], "group": [1, size]}
-    blocks["block"] = weights.get("block_structure")  # type: ignore[assignment]
+    blocks: dict[str, Any] = {"tensor": [WHOLE, WHOLE], "channel": [1, WHOLE], "group": [1, size]}
+    blocks["block"] = weights.get("block_structure")
     if (block := _block(blocks.get(strategy))) is None:
         _refuse(file, f"has the strategy {strategy!r:.40}, which is unknown or lacks its size")
     return Scheme(format, block, bool(weights.get("symmetric", True)))

@@ -6,10 +6,11 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from rocarray.nn.files import schemes
 from rocarray.nn.files.entries import FLOAT8, Stored
 from rocarray.nn.files.settings import Settings
 
-_METHODS = ("bitsandbytes", "gptq", "awq", "compressed-tensors", "fp8", "fbgemm_fp8", "mxfp4")
+_METHODS = ("bitsandbytes", "gptq", "awq", "mxfp4", *schemes.METHODS)
 _REMEDY = "use the model's unquantized, GGUF, bitsandbytes, GPTQ, AWQ or FP8 version"
 #: These two match the last part of a name: one that codes have, and one that their scales have.
 _CODES = re.compile(r"(.*_)?(q?weights?|kernel|codes|blocks)|_data|w|B")

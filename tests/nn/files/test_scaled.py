@@ -140,6 +140,19 @@ def test_small_floats_that_we_cannot_take_are_named(tmp_path, changes, message):
     assert_refused_before_any_copy(checkpoint(tmp_path, tensors | changes), message)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_codes_of_another_dtype_do_not_pass_for_float8_or_for_weights(tmp_path, dtype):
+    tensors = {"a.weight": np.ones((4, 8), dtype), "a.weight_scale_inv": np.ones((1, 1), "f")}
+    checkpoint(tmp_path, tensors, {"quantization_config": {"quant_method": "fp8"}})
+    assert_refused_before_any_copy(tmp_path, "which no scheme of its settings")
+
+
+def test_an_adapter_loads_beside_a_scheme_that_we_cannot_take(tmp_path):
+    checkpoint(tmp_path, packed_layer((5, 96), 32)[0], compressed(format="marlin-24"))
+    save_file({"a.lora_A.weight": np.ones(2, "f")}, tmp_path / "adapter_model.safetensors")
+    assert nn.load(tmp_path / "adapter_model.safetensors")["a.lora_A.weight"].tolist() == [1, 1]
+
+
 def test_a_float8_nan_is_named(tmp_path):
     codes = np.ones((11, 96), FLOAT8)
     codes[3, 5] = np.nan
