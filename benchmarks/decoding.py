@@ -101,7 +101,8 @@ def report_ours(config: dict[str, Any], format: str, tokens: int) -> None:
     model = random_model(config, format, len(PROMPT) + tokens + 8)
     check(model)
     top_p = functools.partial(nn.sample, rng=xp.random.default_rng(0), top_p=TOP_P)
-    for name, choose in {"greedy": model.choose, f"top-p {TOP_P}": top_p}.items():
+    ways: dict[str, Callable[..., xp.ROCArray]] = {"greedy": model.choose, f"top-p {TOP_P}": top_p}
+    for name, choose in ways.items():
         model.record(choose)
         ours = rate(lambda count: list(model.generate(PROMPT, count)), tokens)
         print(f"rocarray, {format}, {name}: {ours:.1f} tokens/s")

@@ -32,8 +32,8 @@ GEMMA2 = {"sliding_window_pattern": 2, "attn_logit_softcapping": 50, "final_logi
 GEMMA3 = {"sliding_window_pattern": 6, "rope_theta": 1e6, "rope_local_base_freq": 1e4}
 GEMMA3 |= {"max_position_embeddings": 131072}
 YARN = {"type": "yarn", "factor": 32, "original_max_position_embeddings": 4096, "truncate": False}
-OSS = {"head_dim": 64, "sliding_window": 128, "sliding_window_pattern": 2, "norm_topk_prob": True}
-OSS |= {"rope_theta": 150000, "rope_scaling": YARN, "swiglu_limit": 7, "swiglu_alpha": 1.702}
+OSS = {"rope_theta": 150000, "rope_scaling": YARN, "swiglu_limit": 7, "swiglu_alpha": 1.702}
+OSS |= {"head_dim": 64, "sliding_window": 128, "sliding_window_pattern": 2, "norm_topk_prob": True}
 FAMILIES = {
     "llama": Family({"use_sliding_window": False}),
     "mistral": Family({"sliding_window": 4096}),
@@ -107,7 +107,10 @@ class Settings:
         elif layer_type == SLIDING and "rope_local_base_freq" in config:
             rope = {"rope_theta": config["rope_local_base_freq"]}
         rope = config | {key: value for key, value in rope.items() if value is not None}
-        share, kind = rope.get("partial_rotary_factor", 1), rope.get("rope_type", rope.get("type"))
+        share, kind = (
+            rope.get("partial_rotary_factor") or 1,
+            rope.get("rope_type", rope.get("type")),
+        )
         if self.kind == "phi3":
             kind = "longrope" if kind in ("su", "yarn") else kind
         else:

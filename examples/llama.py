@@ -36,12 +36,10 @@ def take(weights: dict[str, Any], name: str, dtype: Any) -> Any:
 
 
 def take_gain(weights: dict[str, Any], name: str, dtype: Any, settings: Settings) -> ROCArray:
-    gain: ROCArray
-    if settings.family.is_gemma:
-        offset = settings.config.get("gain_offset", 1)
-        xp.evaluate(gain := take(weights, f"{name}.weight", xp.float32) + offset)
-    else:
-        gain = take(weights, f"{name}.weight", dtype)
+    is_gemma = settings.family.is_gemma
+    gain: ROCArray = take(weights, f"{name}.weight", xp.float32 if is_gemma else dtype)
+    if is_gemma:
+        xp.evaluate(gain := gain + settings.config.get("gain_offset", 1))
     return gain
 
 

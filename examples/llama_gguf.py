@@ -98,6 +98,7 @@ def config(metadata: dict[str, Any], weights: dict[str, Any]) -> dict[str, Any]:
     rope |= {"partial_rotary_factor": own.get("rope.dimension_count", dim) / dim}
     if (scaling := own.get("rope.scaling.type", "none")) != "none":
         rope |= {"rope_type": scaling, "truncate": kind != "gpt-oss"}
+        rope.setdefault("factor", 1)
     elif "rope_freqs.weight" in weights:
         rope |= {"rope_type": "linear", "factor": weights["rope_freqs.weight"].get()}
     if "rope_factors_long.weight" in weights:
@@ -145,6 +146,9 @@ def tokenizer(metadata: dict[str, Any]) -> str:
         for number, (token, kind) in enumerate(zip(own["tokens"], own["token_type"], strict=True))
         if kind in (UNKNOWN, CONTROL, USER_DEFINED)
     ]
+    if (metadata.get("general.architecture"), own["model"]) == ("phi3", "llama"):
+        for each in added:  # its markers swallow the white space after them
+            each["rstrip"] = each["content"] not in ("<unk>", "<s>", "<|endoftext|>")
     text = json.dumps({"version": "1.0", "added_tokens": added, **parts}, ensure_ascii=False)
     # A token may be part of a character, which tokenizer.json cannot hold.
     return text.encode(errors="surrogateescape").decode(errors="replace")

@@ -90,6 +90,12 @@ def test_draws_advance_in_a_graph_and_under_jit_as_they_do_without(device):
     assert steps(xp.jit) == steps(replayed) == eager
 
 
+def test_a_temperature_that_changes_under_jit_is_followed():
+    rng, logits = xp.random.default_rng(0), xp.asarray(np.float32([[0, 1]] * 200))
+    step = xp.jit(lambda x, heat: nn.sample(x, rng, temperature=heat))
+    assert [bool(step(logits, x).all()) for x in (0.01, 9.0, 0.02, 0.0)] == [1, 0, 1, 1]
+
+
 def test_any_axes_come_before_the_vocabulary():
     for shape in [(), (0,), (2, 3)]:
         tokens = nn.sample(xp.zeros((*shape, 1), dtype=xp.float32), xp.random.default_rng())

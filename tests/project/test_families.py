@@ -208,6 +208,14 @@ def test_what_the_network_lacks_is_refused_before_any_weight_is_read(
         chat.read_model(tmp_path, xp.float16, None)
 
 
+@pytest.mark.parametrize(("architecture", "expected"), [("phi3", [0, 2]), ("gemma3", [0, 1, 2])])
+def test_only_phi_3_drops_the_line_end_after_a_marker(chat, architecture, expected):
+    metadata = {"model": "llama", "tokens": ["<|user|>", "\n", "a"], "token_type": [3, 1, 1]}
+    metadata |= {"scores": [0] * 3, "add_space_prefix": False, "general.architecture": architecture}
+    tokenizer = chat.make_tokenizer(chat.llama_gguf.tokenizer(metadata))
+    assert list(tokenizer.encode("<|user|>\na", add_special_tokens=False).ids) == expected
+
+
 @pytest.fixture
 def ask(chat, tmp_path, monkeypatch, capsys):
     folder = write_folder(tmp_path, CONFIGS["llama"], weights_of("llama"))

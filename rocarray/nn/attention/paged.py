@@ -259,7 +259,8 @@ def _checked_pages(
             f"{operation}: {table.shape[1]} pages of {k_cache.shape[1]} tokens are more than the "
             f"{MAX_TOKENS} that a sequence may have; pass fewer columns of block_table"
         )
-    return Pages(k_cache, v_cache, *(layout_of(x.dtype, x.shape) for x in (table, lengths)))
+    table, lengths = (layout_of(x.dtype, x.shape) for x in (table, lengths))
+    return Pages(k_cache, v_cache, table, lengths)
 
 
 def _raise_if_faulted(operation: str, record: ROCArray, pages: Pages) -> None:

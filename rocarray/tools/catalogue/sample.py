@@ -22,7 +22,8 @@ def chances(row: Host, temperature: float = 1, top_k: int | None = None, top_p: 
     sums = np.cumsum(np.exp((ordered - ordered[0]) / temperature))
     least = ordered[np.searchsorted(sums, top_p * sums[-1])]
     weights: Host = np.where(row >= least, np.exp((row - ordered[0]) / temperature), 0)
-    return weights / weights.sum()
+    weights /= weights.sum()
+    return weights
 
 
 def draws(logits: Host, seed: int, **options: Any) -> Host:
