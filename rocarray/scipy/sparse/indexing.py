@@ -39,8 +39,9 @@ def _entry(x: Stored, given: Any, axis: int) -> range | ROCArray:
 
 def _parsed(x: Stored, key: Any) -> list[range | ROCArray]:
     """What selects rows, and what selects columns."""
-    if getattr(key, "shape", None) == x.shape and key.dtype == dtypes.bool_:
-        key = key.nonzero()
+    mask = key[0] if type(key) is tuple and len(key) == 1 else key
+    if getattr(mask, "shape", None) == x.shape and mask.dtype == dtypes.bool_:
+        key = mask.nonzero()
     entries = list(key) if isinstance(key, tuple) else [key]
     if any(each is None for each in entries):
         raise lacking("indexing", "a new axis of a sparse array")

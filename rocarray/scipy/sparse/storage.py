@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 import rocarray as xp
 from rocarray.core.array import ROCArray
-from rocarray.functions.arguments import as_array
+from rocarray.functions.arguments import as_array, as_axes
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
 from rocarray.runtime.device import Device
@@ -207,7 +207,7 @@ class Stored(Opened):
 
     def transpose(self, axes: Any = None, copy: bool = False) -> Any:
         """It shares the values, unless `copy`. CSR becomes CSC, and the reverse."""
-        if axes is not None and tuple(axes) != tuple(reversed(range(self._ndim))):
+        if axes is not None and as_axes("transpose", axes, self._ndim) != (1, 0)[-self._ndim :]:
             raise ValueError(f"transpose: it can only swap the axes, not give {axes}")
         if self._ndim == 1:
             return self.copy() if copy else self
