@@ -464,3 +464,23 @@ def sparse_products(size):
     pattern = Pattern((rows, 1), columns, indptr=xp.arange(rows + 1) * PERIOD)
     found = times_dense(pattern, values, xp.full(1, 2, xp.float32))
     return lambda: assert_repeats(found, 2 * host.reshape(PERIOD, PERIOD).sum(1))
+
+
+@work
+def losses_and_dropout(size):
+    """The dropped share is near a half in the last part too, and the others are doubled."""
+    host, targets = random_array((PERIOD, 100), HALF), np.arange(PERIOD)
+    x = repeated(host, size // host.size + 1)
+    losses = nn.cross_entropy(x, repeated(targets, len(x) // PERIOD), reduction="none")
+    tail = nn.dropout(x, 0.5, generator=xp.random.default_rng(0))[-PERIOD * 100 :].copy()
+
+    def check():
+        wide = exact(host)
+        assert_repeats(losses, np.log(np.exp(wide).sum(1)) - wide[targets, targets], 2)
+        kept = tail.get() != 0
+        assert abs(kept.mean() - 0.5) < 0.02
+        np.testing.assert_array_equal(
+            tail.get()[kept], 2 * np.tile(host, (len(tail) // PERIOD, 1))[kept]
+        )
+
+    return check

@@ -8,6 +8,7 @@ import functools
 import inspect
 
 import numpy as np
+import pytest
 import scipy.sparse
 
 import rocarray as xp
@@ -15,6 +16,7 @@ from rocarray.scipy import sparse
 from tests.clients import substitutes
 
 _NOT_METHODS = {"__init__", "__repr__", "__reduce__", "__copy__", "__iter__", "__array__"}
+_PREDICATES = {name: getattr(scipy.sparse, name) for name in sparse.__all__ if name[:2] == "is"}
 _arrays_to_host = substitutes._to_host
 
 
@@ -46,7 +48,10 @@ def _method(ours, name):
     return call
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_configure():
+    for name, own in _PREDICATES.items():  # the tests ask these about SciPy's classes
+        setattr(scipy.sparse, name, own)
     substitutes._to_host = _to_host
     listed = scipy.sparse._sputils.supported_dtypes  # the tests loop over it
     listed[:] = [each for each in listed if each not in (np.longdouble, np.clongdouble)]
