@@ -185,7 +185,8 @@ def scipy_page():
     lines = [SCIPY.read_text().partition(NOTE)[0] + NOTE, "", "| Part | Names |", "|---|---|"]
     for path in SCIPYS:
         names = ", ".join(f"`{name}`" for name in public(find(xp.scipy, path)))
-        lines.append(f"| `{path}` | {'[the same as `rocarray.special`](special.md)' if path == 'special' else names} |")
+        listed = "[as `rocarray.special`](special.md)" if path == "special" else names
+        lines.append(f"| `{path}` | {listed} |")
     return "\n".join([*lines, ""])
 
 

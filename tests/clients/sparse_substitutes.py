@@ -1,7 +1,7 @@
 """Beside `substitutes`, has the methods of SciPy's CSR, CSC and COO classes call ours.
 
-    python -m pytest -c /dev/null -p tests.clients.substitutes -p tests.clients.sparse_substitutes \\
-        --substitute sparse --pyargs scipy.sparse.tests.test_base -k "CSR or CSC or COO"
+    python -m pytest -c /dev/null -p tests.clients.substitutes --substitute sparse \\
+        -p tests.clients.sparse_substitutes --pyargs scipy.sparse.tests.test_base -k "CSR or CSC or COO"
 """
 
 import functools

@@ -89,6 +89,7 @@ def _exported(path):
 
 def _names():
     modules = ["rocarray", *(f"rocarray.{name}" for name in reference.MODULES)]
+    modules += [f"rocarray.scipy.{name}" for name in reference.SCIPYS]
     things = {f"{path}.{n}": each for path in modules for n, each in _exported(path).items()}
     classes = {path: each for path, each in things.items() if inspect.isclass(each)}
     listed = {each for path, each in classes.items() if path.endswith(f".{each.__name__}")}

@@ -50,7 +50,8 @@ def test_docstring_examples(path):
 
 
 def test_the_api_reference_is_current():
-    assert set(xp._SUBPACKAGES) <= {path.partition(".")[0] for path in reference.MODULES}
+    assert set(xp._SUBPACKAGES) <= {"scipy", *(x.partition(".")[0] for x in reference.MODULES)}
+    assert reference.SCIPY.read_text() == reference.scipy_page(), REGENERATE
     assert reference.API.read_text() == reference.api_page(), REGENERATE
 
 
