@@ -24,6 +24,7 @@ from tests.support import (
 )
 
 STACKED = 4
+CHIPS = ("gfx942", "gfx1100", "gfx1201")
 INT4 = Sample("int4", (19, 200))
 
 
@@ -89,12 +90,11 @@ VARIANTS = [
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("chip", ["gfx942", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize("chip", CHIPS)
 def test_every_format(chip):
-    """The formats take turns among the blockings, differently on each chip."""
-    turn = int(chip[3:]) % 3
-    kinds = [(F16, 1), (BF16, 4), (F16, 30)]
-    cases = [(Sample(x, (35, 512)), *kinds[(n + turn) % 3]) for n, x in enumerate(FORMATS)]
+    """The formats take turns among chips and blockings. `linear`'s tests try each on all chips."""
+    kinds, formats = [(F16, 1), (BF16, 4), (F16, 30)], [*FORMATS][CHIPS.index(chip) :: len(CHIPS)]
+    cases = [(Sample(x, (35, 512)), *kinds[n % 3]) for n, x in enumerate(formats)]
     with xp.Device(f"cpu:{chip}") as device:
         check_quantized(device, cases)
 
@@ -128,9 +128,17 @@ def test_dense_experts_and_their_gradients():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("dtype", "tokens"), [(F16, 1), (BF16, 7), (F16, 140), (np.float64, 40)])
+@pytest.mark.parametrize(("dtype", "tokens"), [(F16, 1), (BF16, 7), (F16, 140)])
 def test_dense_experts_in_each_blocking(device, dtype, tokens):
     check_dense(dtype, tokens, (136, 144), own_rows=tokens == 7)
+
+
+@pytest.mark.slow
+def test_double_precision():
+    stack, _ = stack_of(INT4)
+    x, experts = random_array((5, 200), np.float64), choices(5)
+    expected = reference(x, stack.dequantize(xp.float64).get(), experts)
+    assert_close(nn.expert_linear(x, stack, experts), expected, np.float64, 32, scale=8)
 
 
 def test_weights_and_indices_of_any_layout():
@@ -245,6 +253,20 @@ def test_empty_axes(format, sizes):
     if experts.size:
         with pytest.raises(IndexError, match="out of bounds"):
             nn.expert_linear(x, stack, experts + STACKED)
+
+
+def test_indices_that_were_good_are_checked_again_once_they_change():
+    def product(x, experts):
+        return nn.expert_linear(x, stack, experts)
+
+    stack, jitted = stack_of(INT4)[0], xp.jit(product)
+    x, experts = xp.ones((1, 200), dtype=F32), xp.asarray(choices(1))
+    for function in (product, jitted, jitted):
+        function(x, experts)
+    experts += STACKED
+    for function in (product, jitted):
+        with pytest.raises(IndexError, match="out of bounds"):
+            function(x, experts).get()
 
 
 def test_misuse_is_named():

@@ -40,7 +40,9 @@ def _quantized(format: str, shape: Shape, dtype: DType, tokens: int, k: int) -> 
         f"expert_linear of {tokens} {dtype} tokens by {k} of {shape[0]} {format} experts",
         (*_inputs(shape, dtype, tokens, k), *sample.inputs().values()),
         run,
-        lambda _np, *given: _reference(*given[:3], sample.values(given[3:]).reshape(shape)),
+        lambda _np, x, bias, experts, *plain: _reference(
+            x, bias, experts, sample.values(plain).reshape(shape)
+        ),
         tolerance=2 if dtype in dtypes.HALVES else 16,
         scale=math.sqrt(shape[2]),
         tuned=is_full,
@@ -64,6 +66,7 @@ def cases() -> Iterator[Case]:
         yield _quantized("int4", FULL_STACK, half, tokens, CHOSEN)
     yield _quantized("int4", (5, 32, 256), half, 1, 3)
     yield _quantized("q8_0", (3, 16, 128), dtypes.float32, 7, 2)
+    yield _quantized("q8_0", (2, 16, 128), dtypes.float32, 40, 2)  # which are dequantized
     shape = (3, 24, 72)
     yield Case(
         "expert_linear by dense experts, and their gradient",

@@ -12,6 +12,7 @@ from rocarray import nn
 from rocarray.core import storage
 from rocarray.nn.quantized.quantize_plan import SCHEMES
 from tests.nn.files.test_quantized import FIXTURES
+from tests.oracles import bitsandbytes
 from tests.support import assert_same, random_array
 
 HOST = random_array((3, 19, 301), np.float32)
@@ -69,6 +70,23 @@ def test_stacks_are_saved_in_the_version_that_added_them(tmp_path):
     again = nn.load(tmp_path / "a")
     for name in ("int4", "nf4"):
         assert_same(again[name].dequantize(), again[f"{name} values"].get())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("shape", "nested", "loaded"),
+    [((2, 4, 48), False, None), ((2, 128, 128), True, None), ((2, 4, 48), True, (8, 48))],
+)
+def test_bitsandbytes_experts_stay_apart_unless_they_share_a_scale(tmp_path, shape, nested, loaded):
+    import torch
+    from safetensors.torch import save_file
+
+    functional, dense = bitsandbytes().functional, torch.tensor(random_array(shape, np.float32))
+    codes, state = functional.quantize_4bit(dense, compress_statistics=nested, quant_type="nf4")
+    parts = {f"w.{name}": part for name, part in state.as_dict(packed=True).items()}
+    save_file({"w": codes, **parts}, tmp_path / "a.safetensors")
+    expected = functional.dequantize_4bit(codes, state).numpy().reshape(loaded or shape)
+    assert_same(nn.load(tmp_path)["w"].dequantize(), expected)
 
 
 def test_misuse_is_named():
