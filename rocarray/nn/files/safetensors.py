@@ -131,7 +131,8 @@ def _header(file: Path) -> tuple[int, dict[str, Any]]:
 def _float8(file: Path, name: str, start: int, header: dict[str, Any]) -> npt.NDArray[Any]:
     """The library cannot give this dtype to NumPy."""
     shape, offset = header[name]["shape"], start + header[name]["data_offsets"][0]
-    return np.fromfile(file, np.uint8, math.prod(shape), offset=offset).view(FLOAT8).reshape(shape)
+    data = np.fromfile(file, np.uint8, math.prod(shape), offset=offset)
+    return np.asarray(data.view(FLOAT8).reshape(shape))
 
 
 def _dtype(file: Path, name: str, code: str) -> DType:

@@ -78,6 +78,7 @@ class QuantizedArray:
                 )
         common_device(operation, *parts.values())
         dense = {name: dense_and_aligned(operation, parts[name]) for name in wanted}
+        evaluation.evaluate(*dense.values())  # or the first product would make the copies
         self._hold(form, shape, dtype, group_size, dense)
 
     def _hold(
