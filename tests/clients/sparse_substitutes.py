@@ -1,7 +1,7 @@
-"""Beside `substitutes`, has the methods of SciPy's CSR, CSC and COO classes call ours.
+"""Beside `substitutes`, has SciPy's solvers, and its CSR, CSC and COO methods, call ours.
 
     python -m pytest -c /dev/null -p tests.clients.substitutes --substitute sparse \\
-        -p tests.clients.sparse_substitutes --pyargs scipy.sparse.tests.test_base -k "CSR or CSC or COO"
+        -p tests.clients.sparse_substitutes --pyargs scipy.sparse.tests.test_base
 """
 
 import functools
@@ -10,6 +10,7 @@ import inspect
 import numpy as np
 import pytest
 import scipy.sparse
+import scipy.sparse.linalg
 
 import rocarray as xp
 from rocarray.scipy import sparse
@@ -17,11 +18,29 @@ from tests.clients import substitutes
 
 _NOT_METHODS = {"__init__", "__repr__", "__reduce__", "__copy__", "__iter__", "__array__"}
 _PREDICATES = {name: getattr(scipy.sparse, name) for name in sparse.__all__ if name[:2] == "is"}
+_AS_OPERATOR = scipy.sparse.linalg.aslinearoperator
 _arrays_to_host = substitutes._to_host
 
 
 def _to_host(value, originals):
     return value.get() if sparse.issparse(value) else _arrays_to_host(value, originals)
+
+
+def _solver(ours):
+    """The tests' operators are SciPy's, and so need their vectors on the host."""
+
+    def on_device(op):
+        if not hasattr(op, "matvec"):
+            return op
+        op = _AS_OPERATOR(op)
+        both = [lambda x, f=f: xp.asarray(f(x.get())) for f in (op.matvec, op.rmatvec)]
+        return sparse.linalg.LinearOperator(op.shape, *both, dtype=op.dtype)
+
+    @functools.wraps(ours)
+    def call(*args, **kwargs):
+        return ours(*map(on_device, args), **{key: on_device(x) for key, x in kwargs.items()})
+
+    return call
 
 
 def _method(ours, name):
@@ -53,6 +72,12 @@ def pytest_configure():
     for name, own in _PREDICATES.items():  # the tests ask these about SciPy's classes
         setattr(scipy.sparse, name, own)
     substitutes._to_host = _to_host
+    linalg = scipy.sparse.linalg
+    for name in ("bicgstab", "cg", "eigsh", "gmres", "lsqr", "minres", "svds"):
+        call = substitutes._for_tests(_solver(getattr(sparse.linalg, name)), getattr(linalg, name))
+        for module in (linalg, linalg._isolve, linalg._eigen.arpack):
+            if hasattr(module, name):
+                setattr(module, name, call)
     listed = scipy.sparse._sputils.supported_dtypes  # the tests loop over it
     listed[:] = [each for each in listed if each not in (np.longdouble, np.clongdouble)]
     for kind in [f"{x}_{y}" for x in ("csr", "csc", "coo") for y in ("array", "matrix")]:

@@ -145,5 +145,7 @@ def test_operators_combine():
     np.testing.assert_allclose((xp.asarray(x[:, 0]) @ found).get(), x[:, 0] @ expected)
     with pytest.raises(ValueError, match="dimension mismatch"):
         op @ xp.ones(3)
+    with pytest.raises(TypeError, match="computes on the host"):
+        linalg.cg(scipy.sparse.linalg.aslinearoperator(a), x[:, 0])
     with pytest.raises(NotImplementedError, match="no rmatvec"):
         linalg.LinearOperator((4, 4), lambda v: v).rmatvec(x[:, 0])

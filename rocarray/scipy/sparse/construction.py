@@ -19,7 +19,7 @@ from rocarray.functions.arguments import as_array, common_device
 from rocarray.ir import dtypes
 from rocarray.scipy.lacking import scipys
 from rocarray.scipy.sparse.arithmetic import is_number
-from rocarray.scipy.sparse.sources import checked_shape, is_scipys, own
+from rocarray.scipy.sparse.sources import checked_shape, generator_of, is_scipys, own
 from rocarray.scipy.sparse.storage import Stored, built
 
 
@@ -256,12 +256,12 @@ def random_array(
 ) -> Any:
     """That share of the places, with values from `data_sampler(size=n)` or else from 0 to 1.
 
-    `rng`, also named `random_state`, is a seed or one of rocarray's generators.
+    `rng`, also named `random_state`, is a seed or a generator.
     """
     shape, dtype = checked_shape("random", shape), dtypes.as_dtype("random", dtype or float)
     if not 0 <= density <= 1:
         raise ValueError(f"random: density must be from 0 to 1, not {density}")
-    rng, total = xp.random.default_rng(random_state if rng is None else rng), math.prod(shape)
+    rng, total = generator_of(random_state if rng is None else rng), math.prod(shape)
     count = round(density * total)
     places = rng.choice(total, count, replace=False) if count else rng.integers(1, size=0)
     if data_sampler is not None:

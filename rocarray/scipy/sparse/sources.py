@@ -8,6 +8,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 import rocarray as xp
 from rocarray.core.array import ROCArray
 from rocarray.functions.arguments import as_array, common_device
@@ -20,6 +22,12 @@ from rocarray.scipy.sparse.storage import Stored, built, wrapped
 
 def is_scipys(x: Any) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(x))
+
+
+def generator_of(rng: Any) -> Any:
+    """Ours, from a seed or a generator. One of NumPy's gives a seed."""
+    is_numpys = isinstance(rng, (np.random.Generator, np.random.RandomState))
+    return xp.random.default_rng(int.from_bytes(rng.bytes(8)) if is_numpys else rng)
 
 
 def checked_shape(name: str, shape: Any) -> tuple[int, ...]:

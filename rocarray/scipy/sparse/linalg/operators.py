@@ -76,7 +76,12 @@ class LinearOperator:
             else x.ndim == 2 and len(x) == columns
         ):
             raise ValueError(f"{name}: dimension mismatch, of shapes {self.shape} and {x.shape}")
-        found = as_array(name, getattr(self, f"_{name}")(x), x.device)
+        found = getattr(self, f"_{name}")(x)
+        if type(found) is not ROCArray:
+            raise TypeError(
+                f"{name}: the operator gave a {type(found).__name__}, so it computes on the host. "
+                "Build it on rocarray's arrays; or if that is meant, return rocarray.asarray(y)."
+            )
         return found if found.shape == (rows, *x.shape[1:]) else found.reshape(rows, *x.shape[1:])
 
     def matvec(self, x: Any) -> ROCArray:

@@ -10,7 +10,7 @@ import numpy as np
 
 import rocarray as xp
 from rocarray.core.array import ROCArray
-from rocarray.functions.arguments import as_axes
+from rocarray.functions.arguments import as_axes, as_integer
 from rocarray.ir import dtypes
 from rocarray.scipy.lacking import lacking
 from rocarray.scipy.sparse.linalg.operators import (
@@ -21,7 +21,7 @@ from rocarray.scipy.sparse.linalg.operators import (
     working_dtype,
 )
 from rocarray.scipy.sparse.linalg.systems import orthogonalized
-from rocarray.scipy.sparse.sources import own
+from rocarray.scipy.sparse.sources import generator_of, own
 
 #: For each `which`, a key by which the wanted values come first. They arrive in ascending order.
 _KEYS: dict[str, Callable[[Any], Any]] = {
@@ -41,13 +41,6 @@ class ArpackNoConvergence(RuntimeError):
         self.eigenvalues, self.eigenvectors = eigenvalues, eigenvectors
 
 
-def _generator(rng: Any) -> Any:
-    """With no seed, every call gives the same answer."""
-    if isinstance(rng, (np.random.Generator, np.random.RandomState)):
-        rng = int.from_bytes(rng.bytes(8))
-    return xp.random.default_rng(0 if rng is None else rng)
-
-
 def _lanczos(
     name: str,
     A: LinearOperator,
@@ -65,6 +58,7 @@ def _lanczos(
         min(n, max(2 * k + 1, 20) if ncv is None else ncv),
         10 * n if maxiter is None else maxiter,
     )
+    size, limit = as_integer(name, "ncv", size), as_integer(name, "maxiter", limit)
     if not k < size or limit < 1:
         raise ValueError(
             f"{name}: ncv must be above k={k}, and maxiter above 0; they are {ncv} and {maxiter}"
@@ -128,7 +122,7 @@ def _solved(
     """`near` is an array or a matrix on the device to work on, or None."""
     device = getattr(near if v0 is None or near is not None else v0, "device", None)
     with device if isinstance(device, xp.Device) else xp.Device():
-        rng, n = _generator(rng), A.shape[0]
+        rng, n = generator_of(0 if rng is None else rng), A.shape[0]  # unseeded, it still repeats
         start = rng.standard_normal(n) if v0 is None else start_vector(name, "v0", v0, A, n)
         return _lanczos(
             name, A, k, which, start.astype(working_dtype(A.dtype)), ncv, maxiter, tol, rng
