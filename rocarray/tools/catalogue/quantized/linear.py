@@ -42,6 +42,9 @@ def cases() -> Iterator[Case]:
     yield _case(Sample("int4_sparse", (19, 200)), half, 5)
     yield _case(Sample("nf4", (19, 192), extras=("nested_scales",)), brain, 1)
     yield _case(Sample("q5_k", (19, 256)), half, 2)
+    yield _case(Sample("q2_k", (19, 256)), half, 1)
+    yield _case(Sample("mxfp4", (19, 256)), half, 1)
+    yield _case(Sample("iq2_s", (19, 256)), brain, 4)
     yield _case(Sample("llm_int8", (19, 200)), half, 3)
     yield _case(Sample("fp8", (19, 200)), dtypes.float32, 3)
 
