@@ -113,8 +113,8 @@ template <class Index> struct SplineBatch {
 // coordinate. It is read if `coordinates` is null. x has a `margin` before coordinate 0.
 template <int THREADS, int ORDER, int RANK, class T, class Coordinate, class Index>
 RA_DEVICE void splines(T* __restrict__ out, const T* __restrict__ x, const Coordinate* __restrict__ coordinates,
-                       const f64* __restrict__ affine, T fill, SplineMode mode, int margin, Index size,
-                       const SplineBatch<Index>& batch, const Pack<SplineAxis<Index>, RANK>& axes) {
+                       const Pack<f64, RANK * (RANK + 2)>& affine, T fill, SplineMode mode, int margin,
+                       Index size, const SplineBatch<Index>& batch, const Pack<SplineAxis<Index>, RANK>& axes) {
   for_each<THREADS>(size, [&](Index run) {
     const Index column = batch.columns.split(run), point = batch.points.split(run);
     const Index points = batch.points.extent;

@@ -1,19 +1,25 @@
-"""The host's side of kernels/include/edges.h: boundary modes, divisors and packed arguments."""
+"""The host's side of kernels/include/edges.h: boundary modes, packed arguments and tables."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from rocarray.compiler.indexing import magic_divisor
+from rocarray.core.array import ROCArray
+from rocarray.core.transfer import upload
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.kernel import Param
+from rocarray.runtime.blocks import observers
+from rocarray.runtime.device import Device
 
 #: By SciPy's names for filters.
 Mode: TypeAlias = Literal["reflect", "mirror", "nearest", "wrap", "constant"]
+MOST_KEPT_BYTES = 4096
 
 
 def index_dtype(size: int) -> DType:
@@ -55,7 +61,22 @@ def words(name: str, nbytes: int) -> Param:
     return Param(f"Pack<u64, {nbytes // 8}>", name)
 
 
+def constant(name: str, host: Any, device: Device) -> ROCArray:
+    """A table that nothing will write. A small one is kept, since sending it waits for the GPU."""
+    if host.nbytes > MOST_KEPT_BYTES:
+        return upload(name, host, device)
+    key = (constant, host.dtype, host.shape, host.tobytes())
+    kept: ROCArray | None = device.plans.get(key)
+    if kept is not None:
+        return kept
+    sent = upload(name, host, device)
+    # What a recording makes belongs to that recording.
+    return sent if observers else device.remember(key, sent)
+
+
 def as_word(number: Any, dtype: DType) -> int:
     """What `from_word` reads."""
+    if not number and math.copysign(1, number) > 0:
+        return 0
     with np.errstate(all="ignore"):
         return int.from_bytes(np.array(number).astype(dtype).tobytes(), "little")

@@ -12,7 +12,6 @@ from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
 from rocarray.core.launch import launch, planned
 from rocarray.core.primitive import Primitive, bind
-from rocarray.core.transfer import upload
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.kernel import Kernel, Launch, parse_params
@@ -38,7 +37,7 @@ def _lower(out: ROCArray, total: ROCArray, x: ROCArray, structure: Any) -> None:
     earlier = np.argwhere(structure)[: np.count_nonzero(structure.flat[: structure.size // 2])] - 1
     across = earlier[earlier[:, :-1].any(axis=1)]
     along = 2**32 - 1 if len(across) < len(earlier) else 0
-    table = upload(name, np.array([*leading, *across.flat, 0], index), device)
+    table = edges.constant(name, np.array([*leading, *across.flat, 0], index), device)
     parents = storage.new_array(name, device, index, (x.size,))
     words, counts = (
         storage.new_array(name, device, dtype, (rows * ceil_div(width, 32),))

@@ -11,7 +11,6 @@ from rocarray.core import evaluation
 from rocarray.core.array import ROCArray
 from rocarray.core.launch import launch, planned
 from rocarray.core.primitive import Primitive
-from rocarray.core.transfer import upload
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.kernel import Kernel, Launch, parse_params
@@ -44,7 +43,7 @@ class Spline(NamedTuple):
     #: The first of the adjacent axes that are interpolated, and the result's shape in their place.
     axis: int = 0
     shape: Shape = ()
-    #: In place of coordinates, a NumPy array: `affine` in the kernel.
+    #: In place of coordinates, a float64 NumPy array: `affine` in the kernel.
     affine: Any = None
 
     def split(self, shape: Shape, rank: int) -> tuple[int, Shape, int]:
@@ -68,12 +67,15 @@ def _lower(out: ROCArray, x: ROCArray, coordinates: ROCArray | None, spline: Spl
     name, device = "spline", x._device
     if not x.size:
         raise ValueError(f"interpolation: an input of shape {x.shape} has no element to read")
-    parts = spline.split(x.shape, _rank(coordinates, spline))
+    rank = _rank(coordinates, spline)
+    parts = spline.split(x.shape, rank)
     kinds = x.dtype, dtypes.float64 if coordinates is None else coordinates.dtype
     plan = planned(device, _plan, spline.order, spline.mode, *kinds, *parts, spline.shape)
-    reads = [x, coordinates, upload(name, spline.affine, device) if coordinates is None else None]
-    reads = [None if each is None else evaluation.contiguous(name, each) for each in reads]
-    launch(plan, reads, (out,), edges.as_word(spline.fill, x.dtype), spline.margin)
+    reads = [
+        None if each is None else evaluation.contiguous(name, each) for each in (x, coordinates)
+    ]
+    affine = spline.affine.ravel().tolist() if coordinates is None else [0.0] * rank * (rank + 2)
+    launch(plan, reads, (out,), *affine, edges.as_word(spline.fill, x.dtype), spline.margin)
 
 
 #: `bind(SPLINE, [x, coordinates], spline)`. Both are float32 or float64.
@@ -116,12 +118,14 @@ def _kernel(
     order: int, rank: int, item: DType, coordinate: DType, index: DType, threads: int
 ) -> Kernel:
     number, place = C_TYPES[item], C_TYPES[index]
+    terms = [f"affine{n}" for n in range(rank * (rank + 2))]
     params = parse_params(
         f"{number}* out, const {number}* x, const {C_TYPES[coordinate]}* coordinates, "
-        f"const f64* affine, u64 fill, i32 margin, i32 mode, {place} size"
+        f"f64 {', f64 '.join(terms)}, u64 fill, i32 margin, i32 mode, {place} size"
     )
     body = f"""using Index = {place};
 struct Fields {{ SplineBatch<Index> batch; Pack<SplineAxis<Index>, {rank}> axes; }};
+const Pack<f64, {len(terms)}> affine = {{{{{", ".join(terms)}}}}};
 const auto all = bit_cast<Fields>(fields);
 splines<{threads}, {order}>(out, x, coordinates, affine, from_word<{number}>(fill),
     SplineMode(mode), margin, size, all.batch, all.axes);"""

@@ -15,11 +15,10 @@ from rocarray.core import evaluation
 from rocarray.core.array import ROCArray
 from rocarray.core.launch import launch, planned
 from rocarray.core.primitive import Primitive
-from rocarray.core.transfer import upload
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.kernel import Kernel, Launch, parse_params
-from rocarray.ir.layout import Layout, layout_of
+from rocarray.ir.layout import Layout, Shape, layout_of
 from rocarray.ir.target import Target
 from rocarray.primitives import edges
 from rocarray.primitives.edges import Mode
@@ -55,26 +54,39 @@ def _result(x: Layout, values: Layout | None, stencil: Stencil) -> Layout:
     return layout_of(x.dtype, x.shape)
 
 
+def _table(given: bytes, count: int, shape: Shape, mode: Mode) -> tuple[tuple[_Axis, ...], Any]:
+    """The axes that the taps move along, and the kernel's `taps`."""
+    taps = np.frombuffer(given, np.int64).reshape(count, len(shape))
+    moving = np.flatnonzero(taps.any(axis=0)).tolist()
+    extents = [shape[n] for n in moving] or [1]
+    strides = [math.prod(shape[n + 1 :]) for n in moving] or [1]
+    offsets = taps[:, moving] if moving else np.zeros((count, 1), np.int64)
+    offsets = edges.within_one_fold(offsets, mode, np.array(extents))
+    reaches = (-offsets.min(axis=0, initial=0)).tolist(), offsets.max(axis=0, initial=0).tolist()
+    table = np.column_stack([offsets, offsets @ strides]).astype(
+        edges.index_dtype(math.prod(shape))
+    )
+    return tuple(map(_Axis, extents, strides, *reaches)), table
+
+
+_kept_table = functools.lru_cache(maxsize=256)(_table)
+
+
 def _lower(out: ROCArray, x: ROCArray, values: ROCArray | None, stencil: Stencil) -> None:
     if not x.size:
         return
     name, device, count = "stencil", x._device, len(stencil.offsets)
-    moving = np.flatnonzero(stencil.offsets.any(axis=0)).tolist()
-    extents = [x.shape[n] for n in moving] or [1]
-    strides = [math.prod(x.shape[n + 1 :]) for n in moving] or [1]
-    offsets = stencil.offsets[:, moving] if moving else np.zeros((count, 1), np.int64)
-    offsets = edges.within_one_fold(offsets, stencil.mode, np.array(extents))
-    reaches = (-offsets.min(axis=0, initial=0)).tolist(), offsets.max(axis=0, initial=0).tolist()
-    table = np.column_stack([offsets, offsets @ strides]).astype(edges.index_dtype(x.size))
+    given = stencil.offsets.astype(np.int64, copy=False).tobytes()
+    lay_out = _kept_table if len(given) <= edges.MOST_KEPT_BYTES else _table
+    axes, table = lay_out(given, count, x.shape, stencil.mode)
     work = dtypes.widened(x.dtype) if values is None else values.dtype
     variant = int(values is not None)
     if stencil.kind == "rank":
         needed = 2 * max(stencil.option, count - 1 - stencil.option) + 1
         most = _MOST_KEY_BYTES // max(work.itemsize, 4)
         variant = next((size for size in _NETWORKS if needed <= size <= most), 0)
-    axes = tuple(map(_Axis, extents, strides, *reaches))
     plan = planned(device, _plan, stencil.kind, variant, x.dtype, work, x.size, axes, stencil.mode)
-    reads = [x, upload(name, table, device), values]
+    reads = [x, edges.constant(name, table, device), values]
     reads = [None if each is None else evaluation.contiguous(name, each) for each in reads]
     fill = edges.as_word(stencil.fill, work)
     launch(plan, reads, (out,), fill, count, stencil.option, stencil.divisor)

@@ -307,6 +307,18 @@ def test_under_jit():
         assert_matches(jitted(xp.asarray(x)), pipeline(theirs, x), 1e-12)
 
 
+def test_a_repeated_call_sends_nothing_to_the_device(device, monkeypatch):
+    x = xp.asarray(IMAGE)
+
+    def work():
+        return ours.zoom(ours.gaussian_filter(x, 1), 1.5), ours.binary_fill_holes(x > 0)
+
+    expected = [each.get() for each in work()]
+    for name in ("write", "upload"):
+        monkeypatch.setattr(device.backend, name, None)
+    assert_matches(list(work()), expected, 0)
+
+
 @pytest.mark.parametrize(
     ("error", "message", "call"),
     [

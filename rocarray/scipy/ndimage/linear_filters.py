@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -57,18 +58,25 @@ def _weights(name: str, given: Any) -> Any:
     return given if isinstance(given, ROCArray) else host_array(name, given)
 
 
+@functools.lru_cache(maxsize=32)
+def _order(size: int, in_pairs: bool) -> Host:
+    if not in_pairs:
+        return np.roll(np.arange(size), 1)
+    left = np.arange(size // 2)
+    return np.append(size // 2, np.column_stack([left, size - 1 - left]))
+
+
 def correlated_line(
     name: str, x: ROCArray, weights: Any, axis: int, dtype: DType, mode: Any, cval: Any, centre: int
 ) -> ROCArray:
     """One pass, whose taps are added in SciPy's order: in pairs, if the weights are symmetric."""
-    size, half = len(weights), len(weights) // 2
-    order, pairing = np.roll(np.arange(size), 1), 0
-    if size % 2 and isinstance(weights, np.ndarray) and not is_complex(weights):
-        left, right = weights[:half].astype(float), weights[:half:-1].astype(float)
-        pairing = 1 if (left == right).all() else -1 if (left == -right).all() else 0
-    if pairing:
-        order = np.array([half, *(tap for n in range(half) for tap in (n, size - 1 - n))])
-    weights = weights[order] if isinstance(weights, np.ndarray) else roll(weights, 1)
+    pairing, is_on_host = 0, isinstance(weights, np.ndarray)
+    if len(weights) % 2 and is_on_host and not is_complex(weights):
+        listed, half = weights.tolist(), len(weights) // 2
+        left, right = listed[:half], listed[:half:-1]
+        pairing = 1 if left == right else -1 if left == [-each for each in right] else 0
+    order = _order(len(weights), bool(pairing))
+    weights = weights[order] if is_on_host else roll(weights, 1)
     offsets = along(axis, x.ndim, order - centre)
     stencil = Stencil("sum", offsets, boundary(name, mode), cval, pairing)
     return weighted_sum(x, stencil, weights, dtype)
@@ -177,7 +185,12 @@ def _gaussian(name: str, sigma: float, order: int, truncate: float, radius: Any)
         raise ValueError(f"{name}: Radius must be a nonnegative integer, not {radius!r}")
     if as_integer(name, "order", order) < 0:
         raise ValueError(f"{name}: order must be non-negative, not {order}")
-    places = np.arange(-int(radius), int(radius) + 1)
+    return _sampled_gaussian(sigma, int(order), int(radius))
+
+
+@functools.lru_cache(maxsize=32)
+def _sampled_gaussian(sigma: float, order: int, radius: int) -> Host:
+    places = np.arange(-radius, radius + 1)
     bell = np.exp(-0.5 / (sigma * sigma) * places**2)
     factor, slope = np.poly1d([1.0]), np.poly1d([1 / -(sigma * sigma), 0])
     for _ in range(order):

@@ -120,7 +120,9 @@ class _Regions(_Region):
         return self.total(values) / self.tally()
 
     def spread(self, results: ROCArray) -> ROCArray:
-        return take(results, self.slots, mode="clip") if self.count else self.x
+        if not self.count:
+            return self.x
+        return where(self.slots < self.count, take(results, self.slots, mode="clip"), False)
 
     def named(self, results: ROCArray) -> ROCArray:
         return take(results, self.wanted, mode="clip")

@@ -10,7 +10,6 @@ import numpy as np
 from rocarray.core.array import ROCArray
 from rocarray.core.primitive import bind
 from rocarray.functions import elementwise, reductions
-from rocarray.functions.arguments import as_array
 from rocarray.functions.creation import empty, zeros_like
 from rocarray.functions.joining import stack
 from rocarray.functions.padding import pad
@@ -18,7 +17,7 @@ from rocarray.functions.selection import where
 from rocarray.functions.views import moveaxis
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.primitives.edges import Mode
+from rocarray.primitives.edges import Mode, constant
 from rocarray.primitives.stencils import STENCIL, Stencil
 from rocarray.scipy.ndimage.arguments import Host, converted, is_complex, work_dtype
 from rocarray.transforms import vjp
@@ -33,8 +32,8 @@ def slide(x: ROCArray, stencil: Stencil, values: Any, dtype: DType) -> ROCArray:
     """A stencil's result as `dtype`, for real x and values."""
     if values is not None:
         work = work_dtype(x.dtype, dtype)
-        values = values.astype(work) if isinstance(values, np.ndarray) else values
-        values = as_array("stencil", values, x.device).astype(work, copy=False)
+        values = values.astype(work, copy=False)
+        values = constant("stencil", values, x.device) if type(values) is np.ndarray else values
     if x.dtype == dtypes.bool_ and (values is not None or stencil.kind == "rank"):
         x = x.astype(dtypes.uint8)
     if stencil.kind == "sum":
@@ -80,7 +79,7 @@ def by_parts(
 
 
 def real_fill(cval: Any) -> float:
-    if np.iscomplexobj(cval):
+    if type(cval) is not float and np.iscomplexobj(cval):
         raise TypeError(f"cval is {cval!r}, and must be real, as the input is")
     return float(cval)
 
@@ -94,7 +93,9 @@ def _complex(re: ROCArray, im: ROCArray, dtype: DType) -> ROCArray:
 
 def along(axis: int, ndim: int, steps: Host) -> Host:
     """The offsets of taps that lie on one axis."""
-    return np.outer(steps, np.arange(ndim) == axis)
+    offsets = np.zeros((len(steps), ndim), np.int64)
+    offsets[:, axis] = steps
+    return offsets
 
 
 def padded(x: ROCArray, widths: Sequence[Sequence[int]], mode: Mode, fill: float) -> ROCArray:
