@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
@@ -10,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from rocarray.core.array import ROCArray
-from rocarray.functions.arguments import as_array, as_axes, as_integer, common_device, host_array
+from rocarray.functions.arguments import as_array, as_integer, common_device, host_array
 from rocarray.functions.placing import copyto
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
@@ -80,10 +81,17 @@ def each_axis(name: str, what: str, given: Any, count: int) -> list[Any]:
 
 
 def chosen_axes(name: str, axes: Any, ndim: int) -> tuple[int, ...]:
-    if axes is not None and not np.isscalar(axes) and not isinstance(axes, Iterable):
+    if axes is None:
+        return tuple(range(ndim))
+    given: Any = [axes] if np.isscalar(axes) else axes
+    if not isinstance(given, Iterable):
         raise ValueError(f"{name}: axes must be an integer, several, or None, not {axes!r}")
-    given: Any = tuple(axes) if isinstance(axes, Iterable) else axes
-    return as_axes(name, given, ndim)
+    numbers = [operator.index(axis) for axis in given]
+    if not all(-ndim <= axis < ndim for axis in numbers):
+        raise ValueError(f"{name}: an axis of {numbers} is out of range for {ndim} dimensions")
+    if len(set(chosen := tuple(axis % ndim for axis in numbers))) < len(chosen):
+        raise ValueError(f"{name}: axes must be unique, and {numbers} names one twice")
+    return chosen
 
 
 def window_offsets(
@@ -94,9 +102,10 @@ def window_offsets(
     With `flip` the window is mirrored, as for a convolution, and the rows come in reverse.
     """
     if footprint.ndim != len(axes) or not footprint.size:
+        what = "weights" if name in ("correlate", "convolve") else "footprint"
         raise RuntimeError(
-            f"{name}: the window's ndim ({footprint.ndim}) must match len(axes) ({len(axes)}), and "
-            f"it must not be empty; its shape is {footprint.shape}"
+            f"{name}: {what}.ndim ({footprint.ndim}) must match len(axes) ({len(axes)}), and it "
+            f"must not be empty; its shape is {footprint.shape}"
         )
     shifts = each_axis(name, "origin", origin, len(axes))
     # As in SciPy, a window's axes are the chosen ones in rising order, whatever order they came in.

@@ -31,12 +31,17 @@ def _dilated(window: Window, x: ROCArray, dtype: DType) -> ROCArray:
     return window.extreme("max", x, dtype, flip=True)
 
 
+def _between(window: Window, x: ROCArray) -> DType:
+    """The dtype between two steps. SciPy adds heights to a bool's byte, and keeps the sum."""
+    return dtypes.uint8 if x.dtype == dtypes.bool_ and window.structure is not None else x.dtype
+
+
 def _opened(window: Window, x: ROCArray, dtype: DType) -> ROCArray:
-    return _dilated(window, _eroded(window, x, x.dtype), dtype)
+    return _dilated(window, _eroded(window, x, _between(window, x)), dtype)
 
 
 def _closed(window: Window, x: ROCArray, dtype: DType) -> ROCArray:
-    return _eroded(window, _dilated(window, x, x.dtype), dtype)
+    return _eroded(window, _dilated(window, x, _between(window, x)), dtype)
 
 
 def _gradient(window: Window, x: ROCArray, dtype: DType) -> ROCArray:

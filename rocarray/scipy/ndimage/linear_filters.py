@@ -53,9 +53,16 @@ __all__ = [
 ]
 
 
-def _weights(name: str, given: Any) -> Any:
-    """Weights on the device stay there."""
-    return given if isinstance(given, ROCArray) else host_array(name, given)
+def _start(
+    name: str, given: Any, weights: Any, output: Any, cval: Any
+) -> tuple[ROCArray, Any, Output]:
+    """The input, the weights, and the output. Weights on the device stay there."""
+    x = image(name, given, weights, output)
+    weights = weights if isinstance(weights, ROCArray) else host_array(name, weights)
+    out = Output.of(name, output, x, complex_=is_complex(x) or is_complex(weights))
+    if is_complex(weights) and np.iscomplexobj(cval) and not is_complex(x):
+        raise ValueError(f"{name}: cval is {cval}, and must be real, as the input is")
+    return x, weights, out
 
 
 @functools.lru_cache(maxsize=32)
@@ -85,8 +92,7 @@ def correlated_line(
 def _line(
     name: str, given: Any, weights: Any, axis: int, output: Any, mode: str, cval: Any, origin: int
 ) -> ROCArray:
-    x, weights = image(name, given, weights, output), _weights(name, weights)
-    out = Output.of(name, output, x, complex_=is_complex(x) or is_complex(weights))
+    x, weights, out = _start(name, given, weights, output, cval)
     if weights.ndim != 1 or not weights.size:
         raise RuntimeError(f"{name}: no filter weights given; {weights.shape} is no vector's shape")
     axis, centre = as_axis(name, axis, x.ndim), centre_of(name, len(weights), origin)
@@ -126,8 +132,7 @@ def convolve1d(
 def _dense(
     name: str, given: Any, weights: Any, output: Any, mode: str, cval: Any, origin: Any, axes: Axes
 ) -> ROCArray:
-    x, weights = image(name, given, weights, output), _weights(name, weights)
-    out = Output.of(name, output, x, complex_=is_complex(x) or is_complex(weights))
+    x, weights, out = _start(name, given, weights, output, cval)
     chosen, flip = chosen_axes(name, axes, x.ndim), name == "convolve"
     offsets = window_offsets(name, np.ones(weights.shape, bool), origin, chosen, x.ndim, flip)
     weights = weights.reshape(-1)

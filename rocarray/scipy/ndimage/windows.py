@@ -40,7 +40,7 @@ def slide(x: ROCArray, stencil: Stencil, values: Any, dtype: DType) -> ROCArray:
         x = x if x.dtype == dtype else x.astype(work, copy=False)
     elif stencil.mode == "constant" and not _holds(x.dtype, stencil.fill):
         x = x.astype(dtypes.float64)
-    elif values is not None and x.dtype != dtype and dtypes.kind(x.dtype) in "iu":
+    elif values is not None and x.itemsize < dtype.itemsize and dtypes.kind(x.dtype) in "iu":
         x = x.astype(dtypes.float64)  # the sum with a height may not fit x's own dtype
     return converted(bind(STENCIL, (x, values), stencil), dtype)
 
@@ -61,8 +61,6 @@ def weighted_sum(x: ROCArray, stencil: Stencil, weights: Any, dtype: DType) -> R
             dtype,
             lambda part, fill, real: slide(part, stencil._replace(fill=fill), weights, real),
         )
-    if np.iscomplexobj(stencil.fill) and not is_complex(x):
-        raise ValueError("Cannot provide a complex-valued cval when the input is real")
     re, im = (weighted_sum(x, stencil, part, dtype) for part in (weights.real, weights.imag))
     return _complex(re.real - im.imag, re.imag + im.real, dtype)
 
