@@ -23,7 +23,7 @@ RA_DEVICE void stencil(Out* __restrict__ out, const In* __restrict__ x, const In
                        Finish finish) {
   constexpr int TILE = THREADS * ITEMS;
   const Index thread = THREADS == 1 ? 0 : threadIdx.x;
-  for_each_block_item((size - 1) / TILE + 1, [&](Index tile) {
+  for_own_block_item((size - 1) / TILE + 1, [&](Index tile) {
     const Index first = tile * TILE + thread;
     if (first >= size) return;
     Index items[ITEMS], places[ITEMS][RANK];
@@ -44,7 +44,7 @@ RA_DEVICE void stencil(Out* __restrict__ out, const In* __restrict__ x, const In
       return values;
     };
     const auto read_folded = [&](int tap) {
-      Pack<T, ITEMS> values;
+      auto values = splat<ITEMS>(fill);
       RA_UNROLL for (int e = 0; e < ITEMS; ++e) {
         Index at = items[e], signs = 0;
         RA_UNROLL for (int a = 0; a < RANK; ++a) {
@@ -52,7 +52,7 @@ RA_DEVICE void stencil(Out* __restrict__ out, const In* __restrict__ x, const In
           at += (greater<Index>(place, 0) - places[e][a]) * axes[a].stride.extent, signs |= place;
         }
         const T value = cast<T>(x[at]);
-        values[e] = signs < 0 ? fill : value;
+        if (signs >= 0) values[e] = value;
       }
       return values;
     };

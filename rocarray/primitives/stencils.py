@@ -63,9 +63,8 @@ def _table(given: bytes, count: int, shape: Shape, mode: Mode) -> tuple[tuple[_A
     offsets = taps[:, moving] if moving else np.zeros((count, 1), np.int64)
     offsets = edges.within_one_fold(offsets, mode, np.array(extents))
     reaches = (-offsets.min(axis=0, initial=0)).tolist(), offsets.max(axis=0, initial=0).tolist()
-    table = np.column_stack([offsets, offsets @ strides]).astype(
-        edges.index_dtype(math.prod(shape))
-    )
+    rows = np.column_stack([offsets, offsets @ strides])
+    table = np.ascontiguousarray(rows, edges.index_dtype(math.prod(shape)))
     return tuple(map(_Axis, extents, strides, *reaches)), table
 
 
@@ -115,9 +114,14 @@ def _plan(
         (*edges.edge(mode, n), *edges.divisor(stride), *edges.divisor(n), *reach)
         for n, stride, *reach in axes
     ]
+    blocks = ceil_div(size, threads * items)
     return Launch(
         _kernel(kind, variant, item, work, index, len(axes), threads, items),
-        (grid_size(target, ceil_div(size, threads * items)), 1, 1),
+        (
+            blocks if index == dtypes.int32 and not target.serial else grid_size(target, blocks),
+            1,
+            1,
+        ),
         {"size": size, "axes": edges.packed(fields, index)},
         2 * size * item.itemsize,
     )
@@ -181,6 +185,6 @@ def _kernel(
 using T = {number};
 stencil<{threads}, {items}, {rank}>(
     out, x, taps, from_word<T>(fill), size, bit_cast<Pack<StencilAxis<{place}>, {rank}>>(axes),
-    [&](auto read) {{ return {gather}; }}, [&](auto found) {{ {finish} }});"""
+    [=](auto read) {{ return {gather}; }}, [=](auto found) {{ {finish} }});"""
     params = (*params, edges.words("axes", 12 * rank * index.itemsize))
     return Kernel(f"stencil_{kind}_{C_TYPES[item]}", "scipy/stencils.hip", params, body, threads)

@@ -11,7 +11,8 @@ import rocarray as xp
 from rocarray.scipy import ndimage as ours
 from tests import gradients
 
-pytestmark = pytest.mark.usefixtures("device")
+#: For the tests that cover the kernels. The others cover the code above those.
+on_each_device = pytest.mark.usefixtures("device")
 slow = pytest.mark.slow
 
 MODES = ["reflect", "mirror", "nearest", "wrap", "constant"]
@@ -65,6 +66,7 @@ def test_signatures_are_scipys():
 
 
 @pytest.mark.parametrize("mode", MODES)
+@on_each_device
 def test_linear_filters(mode):
     edge = {"mode": mode, "cval": 1.5}
     for name in ("correlate", "convolve"):
@@ -106,6 +108,7 @@ def test_bytes_are_cut_as_scipy_cuts_them():
 
 
 @pytest.mark.parametrize("mode", MODES)
+@on_each_device
 def test_rank_filters_and_grey_morphology(mode):
     edge = {"mode": mode, "cval": 0.25}
     check("median_filter", IMAGE, 3, **edge)
@@ -160,6 +163,7 @@ def test_binary_morphology():
 
 
 @pytest.mark.parametrize("shape", [(200,), (33, 64), (50, 97), (70, 1), (5, 6, 35), (3, 4, 3, 5)])
+@on_each_device
 def test_label(shape):
     rng = np.random.default_rng(len(shape))
     for density in (0, 0.3, 0.6, 0.95, 1):
@@ -198,6 +202,7 @@ def test_absent_regions():
     check("find_objects", LABELS, 3)
 
 
+@on_each_device
 def test_distance_transform():
     for x, sampling in ((BLOBS, None), (VOLUME > -1, (1.5, 0.25, 2)), (np.ones((3, 4), bool), 2)):
         check("distance_transform_edt", x, sampling, return_indices=True)
@@ -206,8 +211,7 @@ def test_distance_transform():
     assert_matches(out, theirs.distance_transform_edt(BLOBS), 0)
 
 
-@pytest.mark.parametrize("order", [1, 3, *(pytest.param(n, marks=slow) for n in (0, 2, 4, 5))])
-def test_interpolation(order):
+def check_interpolation(order):
     # Halves and whole numbers are where the modes differ most.
     points = np.concatenate([np.arange(-180, 220) / 2, np.linspace(-200, 200, 400)]).reshape(2, -1)
     points, x = np.hstack([points, points[::-1], points[:, ::-1] / 4]), IMAGE[:23, :30]
@@ -231,6 +235,17 @@ def test_interpolation(order):
             check("spline_filter1d", x, order, 0, mode=mode)
 
 
+@on_each_device
+def test_cubic_interpolation():
+    check_interpolation(3)
+
+
+@pytest.mark.parametrize("order", [1, *(pytest.param(n, marks=slow) for n in (0, 2, 4, 5))])
+def test_other_orders(order):
+    check_interpolation(order)
+
+
+@on_each_device
 def test_wild_coordinates_read_nothing_outside():
     points = np.array([[np.nan, np.inf, -np.inf, 1e300, -1e300, 2.0**51 + 0.5], [0] * 6])
     for mode in SPLINE_MODES:
@@ -307,7 +322,7 @@ def test_under_jit():
         assert_matches(jitted(xp.asarray(x)), pipeline(theirs, x), 1e-12)
 
 
-def test_a_repeated_call_sends_nothing_to_the_device(device, monkeypatch):
+def test_a_repeated_call_sends_nothing_to_the_device(monkeypatch):
     x = xp.asarray(IMAGE)
 
     def work():
@@ -315,7 +330,7 @@ def test_a_repeated_call_sends_nothing_to_the_device(device, monkeypatch):
 
     expected = [each.get() for each in work()]
     for name in ("write", "upload"):
-        monkeypatch.setattr(device.backend, name, None)
+        monkeypatch.setattr(x.device.backend, name, None)
     assert_matches(list(work()), expected, 0)
 
 

@@ -46,4 +46,5 @@ def cases() -> Iterator[Case]:
             (Data(_IMAGE, dtype, -999, 999),),
             functools.partial(ranked, size=size, rank=rank),
             tolerance=0.5,
+            tuned=size == 5,
         )
