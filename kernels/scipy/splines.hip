@@ -115,7 +115,7 @@ template <int THREADS, int ORDER, int RANK, class T, class Coordinate, class Ind
 RA_DEVICE void splines(T* __restrict__ out, const T* __restrict__ x, const Coordinate* __restrict__ coordinates,
                        const Pack<f64, RANK * (RANK + 2)>& affine, T fill, SplineMode mode, int margin,
                        Index size, const SplineBatch<Index>& batch, const Pack<SplineAxis<Index>, RANK>& axes) {
-  for_each<THREADS>(size, [&](Index run) {
+  for_each<THREADS, true>(size, [&](Index run) {
     const Index column = batch.columns.split(run), point = batch.points.split(run);
     const Index points = batch.points.extent;
     f64 own[RANK] = {};

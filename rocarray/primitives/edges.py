@@ -8,12 +8,13 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from rocarray.compiler.indexing import magic_divisor
+from rocarray.compiler.indexing import grid_size, magic_divisor
 from rocarray.core.array import ROCArray
 from rocarray.core.transfer import upload
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.ir.kernel import Param
+from rocarray.ir.kernel import Grid, Param
+from rocarray.ir.target import Target
 from rocarray.runtime.blocks import observers
 from rocarray.runtime.device import Device
 
@@ -25,6 +26,15 @@ MOST_KEPT_BYTES = 4096
 def index_dtype(size: int) -> DType:
     """Wide enough for twice the size, which a place reaches before it is folded."""
     return dtypes.int32 if size < 2**30 else dtypes.int64
+
+
+def own_blocks(target: Target, index: DType, blocks: int) -> Grid:
+    """The grid that `for_own_block_item` needs."""
+    return (
+        blocks if index == dtypes.int32 and not target.serial else grid_size(target, blocks),
+        1,
+        1,
+    )
 
 
 def edge(mode: Mode, extent: int) -> tuple[int, ...]:

@@ -107,7 +107,7 @@ def _plan(
     size = ceil_div(outer, outer_run) * points * columns
     return Launch(
         _kernel(order, len(extents), item, coordinate, index, threads),
-        (grid_size(target, ceil_div(size, threads)), 1, 1),
+        edges.own_blocks(target, index, ceil_div(size, threads)),
         {"mode": list(MODES).index(mode), "size": size, "fields": edges.packed(fields, index)},
         outer * (points * inner + volume) * item.itemsize,
     )

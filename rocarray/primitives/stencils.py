@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from rocarray.compiler.indexing import ceil_div, grid_size
+from rocarray.compiler.indexing import ceil_div
 from rocarray.compiler.source import stored_type
 from rocarray.core import evaluation
 from rocarray.core.array import ROCArray
@@ -114,14 +114,9 @@ def _plan(
         (*edges.edge(mode, n), *edges.divisor(stride), *edges.divisor(n), *reach)
         for n, stride, *reach in axes
     ]
-    blocks = ceil_div(size, threads * items)
     return Launch(
         _kernel(kind, variant, item, work, index, len(axes), threads, items),
-        (
-            blocks if index == dtypes.int32 and not target.serial else grid_size(target, blocks),
-            1,
-            1,
-        ),
+        edges.own_blocks(target, index, ceil_div(size, threads * items)),
         {"size": size, "axes": edges.packed(fields, index)},
         2 * size * item.itemsize,
     )
