@@ -1,4 +1,4 @@
-"""`lsqr`, after Paige and Saunders, ACM Transactions on Mathematical Software 8 (1982), 43-71."""
+"""`lsqr`: Paige and Saunders's method for least squares."""
 
 from __future__ import annotations
 
