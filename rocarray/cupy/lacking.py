@@ -17,7 +17,7 @@ _INSTEAD = {
     "cupy.cuda.{cublas,cusolver,cutensor,get_cublas_handle}": _PRODUCTS,
     "cupy.{cublas,cusolver,cutensor}": _PRODUCTS,
     "cupyx.{cusolver,cutensor,lapack,linalg}": _PRODUCTS,
-    "cupyx.{cusparse,cusparselt}": _SPARSE,
+    "cupyx.{cusparselt}": _SPARSE,
     "cupy.{sparse,cusparse}": _SPARSE,
     "cupy.cuda.{cusparse}": _SPARSE,
     "cupy.cuda.{cufft}": "call cupy.fft",

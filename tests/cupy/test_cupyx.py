@@ -93,6 +93,12 @@ def test_next_fast_len_against_a_search():
         assert cupyx.scipy.fft.next_fast_len(target) == min(n for n in smooth if n >= target)
 
 
+def test_a_sparse_matrix_is_sorted_in_place():
+    x = cupyx.scipy.sparse.csc_matrix(([1.0, 2.0], [1, 0], [0, 2]))
+    cupyx.cusparse.cscsort(x)
+    assert (x.indices.tolist(), x.data.tolist()) == ([0, 1], [2, 1])
+
+
 def test_scipys_modules():
     assert cupyx.scipy.special.erf is xp.special.erf
     assert cupyx.scipy.get_array_module(1, cp.empty(1)) is cupyx.scipy

@@ -1,5 +1,6 @@
 """`cupyx`: what CuPy has beyond NumPy's names."""
 
+from rocarray.cupy.cupyx import cusparse as cusparse
 from rocarray.cupy.cupyx import profiler as profiler
 from rocarray.cupy.cupyx import scipy as scipy
 from rocarray.cupy.cupyx.functions import *

@@ -18,6 +18,7 @@ from rocarray.functions.selection import where
 from rocarray.ir import dtypes
 from rocarray.primitives.labels import LABEL
 from rocarray.primitives.stencils import STENCIL, Stencil
+from rocarray.scipy.lacking import scipys
 from rocarray.scipy.ndimage.arguments import (
     Axes,
     Host,
@@ -56,9 +57,9 @@ def generate_binary_structure(rank: int, connectivity: int) -> Host:
 
 def iterate_structure(structure: Any, iterations: int, origin: Integers | None = None) -> Any:
     """A structure dilated with itself, as a NumPy array; with an origin, also the new origin."""
-    from scipy import ndimage
-
-    return ndimage.iterate_structure(on_host("iterate_structure", structure), iterations, origin)
+    return scipys("ndimage").iterate_structure(
+        on_host("iterate_structure", structure), iterations, origin
+    )
 
 
 class _Element(NamedTuple):

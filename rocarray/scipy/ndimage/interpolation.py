@@ -14,6 +14,7 @@ from rocarray.functions.arguments import as_axis, as_shape
 from rocarray.functions.copying import ascontiguousarray
 from rocarray.functions.views import moveaxis
 from rocarray.ir.layout import Shape
+from rocarray.scipy.lacking import scipys
 from rocarray.scipy.ndimage.arguments import (
     Numbers,
     Output,
@@ -212,14 +213,13 @@ def rotate(
     prefilter: bool = True,
 ) -> ROCArray:
     """The input, turned by degrees in the plane of two axes. With `reshape`, all of it fits."""
-    from scipy import special
-
     sampler, x = Sampler.of("rotate", order, mode, cval, prefilter), image("rotate", input, output)
     plane = sorted({as_axis("rotate", int(n), x.ndim) for n in axes if float(n).is_integer()})
     if not len(plane) == len(axes) == 2:
         raise ValueError(f"rotate: axes must be two different integers, not {axes}")
     if not math.isfinite(angle := float(angle)):
         raise ValueError(f"rotate: the angle must be finite, not {angle}")
+    special = scipys("special")
     cosine, sine = special.cosdg(angle), special.sindg(angle)  # exact at right angles
     matrix, old = np.array([[cosine, sine], [-sine, cosine]]), np.take(x.shape, plane)
     corners = matrix @ (old[:, None] * [[0, 0, 1, 1], [0, 1, 0, 1]])

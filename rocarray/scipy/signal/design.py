@@ -10,7 +10,7 @@ import numpy as np
 import rocarray as xp
 from rocarray.core.array import ROCArray
 from rocarray.functions.arguments import common_device
-from rocarray.scipy.signal.lines import scipys
+from rocarray.scipy.lacking import scipys
 
 _NAMES = """
     bessel bilinear bilinear_zpk butter buttord cheb1ord cheb2ord cheby1 cheby2 check_COLA
@@ -37,7 +37,7 @@ def _designer(name: str) -> Callable[..., Any]:
             return xp.asarray(value, device=device) if isinstance(value, np.ndarray) else value
 
         options = {key: to_host(value) for key, value in kwargs.items()}
-        return to_device(scipys(name)(*to_host(args), **options))
+        return to_device(getattr(scipys("signal"), name)(*to_host(args), **options))
 
     design.__name__ = design.__qualname__ = name
     design.__module__ = __package__

@@ -15,6 +15,7 @@ from rocarray.functions.arranging import Values
 from rocarray.ir import dtypes
 from rocarray.primitives.recurrence import MAX_SECTIONS, RECURRENCE
 from rocarray.primitives.recurrence_powers import Host
+from rocarray.scipy.lacking import scipys
 from rocarray.scipy.signal import lines as ln
 from rocarray.scipy.signal.design import to_host
 
@@ -237,7 +238,7 @@ def filtfilt(
     if method == "gust":
         axis = ln.signal_axis(name, signal, axis)
         return _gustafsson(top, bottom, ln.as_lines(signal, axis), irlen).reshape(signal.shape)
-    settled = ln.scipys("lfilter_zi")(top, bottom) if size > 1 else np.zeros(0, top.dtype)
+    settled = scipys("signal").lfilter_zi(top, bottom) if size > 1 else np.zeros(0, top.dtype)
 
     def run(lines: ROCArray, initial: ROCArray) -> tuple[ROCArray, ROCArray]:
         return _direct(name, top, bottom, lines, initial)
@@ -258,4 +259,4 @@ def sosfiltfilt(
         return _cascade(name, sections, lines, initial)
 
     edge = 3 * size if padlen is None else padlen
-    return _both_ways(name, run, ln.scipys("sosfilt_zi")(sections), signal, axis, padtype, edge)
+    return _both_ways(name, run, scipys("signal").sosfilt_zi(sections), signal, axis, padtype, edge)

@@ -14,6 +14,7 @@ from rocarray.functions.arguments import as_array
 from rocarray.functions.arranging import Values, along_axis
 from rocarray.functions.joining import along
 from rocarray.ir import dtypes
+from rocarray.scipy.lacking import scipys
 from rocarray.scipy.signal import lines as ln
 from rocarray.scipy.signal.design import to_host
 
@@ -70,7 +71,7 @@ def savgol_filter(
     def sent(host: Any) -> ROCArray:
         return as_array(name, host.astype(dtypes.real_of(lines.dtype)), lines.device)
 
-    taps = sent(ln.scipys("savgol_coeffs")(window_length, polyorder, deriv=deriv, delta=delta))
+    taps = sent(scipys("signal").savgol_coeffs(window_length, polyorder, deriv=deriv, delta=delta))
     length, size, half = lines.shape[1], taps.size, taps.size // 2
     if mode != "interp":
         lines = ln.extended(lines, half, half, _MODES[mode], cval) if length else lines

@@ -130,14 +130,3 @@ def overlap_added(pieces: ROCArray, hop: int) -> ROCArray:
             part = pieces[..., lap * hop : (lap + 1) * hop]
             out[..., lap : lap + count, : part.shape[-1]] += part
     return flat[..., : (count - 1) * hop + width]
-
-
-def scipys(name: str) -> Any:
-    """One of SciPy's own functions, for design on small host data."""
-    try:
-        import scipy.signal
-    except ModuleNotFoundError:
-        raise ModuleNotFoundError(
-            f"{name}: filters and windows are designed by SciPy; install rocarray[scipy]"
-        ) from None
-    return getattr(scipy.signal, name)

@@ -14,6 +14,7 @@ from rocarray.core.array import ROCArray
 from rocarray.functions.arguments import as_array, as_arrays, as_integer, common_device
 from rocarray.functions.arranging import Values
 from rocarray.ir import dtypes
+from rocarray.scipy.lacking import scipys
 from rocarray.scipy.signal import lines as ln
 from rocarray.scipy.signal.filtering import filtfilt, lfilter, sosfilt, sosfiltfilt
 
@@ -73,7 +74,7 @@ def upfirdn(
 
 @functools.lru_cache(maxsize=64)
 def _low_pass(size: int, rate: int, window: Any) -> Any:
-    return ln.scipys("firwin")(size, 1 / rate, window=window)
+    return scipys("signal").firwin(size, 1 / rate, window=window)
 
 
 def resample_poly(
@@ -111,17 +112,19 @@ def resample_poly(
 
 def _system(q: int, n: int | None, ftype: Any, real: dtypes.DType) -> list[Any]:
     """Taps, or second-order sections, or a numerator and a denominator."""
-    if isinstance(ftype, ln.scipys("dlti")):
+    if isinstance(ftype, scipys("signal").dlti):
         roots, ratio = ftype.to_zpk(), ftype.to_tf()
         if not len(roots.poles):
             return [ratio.num / ratio.den]
         if np.iscomplex([*roots.poles, roots.gain]).any():
             return [ratio.num, ratio.den]
-        return [ln.scipys("zpk2sos")(roots.zeros, roots.poles, roots.gain).astype(real)]
+        return [scipys("signal").zpk2sos(roots.zeros, roots.poles, roots.gain).astype(real)]
     ln.check_choice("decimate", "ftype", ftype, ("iir", "fir"))
     if ftype == "fir":
         return [_low_pass(1 + (20 * q if n is None else n), q, "hamming").astype(real)]
-    return [ln.scipys("cheby1")(8 if n is None else n, 0.05, 0.8 / q, output="sos").astype(real)]
+    return [
+        scipys("signal").cheby1(8 if n is None else n, 0.05, 0.8 / q, output="sos").astype(real)
+    ]
 
 
 def decimate(

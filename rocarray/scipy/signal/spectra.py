@@ -14,7 +14,7 @@ from rocarray.functions.arranging import Values
 from rocarray.functions.joining import along
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
-from rocarray.scipy.lacking import lacking
+from rocarray.scipy.lacking import lacking, scipys
 from rocarray.scipy.signal import fitting
 from rocarray.scipy.signal import lines as ln
 
@@ -77,7 +77,7 @@ def _window(name: str, window: Any, nperseg: Any, length: int, like: ROCArray) -
             nperseg = length
         if window == "boxcar":  # a periodogram's is as long as the signal
             return xp.ones(nperseg, device=like.device)
-        window = ln.scipys("get_window")(window, nperseg)
+        window = scipys("signal").get_window(window, nperseg)
     found = as_array(name, window, like.device)
     if found.ndim != 1 or not 0 < found.size <= length or nperseg not in (None, found.size):
         raise ValueError(
