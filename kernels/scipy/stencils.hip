@@ -127,15 +127,18 @@ template <class Key> RA_DEVICE void order_pair(Key& a, Key& b) {
   b = greater(a, b), a = least;
 }
 
-// The window's keys, filled up at both ends so that the wanted rank is the median of CAPACITY.
-template <int CAPACITY, class T, class Read> RA_DEVICE auto stencil_keys(Read read, int count, int rank) {
-  using Key = typename RankKeys<T>::Key;
-  Pack<Key, CAPACITY> keys;
-  RA_UNROLL for (int tap = 0; tap < CAPACITY; ++tap) {
-    const Key key = RankKeys<T>::key(read(lesser(tap, count - 1))[0]);
-    keys[tap] = tap < count ? key : tap < count + CAPACITY / 2 - rank ? Key(0) : ~Key(0);
-  }
+// The table of taps is CAPACITY long.
+template <int CAPACITY, class T, class Read> RA_DEVICE auto stencil_keys(Read read) {
+  Pack<typename RankKeys<T>::Key, CAPACITY> keys;
+  RA_UNROLL for (int tap = 0; tap < CAPACITY; ++tap) keys[tap] = RankKeys<T>::key(read(tap)[0]);
   return keys;
+}
+
+// Replaces the keys after `count` with the least or the greatest, so that `rank` is the median.
+template <class Key, int CAPACITY> RA_DEVICE void centre_rank(Pack<Key, CAPACITY>& keys, int count, int rank) {
+  if (count == CAPACITY) return;
+  RA_UNROLL for (int tap = 1; tap < CAPACITY; ++tap)
+    if (tap >= count) keys[tap] = tap < count + CAPACITY / 2 - rank ? Key(0) : ~Key(0);
 }
 
 // The key of a rank in a window of any size, bit by bit from the top.

@@ -75,15 +75,17 @@ def _lower(out: ROCArray, x: ROCArray, values: ROCArray | None, stencil: Stencil
     if not x.size:
         return
     name, device, count = "stencil", x._device, len(stencil.offsets)
-    given = stencil.offsets.astype(np.int64, copy=False).tobytes()
-    lay_out = _kept_table if len(given) <= edges.MOST_KEPT_BYTES else _table
-    axes, table = lay_out(given, count, x.shape, stencil.mode)
     work = dtypes.widened(x.dtype) if values is None else values.dtype
     variant = int(values is not None)
     if stencil.kind == "rank":
         needed = 2 * max(stencil.option, count - 1 - stencil.option) + 1
         most = _MOST_KEY_BYTES // max(work.itemsize, 4)
         variant = next((size for size in _NETWORKS if needed <= size <= most), 0)
+    given = stencil.offsets.astype(np.int64, copy=False).tobytes()
+    rows = max(count, variant)  # a network reads as many taps as it holds
+    given += bytes(8 * x.ndim * (rows - count))
+    lay_out = _kept_table if len(given) <= edges.MOST_KEPT_BYTES else _table
+    axes, table = lay_out(given, rows, x.shape, stencil.mode)
     plan = planned(device, _plan, stencil.kind, variant, x.dtype, work, x.size, axes, stencil.mode)
     reads = [x, edges.constant(name, table, device), values]
     reads = [None if each is None else evaluation.contiguous(name, each) for each in reads]
@@ -154,8 +156,9 @@ def _steps(kind: str, variant: int) -> tuple[str, str]:
     if not variant:
         return "stencil_bisect<T>(read, count, option)", "return RankKeys<T>::value(found);"
     return (
-        f"stencil_keys<{variant}, T>(read, count, option)",
-        f"{_median_network(variant)}\nreturn RankKeys<T>::value(found[{variant // 2}]);",
+        f"stencil_keys<{variant}, T>(read)",
+        f"centre_rank(found, count, option);\n{_median_network(variant)}\n"
+        f"return RankKeys<T>::value(found[{variant // 2}]);",
     )
 
 
