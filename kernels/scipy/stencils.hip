@@ -6,6 +6,7 @@
 // Limit: the first-level cache; for ranks, the comparisons.
 
 #include "edges.h"
+#include "real.h"
 
 namespace ra {
 // A window reaches `before` and `after` its result along this axis.
@@ -100,7 +101,7 @@ RA_DEVICE auto stencil_extreme(Read read, const T* __restrict__ heights, int cou
       T value = values[e];
       if constexpr (RAISED && is_real<Wide<In>>) value += heights[tap];
       else if constexpr (RAISED) value = T(In(cast<u64>(value) + cast<u64>(heights[tap])));
-      best[e] = GREATEST ? greater(best[e], value) : lesser(best[e], value);
+      best[e] = GREATEST ? maximum(best[e], value) : minimum(best[e], value);
     }
   }
   return best;

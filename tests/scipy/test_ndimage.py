@@ -352,3 +352,10 @@ def test_a_repeated_call_sends_nothing_to_the_device(monkeypatch):
 def test_bad_input(error, message, call):
     with pytest.raises(error, match=message):
         call(xp.asarray(IMAGE))
+
+
+def test_the_extremes_pass_nan_on(device):
+    x = np.arange(9.0)
+    x[4] = np.nan
+    for function in (ours.minimum_filter, ours.maximum_filter):
+        assert np.isnan(function(x, 3).get()).tolist() == [False] * 3 + [True] * 3 + [False] * 3

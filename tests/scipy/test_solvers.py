@@ -149,3 +149,50 @@ def test_operators_combine():
         linalg.cg(scipy.sparse.linalg.aslinearoperator(a), x[:, 0])
     with pytest.raises(NotImplementedError, match="no rmatvec"):
         linalg.LinearOperator((4, 4), lambda v: v).rmatvec(x[:, 0])
+
+
+def test_a_huge_value_does_not_drown_the_others():
+    A = scipy.sparse.diags_array(np.r_[1.0:N, 1e18])
+    np.testing.assert_allclose(linalg.eigsh(A, 3, which="SA")[0].get(), [1, 2, 3], rtol=1e-12)
+    A = scipy.sparse.diags_array(np.r_[1.0:N, 1e12])  # svds works on the squares
+    np.testing.assert_allclose(linalg.svds(A, 3)[1].get(), [N - 2, N - 1, 1e12], rtol=1e-12)
+
+
+@pytest.mark.parametrize("rank", [0, 1, 2])
+def test_a_matrix_of_low_rank(rank):
+    factor = np.stack([np.ones(N), random_array(N, "float64")], 1)[:, :rank]
+    values, vectors = (x.get() for x in linalg.eigsh(factor @ factor.T, 4))
+    np.testing.assert_allclose(values, np.linalg.eigvalsh(factor @ factor.T)[-4:], atol=1e-12)
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(4), atol=1e-14)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_eigsh_finds_each_copy_of_a_value(seed):
+    ring = 2 * np.eye(N) - np.roll(np.eye(N), 1, 0) - np.roll(np.eye(N), -1, 0)
+    found = linalg.eigsh(ring, 5, which="SA", rng=seed, return_eigenvectors=False)
+    np.testing.assert_allclose(found.get(), np.linalg.eigvalsh(ring)[:5], atol=1e-13)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+def test_float32_far_from_1(scale):
+    A, b = matrix("float32"), np.full(N, scale, "float32")
+    for solver in (linalg.cg, linalg.bicgstab, linalg.gmres, linalg.minres):
+        x, info = solver(A, b, rtol=1e-6)
+        assert info == 0
+        np.testing.assert_allclose(A @ x.get(), b, rtol=1e-4)
+    largest = np.linalg.eigvalsh(A.toarray())[-1] * scale
+    np.testing.assert_allclose(linalg.eigsh(A * np.float32(scale), 1)[0].get(), largest, rtol=1e-5)
+    np.testing.assert_allclose(linalg.svds(A * np.float32(scale), 1)[1].get(), largest, rtol=1e-5)
+
+
+def test_an_infinite_b_raises():
+    with pytest.raises(ValueError, match="cg: b holds NaN or infinity"):
+        linalg.cg(xp.eye(2), [np.inf, 1])
+
+
+def test_an_operator_follows_its_matrix():
+    A = xp.scipy.sparse.eye_array(2)
+    op = linalg.aslinearoperator(A)
+    A[0, 1] = 5
+    assert (op @ xp.ones(2)).tolist() == [6, 1]

@@ -234,3 +234,21 @@ def test_nothing_goes_dense_or_to_the_host_unasked(device):
         np.asarray(sparse.eye(2))
     with pytest.raises(NotImplementedError, match="'lil'"):
         sparse.eye(2, format="lil")
+
+
+def test_a_value_of_zero_has_a_gradient(device):
+    for build in (
+        sparse.diags_array,
+        lambda v: sparse.csr_array(xp.diag(v)) + sparse.eye_array(2) * 0,
+    ):
+        found = xp.grad(lambda v, build=build: ((build(v) @ xp.ones(2) + 1) ** 2).sum())(
+            xp.zeros(2)
+        )
+        assert found.tolist() == [2, 2]
+
+
+@pytest.mark.slow
+def test_narrow_dtypes_with_repeats(device):
+    for row in rows("a.astype(float); a.sum(); a.multiply(d); sum([a, a])"):
+        compare(row, "coo_array", "bool")
+    assert sparse.csr_array(np.full((2, 5000), 20, "float16")).mean() == 20

@@ -95,16 +95,18 @@ class Arithmetic(Stored):
             raise NotImplementedError(
                 "a number cannot be added to a sparse array; add it to toarray()"
             )
+        if is_number(other):  # zero, which does not promote
+            return self._with(function(self._data, xp.zeros_like(self._data)))
         return self._with_any(other, function)
 
     def _scaled(self, other: Any, function: _Function) -> Any:
         """By a number, or at the stored entries by an array that broadcasts."""
         if is_number(other):
-            return self._with(function(self._data, other))
+            return (whole := self._merged_if_exact())._with(function(whole._data, other))
         shape = xp.broadcast_shapes(self.shape, other.shape)
         if len(shape) > 2:
             raise lacking("multiply", f"a sparse array of shape {shape}")
-        whole: Any = self
+        whole: Any = self._merged_if_exact()
         for axis, (have, want) in enumerate(zip(self._sizes, (1, *shape)[-2:], strict=True)):
             if have != want:
                 whole = whole._repeated(axis, want)
@@ -240,16 +242,17 @@ class Arithmetic(Stored):
 
     def sum(self, axis: Any = None, dtype: Any = None, out: ROCArray | None = None) -> ROCArray:
         """Dense. Along an axis, that of a `_matrix` has two axes."""
+        whole = self._merged_if_exact()
         if (axis := self._axis("sum", axis)) is None:
-            return into("sum", out, self._data.sum(dtype=dtype))
-        pattern, data = self._grouped(axis == 0)
+            return into("sum", out, whole._data.sum(dtype=dtype))
+        pattern, data = whole._grouped(axis == 0)
         data = data.astype(total_dtype("sum", data, dtype, None), copy=False)
         return into("sum", out, self._shaped(times_dense(pattern, data, None), axis))
 
     def mean(self, axis: Any = None, dtype: Any = None, out: ROCArray | None = None) -> ROCArray:
         count = math.prod(self.shape[each] for each in as_axes("mean", axis, self._ndim))
-        found = self.sum(axis, dtypes.inexact(self.dtype)) / count
-        return into("mean", out, found if dtype is None else found.astype(dtype))
+        found = self.sum(axis, dtypes.widened(usual := dtypes.inexact(self.dtype))) / count
+        return into("mean", out, found.astype(usual if dtype is None else dtype, copy=False))
 
     def _extreme(self, name: str, axis: Any, out: None, explicit: bool) -> Any:
         axis, whole, better = self._axis(name, axis), self._canonical(), getattr(xp, f"{name}imum")
@@ -288,7 +291,7 @@ class Arithmetic(Stored):
 
     def nonzero(self) -> tuple[ROCArray, ...]:
         whole = self.tocsr() if self.format == "csc" else self
-        return tuple(each.copy() for each in whole._without_zeros()._coordinates()[-self._ndim :])
+        return tuple(each.copy() for each in whole._only(whole._data)._coordinates()[-self._ndim :])
 
     def diagonal(self, k: int = 0) -> ROCArray:
         if self._ndim == 1:

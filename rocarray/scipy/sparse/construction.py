@@ -239,7 +239,8 @@ def triu(A: Any, k: int = 0, format: Any = None) -> Any:
 
 def find(A: Any) -> tuple[ROCArray, ROCArray, ROCArray]:
     """The rows, columns and values of the elements that are not zero."""
-    whole = _matrices("find", [A])[0][0].tocsr()._canonical()._without_zeros()
+    whole = _matrices("find", [A])[0][0].tocsr()._canonical()
+    whole = whole._only(whole.data)
     rows, columns = whole._coordinates()
     return rows.copy(), columns.copy(), whole.data
 

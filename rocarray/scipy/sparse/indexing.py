@@ -161,7 +161,7 @@ class Indexed(Arithmetic):
         if not rows.size:
             return
         self.sum_duplicates()
-        is_new = values != 0
+        is_new = xp.ones_like(values, bool)
         if self.nnz:
             places, is_stored = _found(self, rows, columns)
             self._data[places[is_stored]] = values[is_stored]

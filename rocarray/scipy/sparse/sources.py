@@ -15,6 +15,7 @@ from rocarray.core.array import ROCArray
 from rocarray.functions.arguments import as_array, common_device
 from rocarray.functions.gathering import as_integer_array
 from rocarray.runtime.device import Device
+from rocarray.runtime.tracing import is_followed
 from rocarray.scipy.lacking import lacking
 from rocarray.scipy.sparse.pattern import Pattern
 from rocarray.scipy.sparse.storage import Stored, built, wrapped
@@ -42,7 +43,9 @@ def checked_shape(name: str, shape: Any) -> tuple[int, ...]:
 def from_dense(x: ROCArray, is_array: bool = True, name: str = "coo_array") -> Any:
     shape = checked_shape(name, x.shape if is_array else xp.atleast_2d(x).shape)
     matrix = xp.atleast_2d(x)
-    rows, columns = xp.nonzero(matrix)
+    rows, columns = xp.nonzero(
+        xp.ones_like(matrix, bool) if is_followed(x) else matrix
+    )  # zeros have gradients
     pattern = Pattern((len(matrix), matrix.shape[1]), columns, majors=rows, is_canonical=True)
     return wrapped("coo", is_array, matrix[rows, columns], pattern, False, len(shape))
 

@@ -10,6 +10,7 @@ from rocarray.functions.arguments import as_array, as_axes
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType, DTypeLike
 from rocarray.runtime.device import Device
+from rocarray.runtime.tracing import is_followed
 from rocarray.scipy.lacking import lacking, scipys
 from rocarray.scipy.sparse.pattern import Pattern, pick
 from rocarray.scipy.sparse.products import regrouped
@@ -129,7 +130,12 @@ class Stored(Opened):
         return self._with(pick(self._data, places), self._pattern.only(places))
 
     def _without_zeros(self) -> Self:
-        return self._only(self._data)
+        """Under `grad` they stay, since a value that is zero still has a gradient."""
+        return self._with(self._data.copy()) if is_followed(self._data) else self._only(self._data)
+
+    def _merged_if_exact(self) -> Self:
+        """In a wider dtype, repeated bools and integers would add up to something else."""
+        return self if dtypes.kind(self.dtype) in "fc" else self._canonical()
 
     def asformat(self, format: str | None, copy: bool = False) -> Any:
         """As "csr", "csc" or "coo". From COO, the entries of one place are summed."""
@@ -202,8 +208,7 @@ class Stored(Opened):
     def astype(self, dtype: DTypeLike, casting: Any = "unsafe", copy: bool = True) -> Self:
         if dtypes.as_dtype("astype", dtype) == self.dtype:
             return self.copy() if copy else self
-        whole = self._canonical()
-        return whole._with(whole._data.astype(dtype, casting=casting))
+        return self._with(self._data.astype(dtype, casting=casting))._canonical()
 
     def transpose(self, axes: Any = None, copy: bool = False) -> Any:
         """It shares the values, unless `copy`. CSR becomes CSC, and the reverse."""
@@ -245,7 +250,8 @@ class Stored(Opened):
         self._become(self._canonical())
 
     def eliminate_zeros(self) -> None:
-        self._become(self._without_zeros())
+        if (found := self._without_zeros()).nnz < self.nnz:
+            self._become(found)
 
     def __array__(self, *_: Any, **_options: Any) -> NoReturn:
         raise TypeError(

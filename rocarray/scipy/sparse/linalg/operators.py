@@ -216,7 +216,11 @@ def aslinearoperator(A: Any) -> LinearOperator:
             f"aslinearoperator: it takes a matrix or an operator, not a {type(A).__name__}"
         )
     is_sparse = isinstance(A, Stored) or is_scipys(A)
-    matrix = own(A, None, False) if is_sparse else xp.atleast_2d(xp.asarray(A))
+    matrix = (
+        own(A, None, None if len(A.shape) == 2 else False)
+        if is_sparse
+        else xp.atleast_2d(xp.asarray(A))
+    )
     found = _both_ways(
         matrix.shape, matrix.dtype, matrix.__matmul__, lambda x: (matrix.T @ x.conj()).conj()
     )

@@ -1,9 +1,10 @@
-"""A few eigenvalues or singular values, by Lanczos's method with thick restarts (Wu and Simon)."""
+"""A few eigenvalues or singular values, and norms."""
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from rocarray.core.array import ROCArray
 from rocarray.functions.arguments import as_axes, as_integer
 from rocarray.ir import dtypes
 from rocarray.scipy.lacking import lacking
+from rocarray.scipy.sparse.linalg.lanczos import KEYS, Search
 from rocarray.scipy.sparse.linalg.operators import (
     LinearOperator,
     for_many_products,
@@ -20,17 +22,7 @@ from rocarray.scipy.sparse.linalg.operators import (
     start_vector,
     working_dtype,
 )
-from rocarray.scipy.sparse.linalg.systems import orthogonalized
 from rocarray.scipy.sparse.sources import generator_of, own
-
-#: For each `which`, a key by which the wanted values come first. They arrive in ascending order.
-_KEYS: dict[str, Callable[[Any], Any]] = {
-    "LM": lambda values: -abs(values),
-    "SM": abs,
-    "LA": np.negative,
-    "SA": np.positive,
-    "BE": lambda values: np.minimum(np.arange(len(values)) + 0.5, np.arange(len(values))[::-1]),
-}
 
 
 class ArpackNoConvergence(RuntimeError):
@@ -41,75 +33,14 @@ class ArpackNoConvergence(RuntimeError):
         self.eigenvalues, self.eigenvectors = eigenvalues, eigenvectors
 
 
-def _lanczos(
-    name: str,
-    A: LinearOperator,
-    k: int,
-    which: str,
-    start: ROCArray,
-    ncv: int | None,
-    maxiter: int | None,
-    tol: float,
-    rng: Any,
-) -> tuple[ROCArray, ROCArray]:
-    """The eigenvalues in ascending order, and their vectors as columns."""
-    n, dtype, real = start.size, start.dtype, dtypes.real_of(start.dtype)
-    size, limit = (
-        min(n, max(2 * k + 1, 20) if ncv is None else ncv),
-        10 * n if maxiter is None else maxiter,
-    )
-    size, limit = as_integer(name, "ncv", size), as_integer(name, "maxiter", limit)
-    if not k < size or limit < 1:
-        raise ValueError(
-            f"{name}: ncv must be above k={k}, and maxiter above 0; they are {ncv} and {maxiter}"
-        )
-    if not length(start) > 0:
-        raise ValueError(f"{name}: v0 must be finite, and not all zeros")
-    eps, basis = float(xp.finfo(dtype).eps), xp.empty_like(start, shape=(size + 1, n))
-    basis[0], projected, kept = (
-        start / length(start),
-        np.zeros((size, size), complex if dtype.kind == "c" else float),
-        0,
-    )
-    for _ in range(limit):
-        for j in range(kept, size):
-            w, column = orthogonalized(A.matvec(basis[j]).astype(dtype, copy=False), basis[: j + 1])
-            if not np.isfinite(column).all():
-                raise ValueError(f"{name}: a product with the matrix holds NaN or infinity")
-            projected[: j + 1, j], rest = column[:-1], float(abs(column[-1]))
-            if rest <= eps * np.linalg.norm(column):  # the space is invariant, so go on elsewhere
-                fresh = rng.standard_normal(n).astype(dtype)
-                w, rest = orthogonalized(fresh, basis[: j + 1])[0], 0.0
-            basis[j + 1] = w / (rest or length(w) or 1)
-        values, turn = np.linalg.eigh(projected, "U")
-        order = np.argsort(_KEYS[which](values), kind="stable")
-        # No residual can fall below the rounding of the products.
-        bounds = np.maximum(tol * abs(values), eps * abs(values).max())
-        is_found = (rest * abs(turn[-1]) <= bounds)[order[:k]]
-        found = np.sort(order[:k][is_found])
-        if len(found) == k:
-            break
-        kept = k + (size - k) // 2
-        basis[:kept], basis[kept] = (
-            turn[:, order[:kept]].T.astype(dtype) @ basis[:size],
-            basis[size],
-        )
-        projected[...] = 0
-        projected[range(kept), range(kept)] = values[order[:kept]]
-    else:
-        vectors = basis[xp.asarray(np.flatnonzero(is_found), device=start.device)].T
-        message = f"{name}: no convergence in {limit} restarts, with {len(found)} of {k} found"
-        raise ArpackNoConvergence(
-            message, xp.asarray(values[order[:k][is_found]], real, device=start.device), vectors
-        )
-    return xp.asarray(values[found], real, device=start.device), (
-        turn[:, found].T.astype(dtype) @ basis[:size]
-    ).T
+def _unit(x: ROCArray) -> float:
+    """A power of two near x's largest element. Dividing by it keeps squares in range."""
+    return 2.0 ** math.frexp(float(abs(x).max()))[1]
 
 
 def _solved(
     name: str,
-    A: LinearOperator,
+    factors: Sequence[LinearOperator],
     near: Any,
     k: int,
     which: str,
@@ -119,14 +50,43 @@ def _solved(
     maxiter: int | None,
     tol: float,
 ) -> tuple[ROCArray, ROCArray]:
-    """`near` is an array or a matrix on the device to work on, or None."""
-    device = getattr(near if v0 is None or near is not None else v0, "device", None)
-    with device if isinstance(device, xp.Device) else xp.Device():
-        rng, n = generator_of(0 if rng is None else rng), A.shape[0]  # unseeded, it still repeats
-        start = rng.standard_normal(n) if v0 is None else start_vector(name, "v0", v0, A, n)
-        return _lanczos(
-            name, A, k, which, start.astype(working_dtype(A.dtype)), ncv, maxiter, tol, rng
+    """For these operators applied in turn: k ascending eigenvalues, and their vectors as columns.
+
+    `near` is a matrix on the device to work on, or None.
+    """
+    device, n = getattr(v0 if near is None else near, "device", None), factors[0].shape[1]
+    size = as_integer(name, "ncv", max(2 * k + 1, 20) if ncv is None else ncv)
+    restarts = as_integer(name, "maxiter", 10 * n if maxiter is None else maxiter)
+    if size <= k or restarts < 1:
+        raise ValueError(
+            f"{name}: ncv must be above k={k}, and maxiter above 0; they are {ncv} and {maxiter}"
         )
+    with device if isinstance(device, xp.Device) else xp.Device():
+        rng = generator_of(0 if rng is None else rng)  # unseeded, it still repeats
+        probe = rng.standard_normal(n).astype(dtype := working_dtype(factors[0].dtype))
+        start = probe if v0 is None else start_vector(name, "v0", v0, factors[-1], n).astype(dtype)
+        if not 0 < length(start := start / _unit(start)) < math.inf:
+            raise ValueError(f"{name}: v0 must be finite, and not all zeros")
+        unit = _unit(factors[0].matvec(probe))
+
+        def product(x: ROCArray) -> ROCArray:
+            return functools.reduce(lambda y, factor: factor.matvec(y) / unit, factors, x)
+
+        search = Search(name, product, start, rng, size, restarts, tol)
+        ends = {"SA": k // 2, "LA": k - k // 2} if which == "BE" else {which: k}
+        is_whole = all(search.find(KEYS[end], count) for end, count in ends.items() if count)
+        order = np.argsort(search.values)
+        if which == "BE":
+            chosen = np.delete(order, np.s_[ends["SA"] : max(len(order) - ends["LA"], 0)])
+        else:
+            chosen = order[np.sort(np.argsort(KEYS[which](search.values[order]))[:k])]
+        values = xp.asarray(search.values[chosen] * unit ** len(factors), dtypes.real_of(dtype))
+        vectors = search.vectors[chosen].T
+    if not is_whole:
+        raise ArpackNoConvergence(
+            f"{name}: no convergence in {restarts} restarts; raise maxiter or ncv", values, vectors
+        )
+    return values, vectors
 
 
 def eigsh(
@@ -148,8 +108,7 @@ def eigsh(
     """k eigenvalues of a Hermitian matrix in ascending order, and their vectors as columns.
 
     `which` is LM or SM by magnitude, LA or SA by value, or BE for both ends. For the values near
-    `sigma`, pass `OPinv`, the inverse of A - sigma I. As with ARPACK, a copy of a multiple
-    eigenvalue can be missed if `tol` is large.
+    `sigma`, pass `OPinv`, the inverse of A - sigma I.
     """
     if M is not None or Minv is not None or mode != "normal":
         raise lacking("eigsh", "a generalized problem")
@@ -159,16 +118,16 @@ def eigsh(
     if (
         A.shape[0] != A.shape[1]
         or not 0 < k < A.shape[0]
-        or which not in _KEYS
+        or which not in (*KEYS, "BE")
         or (sigma is None and OPinv is not None)
     ):
         raise ValueError(
             f"eigsh: it takes a square matrix, k from 1 to below its size, which among "
-            f"{', '.join(_KEYS)}, and OPinv only with sigma; it got "
+            f"{', '.join(KEYS)}, BE, and OPinv only with sigma; it got "
             f"shape {A.shape}, k={k} and {which!r}"
         )
     op = A if sigma is None else for_many_products(OPinv)
-    values, vectors = _solved("eigsh", op, A.A, k, which, v0, rng, ncv, maxiter, tol)
+    values, vectors = _solved("eigsh", [op], A.A, k, which, v0, rng, ncv, maxiter, tol)
     if sigma is not None:
         order = xp.argsort(values := sigma + 1 / values)
         values, vectors = values[order], vectors[:, order]
@@ -210,7 +169,8 @@ def svds(
         )
     is_tall = A.shape[0] >= A.shape[1]
     tall, rng = A if is_tall else A.H, random_state if rng is None else rng
-    _, right = _solved("svds", tall.H @ tall, A.A, int(k), which, v0, rng, ncv, maxiter, tol**2)
+    _, right = _solved("svds", [tall, tall.H], A.A, int(k), which, v0, rng, ncv, maxiter, tol**2)
+    right = right[:, ::-1]  # with the largest first, the small values keep their digits
     left, values, turn = xp.linalg.svd(tall.matmat(right), full_matrices=False)
     left, values, right = left[:, ::-1], values[::-1], (right @ turn.conj().T)[:, ::-1]
     u, v = (left, right) if is_tall else (right, left)
@@ -242,7 +202,8 @@ def norm(x: Any, ord: Any = None, axis: Any = None) -> ROCArray:
         raise ValueError(f"norm: ord={ord!r} is for matrices; a vector's is a number")
     if ord in (math.inf, -math.inf):
         found = sizes.max(axes) if ord > 0 else sizes.min(axes)
-        return xp.asarray(found if x.ndim == 1 else found.toarray())[()]
+        extreme: ROCArray = found if x.ndim == 1 else found.toarray()
+        return extreme
     total: ROCArray = (
         (sizes != 0).sum(axes) if ord == 0 else sizes.power(ord or 2).sum(axes) ** (1 / (ord or 2))
     )

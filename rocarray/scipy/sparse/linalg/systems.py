@@ -5,18 +5,21 @@ Vectors stay on the device. The host reads only the few numbers that steer the i
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import numbers
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 import rocarray as xp
 from rocarray.core.array import ROCArray
+from rocarray.functions.arguments import as_array
 from rocarray.scipy.lacking import lacking
 from rocarray.scipy.sparse.linalg.operators import (
+    aslinearoperator,
     for_many_products,
     length,
     start_vector,
@@ -26,6 +29,8 @@ from rocarray.scipy.sparse.linalg.operators import (
 _Callback = Callable[[Any], object] | None
 #: `cg` runs this many steps ahead of the host. After convergence they change nothing.
 _STEPS_AHEAD = 8
+_SAFE_EXPONENT = 20
+_Solver = TypeVar("_Solver", bound=Callable[..., tuple[ROCArray, int]])
 
 
 class _System(NamedTuple):
@@ -67,10 +72,34 @@ def _system(name: str, A: Any, b: Any, x0: Any, M: Any, rtol: float, atol: float
     )
 
 
+def _in_range(solver: _Solver) -> _Solver:
+    """Scales a huge or a tiny b, exactly, since the squares in its length would leave the range."""
+
+    @functools.wraps(solver)
+    def solve(A: Any, b: Any, x0: Any = None, **options: Any) -> tuple[ROCArray, int]:
+        A = aslinearoperator(A)
+        b = as_array(solver.__name__, b, getattr(A.A, "device", None))
+        if not (largest := float(abs(b).max(initial=0))) < math.inf:
+            raise ValueError(f"{solver.__name__}: b holds NaN or infinity")
+        if abs(exponent := math.frexp(largest)[1]) <= _SAFE_EXPONENT:
+            return solver(A, b, x0, **options)
+        unit, callback = 2.0 ** (exponent - 1), options.get("callback")
+        if "atol" in options:
+            options["atol"] /= unit
+        if callback:
+            options["callback"] = lambda x: callback(x * unit if type(x) is ROCArray else x)
+        start = x0 if x0 is None or isinstance(x0, str) else xp.asarray(x0, device=b.device) / unit
+        x, info = solver(A, b / unit, start, **options)
+        return x * unit, info
+
+    return cast(_Solver, solve)
+
+
 def _limit(maxiter: int | None, default: int) -> int:
     return default if maxiter is None else maxiter
 
 
+@_in_range
 def cg(
     A: Any,
     b: Any,
@@ -106,6 +135,7 @@ def cg(
     return x, limit
 
 
+@_in_range
 def bicgstab(
     A: Any,
     b: Any,
@@ -186,6 +216,7 @@ def _cycle(
     return weights.astype(basis.dtype) @ basis[:count], bool(is_spent)
 
 
+@_in_range
 def gmres(
     A: Any,
     b: Any,
@@ -238,6 +269,7 @@ def gmres(
     return x, 0 if residual <= s.goal else limit
 
 
+@_in_range
 def minres(
     A: Any,
     b: Any,
