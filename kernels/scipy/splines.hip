@@ -148,7 +148,36 @@ RA_DEVICE void splines(T* __restrict__ out, const T* __restrict__ x, const Coord
   });
 }
 
-// For gradients: row k of each result has tap k of every coordinate, along one axis.
+// `splines` along one axis, with taps that `spline_taps` has found. So a zoom's passes over the
+// image hold no float64, which a Radeon is slow at. A point whose weights are all 0 is the constant.
+template <int THREADS, int ORDER, class T, class Index>
+RA_DEVICE void spline_line(T* __restrict__ out, const T* __restrict__ x, const i64* __restrict__ places,
+                           const T* __restrict__ weights, T fill, Index size, const SplineBatch<Index>& batch) {
+  for_each<THREADS, true>(size, [&](Index run) {
+    const Index column = batch.columns.split(run), point = batch.points.split(run);
+    const Index points = batch.points.extent;
+    Index at[ORDER + 1];
+    T shares[ORDER + 1];
+    bool outside[ORDER + 1], exists = false;
+    RA_UNROLL for (int k = 0; k <= ORDER; ++k) {
+      const Index place = places[i64(k) * points + point];
+      at[k] = greater<Index>(place, 0) * batch.inner, outside[k] = place < 0;
+      shares[k] = weights[i64(k) * points + point], exists |= shares[k] != 0;
+    }
+    const Index first = run * batch.outer_run, end = lesser(first + batch.outer_run, batch.outer);
+    RA_NO_UNROLL for (Index o = first; o < end; ++o)
+      RA_NO_UNROLL for (Index i = column; i < batch.inner; i += batch.columns.extent) {
+        T sum = 0;
+        RA_UNROLL for (int k = 0; k <= ORDER; ++k) {
+          const T value = x[o * batch.outer_stride + i + at[k]];
+          sum += shares[k] * (outside[k] ? fill : value);
+        }
+        out[(o * points + point) * batch.inner + i] = exists ? sum : fill;
+      }
+  });
+}
+
+// Row k of each result has tap k of every coordinate, along one axis.
 template <int THREADS, int ORDER>
 RA_DEVICE void spline_taps(i64* places, f64* weights, f64* slopes, const f64* coordinates, SplineMode mode,
                            i64 size, const Edge<i64>& edge) {

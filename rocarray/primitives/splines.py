@@ -10,7 +10,8 @@ from rocarray.compiler.indexing import ceil_div, grid_size
 from rocarray.core import evaluation
 from rocarray.core.array import ROCArray
 from rocarray.core.launch import launch, planned
-from rocarray.core.primitive import Primitive
+from rocarray.core.primitive import Primitive, bind
+from rocarray.core.terms import Position, Scalar, Term, Value, cast
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import C_TYPES, DType
 from rocarray.ir.kernel import Kernel, Launch, parse_params
@@ -18,6 +19,7 @@ from rocarray.ir.layout import Layout, Shape, layout_of
 from rocarray.ir.target import Target
 from rocarray.primitives import edges
 from rocarray.primitives.edges import Mode
+from rocarray.primitives.elementwise import OPS
 
 _FAMILY, _THREADS = "scipy/splines.hip", 256
 #: How many results share the work of finding a point's taps.
@@ -63,11 +65,13 @@ def _result(x: Layout, coordinates: Layout | None, spline: Spline) -> Layout:
 
 def _lower(out: ROCArray, x: ROCArray, coordinates: ROCArray | None, spline: Spline) -> None:
     if not out.size:
-        return
+        return None
     name, device = "spline", x._device
     if not x.size:
         raise ValueError(f"interpolation: an input of shape {x.shape} has no element to read")
     rank = _rank(coordinates, spline)
+    if coordinates is None and rank == 1:
+        return _lower_line(out, x, *_line_taps(x, spline), spline)
     parts = spline.split(x.shape, rank)
     kinds = x.dtype, dtypes.float64 if coordinates is None else coordinates.dtype
     plan = planned(device, _plan, spline.order, spline.mode, *kinds, *parts, spline.shape)
@@ -76,11 +80,85 @@ def _lower(out: ROCArray, x: ROCArray, coordinates: ROCArray | None, spline: Spl
     ]
     affine = spline.affine.ravel().tolist() if coordinates is None else [0.0] * rank * (rank + 2)
     launch(plan, reads, (out,), *affine, edges.as_word(spline.fill, x.dtype), spline.margin)
+    return None
+
+
+def _line_taps(x: ROCArray, spline: Spline) -> tuple[ROCArray, ROCArray]:
+    """The places and the weights, for an affine map of one axis."""
+    scale, offset, shift = (Scalar(each, dtypes.float64) for each in spline.affine[0].tolist())
+    point: Value = cast(Position((1,)), dtypes.float64)
+    margin = Scalar(spline.margin, dtypes.float64)
+    for name, number in (("add", shift), ("multiply", scale), ("add", offset), ("add", margin)):
+        point = Term(OPS[name].formula(dtypes.float64), dtypes.float64, (point, number))
+    points = evaluation.compute("spline", x._device, point, spline.shape)
+    places, weights, _ = bind(SPLINE_TAPS, (points,), spline, x.shape[spline.axis])
+    return places, evaluation.compute("spline", x._device, cast(weights, x.dtype), weights.shape)
+
+
+def _line_result(x: Layout, _places: Layout, _weights: Layout, spline: Spline) -> Layout:
+    return layout_of(x.dtype, (*x.shape[: spline.axis], *spline.shape, *x.shape[spline.axis + 1 :]))
+
+
+def _lower_line(
+    out: ROCArray, x: ROCArray, places: ROCArray, weights: ROCArray, spline: Spline
+) -> None:
+    plan = planned(
+        x._device, _plan_line, spline.order, x.dtype, *spline.split(x.shape, 1), spline.shape
+    )
+    reads = [evaluation.contiguous("spline", each) for each in (x, places, weights)]
+    launch(plan, reads, (out,), edges.as_word(spline.fill, x.dtype))
+
+
+#: `bind(SPLINE_LINE, [x, places, weights], spline)`, with what `SPLINE_TAPS` gives, in x's dtype.
+SPLINE_LINE = Primitive("spline", _line_result, _lower_line)
 
 
 #: `bind(SPLINE, [x, coordinates], spline)`. Both are float32 or float64.
 #: `coordinates` has a row for each interpolated axis, or is None.
 SPLINE = Primitive("spline", _result, _lower)
+
+
+def _batch(
+    target: Target, outer: int, extents: Shape, inner: int, points: int
+) -> tuple[DType, list[int], int]:
+    """The index's dtype, the fields of a `SplineBatch`, and the number of threads' runs."""
+    volume = math.prod(extents) * inner
+    is_wide = inner >= _SHARED * target.wave
+    columns = 1 if target.serial else ceil_div(inner, _SHARED) if is_wide else inner
+    outer_run = 1 if is_wide else _SHARED
+    fields = [*edges.divisor(columns), *edges.divisor(points), outer, inner, outer_run, volume]
+    size = ceil_div(outer, outer_run) * points * columns
+    return edges.index_dtype(outer * max(points * inner, volume)), fields, size
+
+
+def _plan_line(
+    target: Target, order: int, item: DType, outer: int, extents: Shape, inner: int, shape: Shape
+) -> Launch:
+    threads, (index, fields, size) = (
+        target.block_threads(_THREADS),
+        _batch(target, outer, extents, inner, *shape),
+    )
+    return Launch(
+        _line_kernel(order, item, index, threads),
+        edges.own_blocks(target, index, ceil_div(size, threads)),
+        {"size": size, "fields": edges.packed(fields, index)},
+        outer * (shape[0] + extents[0]) * inner * item.itemsize,
+    )
+
+
+@functools.lru_cache(maxsize=32)
+def _line_kernel(order: int, item: DType, index: DType, threads: int) -> Kernel:
+    number, place = C_TYPES[item], C_TYPES[index]
+    params = parse_params(
+        f"{number}* out, const {number}* x, const i64* places, const {number}* weights, "
+        f"u64 fill, {place} size"
+    )
+    body = (
+        f"spline_line<{threads}, {order}>(out, x, places, weights, from_word<{number}>(fill), "
+        f"size, bit_cast<SplineBatch<{place}>>(fields));"
+    )
+    params = (*params, edges.words("fields", 10 * index.itemsize))
+    return Kernel(f"spline{order}_line_{number}", _FAMILY, params, body, threads)
 
 
 def _plan(
@@ -95,16 +173,11 @@ def _plan(
     shape: Shape,
 ) -> Launch:
     points, volume = math.prod(shape), math.prod(extents) * inner
-    index = edges.index_dtype(outer * max(points * inner, volume))
-    threads = 1 if target.serial else _THREADS
-    is_wide = inner >= _SHARED * target.wave
-    columns = 1 if target.serial else ceil_div(inner, _SHARED) if is_wide else inner
-    outer_run = 1 if is_wide else _SHARED
-    fields = [*edges.divisor(columns), *edges.divisor(points), outer, inner, outer_run, volume]
+    threads = target.block_threads(_THREADS)
+    index, fields, size = _batch(target, outer, extents, inner, points)
     for axis, extent in enumerate(extents):
         own = edges.divisor(shape[axis] if len(shape) == len(extents) else 1)
         fields += [*edges.edge(MODES[mode], extent), *own, math.prod(extents[axis + 1 :]) * inner]
-    size = ceil_div(outer, outer_run) * points * columns
     return Launch(
         _kernel(order, len(extents), item, coordinate, index, threads),
         edges.own_blocks(target, index, ceil_div(size, threads)),

@@ -10,9 +10,8 @@ FIRST_VERSION = 7 * 10**7
 
 #: AMD's math library picks one of several methods by the size of the argument.
 _BRANCHING_FUNCTIONS = re.compile(r"\b(sin|cos|tanh)\(")
-#: A determinant rescales its product in loops, which only very large or small pivots enter. A
-#: spline divides in float64 only for a point that lies outside the array.
-_BRANCHING_KERNELS = ("det_", "spline")
+#: A determinant rescales its product in loops, which only very large or small pivots enter.
+_BRANCHING_KERNELS = ("det_",)
 #: One or two such waits are common where a pass takes in the code for an edge too.
 _MOST_SERIAL_WAITS = 2
 

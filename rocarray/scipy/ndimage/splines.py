@@ -21,7 +21,7 @@ from rocarray.functions.selection import where
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Shape
-from rocarray.primitives.splines import MODES, SPLINE, SPLINE_TAPS, Spline
+from rocarray.primitives.splines import MODES, SPLINE, SPLINE_LINE, SPLINE_TAPS, Spline
 from rocarray.scipy.ndimage.arguments import Host, Output, boundary, work_dtype
 from rocarray.scipy.ndimage.linear_filters import correlated_line
 from rocarray.scipy.ndimage.windows import by_parts, padded
@@ -176,7 +176,9 @@ class Sampler(NamedTuple):
         return self._run(x, out, axes, read)
 
 
-no_derivative("Interpolation has only first derivatives by its coordinates", SPLINE_TAPS)
+no_derivative(
+    "Interpolation has only first derivatives by its coordinates", SPLINE_TAPS, SPLINE_LINE
+)
 
 
 @derivative(SPLINE, keeps=lambda wanted, _: (0, 1) if wanted[1] else (1,))

@@ -101,12 +101,12 @@ class Arithmetic(Stored):
 
     def _scaled(self, other: Any, function: _Function) -> Any:
         """By a number, or at the stored entries by an array that broadcasts."""
+        whole: Any = self._merged_if_exact()
         if is_number(other):
-            return (whole := self._merged_if_exact())._with(function(whole._data, other))
+            return whole._with(function(whole._data, other))
         shape = xp.broadcast_shapes(self.shape, other.shape)
         if len(shape) > 2:
             raise lacking("multiply", f"a sparse array of shape {shape}")
-        whole: Any = self._merged_if_exact()
         for axis, (have, want) in enumerate(zip(self._sizes, (1, *shape)[-2:], strict=True)):
             if have != want:
                 whole = whole._repeated(axis, want)

@@ -194,7 +194,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None) -> ROCArray:
             )
         if ord in (1, -1, math.inf, -math.inf):
             sums = sizes.sum(axes[abs(ord) != 1])
-            return sums.max() if ord > 0 else sums.min()
+            return xp.max(sums) if ord > 0 else xp.min(sums)
         if ord not in (None, "f", "fro"):
             raise lacking("norm", f"the matrix norm {ord!r}")
         ord = 2
