@@ -45,9 +45,12 @@ def linear(
         float_arrays("linear", **arrays)
         require_one_dtype("linear", **arrays)
     if matrix.ndim != 2 or x.shape[-1:] != matrix.shape[1:]:
+        advice = "transpose a weight that is stored as (in, out)"
+        if matrix.ndim == 3:
+            advice = "pass one expert, as weight[e], or use expert_linear"
         raise ValueError(
             f"linear: x has shape {x.shape} and weight {matrix.shape}; their axes must be "
-            "(..., in) and (out, in), so transpose a weight that is stored as (in, out)"
+            f"(..., in) and (out, in), so {advice}"
         )
     if bias is not None and bias.shape != matrix.shape[:1]:
         raise ValueError(
@@ -70,25 +73,28 @@ def gelu(x: ArrayLike, approximate: str = "none") -> ROCArray:
 def rope(x: ArrayLike, cos: ArrayLike, sin: ArrayLike, interleaved: bool = False) -> ROCArray:
     """Rotary position embedding: turn each pair (a, b) to (a cos - b sin, b cos + a sin).
 
-    x is (..., length, dim). cos and sin are (length, dim / 2), or any shape that broadcasts to
-    (..., length, dim / 2), and may be more precise than x. Element i pairs with i + dim / 2, as in
-    Llama; if `interleaved`, 2i pairs with 2i + 1. It is one kernel, which rounds once.
+    x is (..., length, dim). cos and sin are (length, dim / 2); all but their last axis broadcast to
+    (..., length). They may be more precise than x. Element i pairs with i + dim / 2, as in Llama;
+    if `interleaved`, 2i pairs with 2i + 1. It is one kernel, which rounds once.
 
     If cos and sin have n < dim / 2 columns, the first 2n elements turn as a head of that size
     would, and the others stay.
     """
     x, cos, sin = float_arrays("rope", x=x, cos=cos, sin=sin)
     require_one_dtype("rope", cos=cos, sin=sin)
-    if x.ndim and cos.ndim and 0 < (turning := 2 * cos.shape[-1]) < x.shape[-1]:
-        return concat([rope(x[..., :turning], cos, sin, interleaved), x[..., turning:]], axis=-1)
-    if not x.ndim or x.shape[-1] % 2:
+    is_partial = bool(x.ndim and cos.ndim) and 0 < 2 * cos.shape[-1] < x.shape[-1]
+    if not x.ndim or (x.shape[-1] % 2 and not is_partial):
         raise ValueError(f"rope: x has shape {x.shape}; its last axis must have an even size")
-    outer, half = x.shape[:-1], x.shape[-1] // 2
+    outer, half = x.shape[:-1], cos.shape[-1] if is_partial else x.shape[-1] // 2
     fits = cos.shape[-1:] == (half,) and broadcasts_to(cos.shape, (*outer, half))
     if cos.shape != sin.shape or not fits:
         raise ValueError(
             f"rope: cos has shape {cos.shape} and sin {sin.shape}; for x of shape {x.shape}, whose "
             f"axes are (..., length, dim), both must be {(*outer[-1:], half)}"
+        )
+    if is_partial:
+        return concat(
+            [rope(x[..., : 2 * half], cos, sin, interleaved), x[..., 2 * half :]], axis=-1
         )
     axis, shape = (-1, (*outer, half, 2)) if interleaved else (-2, (*outer, 2, half))
     wide = dtypes.widened(dtypes.promote(x.dtype, cos.dtype))

@@ -72,3 +72,10 @@ X = np.ones((2, 6), np.float32)
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_errors_name_the_whole_head_and_the_way_to_multiply_by_a_stack():
+    with pytest.raises(ValueError, match=r"x of shape \(5, 16\).* must be \(5, 2\)"):
+        nn.rope(xp.ones((5, 16)), xp.zeros((4, 2)), xp.ones((4, 2)))
+    with pytest.raises(ValueError, match="or use expert_linear"):
+        nn.linear(xp.ones((5, 3)), xp.ones((4, 7, 3)))

@@ -29,6 +29,8 @@ def entries(tensors: dict[str, Stored]) -> dict[str, Entry]:
         if named and fits and blocks.dtype == dtypes.uint8:
             scales = f"{named[1]}{named[2]}scales"
             if scales in tensors:
+                if named[1] in found:
+                    blocks.refuse(f"is a second spelling of {named[1][:200]!r}; keep one of them")
                 found[named[1]] = _entry(tensors.pop(name), tensors, scales)
     return found
 

@@ -76,7 +76,8 @@ def _weight(tensors: dict[str, Stored], codes: Stored, name: str, allowed: list[
     owner, shape = codes.label, codes.shape
     if len(shape) not in (2, 3) or 0 in shape:
         codes.refuse(f"has shape {shape}, and only matrices and stacks of them can be read")
-    for other in (name + suffix for suffix in _OTHER_SCALES):
+    suffix = next(suffix for suffix in _SCALES if name + suffix in tensors)
+    for other in (name + each for each in (*_SCALES, *_OTHER_SCALES) if each != suffix):
         if other in tensors:
             codes.refuse(f"comes with {other[:200]!r}, in a scheme that cannot be read")
     if codes.name == name:
@@ -86,7 +87,6 @@ def _weight(tensors: dict[str, Stored], codes: Stored, name: str, allowed: list[
         shape = tuple(stated.read().tolist())
         words = {f"int{n}": (*shape[:-1], ceil_div(shape[-1] * n, 32)) for n in (4, 8)}
         formats = [x for x in words if (words[x], dtypes.int32) == (codes.shape, codes.dtype)]
-    suffix = next(suffix for suffix in _SCALES if name + suffix in tensors)
     scales = take(tensors, owner, name + suffix, None, *FORMATS["fp8"].scale_dtypes)
     one = math.prod(scales.shape) == 1
     grid = (1,) * len(shape) if one else scales.shape + (1,) * (len(shape) - len(scales.shape))

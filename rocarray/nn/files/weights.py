@@ -28,6 +28,8 @@ from rocarray.runtime.device import Device, DeviceLike
 _SECONDS_BEFORE_PROGRESS = 0.5
 _METADATA = "__metadata__"
 _NAN_EXPONENT = 255
+#: Any code times a smaller scale fits float16. The largest code is float8's 448.
+_SMALL_SCALE = 128
 
 
 def load(
@@ -57,7 +59,8 @@ def load(
         weights = {}
         for name, entry in entries.items():
             weight = entry.make(chosen)
-            _check_scales(label(given, name), weight)
+            if isinstance(weight, QuantizedArray):
+                weight = _checked(label(given, name), weight)
             weights[name] = convert(name, weight) if convert else weight
             progress.update(entry.nbytes)
         return weights
@@ -130,18 +133,25 @@ def _progress(title: str, nbytes: int) -> tqdm[Any]:
     )
 
 
-def _check_scales(owner: str, weight: Tensor) -> None:
-    parts = weight.parts if isinstance(weight, QuantizedArray) else {}
-    for name, part in parts.items():
-        if isinstance(weight, QuantizedArray) and weight.format == "mxfp4" and name == "scales":
+def _checked(owner: str, weight: QuantizedArray) -> QuantizedArray:
+    """The weight, with a dtype that holds its values: float16 scales do not mean that they fit."""
+    are_small = True
+    for name, part in weight.parts.items():
+        if weight.format == "mxfp4" and name == "scales":
             finite = bool(reductions.all(part != _NAN_EXPONENT))
+        elif dtypes.kind(part.dtype) != "f" or reductions.all(abs(part) < _SMALL_SCALE):
+            finite = True
         else:
-            finite = dtypes.kind(part.dtype) != "f" or all_finite(part)
+            finite, are_small = all_finite(part), False
         if not finite:
             raise ValueError(
                 f"{owner} has NaN or infinity in its {name}, so it is damaged or was quantized "
                 "from such values; get the model again"
             )
+    if are_small or weight.dtype != dtypes.float16 or all_finite(weight.dequantize()):
+        return weight
+    sizes = weight.shape, dtypes.float32, weight.group_size
+    return QuantizedArray(weight.format, *sizes, weight.parts)
 
 
 def _flattened(tensors: Mapping[str, Tensor]) -> tuple[dict[str, ROCArray], dict[str, Any]]:

@@ -46,19 +46,19 @@ def pack(
     for name, (extents, _) in form.parts(shape, group_size, plain).items():
         if name in planes:
             source = _of_shape(plain, name.removeprefix("high_"), coded)
-            parts[name] = _plane(_in_whole_bands(source, shape), extents, planes[name])
+            parts[name] = _plane(_in_whole_bands(source, shape, name), extents, planes[name])
         elif len(extents) > 1 + len(stack):
             wide = "subscales" in form.required and name in ("scales", "offsets")
             groups = ceil_div(columns, SUPERGROUP if wide else group_size)
             source = _of_shape(plain, name, (rows, groups))
-            parts[name] = _banded(_in_whole_bands(source, shape), extents)
+            parts[name] = _banded(_in_whole_bands(source, shape, name), extents)
         elif stack and name in plain:
             spread = reshape if plain[name].size == math.prod(extents) else broadcast_to
             parts[name] = spread(plain[name], extents)
     return QuantizedArray(format, shape, dtype, group_size, parts)
 
 
-def _in_whole_bands(values: ROCArray, shape: Shape) -> ROCArray:
+def _in_whole_bands(values: ROCArray, shape: Shape, part: str) -> ROCArray:
     """The rows of a stack, padded so that each expert begins a band."""
     if len(shape) == 2 or shape[1] % BAND == 0:
         return values
@@ -66,6 +66,8 @@ def _in_whole_bands(values: ROCArray, shape: Shape) -> ROCArray:
     height = ceil_div(rows, BAND) * BAND
     padded = zeros((experts, height, width), dtype=values.dtype, device=values.device)
     padded[:, :rows] = reshape(values, (experts, rows, width))
+    if part == "positions":  # the sparse instructions need each pair to ascend
+        padded[:, rows:, 1::2] = 1
     return reshape(padded, (experts * height, width))
 
 

@@ -128,6 +128,12 @@ def test_a_layer_that_two_schemes_could_have_made_is_not_guessed_at(tmp_path):
         ({"v": np.ones((4, 256), FLOAT8)}, "'v' .* is not a weight with a _scale"),
         ({"w_scale": np.ones((1, 256), "f")}, "which no scheme"),
         ({"w_scale": np.ones((4, 1), np.uint8)}, "is uint8 .* needs float16"),
+        ({"w_scale_inv": np.ones((4, 1), "f")}, "comes with 'w_scale_inv'"),
+        (
+            {f"x{mark}blocks": np.ones((4, 2, 16), np.uint8) for mark in "._"}
+            | {f"x{mark}scales": np.ones((4, 2), np.uint8) for mark in "._"},
+            "a second spelling of 'x'",
+        ),
         ({"w_zero_point": np.ones((4, 1), FLOAT8)}, "gives zero points to float8 codes"),
         (
             {"x_blocks": np.ones((4, 2, 16), np.uint8), "x_scales": np.ones((4, 3), np.uint8)},
@@ -158,6 +164,16 @@ def test_a_float8_nan_is_named(tmp_path):
     codes[3, 5] = np.nan
     with pytest.raises(ValueError, match=r"'w' in .* holds NaN"):
         nn.load(checkpoint(tmp_path, {"w": codes, "w_scale": np.ones(1, "f")}))
+
+
+@pytest.mark.parametrize(("code", "dtype"), [(448, xp.float32), (256, xp.float16)])
+def test_values_may_be_too_large_for_the_dtype_of_their_scales(tmp_path, code, dtype):
+    tensors = {"w": np.full((4, 32), code, FLOAT8), "w_scale": np.full(1, 200, np.float16)}
+    with xp.Device("cpu:gfx942"):  # which multiplies many rows in float16
+        weight = nn.load(checkpoint(tmp_path, tensors))["w"]
+        assert_same(weight.dequantize(), np.full((4, 32), 200 * code, dtype))
+        product = nn.linear(xp.full((300, 32), 2.0**-10, dtype=xp.float16), weight)
+        assert_same(product, np.full((300, 4), 200 * code / 32, np.float16))
 
 
 def test_codes_and_scales_may_lie_in_different_shards_under_openais_names(tmp_path):

@@ -37,6 +37,8 @@ def test_each_expert_is_quantized_as_if_alone(format, nested):
     assert (stack.shape, stack.ndim, stack.size) == (HOST.shape, 3, HOST.size)
     assert stack.nbytes == sum(each.nbytes for each in alone)
     assert_same(stack.dequantize(), expected)
+    if "positions" in stack.parts:  # the padding too, which the sparse instructions read
+        assert_same(stack[1].parts["positions"], alone[1].parts["positions"].get())
     assert_same(nn.stack_weights(alone).dequantize(), expected)
     assert_same(pickle.loads(pickle.dumps(stack[1:])).dequantize(), expected[1:])
     for index in (1, -1, slice(1, None), slice(0), slice(None, None, -2)):
