@@ -89,7 +89,7 @@ def may_be_silent(program, calls, at):
     starts_a_plan = subject == "hipStreamEndCapture" and "hipfftCreate" in calls[at:]
     return (
         re.fullmatch(FALLBACKS, subject)
-        or (program is programs.convolution and subject in LENDING)
+        or (program in (programs.convolution, programs.convolution_gradient) and subject in LENDING)
         or (calls[at] in SWITCHES and starts_a_plan)
         or (subject == "hipModuleLaunchKernel" and xp.device_count() == 1)
     )

@@ -143,7 +143,12 @@ def convolution(given):
         same(nn.conv2d(given.image, given.image), np.sum(IMAGE**2).reshape(1, 1, 1, 1))
 
 
+def convolution_gradient(given):
+    same(xp.grad(lambda x: nn.conv2d(x, x).sum())(given.image), 2 * IMAGE)
+
+
 ALL = (
     *(copies, deferred, loading, own_kernel, streams, profiled, graph, paused_graph),
-    *(products, solving, solving_many, decompositions, transform, convolution),
+    *(products, solving, solving_many, decompositions, transform),
+    *(convolution, convolution_gradient),
 )
