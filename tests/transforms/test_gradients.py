@@ -154,8 +154,8 @@ def test_jit_outside_and_inside():
         np.testing.assert_allclose(float(of_scale), np.sin(x.get()) @ weights.get())
 
 
-def test_the_pass_back_fuses():
-    x = xp.linspace(0, 1, 1 << 17)
+def test_the_pass_back_fuses_on_a_large_array():
+    x = xp.linspace(0, 1, 1 << 20)
     xp.evaluate(x)
     with xp.profile() as profile:
         xp.evaluate(xp.grad(lambda x: (xp.sin(x) * x + 3 * x**2).sum())(x))
@@ -388,7 +388,7 @@ class TestCheckpoint:
             gc.collect()
             return xp.memory.stats().in_use / start.nbytes, pullback(1.0)[0].get()
 
-        start = xp.linspace(0, 1e-4, 1 << 17)
+        start = xp.linspace(0, 1e-4, 1 << 15)
         (few, found), (many, expected) = map(kept_and_gradient, (xp.checkpoint, lambda f: f))
         np.testing.assert_array_equal(found, expected)
         assert few < 20
