@@ -163,7 +163,9 @@ def sinc(x: ArrayLike) -> ROCArray:
     """sin(pi x) / (pi x): 1 at 0, and exactly 0 at the other integers."""
     x = as_array("sinc", x)
     if dtypes.kind(x.dtype) == "c":
-        return finished(where(x == 0, 1, elementwise.sin(math.pi * x) / (math.pi * x)))
+        # At 0, neither branch may spoil the derivatives.
+        t, is_zero = math.pi * x, x == 0
+        return finished(where(is_zero, 1 - t * t / 6, elementwise.sin(t) / where(is_zero, 1, t)))
     x = astype(x, dtypes.inexact(x.dtype), copy=False)
     return _computed("sinc", "sinc(x1)", "g * sinc_slope(x1)", x.dtype, x)
 

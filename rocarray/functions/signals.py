@@ -202,8 +202,11 @@ def _derivative(x: ROCArray, axis: int, spacing: Any, edge_order: int) -> ROCArr
             + (after - before) / (before * after) * f[1:-1]
             + before / (after * span) * f[2:]
         )
-        # With even steps an element has no part in its own slope, even if it is NaN.
-        out[1:-1] = where(reductions.all(steps == steps[:1]), (f[2:] - f[:-2]) / span, uneven)
+        # With even steps an element has no part in its own slope, even if it is NaN. The skew is
+        # then 0, but its derivative by the coordinates is not.
+        skew = (after - before) / span * ((f[1:-1] - f[:-2]) / before - (f[2:] - f[1:-1]) / after)
+        even = (f[2:] - f[:-2]) / span + where(elementwise.isfinite(skew), skew, 0)
+        out[1:-1] = where(reductions.all(steps == steps[:1]), even, uneven)
     else:
         steps = [given] * 2
         out[1:-1] = (f[2:] - f[:-2]) / (2.0 * given)

@@ -35,7 +35,7 @@ Ends: TypeAlias = "ArrayLike | list[Any] | tuple[Any, ...]"
 
 
 def _is_array(end: object) -> bool:
-    return isinstance(end, (list, tuple, range)) or getattr(end, "ndim", 0) > 0
+    return isinstance(end, (list, tuple, range, ROCArray)) or getattr(end, "ndim", 0) > 0
 
 
 def _as_ends(operation: str, device: DeviceLike, *ends: Ends) -> tuple[ROCArray, ...]:

@@ -50,6 +50,7 @@ np.linspace(v, m, 5); np.linspace(0, i, 4, False, axis=-1); np.linspace(z, 2, 3,
 np.linspace(v, [1, 2, 3, 4], 7, dtype="int64"); np.linspace(v, 1, 0); np.linspace(v, 1, 1)
 np.linspace(v.astype("float32"), 2.0, 3); np.logspace(v / 4, 1, 3, base=i + 2, axis=1)
 np.geomspace(v, v * 9, 4, axis=1); np.geomspace(z, 1j, 3); np.geomspace(v[0], 50, 3, False)
+np.linspace(v.min(), v.max(), 7, retstep=True); np.linspace(0, v.astype("float32")[1], 3)
 """
 
 

@@ -71,8 +71,8 @@ ROWS = (
     Op("pow", 2, {"iu": "integer_pow(x1, x2)", "fc": "pow(x1, x2)"}, np.power,
        "x1 ** x2. In an integer array of exponents, a negative one gives the truncated power.",
        ulps=4, widens="int8", libm="pow", header=COMPLEX_MATH,
-       pullback="where(x2 == 0, 0, g * (x2 * x1 ** (x2 - 1))), where((x1 == 0) & (real(x2) >= "
-                "0), 0, g * (y * log(x1)))"),
+       pullback="where(isnan(d := g * (x2 * x1 ** (x2 - 1))) & (x2 == 0), 0, d), "
+                "where((x1 == 0) & (real(x2) >= 0), 0, g * (y * log(x1)))"),
     Op("negative", 1, {"iu": "wrapping_negative(x1)", "fc": "-x1"}, np.negative, "-x.",
        pullback="-g"),
     Op("positive", 1, {_NUMBER: "x1"}, np.positive, "+x, which is a copy.", pullback="g"),
@@ -126,7 +126,7 @@ ROWS = (
        pullback="where(y == 0, 0, g * (x1 / y)), where(y == 0, 0, g * (x2 / y))"),
     Op("logaddexp", 2, {"f": "log_add_exp(x1, x2)"}, np.logaddexp,
        "log(exp(x1) + exp(x2)), without overflow.", ulps=4, widens="float",
-       pullback="g * expit(where(x1 == x2, 0, x1 - x2)), g * expit(where(x1 == x2, 0, x2 - x1))"),
+       pullback="g * expit(d := difference(x1, x2)), g * expit(-d)"),
 
     _rounding("ceil", np.ceil, "The least whole number that is not below x."),
     _rounding("floor", np.floor, "The greatest whole number that is not above x."),
@@ -196,8 +196,7 @@ ROWS = (
           pullback="g / (3 * y**2)"),
     _more("logaddexp2", 2, {"f": "log_add_exp2(x1, x2)"}, np.logaddexp2,
           "log2(2 ** x1 + 2 ** x2), without overflow.", ulps=4,
-          pullback="g * expit(where(x1 == x2, 0, x1 - x2) * LN2), g * expit(where(x1 == x2, 0, "
-                   "x2 - x1) * LN2)"),
+          pullback="g * expit(d := difference(x1, x2) * LN2), g * expit(-d)"),
     _more("deg2rad", 1, {"f": "x1 * decltype(x1)(PI<f64> / 180)"}, np.deg2rad,
           "An angle in degrees, as radians.", ulps=2, pullback="deg2rad(g)"),
     _more("rad2deg", 1, {"f": "x1 * decltype(x1)(180 / PI<f64>)"}, np.rad2deg,

@@ -77,6 +77,11 @@ def where(mask: Symbol, x: Any, y: Any) -> Any:
     return Symbol(select(mask.value, *_common([x, y])))
 
 
+def _difference(x: Any, y: Any) -> Any:
+    """0 between equal infinities. Equal finite values are subtracted, for the next derivative."""
+    return where((x == y) & apply("isinf", x), 0, x - y)
+
+
 def _series(x: Any, coefficients: Sequence[float]) -> Any:
     return functools.reduce(lambda total, each: total * x + each, reversed(coefficients))
 
@@ -105,6 +110,7 @@ NAMES: dict[str, Any] = {
     "LN2": math.log(2),
     "LN10": math.log(10),
     "ROOT_PI": _ROOT_PI,
+    "difference": _difference,
     "exprel_slope": _exprel_slope,
     "sinc_slope": _sinc_slope,
     "erfcx_slope": _erfcx_slope,

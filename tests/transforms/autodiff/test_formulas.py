@@ -74,6 +74,33 @@ def test_corners_are_as_pytorchs():
     assert_as_pytorch(function, [np.array([0.0, 0, 1, -2]), np.array([0.0, 2, 1, -2])], orders=[1])
 
 
+def test_second_derivatives_where_a_formula_makes_an_exception():
+    """PyTorch's own `pow` gives 0 at an exponent of 0, so it gets the functions spelled out."""
+
+    def function(m, x, y):
+        return m.logaddexp(x, x * x), m.logaddexp2(y, 0 * x), x**y, m.sinc(y + 0j)
+
+    def spelled_out(m, x, y):
+        sums = m.log(m.exp(x) + m.exp(x * x)), m.log2(m.exp2(y) + 1)
+        return *sums, m.exp(y * m.log(x)), 1 - (np.pi * y + 0j) ** 2 / 6
+
+    assert_as_pytorch(function, [np.array([1.0, 2.0]), np.zeros(2)], spelled_out)
+
+
+def test_equal_infinities_share_the_gradient_of_logaddexp():
+    x = xp.asarray([-np.inf, np.inf])
+    assert [g.tolist() for g in xp.vjp(xp.logaddexp, x, x)[1](xp.ones(2))] == [[0.5, 0.5]] * 2
+
+
+@pytest.mark.parametrize("places", [[0.0, 1, 2, 3], [0.0, 1, 2.5, 3]])
+def test_gradient_by_its_coordinates(places):
+    def function(m, f, x):
+        return m.gradient(f, x)
+
+    hosts = [np.array([1.0, 4, -2, 3]), np.array(places)]
+    assert_all_close(ours(function, hosts), differences(function, hosts), 1e-9)
+
+
 def test_the_activations():
     import torch.nn.functional as F
 

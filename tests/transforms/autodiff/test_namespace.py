@@ -17,6 +17,7 @@ MORE = [
     *rows("""
     m.array([s, v[0] * 2, 1.5]); m.asarray([[v[0], 1], [s, s]]); m.array([v, f[0]]); m.float64(s)
     m.full(2, s); m.full_like(a, s); m.linspace(v, 2, 3); m.polyint(v)
+    m.linspace(s, 2, 4); m.logspace(0, s, 3, base=v[0]); m.geomspace(s, 2, 3)
     m.apply_along_axis(m.cumsum, 0, a); m.apply_over_axes(m.sum, a, [0]); m.block([[a, f]])
     m.choose(i, [a, f, a * f]); m.compress([1, 0, 1], a, 1); m.extract(i, a); m.r_[v, s]
     m.delete(a, [0, 2], 1); m.insert(a, 1, v, 0); m.insert(v, [0, 2], s); m.array_split(v, 2)
@@ -38,8 +39,8 @@ RAISING = [
     *each("linalg.svd", "F(a[..., :2]); F(a[..., :2, :])"),
     *each("quantile percentile nanquantile", "F(f, s); F(i, s)"),
     *each("sum max", "F(f, initial=s.real)"),
-    *rows("m.linspace(s, 2, 4); m.pad(a, 1, constant_values=s); m.union1d(v, v)"),
-    *rows('m.linalg.qr(a[..., :2], "complete"); m.geomspace(s.real, 2, 3)'),
+    *rows("m.pad(a, 1, constant_values=s); m.union1d(v, v)"),
+    *rows('m.linalg.qr(a[..., :2], "complete")'),
 ]
 
 
