@@ -198,6 +198,9 @@ def surface(figure, x, kind="plot_surface"):
     boxplot=lambda axes, x: axes.boxplot(x),
     quiver=lambda axes, x: axes.quiver(x, -x),
     line=lambda axes, x: axes.axhline(x.max()),
+    coloured_bars=lambda axes, x: axes.bar(range(6), x[:, 0], color=abs(x) % 1),
+    coloured_line=lambda axes, x: axes.plot(x[:, 0], color=abs(x[0, :3]) % 1, alpha=0.5),
+    colour_of_scalars=lambda axes, x: axes.scatter(*x.T[:2], color=(abs(x[0, 0]) % 1, 0, 1)),
 )
 def test_matplotlib_draws_the_same_pixels(task):
     def pixels(x):
