@@ -196,3 +196,8 @@ def test_an_operator_follows_its_matrix():
     op = linalg.aslinearoperator(A)
     A[0, 1] = 5
     assert (op @ xp.ones(2)).tolist() == [6, 1]
+
+
+def test_a_stack_of_matrices_is_no_operator():
+    with pytest.raises(ValueError, match="two axes, not shape"):
+        xp.scipy.sparse.linalg.aslinearoperator(xp.ones((2, 2, 2)))

@@ -112,6 +112,41 @@ def test_indexing(device, kind):
     compare("changed(a, 'x[1:3] = b[:2]')", kind)
 
 
+@pytest.mark.parametrize("kind", CLASSES)
+def test_places_of_extremes_powers_and_dense_operands(kind):
+    for row in rows("""
+        a.argmax(0); a.argmin(1); abs(a).argmin(0); (-abs(a)).argmax(1); K(d).argmin(1)
+        a.argmax(); a.argmin(); abs(a).argmin(); K(d).argmin(); K((2, 3)).argmax(0)
+        K(d * (d > 9)).argmin(1, explicit=True); K(m.where(d == 9, m.nan, d)).argmax(1)
+        a.maximum(d - 9); a.minimum(v); s.linalg.matrix_power(q, 3); s.linalg.matrix_power(q, 1)
+        changed(a, "x.tocoo(copy=True).data[:] = 1"); s.rand(4, 5, 0.5, "csr").nnz
+        changed(a, "x.has_canonical_format = False")
+        changed(a.tocsr(), "x.has_sorted_indices = False")
+    """):
+        compare(row, kind)
+    compare("K(a.tocsr()) / 4, a.tocsr() / K(d, dtype='float32')", kind, "float32")
+
+
+def test_older_spellings_and_refusals():
+    host = scipy.sparse.csr_matrix([[0, 1j], [2, 0]])
+    x = sparse.csr_matrix(host)
+    x.prune()
+    assert_like((x.A, x.H, (x**0).toarray()), (host.toarray(), host.getH(), (host**0).toarray()))
+    assert_like(sparse.csr_array(x).mT, scipy.sparse.csr_array(host).T)
+    assert (x.get_shape(), x.getformat(), str(x)) == (host.get_shape(), "csr", str(host))
+    assert issubclass(sparse.SparseEfficiencyWarning, sparse.SparseWarning)
+    for error, words, call in (
+        (ValueError, "A.power", lambda: x**1.5),
+        (TypeError, "must be square", lambda: x[:1] ** 2),
+        (IndexError, "three axes", lambda: x[[[0, 0], [1, 1]]]),
+        (ValueError, "csr_matrix: it has at most two", lambda: type(x)(xp.ones((1, 1, 1)))),
+        (ValueError, "a matrix's ord", lambda: sparse.linalg.norm(x, 3)),
+        (NotImplementedError, "SciPy's own", x.tolil),
+    ):
+        with pytest.raises(error, match=words):
+            call()
+
+
 def test_vectors_and_constructors(device):
     for row in rows("""
         a[1] @ v; q @ a[1]; a[1] @ q; a[1] + a[2]; a[1].sum(); a[1] * v; K(v)[2]; K(v)[1:4]; a[1].T

@@ -16,6 +16,7 @@ from rocarray.scipy.sparse.construction import (
     kron,
     kronsum,
     load_npz,
+    rand,
     random,
     random_array,
     save_npz,
@@ -25,6 +26,8 @@ from rocarray.scipy.sparse.construction import (
     vstack,
 )
 from rocarray.scipy.sparse.formats import (
+    SparseEfficiencyWarning,
+    SparseWarning,
     coo_array,
     coo_matrix,
     csc_array,
@@ -45,7 +48,8 @@ __all__ = [
     *("csr_array", "csr_matrix", "diags", "diags_array", "eye", "eye_array", "find", "hstack"),
     *("identity", "issparse", "isspmatrix", "isspmatrix_coo", "isspmatrix_csc", "isspmatrix_csr"),
     *("kron", "kronsum", "linalg", "load_npz", "random", "random_array", "save_npz", "sparray"),
-    *("spdiags", "spmatrix", "tril", "triu", "vstack"),
+    *("spdiags", "spmatrix", "tril", "triu", "vstack", "rand"),
+    *("SparseEfficiencyWarning", "SparseWarning"),
 ]
 __getattr__ = _refusal("sparse")
 

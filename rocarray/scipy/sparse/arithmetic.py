@@ -50,6 +50,22 @@ def _operator(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     return apply
 
 
+def _first_places(
+    data: ROCArray, lines: ROCArray, places: ROCArray, best: ROCArray, length: int, explicit: bool
+) -> ROCArray:
+    """Where each line first has its `best` value. The entries are in order, and none repeats."""
+    found = xp.full_like(best, length, dtypes.int64)
+    places = places.astype(dtypes.int64)
+    xp.minimum.at(found, lines, xp.where((data == best[lines]) | xp.isnan(data), places, length))
+    if explicit:
+        return found % length
+    # The first zero that is not stored follows the entries that leave no gap from the start.
+    ranks = xp.arange(data.size, device=data.device) - xp.searchsorted(lines, lines)
+    gaps = xp.zeros_like(found)
+    xp.add.at(gaps, lines, (ranks == places).astype(dtypes.int64))
+    return xp.where(best == 0, xp.minimum(found, gaps), found)
+
+
 class Arithmetic(Stored):
     def _like(self, other: Stored) -> Any:
         """In the format that SciPy gives an operation's result."""
@@ -136,9 +152,14 @@ class Arithmetic(Stored):
 
     @_operator
     def __truediv__(self, other: Any) -> Any:
+        # As in SciPy, float32 over anything but a dense array gives float64.
+        is_widened = self.dtype == dtypes.float32 and (
+            is_number(other) or isinstance(other, Stored)
+        )
+        whole = self._with(self._data.astype(dtypes.float64)) if is_widened else self
         if isinstance(other, Stored):
-            return self.toarray() / other.toarray()
-        return self._scaled(other, operator.truediv)
+            return whole.toarray() / other.toarray()
+        return whole._scaled(other, operator.truediv)
 
     @_operator
     def __matmul__(self, other: Any) -> Any:
@@ -183,8 +204,8 @@ class Arithmetic(Stored):
     __le__ = _operator(lambda x, y: x._with_any(y, operator.le))
     __gt__ = _operator(lambda x, y: x._with_any(y, operator.gt))
     __ge__ = _operator(lambda x, y: x._with_any(y, operator.ge))
-    maximum = _operator(lambda x, y: x._combined(y, xp.maximum))
-    minimum = _operator(lambda x, y: x._combined(y, xp.minimum))
+    maximum = _operator(lambda x, y: x._with_any(y, xp.maximum))
+    minimum = _operator(lambda x, y: x._with_any(y, xp.minimum))
 
     def __imul__(self, other: Any) -> Any:
         if not is_number(other):
@@ -280,6 +301,28 @@ class Arithmetic(Stored):
     def min(self, axis: Any = None, out: None = None, *, explicit: bool = False) -> Any:
         """As `max`."""
         return self._extreme("min", axis, out, explicit)
+
+    def _place_of(self, name: str, axis: Any, out: None, explicit: bool) -> int | ROCArray:
+        axis, whole = self._axis(f"arg{name}", axis), self._canonical()
+        if explicit and axis is None:
+            raise lacking(f"arg{name}", "explicit without an axis")
+        best = whole._extreme(name, axis, out, explicit)
+        best = best.reshape(1) if axis is None else best.toarray().ravel()
+        if axis is None:
+            row = whole.reshape(1, -1)._canonical()
+            zeros, places = row._coordinates()
+            return int(_first_places(row._data, zeros, places, best, row._sizes[1], False)[0])
+        pattern, data = whole._grouped(axis == 0)
+        lines = (pattern.majors(), pattern.minors, best, pattern.sizes[1])
+        return self._shaped(_first_places(data, *lines, explicit), axis)
+
+    def argmax(self, axis: Any = None, out: None = None, *, explicit: bool = False) -> Any:
+        """The first place of `max`. With no axis it is an int, which counts row by row."""
+        return self._place_of("max", axis, out, explicit)
+
+    def argmin(self, axis: Any = None, out: None = None, *, explicit: bool = False) -> Any:
+        """As `argmax`."""
+        return self._place_of("min", axis, out, explicit)
 
     def count_nonzero(self, axis: Any = None) -> int | ROCArray:
         flags = self._entrywise(lambda x: x != 0)

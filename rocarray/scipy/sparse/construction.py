@@ -303,6 +303,20 @@ def random(
     )
 
 
+def rand(
+    m: int,
+    n: int,
+    density: float = 0.01,
+    format: Any = "coo",
+    dtype: Any = None,
+    rng: Any = None,
+    *,
+    random_state: Any = None,
+) -> Any:
+    """`random`, with values from 0 to 1."""
+    return random(m, n, density, format, dtype, rng, random_state=random_state)
+
+
 def save_npz(file: Any, matrix: Any, compressed: bool = True) -> None:
     """Write SciPy's file."""
     scipys("sparse").save_npz(file, own(matrix).get(), compressed)

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any, Self
 
 import rocarray as xp
 from rocarray.core.array import ROCArray
 from rocarray.scipy.sparse.arithmetic import is_number
-from rocarray.scipy.sparse.construction import identity
 from rocarray.scipy.sparse.indexing import Indexed
 from rocarray.scipy.sparse.pattern import Pattern, pick
+from rocarray.scipy.sparse.powers import matrix_power
 from rocarray.scipy.sparse.sources import from_any
+
+
+class SparseWarning(Warning):
+    """For programs that filter it. Nothing here gives one."""
+
+
+class SparseEfficiencyWarning(SparseWarning):
+    """For programs that filter it. Nothing here gives one."""
 
 
 class _Format(Indexed):
@@ -33,6 +40,12 @@ class sparray:
 
     __rmul__ = __mul__
 
+    @property
+    def mT(self: Any) -> Any:
+        if self.ndim < 2:
+            raise ValueError(f"mT: it takes two axes, not shape {self.shape}")
+        return self.T
+
     def __pow__(self: Any, n: Any) -> Any:
         return self.power(n)
 
@@ -49,15 +62,17 @@ class spmatrix:
         return self.multiply(other) if is_number(other) else self.__rmatmul__(other)
 
     def __pow__(self: Any, n: int) -> Any:
-        if self.shape[0] != self.shape[1] or operator.index(n) < 0:
-            raise ValueError(
-                f"**: it takes a square matrix and a whole power, not {self.shape} and {n}"
-            )
-        if not n:
-            with self.device:
-                return identity(self.shape[0], self.dtype)
-        half = self ** (n // 2) if n > 1 else None
-        return self.copy() if half is None else half @ half @ self if n % 2 else half @ half
+        return matrix_power(self, n)
+
+    @property
+    def A(self: Any) -> Any:
+        return self.toarray()
+
+    def get_shape(self: Any) -> Any:
+        return self.shape
+
+    def getformat(self: Any) -> Any:
+        return self.format
 
     def getnnz(self: Any, axis: int | None = None) -> Any:
         return (
@@ -74,6 +89,8 @@ class spmatrix:
 
     def getH(self: Any) -> Any:
         return self.T.conj()
+
+    H = property(getH)
 
     def asfptype(self: Any) -> Any:
         return self.astype(xp.result_type(self.dtype, xp.float32), copy=False)
@@ -95,6 +112,13 @@ class _Compressed(_Format):
         majors = self._pattern.majors()
         return not xp.any((majors[1:] == majors[:-1]) & (self.indices[1:] < self.indices[:-1]))
 
+    @has_sorted_indices.setter
+    def has_sorted_indices(self, _claim: bool) -> None:
+        """As for `has_canonical_format`, the indices themselves tell."""
+
+    def prune(self) -> None:
+        """There is never spare room after the entries."""
+
     def sorted_indices(self) -> Self:
         """A copy in which each row's or column's entries are in order."""
         order = self._pattern.in_order()
@@ -108,6 +132,9 @@ class _Compressed(_Format):
 
 class _Coordinates(_Format):
     format = "coo"
+
+    def tocoo(self, copy: bool = False) -> Any:
+        return self.asformat("coo", copy)
 
     @property
     def coords(self) -> tuple[ROCArray, ...]:

@@ -119,7 +119,9 @@ class Indexed(Arithmetic):
             if not is_outer and sorted(ranks) != [0, 1]:
                 return self._pointwise(*_pairs(rows, columns))
         elif max(ranks) > 1:
-            raise lacking("indexing", "a sparse array of three axes")
+            raise IndexError(
+                "indexing: a matrix of indices beside a slice would give three axes; ravel it"
+            )
         found = wrapped(self.format, True, self._data, self._pattern, self._is_flipped)
         for axis in (1, 0) if self.format == "csc" else (0, 1):
             found = _taken(found, (rows, columns)[axis], axis)

@@ -140,6 +140,8 @@ def from_any(name: str, format: str, is_array: bool, given: Any, shape: Any, dty
     if not isinstance(given, tuple):
         if not (isinstance(given, Stored) or is_scipys(given)):
             given = xp.asarray(given, dtype=dtype)
+            if given.ndim > 2 and not (is_array and format == "coo"):
+                raise ValueError(f"{name}: it has at most two axes, not shape {given.shape}")
         found = own(given, None, is_array)
         if shape is not None and tuple(shape) != found.shape:
             raise ValueError(f"{name}: shape is {shape}, but the matrix has shape {found.shape}")

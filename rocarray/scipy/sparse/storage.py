@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib.util import find_spec
 from typing import Any, ClassVar, NoReturn, Self
 
 import rocarray as xp
@@ -160,7 +161,12 @@ class Stored(Opened):
         return self.asformat("csc", copy)
 
     def tocoo(self, copy: bool = True) -> Any:
-        return self.asformat("coo", copy and self.format != "coo")
+        return self.asformat("coo", copy)
+
+    def _to_other(self, *_: Any, **_options: Any) -> NoReturn:
+        raise lacking("asformat", f"a format other than {', '.join(FORMATS)}")
+
+    tobsr = todia = todok = tolil = _to_other
 
     def toarray(self, order: Any = None, out: ROCArray | None = None) -> ROCArray:
         """The dense array, on the device."""
@@ -245,6 +251,10 @@ class Stored(Opened):
         """Whether the entries are sorted, with no place twice."""
         return self._pattern.canonical().order is None
 
+    @has_canonical_format.setter
+    def has_canonical_format(self, _claim: bool) -> None:
+        """SciPy keeps a flag, which programs set. Here the indices themselves tell."""
+
     def sum_duplicates(self) -> None:
         """Sort the entries, and sum those of one place."""
         self._become(self._canonical())
@@ -268,6 +278,12 @@ class Stored(Opened):
 
     def __len__(self) -> NoReturn:
         raise TypeError("len: that of a sparse array is ambiguous; use nnz or shape[0]")
+
+    def __str__(self) -> str:
+        """With the entries, as SciPy lists them."""
+        is_listed = self.dtype == dtypes.widened(self.dtype) and find_spec("scipy")
+        is_known = self.device.current.queue.capture is None and not is_followed(self._data)
+        return str(self.get()) if is_listed and is_known else repr(self)
 
     def __repr__(self) -> str:
         facts = f"shape {self.shape}, {self.dtype}, {self.nnz} stored entries"

@@ -5,10 +5,11 @@ from rocarray.scipy.sparse.linalg.least_squares import lsqr
 from rocarray.scipy.sparse.linalg.operators import LinearOperator, aslinearoperator
 from rocarray.scipy.sparse.linalg.spectra import ArpackNoConvergence, eigsh, norm, svds
 from rocarray.scipy.sparse.linalg.systems import bicgstab, cg, gmres, minres
+from rocarray.scipy.sparse.powers import matrix_power
 
 __all__ = [
     *("ArpackNoConvergence", "LinearOperator", "aslinearoperator", "bicgstab", "cg", "eigsh"),
-    *("gmres", "lsqr", "minres", "norm", "svds"),
+    *("gmres", "lsqr", "matrix_power", "minres", "norm", "svds"),
 ]
 __getattr__ = _refusal("sparse.linalg")
 

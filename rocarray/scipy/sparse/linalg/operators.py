@@ -211,10 +211,12 @@ def aslinearoperator(A: Any) -> LinearOperator:
     if hasattr(A, "matvec"):
         parts = (getattr(A, name, None) for name in ("rmatvec", "matmat", "dtype", "rmatmat"))
         return _OfFunctions(A.shape, A.matvec, *parts)
-    if not hasattr(A, "shape") or len(A.shape) > 2:
+    if not hasattr(A, "shape"):
         raise TypeError(
             f"aslinearoperator: it takes a matrix or an operator, not a {type(A).__name__}"
         )
+    if len(A.shape) > 2:
+        raise ValueError(f"aslinearoperator: a matrix has two axes, not shape {A.shape}")
     is_sparse = isinstance(A, Stored) or is_scipys(A)
     matrix = (
         own(A, None, None if len(A.shape) == 2 else False)

@@ -195,8 +195,10 @@ def norm(x: Any, ord: Any = None, axis: Any = None) -> ROCArray:
         if ord in (1, -1, math.inf, -math.inf):
             sums = sizes.sum(axes[abs(ord) != 1])
             return xp.max(sums) if ord > 0 else xp.min(sums)
-        if ord not in (None, "f", "fro"):
+        if ord in (-2, "nuc"):
             raise lacking("norm", f"the matrix norm {ord!r}")
+        if ord not in (None, "f", "fro"):
+            raise ValueError(f"norm: a matrix's ord is 'fro', 1, -1, 2, inf or -inf, not {ord!r}")
         ord = 2
     if isinstance(ord, str):
         raise ValueError(f"norm: ord={ord!r} is for matrices; a vector's is a number")
