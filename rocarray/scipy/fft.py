@@ -13,6 +13,7 @@ from typing import Any
 from rocarray import fft as _fft
 from rocarray.core.array import ROCArray
 from rocarray.fft import fftfreq, fftshift, ifftshift, rfftfreq
+from rocarray.functions.arguments import as_array
 from rocarray.scipy.cosines import dct, dctn, dst, dstn, idct, idctn, idst, idstn
 from rocarray.scipy.lacking import refusal
 
@@ -27,6 +28,8 @@ __all__ = [
     "fftn",
     "fftshift",
     "hfft",
+    "hfft2",
+    "hfftn",
     "idct",
     "idctn",
     "idst",
@@ -36,6 +39,8 @@ __all__ = [
     "ifftn",
     "ifftshift",
     "ihfft",
+    "ihfft2",
+    "ihfftn",
     "irfft",
     "irfft2",
     "irfftn",
@@ -47,16 +52,35 @@ __all__ = [
 ]
 
 
+def _opposite(norm: Any) -> Any:
+    """The `norm` that scales a transform as this one scales its inverse."""
+    return {None: "forward", "backward": "forward", "forward": "backward"}.get(norm, norm)
+
+
+def _hfftn(x: Any, s: Any, axes: Any, norm: Any) -> ROCArray:
+    """The real spectrum of a signal with Hermitian symmetry, of which x is half."""
+    return _fft.irfftn(as_array("hfftn", x).conj(), s, axes, _opposite(norm))
+
+
+def _ihfftn(x: Any, s: Any, axes: Any, norm: Any) -> ROCArray:
+    """Half of the signal with Hermitian symmetry whose spectrum is x."""
+    return _fft.rfftn(x, s, axes, _opposite(norm)).conj()
+
+
+def _source(name: str) -> Callable[..., ROCArray]:
+    made = {"hfft2": _hfftn, "hfftn": _hfftn, "ihfft2": _ihfftn, "ihfftn": _ihfftn}
+    return made.get(name) or getattr(_fft, name)
+
+
 def _transformed(name: str, plan: None, *given: Any) -> ROCArray:
     if plan is not None:
         raise NotImplementedError(f"{name}: plans are kept for you; pass none")
-    result: ROCArray = getattr(_fft, name)(*given)
-    return result
+    return _source(name)(*given)
 
 
 def _named(function: Callable[..., ROCArray], name: str) -> Callable[..., ROCArray]:
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = getattr(_fft, name).__doc__
+    function.__doc__ = _source(name).__doc__
     return function
 
 
@@ -99,6 +123,7 @@ fft, ifft, rfft, irfft, hfft, ihfft = map(
 )
 fft2, ifft2, rfft2, irfft2 = map(_along_axes, ("fft2", "ifft2", "rfft2", "irfft2"))
 fftn, ifftn, rfftn, irfftn = map(_along_axes, ("fftn", "ifftn", "rfftn", "irfftn"))
+hfft2, ihfft2, hfftn, ihfftn = map(_along_axes, ("hfft2", "ihfft2", "hfftn", "ihfftn"))
 
 
 def next_fast_len(target: int, real: bool = False) -> int:

@@ -8,10 +8,11 @@ import pytest
 import scipy.fft
 import scipy.linalg
 import scipy.spatial.distance
+import scipy.special
 
 import rocarray as xp
-from rocarray.scipy import fft, linalg
-from rocarray.scipy.spatial.distance import cdist
+from rocarray.scipy import fft, linalg, special
+from rocarray.scipy.spatial.distance import cdist, pdist
 from tests.gradients import assert_as_pytorch
 from tests.support import random_array
 
@@ -149,3 +150,51 @@ def test_cosines_and_sines(name, dtype):
             # For a complex array, SciPy overlooks `orthogonalize`.
             expected = theirs(x.real) + 1j * theirs(x.imag) if x.dtype.kind == "c" else theirs(x)
             assert_near(ours(x), expected, (kind, norm, options))
+
+
+def test_structured_matrices():
+    c, r = random_array(4, "complex128"), random_array(3, "float64", 1)
+    for name, *given in (
+        *[(name, *pair) for name in ("toeplitz", "hankel") for pair in ((c,), (c, r))],
+        ("circulant", r),
+        ("block_diag", r, np.outer(c, r), 2.0),
+    ):
+        assert_near(getattr(linalg, name)(*given), getattr(scipy.linalg, name)(*given), name)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "seuclidean", "mahalanobis"])
+def test_distances_of_pairs(metric):
+    x = random_array((7, 3), "float64")
+    assert_near(pdist(x, metric), scipy.spatial.distance.pdist(x, metric))
+    assert pdist(x[:1]).shape == (0,)
+
+
+def test_sums_of_exponentials():
+    x = random_array((3, 4, 5), "float64") * 300
+    for name, axis in itertools.product(("softmax", "log_softmax", "logsumexp"), (None, 1, (2, 0))):
+        assert_near(getattr(special, name)(x, axis), getattr(scipy.special, name)(x, axis), name)
+    a = np.array([[0, -40], [np.inf, 1], [-np.inf, -np.inf], [np.nan, 0], [1, 2], [900, 1], [1, 1]])
+    b = np.array([[1, 1], [1, 1], [1, 1], [1, 1], [1, -1], [0, 2], [1, -1.0]])
+    for options in ({}, {"b": b, "keepdims": True}, {"b": b, "return_sign": True}):
+        found, expected = (each.logsumexp(a, 1, **options) for each in (special, scipy.special))
+        found = xp.stack(found) if isinstance(found, tuple) else found
+        np.testing.assert_allclose(found.get(), np.asarray(expected), rtol=1e-14, strict=True)
+    single = x.astype("float32")
+    assert_near(special.logsumexp(single, 1, 2.0), scipy.special.logsumexp(single, 1, 2.0))
+    for name in ("cbrt", "exp2", "expm1", "log1p", "sinc"):
+        function, small = getattr(special, name), np.arange(5, dtype="uint8")
+        assert_near(function(abs(x) / 300), getattr(scipy.special, name)(abs(x) / 300), name)
+        assert_near(function(small), getattr(scipy.special, name)(small * 1.0), name)
+    assert_as_pytorch(
+        lambda _, x: special.logsumexp(x, 1), [x[0] / 300], lambda _, x: x.logsumexp(1)
+    )
+
+
+@pytest.mark.parametrize("norm", [None, "ortho", "forward"])
+def test_hermitian_transforms_of_several_axes(norm):
+    z = random_array((2, 3, 4), "complex128")
+    for name, x in (("hfft2", z), ("hfftn", z), ("ihfft2", z.real), ("ihfftn", z.real)):
+        for options in ({"norm": norm}, {"s": (4, 5), "axes": (2, 0), "norm": norm}):
+            with scipy.fft.set_backend(fft):
+                found = getattr(scipy.fft, name)(xp.asarray(x), **options)
+            assert_near(found, getattr(scipy.fft, name)(x, **options), name)

@@ -359,3 +359,13 @@ def test_the_extremes_pass_nan_on(device):
     x[4] = np.nan
     for function in (ours.minimum_filter, ours.maximum_filter):
         assert np.isnan(function(x, 3).get()).tolist() == [False] * 3 + [True] * 3 + [False] * 3
+
+
+def test_one_number_has_no_centre():
+    for module in (ours, theirs):
+        with pytest.raises(IndexError):
+            module.center_of_mass(np.ones(()), np.ones((), int), [1])
+
+
+def test_the_variance_of_no_regions_of_bools():
+    check("variance", np.zeros(0, bool), np.zeros(0), np.zeros(0))

@@ -297,3 +297,26 @@ def test_under_jit(device):
 def test_bad_input(line, error, text):
     with pytest.raises(error, match=text):
         eval(f"signal.{line}", {"signal": signal, **ARRAYS})
+
+
+def test_resampling_through_the_spectrum():
+    check(
+        each("s.resample(x[:8], ?), s.resample(x[:9], ?)", 1, 2, 5, 8, 12)
+        + each("s.resample(z[:8], ?), s.resample(z[:9], ?)", 1, 2, 5, 8, 12)
+        + """s.resample(picture, 9, axis=1, window="hann"), s.resample(f[:40], 64, window=5.0)
+        s.resample(z[:9], 4, x[:9], window=x[:9], domain="freq"), s.resample(counts, 30)
+        s.resample(x[:8], 12, window=lambda f: 1 - f)"""
+    )
+
+
+def test_medians_extrema_coherence_and_windows():
+    check("""
+        s.medfilt(x[:50]), s.medfilt(picture, (3, 5)), s.medfilt2d(picture)
+        s.argrelmax(steps), s.argrelmin(picture, 1, 2, "wrap")
+        s.argrelextrema(steps, np.less_equal)
+        s.coherence(x, steps, nperseg=64)
+        s.windows.hann(9, sym=False), s.windows.kaiser(8, 3.0), s.windows.dpss(16, 2.5, 2)
+    """)
+    assert sorted(signal.windows.__all__) == sorted(scipy.signal.windows.__all__)
+    with pytest.raises(ValueError, match="odd sizes"):
+        signal.medfilt(xp.ones(5), 2)

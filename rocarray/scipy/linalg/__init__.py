@@ -1,6 +1,7 @@
-"""Of `scipy.linalg`: triangular, LU and Cholesky solves, and the matrix exponential.
+"""Of `scipy.linalg`: triangular, LU and Cholesky solves, `expm`, and structured matrices.
 
-All take stacks of matrices. The `overwrite_` options permit a write, and none is made.
+The solves and `expm` take stacks of matrices.
+The `overwrite_` options permit a write, and none is made.
 """
 
 from numpy.linalg import LinAlgError
@@ -14,15 +15,20 @@ from rocarray.scipy.linalg.solves import (
     lu_solve,
     solve_triangular,
 )
+from rocarray.scipy.linalg.structured import block_diag, circulant, hankel, toeplitz
 
 __all__ = [
     "LinAlgError",
+    "block_diag",
     "cho_factor",
     "cho_solve",
+    "circulant",
     "expm",
+    "hankel",
     "lu_factor",
     "lu_solve",
     "solve_triangular",
+    "toeplitz",
 ]
 __getattr__ = _refusal("linalg")
 

@@ -121,7 +121,7 @@ class _Regions(_Region):
 
     def spread(self, results: ROCArray) -> ROCArray:
         if not self.count:
-            return self.x
+            return self.x.astype(results.dtype, copy=False)
         return where(self.slots < self.count, take(results, self.slots, mode="clip"), False)
 
     def named(self, results: ROCArray) -> ROCArray:
@@ -163,6 +163,8 @@ class _Regions(_Region):
 
     def tuples(self, columns: list[ROCArray]) -> Any:
         """A list of tuples, one a region."""
+        if not columns:
+            raise IndexError(f"{self.name}: the input is one number, which has no coordinates")
         return [tuple(row) for row in stack(columns, axis=-1).get().reshape(-1, len(columns))]
 
 

@@ -27,7 +27,7 @@ def to_host(value: Any) -> Any:
     return type(value)(map(to_host, value)) if type(value) in (tuple, list) else value
 
 
-def _designer(name: str) -> Callable[..., Any]:
+def designer(name: str, part: str = "signal") -> Callable[..., Any]:
     def design(*args: Any, **kwargs: Any) -> Any:
         device = kwargs.pop("device", None) or common_device(name, *args, *kwargs.values())
 
@@ -37,12 +37,12 @@ def _designer(name: str) -> Callable[..., Any]:
             return xp.asarray(value, device=device) if isinstance(value, np.ndarray) else value
 
         options = {key: to_host(value) for key, value in kwargs.items()}
-        return to_device(getattr(scipys("signal"), name)(*to_host(args), **options))
+        return to_device(getattr(scipys(part), name)(*to_host(args), **options))
 
     design.__name__ = design.__qualname__ = name
-    design.__module__ = __package__
+    design.__module__ = f"rocarray.scipy.{part}"
     design.__doc__ = f"SciPy's own `{name}`, on the host. Its arrays are copied to the device."
     return design
 
 
-DESIGNS = {name: _designer(name) for name in _NAMES.split()}
+DESIGNS = {name: designer(name) for name in _NAMES.split()}

@@ -1,4 +1,4 @@
-"""Changing a signal's rate by a ratio of integers."""
+"""Changing a signal's rate: by a ratio of integers, or through its spectrum."""
 
 from __future__ import annotations
 
@@ -149,3 +149,57 @@ def decimate(
     smooth: ROCArray = ways[bool(zero_phase)](*system, signal, axis)
     # A view would keep q times the memory.
     return smooth[(*[slice(None)] * axis, slice(None, None, q))].copy()
+
+
+def _spectral_window(window: Any, length: int, like: ROCArray) -> ROCArray:
+    """In the order of `fft`'s frequencies."""
+    if callable(window):
+        window = window(xp.fft.fftfreq(length, device=like.device))
+    elif not hasattr(window, "shape"):
+        window = np.fft.fftshift(scipys("signal").get_window(window, length))
+    found = as_array("resample", window, like.device)
+    if found.shape != (length,):
+        raise ValueError(f"resample: the window must have shape ({length},), not {found.shape}")
+    return found
+
+
+def resample(
+    x: Values, num: int, t: Any = None, axis: int = 0, window: Any = None, domain: str = "time"
+) -> Any:
+    """`num` samples of the periodic signal, whose spectrum is cut or padded with zeros.
+
+    With the times `t` of the samples, it also gives the new times.
+    """
+    name = "resample"
+    ln.check_choice(name, "domain", domain, ("time", "freq"))
+    signal, num = as_array(name, x, common_device(name, x, t, window)), as_integer(name, "num", num)
+    axis = ln.signal_axis(name, signal, axis)
+    signal = xp.moveaxis(signal, axis, -1).astype(ln.floating(signal), copy=False)
+    length, is_real = signal.shape[-1], domain == "time" and not ln.is_complex(signal)
+    if (kept := min(num, length)) < 1:
+        raise ValueError(f"{name}: it cannot make {num} samples from {length}")
+    spectrum = signal if domain == "freq" else (xp.fft.rfft if is_real else xp.fft.fft)(signal)
+    if window is not None:
+        gains = _spectral_window(window, length, signal)
+        if is_real:  # a frequency stands for its negative too
+            gains = ((gains + xp.roll(gains[::-1], 1)) / 2)[: length // 2 + 1]
+        spectrum = spectrum * (gains.astype(spectrum.dtype) if is_real else gains)
+    # Of an even number of frequencies, the highest stands for a positive and a negative one.
+    half, is_shared = kept // 2, kept % 2 == 0 and num != length
+    new = xp.zeros_like(spectrum, shape=(*signal.shape[:-1], num // 2 + 1 if is_real else num))
+    new[..., : half + 1] = spectrum[..., : half + 1]
+    if is_shared and num > length:
+        new[..., half] /= 2
+    if not is_real:
+        below = (kept - 1) // 2
+        new[..., num - below :] = spectrum[..., length - below :]
+        if is_shared:
+            new[..., num - half] += new[..., half] if num > length else spectrum[..., length - half]
+    elif is_shared and num < length:
+        new[..., half] *= 2
+    found = (xp.fft.irfft if is_real else xp.fft.ifft)(new * (num / length), n=num)
+    found = xp.moveaxis(found, -1, axis)
+    if t is None:
+        return found
+    times, steps = as_array(name, t, signal.device), xp.arange(num, device=signal.device)
+    return found, times[0] + (times[1] - times[0]) * (length / num) * steps

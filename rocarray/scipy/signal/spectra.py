@@ -203,6 +203,27 @@ def welch(
     return _averaged("welch", x, x, *options, average)
 
 
+def coherence(
+    x: Values,
+    y: Values,
+    fs: float = 1.0,
+    window: Any = "hann",
+    nperseg: int | None = None,
+    noverlap: int | None = None,
+    nfft: int | None = None,
+    detrend: Any = "constant",
+    axis: int = -1,
+) -> tuple[ROCArray, ROCArray]:
+    """The frequencies, and at each the share of y's power that is linear in x."""
+    name, device = "coherence", common_device("coherence", x, y, window)
+    a, b = as_array(name, x, device), as_array(name, y, device)
+    options = (fs, window, nperseg, noverlap, nfft, detrend, True, "density", axis, "mean")
+    (frequencies, cross), (_, left), (_, right) = (
+        _averaged(name, u, v, *options) for u, v in ((a, b), (a, a), (b, b))
+    )
+    return frequencies, abs(cross) ** 2 / left / right
+
+
 def periodogram(
     x: Values,
     fs: float = 1.0,

@@ -1,4 +1,4 @@
-"""`cdist`. Each metric is a sum over differences, which fuses, so those are not stored."""
+"""`cdist` and `pdist`. A metric is a sum over differences, which fuses, so those are not stored."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from rocarray.functions.outputs import as_out, into
 from rocarray.functions.trees import ROOT
 from rocarray.scipy.lacking import lacking, refusal
 
-__all__ = ["cdist"]
+__all__ = ["cdist", "pdist"]
 
 
 def _total(terms: ROCArray, w: ROCArray | None) -> ROCArray:
@@ -63,11 +63,15 @@ def _seuclidean(a: ROCArray, b: ROCArray, V: ROCArray | None = None) -> ROCArray
     return _minkowski(a, b, 1 / (_points(a, b).var(0, ddof=1) if V is None else V))
 
 
+def _precision(name: str, points: ROCArray) -> ROCArray:
+    if len(points) <= points.shape[1]:
+        raise ValueError(f"{name}: {len(points)} points have a singular covariance; pass VI")
+    return xp.linalg.inv(xp.atleast_2d(xp.cov(points.T)))
+
+
 def _mahalanobis(a: ROCArray, b: ROCArray, VI: ROCArray | None = None) -> ROCArray:
     points = _points(a, b)
-    if VI is None and len(points) <= points.shape[1]:
-        raise ValueError(f"cdist: {len(points)} points have a singular covariance; pass VI")
-    inverse = xp.linalg.inv(xp.atleast_2d(xp.cov(points.T))) if VI is None else VI
+    inverse = _precision("cdist", points) if VI is None else VI
     left, right = ((x - points.mean(0)) @ inverse for x in (a, b))  # centred, so less cancels
     return xp.sqrt(_total((left - right) * (a - b), None))
 
@@ -146,6 +150,24 @@ def cdist(
         a.astype(dtype, copy=False)[:, None], b.astype(dtype, copy=False)[None], **kwargs
     )
     return into("cdist", out, found.astype(dtype, copy=False))
+
+
+def pdist(
+    X: Any, metric: str = "euclidean", *, out: ROCArray | None = None, **kwargs: Any
+) -> ROCArray:
+    """The distances of all pairs of rows: what `cdist(X, X)` has above its diagonal."""
+    x = as_array("pdist", X)
+    if x.ndim != 2:
+        raise ValueError(f"pdist: it takes a matrix with a point in each row, not shape {x.shape}")
+    require_real("pdist", "X", x)
+    count, dtype = len(x), xp.float64 if out is None else as_out("pdist", out).dtype
+    # These estimates count each point once, where `cdist` would count it twice.
+    if str(metric).lower() == "seuclidean" and kwargs.get("V") is None:
+        kwargs["V"] = x.astype(dtype).var(0, ddof=1)
+    if str(metric).lower() == "mahalanobis" and kwargs.get("VI") is None:
+        kwargs["VI"] = _precision("pdist", x.astype(dtype))
+    square = cdist(x, x, metric, out=xp.empty_like(x, dtype, "C", shape=(count, count)), **kwargs)
+    return into("pdist", out, square[xp.triu_indices(count, 1, device=x.device)])
 
 
 __getattr__ = refusal("spatial.distance")
