@@ -24,7 +24,13 @@ _INSTEAD = {
     "cupy.fft.config.{set_cufft_callbacks}": "apply the callback as array operations, which fuse",
     "cupy.fft.config.{show_plan_cache_info,set_plan_cache_size}": _PLANS,
     "cupy.fft.config.{set_cufft_gpus}": "give each GPU its own part of the batch",
-    "cupyx.scipy.fftpack.{get_fft_plan}": _PLANS,
+    "cupyx.scipy.sparse.{dia_matrix,dia_array}": "call spdiags(data, offsets, m, n)",
+    "cupyx.scipy.sparse.linalg.{spsolve,splu,spilu,factorized,spsolve_triangular,cgs}": (
+        "iterate with cg, bicgstab or gmres, or if it is small give A.toarray() to cupy.linalg"
+    ),
+    "cupyx.scipy.sparse.linalg.{lsmr}": "call lsqr",
+    "cupyx.scipy.sparse.linalg.{lobpcg}": "call eigsh",
+    "cupyx.scipy.linalg.{lu}": "call lu_factor, whose result holds L below U",
     "cupy.cuda.{curand}": "call cupy.random",
     "cupy.cuda.{cub,thrust}": "call cupy.sort, cupy.cumsum and the reductions",
     "cupy.cuda.{cudnn}": "use rocarray.nn",

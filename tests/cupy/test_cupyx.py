@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import scipy.fft
 import scipy.fftpack
+import scipy.linalg
+import scipy.ndimage
 
 import rocarray as xp
 import rocarray.cupy as cp
@@ -106,3 +108,44 @@ def test_scipys_modules():
     for module, name in ((cupyx.scipy, "stats"), (cupyx.scipy.special, "wright_bessel")):
         with pytest.raises(AttributeError, match="SciPy's own"):
             getattr(module, name)
+
+
+def test_a_plan_is_taken_in_each_way():
+    x, fft = cp.asarray([1.0, 2.0]), cupyx.scipy.fft
+    scipy.fft.set_backend(xp.scipy.fft)  # SciPy caches this on the module
+    with cupyx.scipy.fftpack.get_fft_plan(x) as plan, scipy.fft.set_backend(fft):
+        for module in (fft, cupyx.scipy.fftpack, scipy.fft):
+            np.testing.assert_allclose(module.fft(x, plan=plan).get(), np.fft.fft([1, 2]))
+    with pytest.raises(NotImplementedError, match="plans are kept"):
+        fft.fft(x, plan=object())
+
+
+def test_ndimage_takes_cupys_arguments():
+    ours, theirs = cupyx.scipy.ndimage, scipy.ndimage
+    host = np.random.default_rng(0).random((9, 8)) > 0.1
+    x, cross = cp.asarray(host), theirs.generate_binary_structure(2, 1)
+    lengths, written = theirs.distance_transform_edt(host).astype("f"), cp.empty((9, 8), "f")
+    assert ours.distance_transform_edt(x, distances=written, float64_distances=False) is None
+    for found, expected in (
+        (ours.binary_erosion(x, (3, 2)), theirs.binary_erosion(host, np.ones((3, 2)))),
+        (ours.binary_erosion(x, 3, axes=[1]), theirs.binary_erosion(host, np.ones((1, 3)))),
+        (ours.binary_erosion(x[0], (3,)), theirs.binary_erosion(host[0], np.ones(3))),
+        (ours.binary_erosion(x[0], (1, 0, 1)), theirs.binary_erosion(host[0], (1, 0, 1))),
+        (ours.generate_binary_structure(2, 1), cross),
+        (ours.iterate_structure(cross, 2, 0)[0], theirs.iterate_structure(cross, 2)),
+        (ours.distance_transform_edt(x, block_params=(1, 32, 2), float64_distances=False), lengths),
+        (written, lengths),
+        (ours.affine_transform(written, np.eye(2), order=0, texture_memory=True), lengths),
+    ):
+        np.testing.assert_array_equal(found.get(), expected, strict=True)
+
+
+def test_solvers_take_cupys_arguments():
+    a = np.random.default_rng(0).random((2, 3, 3)) + 3 * np.eye(3)
+    b, solve = a[:, 0], cupyx.scipy.linalg.solve_triangular
+    expected = [scipy.linalg.solve_triangular(*pair) for pair in zip(a, b, strict=True)]
+    np.testing.assert_allclose(solve(a, b).get(), expected, 1e-13)
+    with pytest.raises(ValueError, match="to say which"):
+        solve(a[:, :2, :2], b[:, :2])
+    x, _ = cupyx.scipy.sparse.linalg.cg(cp.asarray(a[0] + a[0].T), b[0], tol=1e-13)
+    np.testing.assert_allclose(x.get(), np.linalg.solve(a[0] + a[0].T, b[0]), 1e-11)

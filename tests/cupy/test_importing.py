@@ -141,3 +141,21 @@ def test_install_reaches_multiprocessings_children_alone(python):
     """
     result = python(start + CHILDREN, "script.py")
     assert result.stdout == "ROCArray cupyx\n" * 2 + "installed\n", result.stderr
+
+
+def test_importing_what_a_part_of_scipy_lacks_tells_the_way_forward(python):
+    code = """
+        import pickle
+        from cupyx.scipy.signal.windows import hann
+        from cupyx.scipy.sparse.linalg import cg
+        assert pickle.loads(pickle.dumps(cg)) is cg
+        for line in ("sparse.linalg import spsolve", "ndimage import watershed_ift"):
+            try:
+                exec(f"from cupyx.scipy.{line}")
+            except ImportError as error:
+                print(error)
+    """
+    result = python(code, *RUN, "script.py")
+    assert result.returncode == 0, result.stderr
+    assert "iterate with cg" in result.stdout
+    assert "has no watershed_ift; call SciPy's own" in result.stdout

@@ -1,6 +1,6 @@
 """`rocarray.cupy` forwards rocarray's names, and explains those that it lacks."""
 
-import importlib
+import pkgutil
 import typing
 
 import numpy as np
@@ -73,6 +73,6 @@ def test_what_is_lacking_names_the_way_forward(path):
     module, _, name = path.rpartition(".")
     ours = "rocarray.cupy." * module.startswith("cupyx") or "rocarray."
     with pytest.raises(AttributeError) as raised:
-        getattr(importlib.import_module(ours + module), name)
+        getattr(pkgutil.resolve_name(ours + module), name)
     assert str(raised.value).startswith(path)
     assert str(raised.value).endswith(lacking._KNOWN[path])

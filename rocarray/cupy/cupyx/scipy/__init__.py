@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 import rocarray as xp
+from rocarray.cupy.cupyx.scipy.parts import part as _part
 from rocarray.cupy.lacking import refusal
 
 _PATH = __name__
@@ -24,5 +25,4 @@ def get_array_module(*args: Any) -> ModuleType:
 def __getattr__(name: str) -> ModuleType:
     if name == "fftpack":
         return importlib.import_module(f"{_PATH}.{name}")
-    part: ModuleType = getattr(xp.scipy, name) if name in dir(xp.scipy) else _refuse(name)
-    return part
+    return _part(name) if name in dir(xp.scipy) else _refuse(name)
