@@ -185,7 +185,7 @@ def scipy_page():
     lines = [SCIPY.read_text().partition(NOTE)[0] + NOTE, "", "| Part | Names |", "|---|---|"]
     for path in SCIPYS:
         names = ", ".join(f"`{name}`" for name in public(find(xp.scipy, path)))
-        listed = "[as `rocarray.special`](special.md)" if path == "special" else names
+        listed = "[listed above](#special-functions)" if path == "special" else names
         lines.append(f"| `{path}` | {listed} |")
     return "\n".join([*lines, ""])
 

@@ -85,7 +85,7 @@ def _names_of(ufunc: np.ufunc) -> tuple[str, list[str]]:
     if getattr(np, name, None) is ufunc:
         return f"numpy.{name}", [name]
     if getattr(sys.modules.get("scipy.special._ufuncs"), name, None) is ufunc:
-        return f"scipy.special.{name}", ["special", name]
+        return f"scipy.special.{name}", ["scipy", "special", name]
     return name, []
 
 

@@ -60,8 +60,10 @@ def logsumexp(
     dtype = _floats(name, given[0].astype(dtype, copy=False)).dtype
     x, *weights = (xp.atleast_1d(each).astype(dtypes.widened(dtype), copy=False) for each in given)
     axes = as_axes(name, axis, x.ndim)
-    x = xp.where(weights[0] == 0, -math.inf, x) if weights else x
-    shift = untraced(_shift, x, axes)  # the result does not depend on it
+    counted = xp.where(weights[0] == 0, -math.inf, x) if weights else x
+    shift = untraced(_shift, counted, axes)  # the result does not depend on it
+    if weights:  # a finite term stays under a weight of 0, whose derivative it is
+        x = xp.where(xp.isfinite(xp.exp(x - shift)), x, counted)
     terms = xp.exp(x - shift) * weights[0] if weights else xp.exp(x - shift)
     # The largest terms are summed apart, so that beside them the small ones keep their digits.
     large, small = (

@@ -184,9 +184,16 @@ def test_sums_of_exponentials():
     for name in ("cbrt", "exp2", "expm1", "log1p", "sinc"):
         function, small = getattr(special, name), np.arange(5, dtype="uint8")
         assert_near(function(abs(x) / 300), getattr(scipy.special, name)(abs(x) / 300), name)
-        assert_near(function(small), getattr(scipy.special, name)(small * 1.0), name)
+        theirs = getattr(scipy.special, name)
+        assert_near(theirs(xp.asarray(small * 1.0)), theirs(small * 1.0), name)
+        assert_near(function(small), theirs(small * 1.0), name)
     assert_as_pytorch(
         lambda _, x: special.logsumexp(x, 1), [x[0] / 300], lambda _, x: x.logsumexp(1)
+    )
+    assert_as_pytorch(
+        lambda _, a, b: special.logsumexp(a, b=b),
+        [np.array([1.0, 3, 1]), np.array([2.0, 0, 1])],
+        lambda _, a, b: (b * a.exp()).sum().log(),
     )
 
 
