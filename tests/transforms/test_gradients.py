@@ -199,8 +199,8 @@ def test_a_graph_inside_raises():
 
 
 def test_the_error_names_the_function_that_reads_the_value():
-    with pytest.raises(RuntimeError, match="grad: linspace would copy off its device"):
-        xp.grad(lambda x: xp.linspace(x, 1, 3).sum())(0.0)
+    with pytest.raises(RuntimeError, match="grad: arange would copy off its device"):
+        xp.grad(lambda x: xp.arange(x, 3).sum())(0.0)
 
 
 def raw_copy(x):
