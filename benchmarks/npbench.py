@@ -4,8 +4,9 @@
     python benchmarks/npbench.py npbench [--preset L] [--only NAME ...] [--json FILE]
 
 It runs the Python code in that checkout. rocarray gets NPBench's source for CuPy, with the import
-changed, and with its own device in the one program that names CuPy's. JAX, if asked for, gets
-NPBench's rewrite with `jit`. Programs that loop over single elements or rows always take preset S.
+changed, and with its own device in the one program that names CuPy's. NumPy gets the same, but
+its own file for that one. JAX, if asked for, gets NPBench's rewrite with `jit`. Programs that loop
+over single elements or rows always take preset S.
 
 Each program has a process of its own. They make their inputs and warm up side by side, and are then
 timed one at a time, from an idle device to an idle one with every result computed. Answers are
@@ -116,8 +117,6 @@ def finish_ours(results: list[Any]) -> None:
 
 
 def library_for(name: str, program: Program) -> Library:
-    if name == "numpy":
-        return Library(program.file("_numpy").read_text(), np.array)
     if name == "jax":
         jax = importlib.import_module("jax")
         jax.config.update("jax_enable_x64", True)
@@ -125,6 +124,10 @@ def library_for(name: str, program: Program) -> Library:
         return Library(source, jax.numpy.array, finish=jax.block_until_ready)
     # Three of the files for CuPy import NumPy, which hands their arrays on to CuPy.
     source = program.file("_cupy").read_text().replace("import numpy as np", "import cupy as np")
+    if name == "numpy":
+        # NPBench's own files for NumPy are at times other programs, with other results.
+        own = program.file("_numpy").read_text() if "np.cuda" in source else source
+        return Library(own.replace("import cupy as np", "import numpy as np"), np.array)
     if name == "cupy":
         cupy = importlib.import_module("cupy")
         gpu, pool = cupy.cuda.Device(), cupy.get_default_memory_pool()

@@ -35,7 +35,8 @@ def test_every_statement_runs_and_agrees_with_numpy():
 
 @pytest.mark.slow
 def test_npbench_tells_right_from_wrong_and_failed_programs(tmp_path):
-    bodies = {"right": "x * 2", "wrong": "x * 3", "missing": "np.absent(x)", "dying": "exit(3)"}
+    bodies = {"right": "x * 2", "wrong": "x * len(np.__name__)"}
+    bodies |= {"missing": "np.absent(x)", "dying": "exit(3)"}
     folder = tmp_path / "npbench/benchmarks"
     folder.mkdir(parents=True)
     (tmp_path / "bench_info").mkdir()
@@ -52,7 +53,6 @@ def test_npbench_tells_right_from_wrong_and_failed_programs(tmp_path):
         }
         (tmp_path / f"bench_info/{name}.json").write_text(json.dumps({"benchmark": info}))
         (folder / f"{name}.py").write_text("from numpy import ones as make")
-        (folder / f"{name}_numpy.py").write_text("def kernel(x): return x * 2")
         (folder / f"{name}_cupy.py").write_text(f"import cupy as np\ndef kernel(x): return {body}")
 
     result = run("npbench.py", tmp_path, "--json", tmp_path / "rows.json")
