@@ -6,6 +6,7 @@ import scipy.fft
 import scipy.fftpack
 import scipy.linalg
 import scipy.ndimage
+import scipy.signal
 
 import rocarray as xp
 import rocarray.cupy as cp
@@ -149,3 +150,16 @@ def test_solvers_take_cupys_arguments():
         solve(a[:, :2, :2], b[:, :2])
     x, _ = cupyx.scipy.sparse.linalg.cg(cp.asarray(a[0] + a[0].T), b[0], tol=1e-13)
     np.testing.assert_allclose(x.get(), np.linalg.solve(a[0] + a[0].T, b[0]), 1e-11)
+
+
+def test_cupys_filter_states_are_never_misread():
+    signal, host, two = cupyx.scipy.signal, np.arange(6.0), [1, 0.5]
+    x = cp.asarray(host)
+    for b, a, past in ((two, [1], 1), (1, two, 1), (two, two, 2)):
+        with pytest.raises(ValueError, match="zi"):
+            signal.lfilter(b, a, x, zi=cp.ones(past))
+        np.testing.assert_allclose(signal.lfilter(b, a, x).get(), scipy.signal.lfilter(b, a, host))
+    with pytest.raises(ValueError, match="zi"):
+        signal.sosfilt([[1, 0, 0, 1, 0.5, 0]], x, zi=cp.ones((1, 4)))
+    found, _ = signal.lfilter([1, 2], two, x, zi=[3.0])
+    np.testing.assert_allclose(found.get(), scipy.signal.lfilter([1, 2], two, host, zi=[3.0])[0])

@@ -115,6 +115,21 @@ def _stacked_vectors(function: _Function) -> _Function:
     return call
 
 
+def _unambiguous_state(function: _Function) -> _Function:
+    """CuPy's `zi` is longer than SciPy's, and so refused, unless b or a is a single number."""
+
+    def call(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
+        if zi is not None and min(xp.size(b), xp.size(a)) == 1:
+            raise ValueError(
+                "lfilter: where b or a has one coefficient, zi may be CuPy's past samples or "
+                "SciPy's state, which have one shape. Call rocarray.scipy.signal.lfilter, with a "
+                "zi from lfiltic, lfilter_zi or an earlier call"
+            )
+        return function(b, a, x, axis, zi)
+
+    return call
+
+
 _MORPHOLOGY = "binary_closing binary_dilation binary_erosion binary_opening"
 _TRANSFORMS = """fft fft2 fftn hfft hfft2 hfftn ifft ifft2 ifftn ihfft ihfft2 ihfftn irfft irfft2
 irfftn rfft rfft2 rfftn"""
@@ -128,6 +143,7 @@ _ADAPTERS = {
         ("ndimage", _MORPHOLOGY, _shape_as_structure),
         ("ndimage", "distance_transform_edt", _distance_options),
         ("ndimage", "generate_binary_structure iterate_structure", _structure_on_device),
+        ("signal", "lfilter", _unambiguous_state),
         ("sparse.linalg", "cg gmres minres", _renamed("tol", "rtol")),
         ("sparse.linalg", "eigsh svds", _renamed("a", "A")),
     )
