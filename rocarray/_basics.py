@@ -10,8 +10,9 @@ from rocarray.core.array import ROCArray
 from rocarray.core.evaluation import evaluate
 from rocarray.interop.cluster import local_cluster
 from rocarray.ir import dtypes
-from rocarray.runtime.device import Device, device_count, is_available, profile, synchronize
+from rocarray.runtime.device import Device
 from rocarray.runtime.graph import Graph
+from rocarray.runtime.machine import device_count, is_available, profile, synchronize
 from rocarray.runtime.streams import Event, Stream, get_current_stream, get_elapsed_time
 from rocarray.sharing.dlpack import from_dlpack
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import contextvars
 import functools
 import os
 import threading
-import warnings
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
 
 from rocarray import caches, interrupts
@@ -24,6 +22,7 @@ from rocarray.ir.kernel import Kernel, Launch
 from rocarray.ir.target import Target
 from rocarray.runtime import blocks, display, open_captures, profiling
 from rocarray.runtime.bundles import Bundler
+from rocarray.runtime.default_choice import choose_default
 from rocarray.runtime.kernel_cache import KernelCache
 from rocarray.runtime.pool import Pool, format_bytes
 
@@ -340,6 +339,10 @@ def all_devices() -> list[Device]:
     return [device for reference in _made.copy() if (device := reference()) is not None]
 
 
+def named_devices() -> list[Device]:
+    return list(_opened.values())
+
+
 def refuse_in_capture(what: str) -> NoReturn:
     raise open_captures.CaptureError(
         f"{what} needs the host to wait for the device, which cannot be part of a graph. Do it "
@@ -373,7 +376,7 @@ def default_device() -> Device:
 def _process_default() -> Device:
     global _default
     with _opening:
-        _default = _default or _choose_default()
+        _default = _default or choose_default(Device)
     return _default
 
 
@@ -387,79 +390,6 @@ def traded_number(kind: str, number: int) -> int:
         if default.kind == kind
         else number
     )
-
-
-def _choose_default() -> Device:
-    """$ROCARRAY_DEVICE, else the largest usable AMD GPU, else NVIDIA's, else the cpu."""
-    if chosen := os.environ.get("ROCARRAY_DEVICE"):
-        return Device(chosen)
-    problems: dict[str, list[str]] = {kind: [] for kind in kinds.GPU_KINDS}
-    usable = (_largest_usable(kind, found) for kind, found in problems.items())
-    device = next(filter(None, usable), None) or Device("cpu")
-    if problems[kinds.AMD] and discovery.amd_gpu_present():
-        warnings.warn(
-            f"rocarray is using {device}, because an AMD GPU is present but unusable: "
-            + "; ".join(problems[kinds.AMD]),
-            RuntimeWarning,
-            stacklevel=2,
-        )
-    return device
-
-
-def _largest_usable(kind: str, problems: list[str]) -> Device | None:
-    try:
-        indices = discovery.gpus_by_size(kind)
-    except (DeviceUnavailableError, DeviceError) as error:
-        if discovery.was_started(kind) or discovery.is_misinstalled(error):
-            raise  # a forked child must hear of it, not drop to the cpu
-        problems.append(str(error))
-        return None
-    for index in indices:
-        try:
-            return Device(f"{kind}:{index}")
-        except DeviceUnavailableError as error:
-            problems.append(str(error))
-    return None
-
-
-def device_count() -> int:
-    """The number of AMD GPUs that HIP sees."""
-    try:
-        return discovery.driver(kinds.AMD).device_count()
-    except DeviceUnavailableError as error:
-        if discovery.is_misinstalled(error):
-            raise
-        return 0
-
-
-def is_available() -> bool:
-    """Whether some AMD GPU can be used."""
-    return device_count() > 0 and _largest_usable(kinds.AMD, []) is not None
-
-
-def synchronize(device: DeviceLike = None) -> None:
-    """Wait for the work of `device`, or of every device in use."""
-    for each in list(_opened.values()) if device is None else [Device(device)]:
-        each.synchronize()
-
-
-@contextlib.contextmanager
-def profile() -> Iterator[profiling.Profile]:
-    """Record launches and transfers, deferred ones included. Print the result for a table.
-
-    >>> import rocarray as xp
-    >>> x = xp.ones(100)
-    >>> with xp.profile() as p:
-    ...     total = float(xp.sum(x))
-    >>> [launch.name for launch in p.launches], len(p.transfers)
-    (['sum_f64'], 1)
-    """
-    for device in all_devices():
-        device.flush()
-    with profiling.record_work() as recording:
-        yield recording
-        for device in all_devices():
-            device.flush()
 
 
 def _after_loss(context: object, message: str) -> None:

@@ -12,7 +12,8 @@ from rocarray.backends.errors import DeviceUnavailableError
 from rocarray.ir import dtypes
 from rocarray.ir.kernel import Kernel
 from rocarray.primitives.matmul import multiply
-from rocarray.runtime.device import Device, profile
+from rocarray.runtime.device import Device
+from rocarray.runtime.machine import profile
 from rocarray.tools import catalogue
 from rocarray.tools.case import Case, Data
 
