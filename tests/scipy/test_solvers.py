@@ -54,6 +54,23 @@ def test_a_few_steps_are_scipys_and_say_that_they_fell_short(name):
     np.testing.assert_allclose(*seen, rtol=1e-10)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_cg_replays_scipys_steps(dtype):
+    """It is far from converged, and ends amid a run of steps."""
+    line = np.ones(400, dtype)
+    A = scipy.sparse.diags_array([-line[1:], 2 * line, -line[1:]], offsets=[-1, 0, 1]).tocsr()
+    b, M = (
+        random_array(400, dtype, 1),
+        scipy.sparse.diags_array(np.linspace(1, 2, 400, dtype=dtype)),
+    )
+    for options in ({"maxiter": 43}, {"maxiter": 40, "M": M}):
+        x, info = linalg.cg(A, b, **options)
+        expected, theirs = scipy.sparse.linalg.cg(A, b, **options)
+        assert info == theirs == options["maxiter"]
+        allowed = 1000 * np.finfo(dtype).eps * abs(expected).max()
+        np.testing.assert_allclose(x.get(), expected, rtol=0, atol=allowed)
+
+
 def test_cg_stops_at_the_same_step_though_it_seldom_waits(device, monkeypatch):
     A, b, steps = linalg.aslinearoperator(matrix()), xp.ones(N), []
     expected, _ = linalg.cg(A, b, callback=steps.append)

@@ -29,6 +29,8 @@ from rocarray.scipy.sparse.linalg.operators import (
 _Callback = Callable[[Any], object] | None
 #: `cg` runs this many steps ahead of the host. After convergence they change nothing.
 _STEPS_AHEAD = 8
+#: After the first of those runs, it replays a recording of this many.
+_RECORDED_STEPS = 4
 _SAFE_EXPONENT = 20
 _Solver = TypeVar("_Solver", bound=Callable[..., tuple[ROCArray, int]])
 
@@ -115,24 +117,36 @@ def cg(
     s = _system("cg", A, b, x0, M, rtol, atol)
     if not s.size:
         return s.b, 0
-    x, r = s.x, s.b if x0 is None else s.b - s.A(s.x)
-    p = previous = r  # until the first step
-    limit, ahead = _limit(maxiter, 10 * x.size), _STEPS_AHEAD if s.is_plain and not callback else 1
-    for step in range(limit + 1):
-        squares = xp.vecdot(r, r).real
-        is_done = xp.sqrt(squares) <= s.goal
-        if (step == limit or not step % ahead) and (is_done or step == limit):
-            return x, 0 if is_done else limit
-        z = s.M(r)
-        rho = squares if M is None else xp.vecdot(r, z)
-        p = z + xp.where(is_done, 0, rho / previous) * p if step else z
-        q = s.A(p)
-        alpha = xp.where(is_done, 0, rho / xp.vecdot(p, q))
-        x, r, previous = x + alpha * p, r - alpha * q, rho
-        xp.evaluate(x, r)
+
+    def advance(count: int, *state: ROCArray) -> tuple[ROCArray, ...]:
+        x, r, p, previous, squares = state
+        for _ in range(count):
+            is_done, z = xp.sqrt(squares) <= s.goal, s.M(r)
+            rho = squares if M is None else xp.vecdot(r, z)
+            q = s.A(p := z + xp.where(is_done, 0, rho / previous) * p)
+            alpha = xp.where(is_done, 0, rho / xp.vecdot(p, q))
+            x, r, previous = x + alpha * p, r - alpha * q, rho
+            xp.evaluate(x, squares := xp.vecdot(r, r).real)
+        return x, r, p, previous, squares
+
+    r = s.b if x0 is None else s.b - s.A(s.x)
+    squares = xp.vecdot(r, r).real
+    state: tuple[ROCArray, ...] = (s.x, r, xp.zeros_like(r), squares, squares)
+    limit, ahead = _limit(maxiter, 10 * r.size), _STEPS_AHEAD if s.is_plain and not callback else 1
+    replayed, step = xp.jit(advance), 0
+    while not xp.sqrt(state[-1]) <= s.goal:
+        if step >= limit:
+            return state[0], limit
+        count = min(ahead, limit - step)
+        if step and count == _STEPS_AHEAD:
+            for _ in range(count // _RECORDED_STEPS):
+                state = replayed(_RECORDED_STEPS, *state)
+        else:
+            state = advance(count, *state)
+        step += count
         if callback:
-            callback(x)
-    return x, limit
+            callback(state[0])
+    return state[0], 0
 
 
 @_in_range
