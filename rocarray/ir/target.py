@@ -9,7 +9,7 @@ from typing import Literal
 #: Which instructions multiply tiles. Kernel source sees it as the macro RA_MATRIX_<NAME>.
 Matrix = Literal["cdna1", "cdna2", "cdna3", "rdna3", "rdna4", "dot", "fma", "mma_sync"]
 #: What only some chips of a kind have. Kernel source sees RA_HAS_<NAME>.
-Extra = Literal["bf16_rounding", "double_mfma", "row_swaps", "wide_banks"]
+Extra = Literal["bf16_rounding", "double_mfma", "large_shared", "row_swaps", "wide_banks"]
 
 #: HIP needs grid * block < 2^32 on each axis; CUDA allows at most 65535 blocks on y and z.
 MAX_THREADS_PER_AXIS = 2**32 - 1
@@ -99,4 +99,6 @@ def amd_target(arch: str) -> Target:
 def nvidia_target(major: int, minor: int) -> Target:
     """The record for an NVIDIA compute capability."""
     matrix: Matrix = "mma_sync" if major >= 8 else "fma"
-    return Target(f"sm_{major}{minor}", "nvidia", 32, matrix, shared_bytes=49152)
+    # Built as sm_90a, a kernel may declare up to 227 KB of shared memory.
+    extras: frozenset[Extra] = frozenset({"large_shared"} if (major, minor) == (9, 0) else ())
+    return Target(f"sm_{major}{minor}", "nvidia", 32, matrix, shared_bytes=49152, extras=extras)

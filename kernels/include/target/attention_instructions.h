@@ -40,7 +40,8 @@ RA_DEVICE f32 quick_inverse(f32 x) {
 }
 #endif
 
-RA_DEVICE f32 quick_exp(f32 x) { return quick_exp2(x * 1.44269504f); }
+constexpr f32 LOG2_E = 1.44269504f;
+RA_DEVICE f32 quick_exp(f32 x) { return quick_exp2(x * LOG2_E); }
 
 RA_DEVICE bool in_any_lane(bool vote) {
 #if RA_SERIAL

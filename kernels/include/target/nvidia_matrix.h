@@ -47,8 +47,11 @@ struct FragmentLoader<Fragment<ROLE, T, QuadRows, QuadDepths<T>>, TRANSPOSED,
     static_assert(is_same<typename P::Element, T>, "the panel must hold the tile's type");
     constexpr bool LEFT = ROLE == Role::LEFT, DOWN_FIRST = LEFT != TRANSPOSED;
     const u32 first = threadIdx.x / 8 % 2, second = threadIdx.x / 16 % 2;
-    const T* from = panel.at(row + threadIdx.x % 8 + 8 * (DOWN_FIRST ? first : second),
-                             column + P::CHUNK * (DOWN_FIRST ? second : first));
+    // The order repeats, which the compiler cannot see: it would work out each address anew.
+    const u32 down = u32(row) / TILE * TILE, along = u32(column) / (8 * P::CHUNK) * (8 * P::CHUNK);
+    const T* from = panel.at(row - down + threadIdx.x % 8 + 8 * (DOWN_FIRST ? first : second),
+                             column - along + P::CHUNK * (DOWN_FIRST ? second : first));
+    from += down * P::COLUMNS + along;
     Pack<u32, 4> words;
     if constexpr (TRANSPOSED) RA_LDMATRIX(".trans");
     else RA_LDMATRIX("");

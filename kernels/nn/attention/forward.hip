@@ -28,12 +28,15 @@ RA_DEVICE f32 share_of(f32 total) { return total == 0 ? 0 : 1 / total; }
 // If PRECISE, what rounding takes from the weights is weighed too, at half as much work again.
 // With `totals`, lse stays in two parts for `join_spans`: the reference, and the sum relative to
 // it. Added together, a huge reference would swallow the sum.
-template <class B, class Out, bool PRECISE = false, class Rows, class S>
+// If LATE, the scale is positive and nothing is added to the products, so it waits for the exponent.
+template <class B, class Out, bool LATE, bool PRECISE = false, class Rows, class S>
 RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, f32* totals, Input<B> q, Rows k,
                       Rows v, S sight, Sinks<typename B::Index> sinks, f32 scale, int top,
                       int column, int first, int span) {
   using Sums = typename B::Sums;
   using PerRow = Pack<f32, Sums::ROWS>;
+  const f32 unit = LATE ? scale : 1, slack = SLACK / unit;
+  const auto weight_of = [&](f32 excess) { return quick_exp2(excess * (unit * LOG2_E)); };
   const int row = top + B::wave_row();
   const int begin = sight.begin(top) + first, end = sight.end(top, B::ROWS);
   k.rows = v.rows = begin + lesser(end - begin, span);
@@ -72,19 +75,19 @@ RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, f32* totals,
     values.arrive(key);
     keys.fetch(key + B::STEP);
 
-    sight.apply(scores, scale, row, key);
+    sight.apply(scores, LATE ? 1 : scale, row, key);
     PerRow here[B::DOWN];
     bool passed = false;
     RA_UNROLL for (int down = 0; down < B::DOWN; ++down) {
       here[down] = merge_own(scores[down], largest);
-      RA_UNROLL for (int i = 0; i < Sums::ROWS; ++i) passed |= here[down][i] - most[down][i] > SLACK;
+      RA_UNROLL for (int i = 0; i < Sums::ROWS; ++i) passed |= here[down][i] - most[down][i] > slack;
     }
     if (in_any_lane(passed)) {
       RA_UNROLL for (int down = 0; down < B::DOWN; ++down) {
         RA_UNROLL for (int i = 0; i < Sums::ROWS; ++i) {
           const f32 before = most[down][i], found = merge_lanes<Sums>(here[down][i], largest);
-          most[down][i] = found - before > SLACK ? found : before;
-          factor[down][i] = quick_exp(before - shift_for(most[down][i]));
+          most[down][i] = found - before > slack ? found : before;
+          factor[down][i] = weight_of(before - shift_for(most[down][i]));
           total[down][i] *= factor[down][i];
         }
       }
@@ -92,7 +95,7 @@ RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, f32* totals,
     }
     for_elements(scores, [&](int down, int across, int i, int j) {
       f32& score = scores[down][across](i, j);
-      score = quick_exp(score - shift_for(most[down][i]));
+      score = weight_of(score - shift_for(most[down][i]));
     });
     RA_UNROLL for (int down = 0; down < B::DOWN; ++down) {
       const PerRow weights = merge_own(scores[down], sum);
@@ -116,7 +119,7 @@ RA_DEVICE void attend(Matrix<Out, typename B::Index> out, f32* lse, f32* totals,
       factor[down][i] = share_of(total[down][i]);
       const int own = row + down * TILE + Sums::Rows::index(i);
       if (own < out.rows && column == 0 && Sums::Columns::hand() == 0) {
-        lse[own] = totals ? most[down][i] : most[down][i] + log(total[down][i]);
+        lse[own] = most[down][i] * unit + (totals ? 0 : log(total[down][i]));
         if (totals) totals[own] = total[down][i];
       }
     }

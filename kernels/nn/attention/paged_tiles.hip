@@ -106,7 +106,7 @@ RA_DEVICE void attend_tiles(f32* parts, const T* q, const Cache<const T>& keys,
     return Tokens<T, Table>{cache, table, sequence, kv_head, length, dim};
   };
   f32* const references = parts + (stretches * heads * dim + row);
-  attention::attend<B, f32, true>(
+  attention::attend<B, f32, false, true>(
       {parts + row * dim, dim, members, dim}, references, references + stretches * heads,
       {q + head * dim, dim, members, dim}, tokens(keys), tokens(values),
       Sight<NoMask, i32, CAPS>{nullptr, 0, 0, members, length, -TILE, length, cap},

@@ -19,6 +19,7 @@ class CudaCompiler:
     def __init__(self, arch: str) -> None:
         self.target = nvidia_target(*divmod(int(arch.removeprefix("sm_")), 10))
         nvrtc = binding("bindings.nvrtc")
+        arch += "a" * ("large_shared" in self.target.extras)
         self._options = (f"-arch={arch}", "-std=c++17", "--fmad=false", "-default-device", "-w")
         try:
             _, major, minor = nvrtc.nvrtcVersion()

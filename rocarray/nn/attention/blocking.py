@@ -1,7 +1,7 @@
 """How attention's kernels share out their work on each target.
 
-NVIDIA's shapes are the fastest of those timed on an H100. AMD's are chosen to fit each chip's
-registers and shared memory, and have not been timed.
+NVIDIA's shapes are the fastest of those timed on an H100 or H200. AMD's are chosen to fit each
+chip's registers and shared memory, and have not been timed.
 """
 
 from __future__ import annotations
@@ -61,6 +61,11 @@ _TUNED = {
         "keys": ((4, 2, 32, 0), (4, 1, 32, 1)),
     },
 }
+_IN_LARGE_SHARED = {
+    "forward": ((4, 2, 64, 0), (4, 2, 64, 0)),
+    "queries": ((4, 2, 64, 0), (4, 1, 64, 2)),
+    "keys": ((4, 1, 64, 2), (4, 1, 64, 0)),
+}
 
 
 def uses_matrix_instructions(target: Target, dtype: DType) -> bool:
@@ -80,4 +85,5 @@ def blocking_for(target: Target, dtype: DType, size: int, which: Pass) -> Blocki
         return Blocking(head, sliced, 2, 1, 32 if matrix else 16, 0)
     if sliced or not matrix:
         return Blocking(head, sliced, 4, 1, 32 if matrix and not backward else 16, 0)
-    return Blocking(head, sliced, *_TUNED[target.matrix][which][head == 128])
+    tuned = _IN_LARGE_SHARED if "large_shared" in target.extras else _TUNED[target.matrix]
+    return Blocking(head, sliced, *tuned[which][head == 128])

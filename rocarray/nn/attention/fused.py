@@ -258,7 +258,8 @@ def _prepared(operation: str, given: Arguments) -> tuple[Arguments, planner.Prob
         mask = evaluation.compute(operation, q.device, cast(value, dtypes.float32), stored.shape)
     layouts = q._layout, k._layout, v._layout, None if mask is None else mask._layout
     sinks = None if given.sinks is None else given.sinks._layout
-    problem = planner.Problem(*layouts, given.lower, given.upper, bool(given.softcap), sinks)
+    scoring = (bool(given.softcap), sinks, 2**-64 < given.scale < 2**64)
+    problem = planner.Problem(*layouts, given.lower, given.upper, *scoring)
     return given._replace(q=q, k=k, v=v, mask=mask), problem
 
 

@@ -62,6 +62,8 @@ class Problem(NamedTuple):
     upper: int
     caps: bool = False
     sinks: Layout | None = None
+    #: Whether the scale is positive, and far from float32's limits.
+    has_usual_scale: bool = False
 
 
 class ForwardPlan(NamedTuple):
@@ -86,6 +88,7 @@ class _Variant(NamedTuple):
     blocking: Blocking
     caps: bool
     has_sinks: bool
+    scales_late: bool
 
 
 def column_multiple(target: Target, dtype: DType) -> int:
@@ -183,7 +186,7 @@ def _launch(
     others: dict[str, Layout],
     own_constants: dict[str, int],
 ) -> Launch:
-    q, k, v, mask, lower, upper, caps, sinks = problem
+    q, k, v, mask, lower, upper, caps, sinks, has_usual_scale = problem
     (batch, heads, queries, size), keys = q.shape, k.shape[2]
     layouts = {"q": q, "k": k, "v": v, **others, **({"mask": mask} if mask is not None else {})}
     if has_sinks := sinks is not None and which in ("forward", "few"):
@@ -218,7 +221,9 @@ def _launch(
 
     result = next(iter(results.values())).dtype
     mask_dtype = None if mask is None else mask.dtype
-    variant = _Variant(which, q.dtype, result, mask_dtype, index, blocking, caps, has_sinks)
+    is_plain = not (caps or has_sinks) and (mask is None or mask.dtype == dtypes.bool_)
+    late = has_usual_scale and is_plain and which in ("forward", "few")
+    variant = _Variant(which, q.dtype, result, mask_dtype, index, blocking, caps, has_sinks, late)
     # A loop over places would keep every argument in a register, so the grid has rows instead.
     grid_rows = ceil_div(math.prod(places), GRID_CAP)
     grid = (ceil_div(math.prod(places), grid_rows), grid_rows, 1)
@@ -268,7 +273,7 @@ def _statements(which: Pass, mask: DType | None, caps: bool, has_sinks: bool) ->
             *common,
             "const int split = int(p3) / slices, slice = int(p3) % slices;",
             "const Index row = split * split_rows + first_row(p2);",
-            f"attend<Block, Out>({out}, lse + row,",
+            f"attend<Block, Out, LATE>({out}, lse + row,",
             f"    {totals}, {_input('q', 'head(p2)', 'query_count', 'size')},",
             f"    keys, values, sight(p2), {{{sinks}}}, scale, {last_first},",
             "    slice * Block::HEAD, split * span, span);",
@@ -297,7 +302,7 @@ def _statements(which: Pass, mask: DType | None, caps: bool, has_sinks: bool) ->
 
 @functools.lru_cache(maxsize=1024)
 def _kernel(variant: _Variant, target: Target) -> Kernel:
-    which, element, result, mask, index, blocking, caps, has_sinks = variant
+    which, element, result, mask, index, blocking, caps, has_sinks, late = variant
     ctype, forward = C_TYPES[element], which in ("forward", "few")
     results = ["out"] if forward else ["grad_q"] if which == "queries" else ["grad_k", "grad_v"]
     arrays = (*("qkv" if forward else "qkvg"), *results)
@@ -343,7 +348,7 @@ def _kernel(variant: _Variant, target: Target) -> Kernel:
         ),
         body="\n  ".join(lines),
         threads=target.block_threads(blocking.waves * target.wave),
-        declarations="using namespace attention;\n"
+        declarations=f"using namespace attention;\nconstexpr bool LATE = {late:d};\n"
         + "".join(f"using {name} = {text};\n" for name, text in aliases.items()),
         cooperative=not target.serial,
         expects=frozenset(expects),
