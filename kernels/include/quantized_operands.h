@@ -34,6 +34,9 @@ template <class T> RA_DEVICE constexpr u32 float4_bytes(int which, int first) {
   return bytes;
 }
 
+// A target may define this, as a PairTable in shared memory with an order of its own.
+template <class T> class SharedTable;
+
 struct NoTable {
   RA_DEVICE explicit NoTable(const f32*) {}
 };
@@ -46,7 +49,7 @@ struct NoTable {
 #endif
 
 namespace ra {
-template <class W, class Dense, bool CENTRED> class Decoder {
+template <class W, class Dense, bool CENTRED, bool SHARED_TABLE> class Decoder {
   using T = typename Dense::Element;
 
  public:
@@ -81,7 +84,8 @@ template <class W, class Dense, bool CENTRED> class Decoder {
     return IN_MANTISSA ? (1 << (MANTISSA - lowest(p))) + (SIGNED ? 128 : 0) : 0;
   }
 
-  const Choose<W::NUMBER == Number::TABLE, PairTable<T>, NoTable> table;
+  using Table = Choose<SHARED_TABLE, SharedTable<T>, PairTable<T>>;
+  const Choose<W::NUMBER == Number::TABLE, Table, NoTable> table;
   const u32* const book;
 
  public:
@@ -107,6 +111,9 @@ template <class W, class Dense, bool CENTRED> class Decoder {
   static RA_DEVICE W for_lane(const W& weights) {
     W own = weights.starting_at(Rows::hand(), Columns::hand());
     if constexpr (W::SPARSE) own.positions += Tiles::own_turn() * POSITION_WORDS;
+    [](auto&... parts) { ((parts = summed(parts)), ...); }(
+        own.codes, own.high_codes, own.scales, own.offsets, own.zeros, own.subscales,
+        own.suboffsets);
     return own;
   }
 
@@ -131,6 +138,7 @@ template <class W, class Dense, bool CENTRED> class Decoder {
     RA_UNROLL for (int i = 0; i < Rows::COUNT; ++i) {
       auto common = loaded.common[i];
       if constexpr (W::HAS_SUBSCALES) common.subscales.words[span / 4] >>= 8 * later;
+      if constexpr (W::HAS_SUBOFFSETS) common.suboffsets.words[span / 4] >>= 8 * later;
       const auto by = weights.affine(common, span);
       found.scale[i] = by.scale * UNIT;
       const f32 step = IN_MANTISSA ? found.scale[i] : by.scale;
@@ -179,6 +187,7 @@ template <class W, class Dense, bool CENTRED> class Decoder {
       RA_UNROLL for (u32& word : run.at)
         word = (word & 0xff0000ff) | (word >> 8 & 0xff00) | (word << 8 & 0xff0000);
     }
+    if constexpr (SHARED_TABLE) run = Table::in_order(run);
     if constexpr (W::SPARSE) Tiles::store_run(row, column, run);
     else store_vector(reinterpret_cast<u32*>(row + column), run);
   }

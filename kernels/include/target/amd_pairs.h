@@ -20,6 +20,9 @@ RA_DEVICE int uniform(int value) {
 #endif
 }
 
+// AMD's loads add a lane's part of an address themselves.
+template <class T> RA_DEVICE const T* summed(const T* address) { return address; }
+
 RA_DEVICE u32 masked_xor(u32 word, u32 mask, u32 flips) { return (word & mask) ^ flips; }
 
 // Each byte of `choices` picks a byte of `low` (0 to 3) or of `high` (4 to 7).

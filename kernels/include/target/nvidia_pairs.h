@@ -10,6 +10,13 @@ template <class T> constexpr bool SUBTRACTS_PAIRS = true;
 // A value that all lanes share, which the compiler may then keep once for the wave.
 RA_DEVICE int uniform(int value) { return shuffle(value, 0); }
 
+// The same address in global memory. The compiler would add its parts up again at each use.
+template <class T> RA_DEVICE const T* summed(const T* address) {
+  u64 global = __cvta_generic_to_global(address);
+  asm("" : "+l"(global));
+  return static_cast<const T*>(__cvta_global_to_generic(global));
+}
+
 // Given two constants, the compiler would use two instructions.
 RA_DEVICE u32 masked_xor(u32 word, u32 mask, u32 flips) {
   asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(word) : "r"(mask), "r"(flips));
@@ -83,5 +90,38 @@ template <class T> class PairTable {
  private:
   // The instruction reads five bits of `lane`, and the table repeats after 16.
   RA_DEVICE u32 of_lane(u32 lane) const { return shuffle_word(own, lane); }
+};
+
+// The pair for each byte of codes, once in every bank. It is ready after the next barrier.
+template <class T> class SharedTable {
+  u32 own;
+
+ public:
+  RA_DEVICE explicit SharedTable(const f32* entries) {
+    __shared__ alignas(16) u32 pairs[256 * WAVE];
+    const u32 entry = cast<T>(entries[lane_index() % 16]).bits;
+    for (u32 at = 4 * threadIdx.x; at < 256 * WAVE; at += 4 * blockDim.x) {
+      const u32 pair = shuffle_word(entry, at / WAVE) | shuffle_word(entry, at / WAVE / 16) << 16;
+      store_vector(pairs + at, splat<4>(pair));
+    }
+    own = __cvta_generic_to_shared(pairs + lane_index());
+  }
+
+  RA_DEVICE Pack<u32, 4> look_up(u32 word, int) const {
+    Pack<u32, 4> pairs;
+    RA_UNROLL for (int p = 0; p < 4; ++p) {
+      const u32 address = __dp4a(word, u32(4 * WAVE) << 8 * p, own);
+      pairs[p] = *static_cast<const u32*>(__cvta_shared_to_generic(address));
+    }
+    return pairs;
+  }
+
+  // A word's bytes hold the codes 0 and 2, 4 and 6, 1 and 3, and 5 and 7.
+  static RA_DEVICE Pack<u32, 4> in_order(const Pack<u32, 4>& run) {
+    Pack<u32, 4> moved;
+    RA_UNROLL for (int p = 0; p < 4; ++p)
+      moved[p] = pick_by_nibbles(run[p % 2 * 2], run[p % 2 * 2 + 1], p < 2 ? 0x5410 : 0x7632);
+    return moved;
+  }
 };
 }  // namespace ra

@@ -16,7 +16,7 @@ namespace ra {
 template <class B, class W, class Product> class QuantizedTiles {
   using T = typename Product::Input;
   using Dense = typename B::Dense;
-  using Codes = Decoder<W, Dense, B::CENTRED>;
+  using Codes = Decoder<W, Dense, B::CENTRED, B::SHARED_TABLE>;
   using Tiles = typename Codes::Tiles;
   using Accumulator = typename Tiles::Accumulator;
   using Right = typename Tiles::Right;
@@ -27,11 +27,12 @@ template <class B, class W, class Product> class QuantizedTiles {
   static constexpr int X_TILES = (B::ROWS + TILE - 1) / TILE, IN_TILE = B::ROWS / X_TILES;
   static constexpr int ROUND = B::WAVES_ACROSS * B::SLOTS, DOWN = B::WAVES_DOWN * B::BANDS * BAND;
   // With one row of x, a tile's other columns are free. So the sums of each hand can take a short
-  // span of their own, and a lane then works out a quarter of the scales.
+  // span of their own, and a lane then works out a quarter of the scales. For the other three
+  // spans, its copy of x is a second row of the panel, which holds zeros.
   using SumColumns = typename Accumulator::Columns;
   static constexpr bool BY_HANDS =
-      B::ROWS == 1 && W::SPAN < DEEP && W::HAS_SUBSCALES && SumColumns::HANDS == HANDS;
-  static constexpr int PIECES = BY_HANDS ? 2 : W::SPAN < DEEP ? 1 : W::SPAN / DEEP;
+      B::ROWS == 1 && W::SPAN <= DEEP && W::HAS_SUBSCALES && SumColumns::HANDS == HANDS;
+  static constexpr int SPANS = BY_HANDS ? HANDS : 1, PIECES = (SPANS * W::SPAN + DEEP - 1) / DEEP;
   // x moves in vectors of 16 bytes. The padding spreads the rows that lanes read at once over the
   // banks: lanes that are adjacent hold either one row's hands, or one hand's rows.
   static constexpr int VECTOR = 16 / sizeof(T), ACROSS = ROUND * CHUNK / VECTOR;
@@ -39,7 +40,7 @@ template <class B, class W, class Product> class QuantizedTiles {
   static constexpr int PADDING = Right::Columns::APART == 1 ? HANDS * RUN : VECTOR;
   static constexpr int PASSES = (B::ROWS * ACROSS + THREADS - 1) / THREADS;
 
-  using Panel = T[B::ROWS][ROUND * CHUNK + PADDING];
+  using Panel = T[B::ROWS + BY_HANDS][ROUND * CHUNK + PADDING];
   using Staged = Pack<u32, 4>[PASSES];
   using Rows = int[PASSES];
 
@@ -75,16 +76,33 @@ template <class B, class W, class Product> class QuantizedTiles {
       x_rows[pass] = product.x_row(first_m + staged_at(pass).row);
     Staged staged;
     Slots slots[B::STAGES];
-    load_x(staged, x_rows, first_chunk);
+    if constexpr (B::COPIES_X) copy_x(shared.panels[0], x_rows, first_chunk);
+    else load_x(staged, x_rows, first_chunk);
     load_round(slots[0], first_chunk);
     const Codes codes(weights);
+    RA_UNROLL for (int pass = 0; pass < 2 * PASSES && BY_HANDS; ++pass)
+      if (const Coords at = staged_at(pass / 2); at.row == 0)
+        Codes::store_run(shared.panels[pass % 2][B::ROWS], at.column, {});
     Totals totals[B::BANDS][X_TILES] = {};
     const auto multiply = [&](const Slots& loaded, const Panel& panel) {
       sync_shared();
       RA_UNROLL for (int slot = 0; slot < B::SLOTS; ++slot)
         add_chunk(totals, codes, loaded[slot], panel, (across * B::SLOTS + slot) * CHUNK);
     };
-    if constexpr (BRANCHES_STALL && B::STAGES == 2) {
+    if constexpr (B::COPIES_X) {
+      RA_NO_UNROLL for (int round = first_chunk; round < end;) {
+        RA_UNROLL for (int stage = 0; stage < 2; ++stage) {
+          await_rounds<0>();
+          round += ROUND;
+          if (round < end) {
+            load_round(slots[1 - stage], round);
+            copy_x(shared.panels[1 - stage], x_rows, round);
+          }
+          add_by_pieces(totals, codes, slots[stage][0], shared.panels[stage]);
+          if (round >= end) break;
+        }
+      }
+    } else if constexpr (BRANCHES_STALL && B::STAGES == 2) {
       // Any branch in this loop, even a way out, would make it wait for the codes just asked for.
       int round = first_chunk;
       RA_NO_UNROLL while (round + ROUND < end) {
@@ -148,6 +166,21 @@ template <class B, class W, class Product> class QuantizedTiles {
     keep_load_order();  // x is used first, and waiting for it should not wait for the codes
   }
 
+  // `load_x` and `store_x` with no registers between them. The panel must be free.
+  RA_DEVICE void copy_x(Panel& panel, const Rows& x_rows, int chunk) const {
+#if RA_ASYNC_COPIES
+    RA_UNROLL for (int pass = 0; pass < PASSES; ++pass) {
+      const Coords at = staged_at(pass);
+      const int column = chunk * CHUNK + at.column;
+      const T* const run = product.x + u64(u32(x_rows[pass])) * u32(product.pitch) + column;
+      if (at.row < B::ROWS) copy_async(&panel[at.row][at.column], run, column < product.pitch);
+    }
+    close_round();
+#else
+    static_assert(!B::COPIES_X, "only some targets copy straight to shared memory");
+#endif
+  }
+
   // Where `load_x` may not branch, the columns past x's end become zeros only here.
   RA_DEVICE void store_x(Panel& panel, const Staged& staged, int chunk) const {
     RA_UNROLL for (int pass = 0; pass < PASSES; ++pass) {
@@ -159,24 +192,18 @@ template <class B, class W, class Product> class QuantizedTiles {
   }
 
   // Where the block has less than a tile of rows, they repeat.
-  static RA_DEVICE Right x_operand(const Panel& panel, int tile, int column) {
+  static RA_DEVICE Right x_operand(const Panel& panel, int tile, int column, int piece) {
     constexpr int WORDS = RUN * sizeof(T) / 4, RUNS = Right::COLUMNS / RUN;
     Right right;
     RA_UNROLL for (int at = 0; at < Right::ROWS * RUNS; ++at) {
       const Coords own = Right::coords(at / RUNS, at % RUNS * RUN);
-      const T* from = &panel[tile * TILE + u32(own.row) % IN_TILE][column + own.column];
+      const int span = (piece * DEEP + own.column) / W::SPAN % HANDS;
+      const int row = BY_HANDS ? SumColumns::hand_of(own.row) != span : u32(own.row) % IN_TILE;
+      const T* from = &panel[tile * TILE + row][column + piece * DEEP + own.column];
       const auto words = load_vector<WORDS>(reinterpret_cast<const u32*>(from));
       RA_UNROLL for (int w = 0; w < WORDS; ++w) right.held[at * WORDS + w] = words[w];
     }
     return right;
-  }
-
-  // Of the four spans in two pieces, each copy of x keeps that of the hand which gets its sums.
-  static RA_DEVICE void keep_own_span(Right& right, int piece) {
-    constexpr int WORDS = sizeof(Right) / 4 / Right::ROWS;
-    const int span = 2 * piece + Right::Columns::hand() / 2;
-    RA_UNROLL for (int w = 0; w < WORDS * Right::ROWS; ++w)
-      if (SumColumns::hand_of(Right::Rows::index(w / WORDS)) != span) right.held[w] = 0;
   }
 
   // Whether any lane's sums in place j belong to a row of x. Compilers drop the work on the others.
@@ -201,7 +228,6 @@ template <class B, class W, class Product> class QuantizedTiles {
   RA_DEVICE void add_chunk(Totals (&totals)[B::BANDS][X_TILES], const Codes& codes,
                            const typename Codes::Loaded (&loaded)[B::BANDS], const Panel& panel,
                            int column) const {
-    constexpr int SPANS = BY_HANDS ? HANDS : 1;
     RA_UNROLL for (int span = 0; span < W::ACROSS; span += SPANS) {
       const int first = span * W::SPAN / DEEP;
       typename Codes::Factors factors[B::BANDS];
@@ -214,8 +240,7 @@ template <class B, class W, class Product> class QuantizedTiles {
       RA_UNROLL for (int t = 0; t < X_TILES; ++t) {
         Accumulator sums[B::BANDS] = {}, sums_of_x = {};
         RA_UNROLL for (int p = 0; p < PIECES; ++p) {
-          Right right = x_operand(panel, t, column + (first + p) * DEEP);
-          if constexpr (BY_HANDS) keep_own_span(right, p);
+          const Right right = x_operand(panel, t, column, first + p);
           RA_UNROLL for (int b = 0; b < B::BANDS; ++b)
             multiply_add(sums[b], operands[b][p], right, span);
           if constexpr (Codes::NEEDS_SUMS) {
@@ -227,6 +252,31 @@ template <class B, class W, class Product> class QuantizedTiles {
           add_scaled(totals[b][t], factors[b], sums[b], sums_of_x);
       }
     }
+  }
+
+  // `add_chunk` with the sums of all tiles held at once, so that decoding overlaps the products.
+  RA_DEVICE void add_by_pieces(Totals (&totals)[B::BANDS][X_TILES], const Codes& codes,
+                               const typename Codes::Loaded (&loaded)[B::BANDS],
+                               const Panel& panel) const {
+    static_assert(ROUND == 1 && W::SPAN == CHUNK && !W::SPARSE && !Codes::NEEDS_SUMS && is_half<T>,
+                  "one plain product a round");
+    typename Codes::Factors factors[B::BANDS];
+    Accumulator sums[B::BANDS][X_TILES] = {};
+    RA_UNROLL for (int b = 0; b < B::BANDS; ++b)
+      factors[b] = Codes::factors(weights, loaded[b], 0, 0);
+    RA_UNROLL for (int p = 0; p < PIECES; ++p) {
+      typename Tiles::Left operands[B::BANDS];
+      RA_UNROLL for (int b = 0; b < B::BANDS; ++b)
+        operands[b] = codes.operand(loaded[b], factors[b], p);
+      RA_UNROLL for (int t = 0; t < X_TILES; ++t) {
+        const Right right = x_operand(panel, t, 0, p);
+        RA_UNROLL for (int b = 0; b < B::BANDS; ++b)
+          Tiles::multiply_add(sums[b][t], operands[b], right);
+      }
+    }
+    RA_UNROLL for (int t = 0; t < X_TILES; ++t)
+      RA_UNROLL for (int b = 0; b < B::BANDS; ++b)
+        add_scaled(totals[b][t], factors[b], sums[b][t], {});
   }
 
   static RA_DEVICE void add_scaled(Totals& totals, const typename Codes::Factors& by,

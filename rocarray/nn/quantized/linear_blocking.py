@@ -35,6 +35,10 @@ class Blocking(NamedTuple):
     dots: bool = False
     #: As `Kernel`'s.
     resident_blocks: int | None = None
+    #: Whether a table is looked up in 32 KB of shared memory, a pair at a time. NVIDIA only.
+    shared_table: bool = False
+    #: Whether x goes straight to shared memory, which leaves registers for more sums. NVIDIA only.
+    copies_x: bool = False
 
     @property
     def waves(self) -> int:
@@ -49,7 +53,7 @@ class Blocking(NamedTuple):
         return self.waves_across * self.slots
 
     def declaration(self, ctype: str) -> str:
-        names = ("rows", "bands", "waves_down", "waves_across", "slots", "centred", "stages")
+        names = [name for name in self._fields if name not in ("dots", "resident_blocks")]
         listed = ", ".join(f"{name.upper()} = {getattr(self, name):d}" for name in names)
         dense = f"DotTile<{ctype}, {self.rows}>" if self.dots else f"DeepTile<{ctype}>"
         return (
@@ -85,26 +89,37 @@ def choose_blocking(
 
 
 def _timed(weight: Coded, count: int) -> Blocking:
-    """The fastest of those tried on an H100."""
-    many = weight.bands >= _MANY_BANDS
+    """The fastest of those tried on an H100 or H200."""
+    many, is_sparse = weight.bands >= _MANY_BANDS, weight.coding.has("positions")
     # With one scale a chunk, little arithmetic and few registers go to scales.
     light = weight.coding.span == CHUNK and weight.coding.number != "table"
     if count == 1:
-        if many and light:
-            return Blocking(1, 1, 1, 4, 2, stages=1)
-        if many and weight.coding.number == "table":
-            return Blocking(1, 1, 1, 2, 2)
-        few = weight.bands <= _ENOUGH_BLOCKS and weight.chunks >= 16
-        return Blocking(1, 1, 1, 8 if few else 4, 2)
+        return _timed_for_one_row(weight, light)
     if count <= 8:
         return Blocking(8, 2, 2, 2, 1) if many else Blocking(8, 1, 1, 8, 1)
     if count <= 16:
-        if many and light and weight.coding.has("positions"):
+        if many and light and is_sparse:
             return Blocking(16, 2, 4, 2, 1, resident_blocks=2)
         return Blocking(16, 4 if many and light and weight.coding.bits == 4 else 2, 2, 2, 1)
     if count <= 32 or not light:
         return Blocking(32, 2, 4, 1, 1, centred=True)
+    if weight.coding.bits == 4 and weight.coding.number == "unsigned" and not is_sparse:
+        return Blocking(64, 2, 4, 1, 1, centred=True, resident_blocks=2, copies_x=True)
     return Blocking(64, 2, 8, 1, 1, centred=True)
+
+
+def _timed_for_one_row(weight: Coded, light: bool) -> Blocking:
+    coding, is_table = weight.coding, weight.coding.number == "table"
+    if weight.bands <= _ENOUGH_BLOCKS:
+        across = 8 if weight.chunks >= 16 and not is_table else 4
+        return Blocking(1, 1, 1, across, 2, shared_table=is_table)
+    if light:
+        return Blocking(1, 1, 1, 4, 2, stages=1, resident_blocks=7)
+    if is_table or (coding.span == 16 and coding.has("subscales")):
+        return Blocking(1, 2, 1, 4, 1, shared_table=is_table)
+    if weight.bands >= _MANY_BANDS and coding.bits == 4 and coding.has("subscales"):
+        return Blocking(1, 1, 2, 1, 4)
+    return Blocking(1, 1, 1, 4, 2)
 
 
 def _fitted(target: Target, weight: Coded, operand: DType, count: int) -> Blocking:

@@ -224,6 +224,14 @@ def test_the_block_shapes_for_tall_weights(count):
     check_all(xp.Device(), [(Sample(format, (16400, 1152)), dtype, count) for format in formats])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("format", FORMATS)
+def test_one_row_by_a_tall_weight(format):
+    if xp.Device().kind == "cpu":
+        pytest.skip("only NVIDIA's block shapes depend on the weight's rows")
+    check_all(xp.Device(), [(Sample(format, (16400, 1280)), dtype, 1) for dtype in (F16, BF16)])
+
+
 def planned(target, sample, count):
     with RecordingDevice.for_target(target) as device:
         weight = sample.packed(

@@ -39,6 +39,8 @@ def cases() -> Iterator[Case]:
     yield _case(Sample("int4", (4096, 4096), scale_dtype=brain), brain, 1, tuned=True)
 
     yield _case(Sample("int4", (19, 2100), extras=("order",)), brain, 9)
+    yield _case(Sample("int4", (19, 328)), half, 35)
+    yield _case(Sample("iq4_xs", (19, 512)), half, 1)
     yield _case(Sample("int4_sparse", (19, 200)), half, 5)
     yield _case(Sample("nf4", (19, 192), extras=("nested_scales",)), brain, 1)
     yield _case(Sample("q5_k", (19, 256)), half, 2)
