@@ -34,6 +34,8 @@ _FEW_STEPS = 4
 _MAX_MASKS = 32
 #: Arithmetic limits a sweep of this length, and unrolling it would only cost registers.
 _LONG_SWEEP = 32
+#: A formula of this many nodes needs few registers beside the row.
+_FEW_NODES = 16
 #: What a thread loads ahead of its use, unless it is going to hold it anyway.
 _AHEAD_BYTES = 64
 #: The reducers that subtract a row's first element, and those that take an index type.
@@ -294,6 +296,17 @@ def _add_store(builder: SourceBuilder, variant: Variant, number: int) -> None:
 
 
 @functools.lru_cache(maxsize=1024)
+def _resident_blocks(program: _Program) -> int | None:
+    """Left alone, NVIDIA's compiler takes a few registers too many for one more block."""
+    held, nbytes = program.team.held, program.held_bytes()
+    if held == 16 and nbytes <= _HELD_BYTES // 2:
+        return 2
+    expr, width = program.expr, program.team.width
+    has_variance = any(getattr(node.formula, "code", None) in _SHIFTED for node in expr)
+    is_light = len(expr) <= _FEW_NODES and (held, width) == (8, 4) and nbytes <= _HELD_BYTES // 4
+    return 4 if has_variance and is_light else None
+
+
 def row_kernel(variant: Variant, vector_math: frozenset[str]) -> Kernel:
     expr, results, index = variant.expr, variant.results, variant.index_type
     builder = SourceBuilder(expr, index, variant.team.width, vector_math, results)
@@ -320,7 +333,7 @@ def row_kernel(variant: Variant, vector_math: frozenset[str]) -> Kernel:
         declarations=alias + builder.struct(),
         headers=builder.headers(),
         cooperative=team.lanes > 1 or bool(variant.tiled),
-        resident_blocks=2 if team.held == 16 and program.held_bytes() <= _HELD_BYTES // 2 else None,
+        resident_blocks=_resident_blocks(program),
         operations=tuple(operations(expr)),
         expects=frozenset(["wide_loads"] if wide else []),
     )
