@@ -25,6 +25,8 @@ from rocarray.scipy import ndimage
 CORNER = 40
 #: The largest error of any element, over the largest element.
 TOLERANCE = 1e-5
+#: CuPy's `zoom` works out its coordinates in float32, and so is off by about this much a pixel.
+PEER_DRIFT = 2**-22
 
 #: Each takes the module, float32 noise, and blobs of bools.
 TASKS: dict[str, Callable[[Any, Any, Any], Any]] = {
@@ -36,13 +38,13 @@ TASKS: dict[str, Callable[[Any, Any, Any], Any]] = {
 }
 
 
-def check(name: str, result: Any, expected: Any) -> None:
+def check(name: str, result: Any, expected: Any, tolerance: float = TOLERANCE) -> None:
     got, wanted = (x.get() if hasattr(x, "get") else x for x in (result, expected))
     if got.dtype.kind == "i":  # CuPy may number the same regions in another order
         pairs = np.unique(got.astype(np.int64) << 32 | wanted)
         if not len(pairs) == got.max() - got.min() + 1 == wanted.max() - wanted.min() + 1:
             raise SystemExit(f"{name}: the regions differ")
-    elif not (error := np.abs(got - wanted).max() / np.abs(wanted).max()) <= TOLERANCE:
+    elif not (error := np.abs(got - wanted).max() / np.abs(wanted).max()) <= tolerance:
         raise SystemExit(f"{name}: the answer is off by {error:.2g}")
 
 
@@ -83,7 +85,8 @@ def main() -> None:
             if has_cupy:
                 cupy, module = map(importlib.import_module, ("cupy", "cupyx.scipy.ndimage"))
                 given = (module, *map(cupy.from_dlpack, [each.copy() for each in data]))
-                check(f"{name}, between the libraries", answer, task(*given))
+                allowed = TOLERANCE + PEER_DRIFT * shape[0] * ("zoom" in name)
+                check(f"{name}, between the libraries", answer, task(*given), allowed)
                 theirs = seconds(task, given, cupy.cuda.runtime.deviceSynchronize, options.repeats)
                 gains.append(theirs / ours)
                 row += f"  cupy {theirs * 1e3:9.3f}  {gains[-1]:5.2f}x"
