@@ -159,7 +159,7 @@ class ROCArray(Methods):
 
     @property
     def ndim(self) -> int:
-        return len(self._layout.shape)
+        return self._layout.ndim
 
     @property
     def size(self) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Sequence
 
 from rocarray.core import hazards
 from rocarray.core.array import ROCArray
@@ -123,3 +124,8 @@ def may_overlap(a: ROCArray, b: ROCArray) -> bool:
         return a is b
     apart = hazards.distance((a._buffer, a._offset, a._layout), (b._buffer, b._offset, b._layout))
     return apart is not None and overlap(0, a._layout, apart, b._layout)
+
+
+def are_apart(arrays: Sequence[ROCArray]) -> bool:
+    """A quick test that no two overlap: each has a buffer of its own, which nobody has marked."""
+    return len({buffer for x in arrays if not (buffer := x._buffer).notes}) == len(arrays)

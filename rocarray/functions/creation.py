@@ -315,14 +315,23 @@ def arange(
         raise ZeroDivisionError("arange: the step must not be 0")
     if not whole and not math.isfinite((last - first) / stride):
         raise ValueError(f"arange: the range from {first} to {last} by {stride} has no length")
-    count = max(0, -((first - last) // stride) if whole else math.ceil((last - first) / stride))
-    shape = as_shape("arange", count)
     chosen = _chosen("arange", dtype, dtypes.int64 if whole else dtypes.float64)
     if chosen == dtypes.bool_:
-        if count > 2:
-            raise TypeError(f"arange: a range of bools has at most 2 elements, not {count}")
-        return astype(arange(first, last, stride, device=device), chosen)
+        if (counted := arange(first, last, stride, device=device)).size > 2:
+            raise TypeError(f"arange: a range of bools has at most 2 elements, not {counted.size}")
+        return astype(counted, chosen)
+    given = (first, last, stride, chosen, whole)
+    # Floats are no keys: 0.0 equals -0.0.
+    job, packed = once(Device(device), _range, *given) if whole else _range(Device(device), *given)
+    values: ROCArray = bind(job, (), *packed)
+    return values
 
+
+def _range(
+    device: Device, first: Any, last: Any, stride: Any, chosen: DType, whole: bool
+) -> tuple[Map, tuple[float, ...]]:
+    count = max(0, -((first - last) // stride) if whole else math.ceil((last - first) / stride))
+    shape = as_shape("arange", count)
     if dtypes.kind(chosen) in "iu":
         first, stride = int(first), int(first + stride) - int(first)  # as NumPy truncates
         end, allowed = first + (count - 1) * stride, dtypes.integer_range(chosen)
@@ -337,9 +346,8 @@ def arange(
         exact = dtypes.widened(dtypes.real_of(chosen))
         stride = (first + stride) - first if exact == dtypes.float64 and count > 1 else stride
     form, pack = _counting(exact, chosen, count > 1), scalar_packer(exact)
-    job = job_of(Map, "arange", Device(device), form, layout_of(chosen, shape))
-    values: ROCArray = bind(job, (), *pack(stride), *pack(first))
-    return values
+    job = job_of(Map, "arange", device, form, layout_of(chosen, shape))
+    return job, (*pack(stride), *pack(first))
 
 
 @functools.cache

@@ -27,7 +27,7 @@ from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import Shape
 from rocarray.ir.order import copy_order
 from rocarray.primitives import lookup
-from rocarray.primitives.join import ROLL, Joint, join
+from rocarray.primitives.join import ROLL, Joint, concat_if_known, join
 
 __all__ = ["concat", "roll", "stack", "tile"]
 
@@ -82,6 +82,9 @@ def concat(
     casting: Casting = "same_kind",
 ) -> ROCArray:
     """The arrays one after another along `axis`, in their common dtype; flattened for None."""
+    is_plain = out is None and dtype is None and casting == "same_kind"
+    if is_plain and type(axis) is int and (found := concat_if_known(arrays, axis)) is not None:
+        return found
     pieces = _pieces_as("concat", arrays, dtype, out, casting)
     if axis is not None:
         if not pieces[0].ndim:

@@ -200,6 +200,27 @@ def join(arrays: Sequence[ROCArray], joint: Joint, pieces: tuple[Layout, ...]) -
     return result
 
 
+def concat_if_known(arrays: Sequence[Any], axis: int) -> ROCArray | None:
+    """The short way to `join` a few small arrays, unchecked, whose layouts have been met before."""
+    if type(arrays) not in (list, tuple) or not 0 < len(arrays) <= _FEW_PIECES or traces:
+        return None
+    device = getattr(arrays[0], "_device", None)
+    pieces = tuple([x._layout for x in arrays if type(x) is ROCArray and x._device is device])
+    if device is None or len(pieces) < len(arrays):
+        return None
+    found = once_met_again(device, _concat_lookup, axis, pieces)
+    return found.bound(arrays) if found else None
+
+
+def _concat_lookup(
+    device: Device, axis: int, pieces: tuple[Layout, ...]
+) -> Lookup | Literal[False]:
+    first = pieces[0]
+    if sum([x.size for x in pieces]) >= device.small_size or not -first.ndim <= axis < first.ndim:
+        return False
+    return _joining_lookup(device, Joint("concat", first.dtype, axis % first.ndim), pieces)
+
+
 def _joining_lookup(
     device: Device, joint: Joint, pieces: tuple[Layout, ...]
 ) -> Lookup | Literal[False]:

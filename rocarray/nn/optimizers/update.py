@@ -96,13 +96,15 @@ def _lower(weight: ROCArray, *given: Any) -> None:
         return
     dense, grad = dense_and_aligned(operation, weight), dense_and_aligned(operation, grad)
     written = [each for each in (dense, *state) if each is not None]
-    if any(itertools.starmap(storage.may_overlap, itertools.combinations(written, 2))):
-        raise ValueError(
-            f"{operation}: the weight and the parts of its moments share memory, and each is "
-            "written; give the weight moments of its own, from adam_moments"
-        )
-    sources = [None if each is None else _apart(operation, each, written) for each in (grad, *held)]
-    has_master, has_first, is_coded, has_second, _ = (each is not None for each in state)
+    sources = [grad, *held]
+    if not storage.are_apart(written + [each for each in sources if each is not None]):
+        if any(itertools.starmap(storage.may_overlap, itertools.combinations(written, 2))):
+            raise ValueError(
+                f"{operation}: the weight and the parts of its moments share memory, and each is "
+                "written; give the weight moments of its own, from adam_moments"
+            )
+        sources = [None if each is None else _apart(operation, each, written) for each in sources]
+    has_master, has_first, is_coded, has_second, _ = [each is not None for each in state]
     facts = (rule, weight.dtype, grad.dtype, has_first + has_second, is_coded, has_master)
     plan = planned(weight._device, plan_update, *facts, weight.size)
     packed = scalar_packer(dtypes.widened(weight.dtype))
