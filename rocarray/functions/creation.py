@@ -317,9 +317,9 @@ def arange(
         raise ValueError(f"arange: the range from {first} to {last} by {stride} has no length")
     chosen = _chosen("arange", dtype, dtypes.int64 if whole else dtypes.float64)
     if chosen == dtypes.bool_:
-        if (counted := arange(first, last, stride, device=device)).size > 2:
-            raise TypeError(f"arange: a range of bools has at most 2 elements, not {counted.size}")
-        return astype(counted, chosen)
+        if (count := _length(first, last, stride, whole)) > 2:
+            raise TypeError(f"arange: a range of bools has at most 2 elements, not {count}")
+        return astype(arange(first, last, stride, device=device), chosen)
     given = (first, last, stride, chosen, whole)
     # Floats are no keys: 0.0 equals -0.0.
     job, packed = once(Device(device), _range, *given) if whole else _range(Device(device), *given)
@@ -327,11 +327,14 @@ def arange(
     return values
 
 
+def _length(first: Any, last: Any, stride: Any, whole: bool) -> int:
+    return int(max(0, -((first - last) // stride) if whole else math.ceil((last - first) / stride)))
+
+
 def _range(
     device: Device, first: Any, last: Any, stride: Any, chosen: DType, whole: bool
 ) -> tuple[Map, tuple[float, ...]]:
-    count = max(0, -((first - last) // stride) if whole else math.ceil((last - first) / stride))
-    shape = as_shape("arange", count)
+    shape = as_shape("arange", count := _length(first, last, stride, whole))
     if dtypes.kind(chosen) in "iu":
         first, stride = int(first), int(first + stride) - int(first)  # as NumPy truncates
         end, allowed = first + (count - 1) * stride, dtypes.integer_range(chosen)
