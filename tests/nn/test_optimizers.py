@@ -236,3 +236,13 @@ def test_a_refused_step_changes_nothing_and_no_setting_is_ignored():
     assert int(optimizer.count) == 0
     with pytest.raises(AttributeError):
         optimizer.weight_decay = 0.5
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, xp.jit])
+def test_a_gradient_that_is_another_weight_is_read_before_the_step(wrap):
+    weights = [xp.asarray([1.0]), xp.asarray([2.0])]
+    optimizer = nn.SGD(weights, lr=0.5)
+    step = wrap(lambda w: optimizer.step(w, [w[1], w[0][:]]))
+    for expected in ([0, 1.5], [-0.75, 1.5]):
+        step(weights)
+        assert [weight.item() for weight in weights] == expected

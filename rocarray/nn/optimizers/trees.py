@@ -104,6 +104,7 @@ class Optimizer:
                     f"{state.dtype} of shape {state.shape}"
                 )
         common_device(name, self._count, *leaves, *gradients)
+        gradients = _apart_from(leaves, gradients)
         # Stored together, they share their work, and none is left to read a weight that changes.
         evaluation.evaluate(*gradients)
         self._count[...] = self._count + 1
@@ -209,6 +210,17 @@ def check_array(operation: str, name: str, x: object) -> None:
 def _check_weight(operation: str, path: str, weight: Any) -> None:
     check_array(operation, f"weights{path}", weight)
     hazards.require_writable(f"{operation}: weights{path}", weight)
+
+
+def _apart_from(weights: list[ROCArray], gradients: list[ROCArray]) -> list[ROCArray]:
+    """With a copy of each gradient that the step on some weight could change."""
+    written = {weight._buffer for weight in weights}
+    # Another library may have lent the same memory twice.
+    is_lent = any(buffer.notes and buffer.notes.is_exposed for buffer in written)
+    return [
+        evaluation.copy(x) if x._buffer in written or (is_lent and x._buffer.notes) else x
+        for x in gradients
+    ]
 
 
 def _refuse_overlaps(operation: str, weights: dict[str, ROCArray]) -> None:
