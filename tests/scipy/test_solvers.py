@@ -218,3 +218,8 @@ def test_an_operator_follows_its_matrix():
 def test_a_stack_of_matrices_is_no_operator():
     with pytest.raises(ValueError, match="two axes, not shape"):
         xp.scipy.sparse.linalg.aslinearoperator(xp.ones((2, 2, 2)))
+
+
+def test_a_gradient_of_b_is_refused_by_the_solvers_name():
+    with pytest.raises(NotImplementedError, match="cg's b has no derivative"):
+        xp.grad(lambda b: linalg.cg(matrix(), b)[0].sum())(xp.ones(N))

@@ -17,6 +17,7 @@ import numpy as np
 import rocarray as xp
 from rocarray.core.array import ROCArray
 from rocarray.functions.arguments import as_array
+from rocarray.runtime import tracing
 from rocarray.scipy.lacking import lacking
 from rocarray.scipy.sparse.linalg.operators import (
     aslinearoperator,
@@ -25,6 +26,7 @@ from rocarray.scipy.sparse.linalg.operators import (
     start_vector,
     working_dtype,
 )
+from rocarray.transforms.autodiff.rules import refusal
 
 _Callback = Callable[[Any], object] | None
 #: `cg` runs this many steps ahead of the host. After convergence they change nothing.
@@ -81,6 +83,8 @@ def _in_range(solver: _Solver) -> _Solver:
     def solve(A: Any, b: Any, x0: Any = None, **options: Any) -> tuple[ROCArray, int]:
         A = aslinearoperator(A)
         b = as_array(solver.__name__, b, getattr(A.A, "device", None))
+        if tracing.is_followed(b):
+            raise refusal(f"{solver.__name__}'s b", "wrap the solve in custom_vjp, and solve again")
         if not (largest := float(abs(b).max(initial=0))) < math.inf:
             raise ValueError(f"{solver.__name__}: b holds NaN or infinity")
         if abs(exponent := math.frexp(largest)[1]) <= _SAFE_EXPONENT:
