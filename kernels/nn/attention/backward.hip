@@ -7,6 +7,8 @@
 // Sums:  float32, in an order that the shapes fix; p and ds are rounded to the inputs' type.
 // Edges: under a mask such as -1e9, a whole row's scores are so large that lse has rounded away the
 //        log of the row's sum. The block of queries finds that rest again, and both kernels use it.
+//        With no such mask that is rare, and the loops have no room for it. So `row_factors` runs
+//        first, and its factors multiply grad_out, in which all three gradients are linear.
 // Limit: arithmetic, so one panel is on its way while the other is multiplied.
 
 #include "attention_parts.h"
@@ -16,8 +18,9 @@ namespace ra::attention {
 template <bool ADDS> struct alignas(8) Summary { f32 lse, delta; };
 template <> struct alignas(16) Summary<true> { f32 lse, delta, rest; };
 
-// From this size on, the rounding of an lse exceeds that of a row's sum.
-constexpr f32 COARSE = 32;
+// From 32 on, the rounding of an lse exceeds that of a row's sum. Where no mask adds, that of the
+// scores is as large, and the extra pass waits for sizes that models do not reach.
+template <bool ADDS> constexpr f32 COARSE = ADDS ? 32 : 1024;
 
 // One head's queries, and what goes with them.
 template <class B> struct Queries {
@@ -33,11 +36,11 @@ template <class B> struct Queries {
   }
 
   // Whether any of the block's rows has a coarse lse. All its waves get the same answer.
-  RA_DEVICE bool any_coarse(int top) const {
+  template <bool ADDS> RA_DEVICE bool any_coarse(int top) const {
     bool found = false;
     for (int row = threadIdx.x % TILE_LANES; row < B::ROWS; row += TILE_LANES) {
       const f32 size = fabs(lse[lesser(top + row, q.rows - 1)]);
-      found |= size >= COARSE && size < infinity<f32>();
+      found |= size >= COARSE<ADDS> && size < infinity<f32>();
     }
     return in_any_lane(found);
   }
@@ -101,6 +104,31 @@ RA_DEVICE void find_rests(Summary<true> (&summaries)[B::DOWN][ROWS], const R& qu
   }
 }
 
+// For each query from `top` on, what makes its weights add up to 1.
+template <class B, class S>
+RA_DEVICE void row_factors(f32* factors, Input<B> q, const f32* lse, Input<B> k, S sight, f32 scale,
+                           int top) {
+  using Sums = typename B::Sums;
+  const Queries<B> head = {q, q, lse, lse};
+  const int row = top + B::wave_row();
+  Summary<true> summaries[B::DOWN][Sums::ROWS];
+  const auto for_rows = [&](auto body) {
+    RA_UNROLL for (int down = 0; down < B::DOWN; ++down) {
+      RA_UNROLL for (int i = 0; i < Sums::ROWS; ++i)
+        body(summaries[down][i], row + down * TILE + Sums::Rows::index(i));
+    }
+  };
+  for_rows([&](auto& summary, int own) { summary = head.template summary<true>(own); });
+  if (head.template any_coarse<false>(top)) {
+    k.rows = sight.end(top, B::ROWS);
+    Passing<B, 0> keys(k);
+    find_rests<B>(summaries, Resident<B, 0>(q, top), keys, sight, scale, row, sight.begin(top), k.rows);
+  }
+  for_rows([&](const auto& summary, int own) {
+    if (own < q.rows && Sums::Columns::hand() == 0) factors[own] = exp(-summary.rest);
+  });
+}
+
 // The queries from `top` on, and the slice at `column`.
 template <class B, class S>
 RA_DEVICE void query_gradient(Gradient<B> grad_q, Queries<B> head, Input<B> k, Input<B> v, S sight,
@@ -119,7 +147,7 @@ RA_DEVICE void query_gradient(Gradient<B> grad_q, Queries<B> head, Input<B> k, I
       summaries[down][i] = head.template summary<S::ADDS>(row + down * TILE + Sums::Rows::index(i));
   }
   if constexpr (S::ADDS) {
-    if (head.any_coarse(top))
+    if (head.template any_coarse<true>(top))
       find_rests<B>(summaries, queries, keys, sight, scale, row, begin, k.rows);
     RA_UNROLL for (int down = 0; down < B::DOWN; ++down) {
       RA_UNROLL for (int i = 0; i < Sums::ROWS; ++i) {

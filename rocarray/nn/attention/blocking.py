@@ -13,8 +13,8 @@ from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.target import Target
 
-#: The forward kernel for many queries and for few, and the two backward kernels.
-Pass = Literal["forward", "few", "queries", "keys"]
+#: The forward kernel for many queries and for few, and the three backward kernels.
+Pass = Literal["forward", "few", "factors", "queries", "keys"]
 
 _TILE = 16
 
@@ -74,6 +74,7 @@ def uses_matrix_instructions(target: Target, dtype: DType) -> bool:
 
 def blocking_for(target: Target, dtype: DType, size: int, which: Pass) -> Blocking:
     """The blocking for heads of `size` columns."""
+    which = "queries" if which == "factors" else which
     backward = which in ("queries", "keys")
     widest = 512 if target.serial else 64 if backward and dtype.itemsize == 4 else 128
     head = min(max(64, next_power_of_two(size)), widest)

@@ -9,10 +9,11 @@ from typing import Any, Literal, overload
 from rocarray.compiler.indexing import ceil_div
 from rocarray.core import evaluation, storage
 from rocarray.core.array import ArrayLike, ROCArray
-from rocarray.core.launch import Plan, launch, once
+from rocarray.core.launch import Plan, launch, once, planned
 from rocarray.core.primitive import Primitive, bind
 from rocarray.core.terms import Scalar, Term, Value, cast
 from rocarray.functions.creation import zeros, zeros_like
+from rocarray.functions.trees import term
 from rocarray.functions.views import reshape
 from rocarray.ir import dtypes
 from rocarray.ir.expr import Formula
@@ -194,18 +195,27 @@ def _backward(*arguments: Any) -> None:
         return _fill(operation, grads, [Scalar(0, out.dtype)] * 3)
     if out.dtype == dtypes.float64:
         return _fill(operation, grads, plain.backward(given, grad_out, out, lse, grad_lse))
-    delta = plain.delta_of(grad_out, out, grad_lse)
-    lse, delta = (evaluation.contiguous(operation, x) for x in (lse, delta))
+    lse, (ready, problem) = evaluation.contiguous(operation, lse), _prepared(operation, given)
+    if not (adds := ready.mask is not None and ready.mask.dtype != dtypes.bool_):
+        factors = storage.new_array(operation, device, wide, lse.shape)
+        finding = planned(device, planner.plan_factors, problem)
+        launch(finding, (lse, *ready[:4]), (factors,), *_factors(ready))
+        scaled = cast(term("multiply", cast(grad_out, wide), factors[..., None]), out.dtype)
+        grad_out = evaluation.compute_as(operation, device, scaled, _dense_like(grad_out))
+        grad_lse = None if grad_lse is None else grad_lse * factors
+    delta = evaluation.contiguous(operation, plain.delta_of(grad_out, out, grad_lse))
     grad_out = _readable(operation, grad_out)
-    ready, problem = _prepared(operation, given)
     plan, layouts = once(device, _plan_backward, problem, grad_out._layout)
     written = [_destination(operation, *pair) for pair in zip(grads, layouts, strict=True)]
-    adds = ready.mask is not None and ready.mask.dtype != dtypes.bool_
     rests = storage.new_array(operation, device, wide, lse.shape) if adds else None
     launch(plan, (grad_out, lse, delta, *ready[:4]), (*written, rests), *_factors(ready))
     for pair in zip(grads, written, strict=True):
         _deliver(operation, *pair)
     return None
+
+
+def _dense_like(x: ROCArray) -> Layout:
+    return planner.result_like(x._layout, x.shape[3])
 
 
 def _plan_backward(

@@ -153,6 +153,16 @@ def plan_join(target: Target, dtype: DType, splits: int, rows: int, columns: int
     )
 
 
+def plan_factors(target: Target, problem: Problem) -> Launch:
+    """It takes the factors, row-major lse, q, k, v, the mask, the scale and any cap."""
+    q, k, v = problem[:3]
+    (batch, heads, queries, size), key_heads = q.shape, k.shape[1]
+    blocking = blocking_for(target, q.dtype, max(size, v.shape[3]), "factors")
+    places = (batch, key_heads, heads // key_heads, 1, ceil_div(queries, blocking.rows))
+    launch = _launch(target, problem, "factors", blocking, places, {}, {}, {})
+    return launch._replace(nbytes=8 * batch * heads * queries)
+
+
 def plan_backward(target: Target, problem: Problem, grad_out: Layout) -> tuple[Launch, Launch]:
     """The launch that takes grad_q first, and the one that takes grad_k and grad_v.
 
@@ -219,7 +229,7 @@ def _launch(
     index_types.add(indexing.index_type((rows, max(size, v.shape[3])), [Operand((0, 0), 0)]))
     index = "i64" if "i64" in index_types else "i32"
 
-    result = next(iter(results.values())).dtype
+    result = next(iter(results.values()), q).dtype
     mask_dtype = None if mask is None else mask.dtype
     is_plain = not (caps or has_sinks) and (mask is None or mask.dtype == dtypes.bool_)
     late = has_usual_scale and is_plain and which in ("forward", "few")
@@ -278,6 +288,13 @@ def _statements(which: Pass, mask: DType | None, caps: bool, has_sinks: bool) ->
             f"    keys, values, sight(p2), {{{sinks}}}, scale, {last_first},",
             "    slice * Block::HEAD, split * span, span);",
         ]
+    if which == "factors":
+        return [
+            *common,
+            "row_factors<Block>(factors + first_row(p2),",
+            f"    {_input('q', 'head(p2)', 'query_count', 'size')},",
+            f"    lse + first_row(p2), keys, sight(p2), scale, {last_first});",
+        ]
     common += [
         "const auto queries = [&](Index n) -> Queries<Block> {",
         f"  return {{{_input('q', 'head(n)', 'query_count', 'size')},",
@@ -304,8 +321,8 @@ def _statements(which: Pass, mask: DType | None, caps: bool, has_sinks: bool) ->
 def _kernel(variant: _Variant, target: Target) -> Kernel:
     which, element, result, mask, index, blocking, caps, has_sinks, late = variant
     ctype, forward = C_TYPES[element], which in ("forward", "few")
-    results = ["out"] if forward else ["grad_q"] if which == "queries" else ["grad_k", "grad_v"]
-    arrays = (*("qkv" if forward else "qkvg"), *results)
+    gradients = {"queries": ["grad_q"], "keys": ["grad_k", "grad_v"]}.get(which, [])
+    arrays = (*"qkv", *(["g", *gradients] if gradients else ["out"] * forward))
     strides = [f"{name}_{axis}" for name in arrays for axis in _AXES[:3]]
     strides += [f"mask_{axis}" for axis in _AXES] if mask is not None else []
     strides += ["sinks_head", "sinks_row"] if has_sinks else []
@@ -314,8 +331,10 @@ def _kernel(variant: _Variant, target: Target) -> Kernel:
         first = f"{C_TYPES[result]}* out, f32* lse"
         sizes += ["span", "slices"]
         strides += ["split_rows", "to_totals"]
+    elif which == "factors":
+        first = "f32* factors, const f32* lse"
     else:
-        first = ", ".join(f"{ctype}* {name}" for name in results)
+        first = ", ".join(f"{ctype}* {name}" for name in gradients)
         first += f", f32* rests, const {ctype}* g, const f32* lse, const f32* delta"
     inputs = f"const {ctype}* q, const {ctype}* k, const {ctype}* v, const Mask* mask"
     inputs += ", const f32* sinks" * has_sinks + ", f32 scale" + ", f32 cap" * caps

@@ -286,6 +286,26 @@ def test_large_scores_do_not_overflow_and_nan_stays_in_its_row(device):
     assert_close(nn.attention(*upload((q, k, v))), expected, F16, 1, 1)
 
 
+def check_tied_scores(dtype, queries, keys, size, options):
+    """Every key is the same, so the weights are equal, and lse cannot hold their sum's log."""
+    q, k, v, grad_out, _ = Call(np.dtype(dtype), queries, keys, size).draw()
+    q, k = (q * 1e4).astype(dtype), (k[:, :, :1].repeat(keys, 2) * 1e4).astype(dtype)
+    seen = np.tri(queries, keys, keys - queries) if options else np.ones((queries, keys))
+    by_head = (seen / seen.sum(1, keepdims=True)).T @ grad_out.astype(np.float64)
+    expected = by_head.reshape(*k.shape[:2], -1, *by_head.shape[2:]).sum(2)
+    assert_close(fused(*upload((q, k, v, grad_out)), None, **options)[4], expected, dtype, 4, 1)
+
+
+def test_gradients_of_huge_scores_that_tie(device):
+    check_tied_scores(F16, 70, 75, 16, CAUSAL)
+
+
+@pytest.mark.slow
+def test_gradients_of_huge_scores_that_tie_in_the_other_kernels(device):
+    check_tied_scores(BF16, 1, 530, 128, {})
+    check_tied_scores(F16, 33, 35, 136, CAUSAL)
+
+
 def test_a_graph_repeats_the_results_bit_for_bit(device):
     arrays = upload(FEW_QUERIES[0].draw())
     expected = [x.get() for x in fused(*arrays)]
