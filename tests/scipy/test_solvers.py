@@ -37,6 +37,16 @@ def test_systems(name, dtype):
     assert (info, x.any()) == (0, False)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["cg", "minres", "bicgstab", "gmres"])
+def test_a_preconditioner_leaves_the_dtype_to_the_system(name):
+    A, b = matrix("float32"), random_array(N, "float32", 1)
+    M = scipy.sparse.diags_array(1 / A.diagonal().astype("float64"))
+    x, info = getattr(linalg, name)(A, b, M=M)
+    assert (info, x.dtype) == (0, "float32")
+    np.testing.assert_allclose(x.get(), np.linalg.solve(A.toarray(), b), rtol=0, atol=1e-3)
+
+
 @pytest.mark.parametrize("name", ["cg", "minres", "bicgstab", "gmres"])
 def test_a_few_steps_are_scipys_and_say_that_they_fell_short(name):
     A, b, seen = matrix(), random_array(N, "float64", 1), ([], [])

@@ -60,7 +60,12 @@ def _system(name: str, A: Any, b: Any, x0: Any, M: Any, rtol: float, atol: float
         raise ValueError(f"{name}: atol must be a real number that is not negative, not {atol!r}")
     b = start_vector(name, "b", b, A, A.shape[0])
     b = b.astype(working_dtype(A.dtype, b.dtype))
-    precondition = (lambda x: x) if M is None else M.matvec
+
+    def precondition(x: ROCArray) -> ROCArray:
+        z = x if M is None else M.matvec(x)
+        # A preconditioner in double precision does not widen the answer.
+        return z.astype(x.dtype, copy=False) if z.dtype.kind == x.dtype.kind else z
+
     if x0 is None:
         x = xp.zeros_like(b)
     else:
