@@ -174,6 +174,11 @@ def test_timers_during_kernels_that_fill_the_cores(exception):
             while True:
                 x += 1
                 float(x[0])
+        x = xp.asarray(ones) * 2 + 1
+        for _ in range(3):  # a compile runs `subprocess` and `tempfile`, which hide some exceptions
+            xp.evaluate(x)
+            x += 1
+            float(x[0])
         for turn in range(60):
             x = xp.asarray(ones)
             x = x * 2 + 1

@@ -77,10 +77,14 @@ def _open_library(binary: bytes) -> ctypes.CDLL:
     for folder in (None, disk_cache.folder()):  # the temporary folder may be mounted noexec
         try:
             # The loader recognizes libraries by path, so a path must never come twice.
-            with tempfile.NamedTemporaryFile(prefix=uuid.uuid4().hex, dir=folder) as file:
-                file.write(binary)
-                file.flush()
-                return ctypes.CDLL(file.name)
+            # `NamedTemporaryFile` has a destructor, which would discard a Ctrl-C.
+            handle, path = tempfile.mkstemp(prefix=uuid.uuid4().hex, dir=folder)
+            try:
+                with open(handle, "wb") as file:
+                    file.write(binary)
+                return ctypes.CDLL(path)
+            finally:
+                os.unlink(path)
         except OSError as error:
             interrupts.pass_on(error)
             failure = failure or error
