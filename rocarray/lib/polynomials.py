@@ -112,6 +112,7 @@ class poly1d(Wrapper):
     __hash__ = None  # type: ignore[assignment]
     #: So that NumPy's scalars leave an operator to it.
     __array_priority__ = 100
+    _jit_state = ("_array",)
 
     def __init__(self, c_or_r: Any, r: bool = False, variable: str | None = None) -> None:
         is_polynomial = isinstance(c_or_r, (poly1d, np.poly1d))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import CellType, MemberDescriptorType
 from typing import Any
 
@@ -65,6 +65,11 @@ def update(holder: Any, changes: dict[Any, Any]) -> None:
             base.__setattr__(holder, key, value)
         elif key in contents(holder):
             base.__delattr__(holder, key)
+
+
+def reorder(holder: dict[Any, Any], keys: Iterable[Any]) -> None:
+    for key in keys:
+        holder[key] = holder.pop(key)
 
 
 def maker(structure: Any) -> Callable[[list[Any]], Any]:

@@ -93,8 +93,8 @@ class Jitted(Generic[_P, _R]):
         if observers and (tracing.traces or open_captures.of_this_thread() is not None):
             return function(*args, **kwargs)  # it becomes part of that gradient or graph
         given, known = (args, kwargs), -1
-        while known != len(names.globals_of):  # new code may name more of what was passed over
-            known = len(names.globals_of)
+        while known != len(names.reach_of):  # new code may name more of what was passed over
+            known = len(names.reach_of)
             signature = Signature(names, self._package, function, given)
         device = _device_of(signature)
         groups = overlaps.grouped(signature, device)
@@ -104,7 +104,7 @@ class Jitted(Generic[_P, _R]):
         recording = None
         if pattern := self._patterns.get(key):
             recording = self._recordings.get(pattern.key(signature.numbers, pattern.varying))
-        if recording is None:
+        if recording is None or not recording.has_all_assignments(signature):
             with self._lock:
                 result: _R = self._record(key, signature, groups, device, given)
         else:
@@ -115,7 +115,7 @@ class Jitted(Generic[_P, _R]):
         self, recording: Recording, signature: Signature, groups: list[Group], given: Any
     ) -> Any:
         try:
-            numbers = recording.numbers.evaluate(signature.numbers)
+            numbers = recording.numbers.evaluate(signature.all_numbers)
         except (ArithmeticError, ValueError) as error:
             interrupts.pass_on(error)
             numbers = None
@@ -144,9 +144,10 @@ class Jitted(Generic[_P, _R]):
         while True:
             varying = pattern.varying
             own_key = pattern.key(signature.numbers, varying)
-            if recording := self._recordings.get(own_key):
+            recording = self._recordings.get(own_key)
+            if recording and recording.has_all_assignments(signature):
                 return self._replay(recording, signature, groups, given)
-            recorder = Recorder(signature, groups, device, self._names)
+            recorder = Recorder(signature, groups, device, self._names, recording)
             try:
                 result = recorder.run(self.__wrapped__, given, varying)
                 break

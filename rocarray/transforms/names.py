@@ -9,9 +9,11 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from types import CodeType
+from typing import NamedTuple
 
 _GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
-_LOADS = (*_GLOBAL_LOADS, "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
+_LOADS = (*_GLOBAL_LOADS, "LOAD_DEREF", *_ATTRIBUTE_LOADS)
 _STORES = tuple(f"{x}_{y}" for x in ("STORE", "DELETE") for y in ("GLOBAL", "DEREF", "ATTR"))
 _NOISE = ("EXTENDED_ARG", "NOP")
 #: With these, code can read or assign an attribute that it does not name.
@@ -19,6 +21,16 @@ _REFLECTION = frozenset(["getattr", "hasattr", "setattr", "vars", "__dict__", "a
 #: What follows the load of a name in `n += 1`, `n[0] += 1` and `n.append(...)`.
 _TALLY = re.compile(r"(constant COPY COPY item )?constant \+= |add ")
 _TALLY_LENGTH = 6
+
+
+class Reach(NamedTuple):
+    """What a function's code, and the functions inside it, name outside themselves."""
+
+    loaded_globals: tuple[str, ...]
+    #: Those that it assigns or deletes, and does not load.
+    assigned_globals: tuple[str, ...]
+    #: As they are written, so a relative one starts with dots.
+    imports: tuple[str, ...]
 
 
 class Names:
@@ -33,27 +45,30 @@ class Names:
         self.is_reflective = False
         #: Whether it may call `type`.
         self.asks_types = False
-        #: For each function's code, the globals that it and the functions inside it load.
-        self.globals_of: dict[CodeType, tuple[str, ...]] = {}
+        self.reach_of: dict[CodeType, Reach] = {}
 
-    def add(self, code: CodeType) -> tuple[str, ...]:
-        found = []
+    def add(self, code: CodeType) -> Reach:
+        found, assigned, imports = [], [], []
         for steps in _instructions(code):
             for place, step in enumerate(steps):
                 if step.opname in _STORES:
                     self.assigned.add(step.argval)
+                    assigned += [step.argval] * step.opname.endswith("GLOBAL")
                 elif step.opname in _LOADS or step.opname.endswith("DEREF"):
                     self.loaded.add(step.argval)
                     after = steps[place + 1 : place + 1 + _TALLY_LENGTH]
                     if not _TALLY.match("".join(f"{_role(each)} " for each in after)):
                         self.read.add(step.argval)
                     found += [step.argval] * (step.opname in _GLOBAL_LOADS)
+                elif step.opname == "IMPORT_NAME":
+                    imports.append("." * steps[place - 2].argval + step.argval)
                 elif step.opname == "MATCH_CLASS":
                     self.is_reflective = True
         self.is_reflective |= not _REFLECTION.isdisjoint(self.loaded)
         self.asks_types |= "type" in found
-        self.globals_of[code] = names = tuple(dict.fromkeys(found))
-        return names
+        groups = (found, [name for name in assigned if name not in found], imports)
+        self.reach_of[code] = reach = Reach(*[tuple(dict.fromkeys(each)) for each in groups])
+        return reach
 
 
 def _instructions(code: CodeType) -> Iterator[list[dis.Instruction]]:
@@ -64,7 +79,7 @@ def _instructions(code: CodeType) -> Iterator[list[dis.Instruction]]:
 
 
 def _role(step: dis.Instruction) -> str:
-    if step.opname in ("LOAD_CONST", "LOAD_SMALL_INT"):
+    if step.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and type(step.argval) is not complex:
         return "constant"
     if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval in ("append", "add", "extend"):
         return "add"

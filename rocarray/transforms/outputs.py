@@ -59,6 +59,9 @@ class Outputs:
             )
         )
 
+    def add_order(self, place: int, keys: list[Any]) -> None:
+        self._steps.append(lambda call: holders.reorder(call.objects[place], keys))
+
     def add_reshaping(self, place: int, layout: Layout) -> None:
         self._steps.append(lambda call: setattr(call.objects[place], "_layout", layout))
 

@@ -20,12 +20,13 @@ from rocarray.runtime.device import Device
 from rocarray.runtime.kernel_cache import KernelCache
 from rocarray.runtime.pool import Pool
 from rocarray.transforms import holders, overlaps
+from rocarray.transforms.counters import Counter, counter
 from rocarray.transforms.names import Names
 from rocarray.transforms.numbers import Numbers, ValueNeeded
 from rocarray.transforms.outputs import Call, Outputs
 from rocarray.transforms.overlaps import Group
 from rocarray.transforms.replay import Replay, Role, Use
-from rocarray.transforms.signature import NUMBERS, Signature
+from rocarray.transforms.signature import NUMBERS, Signature, Variable
 
 #: What a plan refers to, but holds none of its arrays through.
 _SHARED = (Device, Pool, Queue, KernelCache, ModuleType, FrameType, type)
@@ -50,6 +51,35 @@ class Recording:
         #: An array for each slot that the function reaches in a way that the signature misses.
         self._memory = memory
         self._fixed = {x._buffer for x in memory if x is not None}
+        #: The unread variables that it left as they were, with what they held. The function may
+        #: have assigned just that, so the recording serves only while they hold it.
+        self._unsure: dict[Variable, object] = {}
+        #: The unread variables that it changed, and those that the function is known to leave.
+        self._changed: set[Variable] = set()
+        self._left: set[Variable] = set()
+
+    def _held_by_unread(self, signature: Signature) -> dict[Variable, object]:
+        return {
+            variable: signature.likeness(value)
+            for variable, value in signature.unread.items()
+            if variable not in self._changed and variable not in self._left
+        }
+
+    def note_changes(
+        self, signature: Signature, changed: set[Variable], earlier: Recording | None
+    ) -> None:
+        """A variable that keeps one value in this recording, and kept another, is not assigned."""
+        self._changed = changed
+        if earlier:
+            now, then = earlier._held_by_unread(signature), earlier._unsure
+            differing = {x for x in now | then if now.get(x) != then.get(x)}
+            self._left = earlier._left | (differing - changed)
+        self._unsure = self._held_by_unread(signature)
+
+    def has_all_assignments(self, signature: Signature) -> bool:
+        if not (signature.unread or self._unsure):
+            return True
+        return self._held_by_unread(signature) == self._unsure
 
     def suits(self, groups: list[Group]) -> bool:
         """False if an input is memory that the function also reaches in such a way."""
@@ -80,9 +110,16 @@ class Recorder:
     """
 
     def __init__(
-        self, signature: Signature, groups: list[Group], device: Device, names: Names
+        self,
+        signature: Signature,
+        groups: list[Group],
+        device: Device,
+        names: Names,
+        earlier: Recording | None,
     ) -> None:
+        """`earlier` is one of the same signature, which may lack an assignment."""
         self._signature, self._groups, self._names = signature, groups, names
+        self._earlier = earlier
         evaluation.evaluate(*signature.arrays)
         self._tape = Tape(device)
         self.numbers = Numbers(self._tape)
@@ -142,7 +179,7 @@ class Recorder:
             recording = self._record(function, given, varying)
             result = UNSUITED
             if recording.suits(self._groups):
-                numbers = self.numbers.evaluate(self._signature.numbers)
+                numbers = self.numbers.evaluate(self._signature.all_numbers)
                 self.has_started = True
                 result = recording.call(self._signature, self._groups, numbers, self._results)
             else:
@@ -167,6 +204,8 @@ class Recorder:
             ]
             given = self._as_seen(given, iter(numbers), set())
         self._before = {at: holders.contents(self._objects[at]) for at in signature.holders}
+        for n, ((at, name), value) in enumerate(signature.counters.items(), len(signature.numbers)):
+            holders.update(self._objects[at], {name: counter(n, value)})
         layouts = {at: x._layout for at, x in enumerate(self._objects) if type(x) is ROCArray}
         watched = signature.watched_state()
         result = self._tape.record(lambda: function(*given[0], **given[1]))
@@ -181,7 +220,19 @@ class Recorder:
             holders.update(
                 self._objects[place], {key: before.get(key, holders.ABSENT) for key in changes}
             )
+        for place in self._orders():
+            holders.reorder(self._objects[place], self._before[place])
         self._tape.abandon()
+
+    def _orders(self) -> dict[int, list[Any]]:
+        """The keys of each dict that assigning its changes would leave in another order."""
+        found = {}
+        for place, before in self._before.items():
+            if not isinstance(now := self._objects[place], dict) or self._signature.holders[place]:
+                continue
+            if (keys := list(now)) != [key for key in before | dict(now) if key in now]:
+                found[place] = keys
+        return found
 
     def _changes(self) -> dict[int, dict[Any, Any]]:
         found, names = {}, self._names
@@ -193,7 +244,7 @@ class Recorder:
                     for name, value in changes.items()
                     if (name in names.assigned or names.is_reflective)
                     and not name.startswith("__")
-                    and not self._signature.is_only_a_tally(name, value)
+                    and not self._signature.is_only_a_log(name, value)
                 }
             if changes:
                 found[place] = changes
@@ -204,8 +255,15 @@ class Recorder:
         anchors = {slot: group[0]._offset for slot, group in zip(self._inputs, groups, strict=True)}
         outputs = Outputs(tape, self._objects, anchors)
         outputs.set_result(result)
+        changed: set[Variable] = set()
         for place, changes in self._changes().items():
+            for name, value in changes.items():
+                if issubclass(type(value), Counter):
+                    changes[name] = value.as_formula(self.numbers)
             outputs.add_changes(place, changes)
+            changed.update((place, name) for name in changes)
+        for place, keys in self._orders().items():
+            outputs.add_order(place, keys)
         for place, layout in layouts.items():
             if self._objects[place]._layout is not layout:
                 outputs.add_reshaping(place, self._objects[place]._layout)
@@ -229,7 +287,9 @@ class Recorder:
         uses += [Use(slot, Role.TEMPORARY) for slot in tape.slots[1:] if slot not in taken]
         outputs.close()
         inputs = [slot.number for slot in self._inputs]
-        return Recording(Replay(tape, uses), outputs, self.numbers, inputs, memory)
+        recording = Recording(Replay(tape, uses), outputs, self.numbers, inputs, memory)
+        recording.note_changes(self._signature, changed, self._earlier)
+        return recording
 
     def _input_use(self, slot: Slot, group: Group) -> Use:
         """Bytes between an array's elements are not its own, and must not be written back."""

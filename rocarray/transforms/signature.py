@@ -5,7 +5,10 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import hashlib
+import importlib.util
 import struct
+import sys
 import types
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -23,14 +26,15 @@ from rocarray.transforms.names import Names, is_installed, package_of
 
 #: The numbers that may change without a new recording.
 NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64, np.int32])
-#: A container that the function names is known by its identity and length from this length on.
-_MAX_ITEMS = 4096
 _BY_VALUE = frozenset([type(None), bool, int, str, bytes, range, type(Ellipsis), object])
 _IMMUTABLE = (float, complex, np.generic, np.dtype, enum.Enum, Device, type, types.ModuleType)
 _COLLECTIONS = (list, dict, set, collections.deque)
+_WRAPPERS = (collections.UserDict, collections.UserList, collections.ChainMap)
 #: Where `dataclasses` and `namedtuple` say that their methods are.
 _GENERATED = "<string>"
 _bits = struct.Struct("d").pack
+#: A variable or an attribute: its holder's place among the objects, and its name there.
+Variable = tuple[int, str]
 
 
 def exactly(number: Any) -> object:
@@ -40,6 +44,12 @@ def exactly(number: Any) -> object:
 
 def is_immutable(value: object) -> bool:
     return type(value) in _BY_VALUE or isinstance(value, _IMMUTABLE)
+
+
+def _fingerprint(x: np.ndarray[Any, Any]) -> bytes:
+    if x.nbytes <= MAX_CONSTANT_BYTES or x.dtype.hasobject:
+        return x.tobytes()
+    return hashlib.sha256(np.ascontiguousarray(x).view(np.uint8).data).digest()
 
 
 class Signature:
@@ -56,6 +66,10 @@ class Signature:
         self.arrays: list[ROCArray] = []
         #: The numbers among the arguments. The key has only their types.
         self.numbers: list[Any] = []
+        #: Likewise the values of the variables that the code only adds to.
+        self.counters: dict[Variable, float] = {}
+        #: The values of those that it assigns and never loads. They are not in the key.
+        self.unread: dict[Variable, Any] = {}
         #: The places of the objects that only the arguments lead to, by way of structures alone.
         self.passed: set[int] = set()
         #: Whether the function can reach one of those in another way too.
@@ -69,8 +83,21 @@ class Signature:
         self._named(function)
         self._argument(given)
 
+    @property
+    def all_numbers(self) -> list[Any]:
+        return [*self.numbers, *self.counters.values()]
+
     def watched_state(self) -> list[object]:
-        return [x.tobytes() if isinstance(x, np.ndarray) else [*map(id, x)] for x in self.watched]
+        return [
+            _fingerprint(x) if isinstance(x, np.ndarray) else [*map(id, x)] for x in self.watched
+        ]
+
+    def likeness(self, value: object) -> object:
+        """What is equal, in calls of one key, for values that an assignment cannot tell apart."""
+        if type(value) in _BY_VALUE or type(value) in NUMBERS:
+            return type(value), exactly(value)
+        place = self.places.get(id(value))
+        return ("id", id(value)) if place is None else ("place", place)
 
     def _is_new(self, value: object, is_passed: bool = False) -> bool:
         count = len(self.objects)
@@ -163,17 +190,19 @@ class Signature:
         elif kind in _PARTS:
             self.key.append(kind)
             self._all(_PARTS[kind](value))
-        elif isinstance(value, holders.Opened) or (
-            isinstance(value, (tuple, list, dict)) and len(value) < _MAX_ITEMS
-        ):
+        elif isinstance(value, (tuple, list, dict, holders.Opened)):
             self._all(self._opened(value))
-        elif isinstance(value, (set, frozenset, collections.deque)) and len(value) < _MAX_ITEMS:
+        elif isinstance(value, (set, frozenset, collections.deque)):
             self.key += (kind, len(value))
             self.watched.append(value)
             self._all(list(value))
-        elif isinstance(value, np.ndarray) and value.nbytes <= MAX_CONSTANT_BYTES:
-            self.key += (kind, value.dtype, value.shape, value.strides, value.tobytes())
+        elif isinstance(value, np.ndarray) and not isinstance(value, np.memmap):
+            self.key += (kind, value.dtype, value.shape, value.strides)
             self.watched.append(value)
+            if value.dtype == object:
+                self._all(value.flat)
+            else:
+                self.key.append(_fingerprint(value))
         else:
             self._pin(value)
             self._object(value, kind)
@@ -186,16 +215,21 @@ class Signature:
         return not is_installed(module) or package_of(module) == self._package != "rocarray"
 
     def _object(self, value: Any, kind: type[Any]) -> None:
-        if isinstance(value, (tuple, *_COLLECTIONS)):
-            self.key.append(len(value))
-        elif isinstance(value, type):
+        if isinstance(value, type):
             if self._is_users(value.__module__):
-                self._attributes(vars(value), with_special=True)
+                bases = [x for x in value.__mro__[:-1] if not self._is_users(x.__module__)]
+                self._attributes(vars(value), hooks={name for x in bases for name in vars(x)})
                 self._all(value.__bases__)
         else:
             own = holders.contents(value)
             self._all((own.get("__wrapped__"), own.get("_derivative")))  # as in custom_vjp
+            if isinstance(value, _WRAPPERS):
+                self._all((own.get("data"), own.get("maps")))
+            if state := getattr(kind, "_jit_state", None):  # what our own classes read
+                self._all(map(own.get, state))
             if package_of(kind.__module__) != "rocarray":
+                if not self._is_users(kind.__module__):  # its own code may read them
+                    self._all(x for x in own.values() if type(x) in (ROCArray, np.ndarray))
                 self._attributes(own, place=self.places[id(value)])
                 self._class(kind)
 
@@ -203,45 +237,58 @@ class Signature:
         if self._is_users(kind.__module__):
             self._named(kind)
 
-    def _attributes(self, own: Any, *, place: int = -1, with_special: bool = False) -> None:
-        """Those that any of the code names. `place` is their holder's, if not the latest."""
-        self.holders[len(self.objects) - 1 if place < 0 else place] = True
-        names = self._names
+    def _attributes(self, own: Any, *, place: int = -1, hooks: set[str] | None = None) -> None:
+        """Those that any of the code names. `place` is their holder's, if not the latest.
+
+        A class has `hooks`: the names in its installed bases, whose code may use its own of those.
+        """
+        place, names = len(self.objects) - 1 if place < 0 else place, self._names
+        self.holders[place] = True
         for name, value in list(own.items()):
             if name.startswith("__") and name.endswith("__"):
-                is_method = with_special and type(value) is types.FunctionType
+                is_method = hooks is not None and type(value) is types.FunctionType
                 if is_method and value.__code__.co_filename != _GENERATED:
-                    self._variable(name, value)
-            elif name in names.loaded or names.is_reflective:
-                self._variable(name, value)
+                    self._variable(place, name, value)
+            elif name in names.loaded or names.is_reflective or (hooks and name in hooks):
+                self._variable(place, name, value)
+            elif name in names.assigned:
+                self.unread[place, name] = value
         self.key.append(ABSENT)
 
-    def _variable(self, name: str, value: object) -> None:
-        if name in self._names.read or not self.is_only_a_tally(name, value):
-            self.key.append(name)
-            self._named(value)
+    def _variable(self, place: int, name: str, value: Any) -> None:
+        names = self._names
+        if name not in names.read:
+            if self.is_only_a_log(name, value):
+                return
+            if type(value) in (int, float) and name in names.loaded and name in names.assigned:
+                self.key += (name, type(value))
+                is_cell = type(self.objects[place]) is types.CellType
+                self.counters[place, "cell_contents" if is_cell else name] = value
+                return
+        self.key.append(name)
+        self._named(value)
 
-    def is_only_a_tally(self, name: str, value: object) -> bool:
-        """Whether the code only counts or logs in it. That is done once, when it is recorded."""
-        if name in self._names.read or name not in self._names.loaded:
+    def is_only_a_log(self, name: str, value: Any) -> bool:
+        """Whether the code only collects in it. That is done once, when it is recorded."""
+        names = self._names
+        if name in names.read or name not in names.loaded:
             return False
-        if isinstance(value, _COLLECTIONS):
-            return ROCArray not in map(type, value.values() if isinstance(value, dict) else value)
-        return type(value) in NUMBERS
+        if not issubclass(type(value), _COLLECTIONS):  # `isinstance` would look at a stand-in
+            return False
+        return ROCArray not in map(type, value.values() if isinstance(value, dict) else value)
 
     def _function(self, function: types.FunctionType) -> None:
         code, scope = function.__code__, function.__globals__
         module = scope.get("__name__")
         if not self._is_users(module):
             self._pin(function)
-            self._named(vars(function).get("__wrapped__"))
+            self._all(map(vars(function).get, ("__wrapped__", "registry")))  # of singledispatch
             if function.__closure__ and package_of(module) != "rocarray":
                 held = [_held(cell) for cell in function.__closure__]
                 self._all(each for each in held if callable(each) or type(each) is ROCArray)
             return
-        loaded = self._names.globals_of.get(code)
-        if loaded is None:
-            loaded = self._names.add(code)
+        names = self._names
+        reach = names.reach_of.get(code) or names.add(code)
         self.key.append(id(code))
         self.pinned.append(code)
         if own := vars(function):
@@ -249,19 +296,30 @@ class Signature:
         if self._is_new(scope):
             self.holders[len(self.objects) - 1] = True
             self._pin(scope)
-        for name in loaded:
+        place = self.places[id(scope)]
+        for name in reach.loaded_globals:
             if name in scope:
-                self._variable(name, scope[name])
+                self._variable(place, name, scope[name])
+        for name in reach.assigned_globals:
+            if name in scope:
+                self.unread[place, name] = scope[name]
+        for name in reach.imports:
+            whole = importlib.util.resolve_name(name, scope.get("__package__"))
+            self._all(map(sys.modules.get, (whole, package_of(whole))))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            value = _held(cell)
-            if self.is_only_a_tally(name, value):
-                continue
-            if name in self._names.assigned and self._is_new(cell):
-                self.holders[len(self.objects) - 1] = False
-            if name in self._names.loaded or name == "__class__":
-                self._variable(name, value)
+            self._cell(name, cell)
         if function.__defaults__ or function.__kwdefaults__:
             self._all((function.__defaults__, function.__kwdefaults__))
+
+    def _cell(self, name: str, cell: types.CellType) -> None:
+        names, value, place = self._names, _held(cell), -1
+        if name in names.assigned and not self.is_only_a_log(name, value):
+            self._is_new(cell)
+            self.holders[place := self.places[id(cell)]] = False
+        if name in names.loaded or name == "__class__":
+            self._variable(place, name, value)
+        elif place >= 0:
+            self.unread[place, "cell_contents"] = value
 
 
 def _held(cell: types.CellType) -> object:
@@ -272,8 +330,10 @@ def _held(cell: types.CellType) -> object:
         return ABSENT
 
 
-#: What is inside Python's own wrappers of a function.
+#: What is inside Python's own wrappers of a function or a dict.
 _PARTS: dict[type[Any], Callable[[Any], Iterable[Any]]] = {
+    types.MappingProxyType: lambda x: (dict(x),),
+    types.BuiltinMethodType: lambda x: (x.__qualname__, x.__self__),
     types.MethodType: lambda x: (x.__func__, x.__self__),
     functools.partial: lambda x: (x.func, x.args, x.keywords),
     functools.cached_property: lambda x: (x.func,),

@@ -454,7 +454,7 @@ def test_a_method_that_replaces_its_own_arrays(device):
         ours.train(new(n))
         Model.train.__wrapped__(theirs, new(n))
         assert_same(ours.weight, theirs.weight.get())
-    assert ours.calls == 1
+    assert ours.calls == theirs.calls == 4
 
 
 def test_writes_and_assignments_to_the_closure(device):
@@ -481,10 +481,10 @@ def test_writes_and_assignments_to_the_closure(device):
 @pytest.mark.parametrize("how", ["named", "hidden"])
 def test_an_argument_that_the_function_also_reaches_otherwise(device, how):
     own = new(7)
-    fetch = (lambda: own) if how == "named" else {0: own}.copy
+    fetch = (lambda: own) if how == "named" else itertools.repeat(own).__next__
 
     def function(x):
-        other = fetch() if how == "named" else fetch()[0]
+        other = fetch()
         before = other + other
         return smooth(x) + other + before
 
@@ -518,10 +518,10 @@ def test_arrays_that_the_function_keeps_have_their_values(device):
 def test_an_array_that_the_signature_misses_is_followed_and_written(device):
     total = xp.zeros(1 << 20, xp.float32)
     pending = new() + new()
-    fetch = {0: total, 1: pending}.get
+    hidden = itertools.repeat((total, pending))
 
     def function():
-        for each in (fetch(0), fetch(1)):
+        for each in next(hidden):
             each += 1
 
     jitted, runs = counted(function)

@@ -28,6 +28,9 @@ class LinearOperator:
     __array_ufunc__ = None
     #: The matrix that it stands for, if any.
     A: Any = None
+    #: The operators and numbers that it combines.
+    args: tuple[Any, ...] = ()
+    _jit_state = ("A", "args", "_matvec", "_rmatvec", "_matmat", "_rmatmat")
 
     def __new__(cls, *_args: Any, **_options: Any) -> LinearOperator:
         return object.__new__(_OfFunctions if cls is LinearOperator else cls)
@@ -103,7 +106,7 @@ class LinearOperator:
 
     def transpose(self) -> LinearOperator:
         forward, back = (lambda x, op=op: (op @ x.conj()).conj() for op in (self.H, self))
-        return _both_ways(self.shape[::-1], self.dtype, forward, back)
+        return _both_ways(self.shape[::-1], self.dtype, forward, back, self)
 
     H, T = property(adjoint), property(transpose)
 
@@ -113,14 +116,12 @@ class LinearOperator:
             if x.shape[0] != self.shape[1]:
                 raise ValueError(f"dot: operators of shapes {self.shape} and {x.shape} do not fit")
             shape = (self.shape[0], x.shape[1])
-            return _both_ways(
-                shape, _common(self, x), lambda v: self @ (x @ v), lambda v: x.H @ (self.H @ v)
-            )
+            products = (lambda v: self @ (x @ v), lambda v: x.H @ (self.H @ v))
+            return _both_ways(shape, _common(self, x), *products, self, x)
         if is_number(x):
             dtype = xp.result_type(_common(self), x)
-            return _both_ways(
-                self.shape, dtype, lambda v: x * (self @ v), lambda v: x.conjugate() * (self.H @ v)
-            )
+            products = (lambda v: x * (self @ v), lambda v: x.conjugate() * (self.H @ v))
+            return _both_ways(self.shape, dtype, *products, self, x)
         x = as_array("dot", x)
         return self.matvec(x) if x.ndim == 1 or x.shape[1:] == (1,) else self.matmat(x)
 
@@ -150,9 +151,8 @@ class LinearOperator:
             return NotImplemented
         if x.shape != self.shape:
             raise ValueError(f"add: operators of shapes {self.shape} and {x.shape} do not fit")
-        return _both_ways(
-            self.shape, _common(self, x), lambda v: self @ v + x @ v, lambda v: self.H @ v + x.H @ v
-        )
+        products = (lambda v: self @ v + x @ v, lambda v: self.H @ v + x.H @ v)
+        return _both_ways(self.shape, _common(self, x), *products, self, x)
 
     def __sub__(self, x: Any) -> Any:
         return self.__add__(-x)
@@ -167,7 +167,12 @@ class LinearOperator:
             return functools.reduce(lambda v, _: op @ v, range(power), x.copy())
 
         return _both_ways(
-            self.shape, self.dtype, lambda v: repeated(self, v), lambda v: repeated(self.H, v)
+            self.shape,
+            self.dtype,
+            lambda v: repeated(self, v),
+            lambda v: repeated(self.H, v),
+            self,
+            power,
         )
 
     def __repr__(self) -> str:
@@ -200,8 +205,12 @@ class _OfFunctions(LinearOperator):
             self.dtype = self.matvec(xp.zeros(self.shape[1], dtypes.int8)).dtype
 
 
-def _both_ways(shape: Any, dtype: Any, forward: _Product, adjoint: _Product) -> LinearOperator:
-    return _OfFunctions(shape, forward, adjoint, forward, dtype, adjoint)
+def _both_ways(
+    shape: Any, dtype: Any, forward: _Product, adjoint: _Product, *args: Any
+) -> LinearOperator:
+    found = _OfFunctions(shape, forward, adjoint, forward, dtype, adjoint)
+    found.args = args
+    return found
 
 
 def aslinearoperator(A: Any) -> LinearOperator:

@@ -1,0 +1,299 @@
+"""`jit` against the plain call, on Python state that the function or its caller changes."""
+
+import collections
+import functools
+import sys
+import threading
+import types
+
+import numpy as np
+import pytest
+
+import rocarray as xp
+from rocarray.scipy import sparse
+from rocarray.scipy.sparse.linalg import LinearOperator, aslinearoperator
+from tests.transforms.test_jit import counted
+
+pytestmark = pytest.mark.usefixtures("device")
+
+U = OLD = None
+TIME = 0.0
+
+
+def compare(scenario, recordings):
+    """`scenario()` gives a function, and what calls it once and tells what is to be seen."""
+    plain, step = scenario()
+    expected = [step(plain, n) for n in range(8)]
+    function, step = scenario()
+    jitted, runs = counted(function)
+    assert [step(jitted, n) for n in range(8)] == expected
+    assert len({repr(each) for each in expected}) > 1
+    assert len(runs) == recordings
+
+
+def attribute_starts_as_an_alias():
+    s = types.SimpleNamespace(u=(u := xp.ones(2)), old=u)
+
+    def function():
+        s.old = s.u
+        s.u = s.u + s.u
+
+    return function, lambda f, n: (f(), s.old.tolist())
+
+
+def global_starts_as_an_alias():
+    global U, OLD
+    U = OLD = xp.ones(2)
+
+    def function():
+        global U, OLD
+        OLD = U
+        U = U + U
+
+    return function, lambda f, n: (f(), OLD.tolist())
+
+
+def cell_starts_as_an_alias():
+    u = old = xp.ones(2)
+
+    def function():
+        nonlocal u, old
+        old = u
+        u = u + u
+
+    return function, lambda f, n: (f(), old.tolist())
+
+
+def cache_is_reset():
+    s = types.SimpleNamespace(u=xp.ones(2), total=None)
+
+    def function():
+        s.u += s.u
+        s.total = None
+
+    def step(f, n):
+        f()
+        s.total = s.total or float(s.u.sum())
+        return s.total
+
+    return function, step
+
+
+def cache_is_deleted():
+    s = types.SimpleNamespace(u=xp.ones(2))
+
+    def function():
+        s.u += s.u
+        try:  # noqa: SIM105
+            del s.total
+        except AttributeError:
+            pass
+
+    return function, lambda f, n: (f(), vars(s).setdefault("total", float(s.u.sum())))
+
+
+def two_flags_are_set_in_turn():
+    s = types.SimpleNamespace(first=True, second=True)
+
+    def function():
+        s.first = s.second = True
+
+    def step(f, n):
+        s.first, s.second = n not in (1, 3), n != 2
+        return n, f(), s.first, s.second
+
+    return function, step
+
+
+def branch_is_not_taken():
+    s = types.SimpleNamespace(note=0)
+
+    def function(is_wanted):
+        if is_wanted:
+            s.note = 0
+
+    def step(f, n):
+        s.note = n
+        return f(False), s.note
+
+    return function, step
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        attribute_starts_as_an_alias,
+        global_starts_as_an_alias,
+        cell_starts_as_an_alias,
+        cache_is_reset,
+        cache_is_deleted,
+        branch_is_not_taken,
+    ],
+)
+def test_an_assignment_that_changed_nothing_at_first(scenario):
+    compare(scenario, recordings=2)
+
+
+def test_an_assignment_that_was_seen_once_is_not_forgotten():
+    compare(two_flags_are_set_in_turn, recordings=4)
+
+
+def counters():
+    global TIME
+    TIME, steps = 0.0, 0
+
+    class Simulation:
+        made = 10
+
+        def __init__(self):
+            self.time, self.substeps = 0.0, 5
+
+        def function(self, x):
+            global TIME
+            nonlocal steps
+            self.substeps = 0
+            for _ in range(3):
+                self.time += 0.1
+                self.substeps += 1
+            Simulation.made += 2
+            TIME += 0.7
+            steps += 1
+            return x + x
+
+    def step(f, n):
+        f(xp.ones(2))
+        s.time *= 1.5
+        return [(type(x), x) for x in (s.time, s.substeps, Simulation.made, TIME, steps)]
+
+    return (s := Simulation()).function, step
+
+
+def test_counters_advance_without_a_recording():
+    compare(counters, recordings=1)
+
+
+def test_a_counter_is_a_number_to_others_and_a_failed_call_leaves_it():
+    s, seen = types.SimpleNamespace(time=0.5), []
+    watcher = threading.Thread(target=lambda: seen.append(f"{s.time:.2f}"))
+
+    def function(x):
+        s.time += 0.25
+        watcher.start(), watcher.join()
+        return float(x)
+
+    with pytest.raises(RuntimeError, match="needs the host"):
+        xp.jit(function)(xp.ones(()))
+    assert (seen, type(s.time), s.time) == (["0.75"], float, 0.5)
+
+
+@pytest.mark.parametrize("kind", [dict, collections.OrderedDict])
+@pytest.mark.parametrize("is_argument", [False, True])
+def test_a_dict_changes_its_order(kind, is_argument):
+    def scenario():
+        queue = kind(a=xp.zeros(1), b=xp.ones(1))
+
+        def rotate(queue):
+            key = next(iter(queue))
+            queue[key] = queue.pop(key)
+            return queue[key] + queue[key]
+
+        if is_argument:
+            return rotate, lambda f, n: (f(queue).tolist(), list(queue))
+        return lambda: rotate(queue), lambda f, n: (f().tolist(), list(queue))
+
+    compare(scenario, recordings=2)
+
+
+def wrapped_dict(wrap):
+    def scenario():
+        inner = {0: 0.0}
+        table = wrap(inner)
+        place = table if hasattr(table, "__setitem__") else inner
+        return (lambda x: x * table[0]), functools.partial(place.__setitem__, 0)
+
+    return scenario
+
+
+def large(make):
+    def scenario():
+        table = make(1 << 14)
+        return (lambda x: x * table[9]), functools.partial(table.__setitem__, 9)
+
+    return scenario
+
+
+def bound_get():
+    get = (table := {}).get
+    return (lambda x: x * get(0)), functools.partial(table.__setitem__, 0)
+
+
+def dispatched():
+    table, function = [0.0], functools.singledispatch(lambda x: x)
+    function.register(xp.ROCArray, lambda x: x * table[0])
+    return function, functools.partial(table.__setitem__, 0)
+
+
+def imported():
+    def function(x):
+        from jit_settings import gain
+
+        return x * gain
+
+    return function, functools.partial(setattr, sys.modules["jit_settings"], "gain")
+
+
+def operator_of_a_function():
+    table = [0.0]
+    op = LinearOperator((2, 2), lambda v: table[0] * v, lambda v: table[0] * v, dtype=float)
+    combined = (2 * op + op @ op).T ** 2
+    return (lambda x: combined @ x), functools.partial(table.__setitem__, 0)
+
+
+def operator_subclass():
+    class Scaling(LinearOperator):
+        def _matvec(self, v):
+            return self.gain * v
+
+    op = Scaling(float, (2, 2))
+    return (lambda x: op @ x), functools.partial(setattr, op, "gain")
+
+
+def operator_of_a_matrix():
+    op = aslinearoperator(matrix := sparse.eye_array(2))
+    return (lambda x: op @ x), lambda k: setattr(matrix, "data", xp.full(2, k))
+
+
+def object_of_an_installed_class():
+    p = np.polynomial.Polynomial([0.0, 1.0])
+    return (lambda x: x * p(2.0)), lambda k: setattr(p, "coef", np.array([k, 1.0]))
+
+
+def polynomial():
+    p = xp.poly1d([1.0, 0.0])
+    return p, lambda k: p.__setitem__(2, k)
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        *map(wrapped_dict, (collections.UserDict, collections.ChainMap, types.MappingProxyType)),
+        *map(large, (np.zeros, lambda n: np.zeros(n, object), lambda n: [0.0] * n)),
+        bound_get,
+        dispatched,
+        imported,
+        operator_of_a_function,
+        operator_subclass,
+        operator_of_a_matrix,
+        object_of_an_installed_class,
+        polynomial,
+    ],
+)
+def test_a_coefficient_that_the_caller_changes(scenario, monkeypatch):
+    monkeypatch.setitem(sys.modules, "jit_settings", types.ModuleType("jit_settings"))
+    function, change = scenario()
+    jitted, runs = counted(function)
+    x = xp.ones(2)
+    for k in (0.0, 2.0, 3.0, 2.0):
+        change(k)
+        assert jitted(x).tolist() == function(x).tolist()
+    assert len(runs) <= 3
