@@ -6,6 +6,7 @@ import scipy.sparse
 import scipy.sparse.linalg
 
 import rocarray as xp
+from rocarray.cupy import cupyx
 from rocarray.scipy.sparse import linalg
 from tests.support import counted_reads, random_array
 
@@ -122,6 +123,15 @@ def test_eigsh(dtype):
         np.testing.assert_allclose(vectors.conj().T @ vectors, np.eye(3), atol=bound)
 
 
+@pytest.mark.parametrize("which", ["LM", "SM", "LA", "SA", "BE"])
+def test_eigsh_without_vectors_has_scipys_order_and_cupys(which):
+    A, options = np.diag([-9, -7.5, -2, -0.5, 0.2, 1, 3, 8, 10]), {"return_eigenvectors": False}
+    expected = scipy.sparse.linalg.eigsh(A, 4, which=which, **options)
+    np.testing.assert_allclose(linalg.eigsh(A, 4, which=which, **options).get(), expected)
+    found = cupyx.scipy.sparse.linalg.eigsh(a=A, k=4, which=which, **options)
+    np.testing.assert_allclose(found.get(), np.sort(expected))
+
+
 def test_eigsh_with_equal_values_a_shift_and_too_few_restarts():
     values, vectors = linalg.eigsh(xp.eye(N) * 2, 4)
     np.testing.assert_allclose(values.get(), 2)
@@ -197,7 +207,7 @@ def test_a_matrix_of_low_rank(rank):
 def test_eigsh_finds_each_copy_of_a_value(seed):
     ring = 2 * np.eye(N) - np.roll(np.eye(N), 1, 0) - np.roll(np.eye(N), -1, 0)
     found = linalg.eigsh(ring, 5, which="SA", rng=seed, return_eigenvectors=False)
-    np.testing.assert_allclose(found.get(), np.linalg.eigvalsh(ring)[:5], atol=1e-13)
+    np.testing.assert_allclose(found.get(), np.linalg.eigvalsh(ring)[4::-1], atol=1e-13)
 
 
 @pytest.mark.slow
@@ -208,6 +218,10 @@ def test_float32_far_from_1(scale):
         x, info = solver(A, b, rtol=1e-6)
         assert info == 0
         np.testing.assert_allclose(A @ x.get(), b, rtol=1e-4)
+    for factor in (1, np.float32(scale)):
+        x, reason = linalg.lsqr(A * factor, b, atol=0, btol=1e-6)[:2]
+        assert reason in (1, 4)
+        np.testing.assert_allclose(A @ x.get() * factor, b, rtol=1e-4)
     largest = np.linalg.eigvalsh(A.toarray())[-1] * scale
     np.testing.assert_allclose(linalg.eigsh(A * np.float32(scale), 1)[0].get(), largest, rtol=1e-5)
     np.testing.assert_allclose(linalg.svds(A * np.float32(scale), 1)[1].get(), largest, rtol=1e-5)

@@ -130,6 +130,16 @@ def _unambiguous_state(function: _Function) -> _Function:
     return call
 
 
+def _ascending(function: _Function) -> _Function:
+    """CuPy sorts the values even where no vectors come with them."""
+
+    def call(*args: Any, **options: Any) -> Any:
+        found = function(*args, **options)
+        return found if isinstance(found, tuple) else xp.sort(found)
+
+    return _renamed("a", "A")(call)
+
+
 _MORPHOLOGY = "binary_closing binary_dilation binary_erosion binary_opening"
 _TRANSFORMS = """fft fft2 fftn hfft hfft2 hfftn ifft ifft2 ifftn ihfft ihfft2 ihfftn irfft irfft2
 irfftn rfft rfft2 rfftn"""
@@ -145,7 +155,8 @@ _ADAPTERS = {
         ("ndimage", "generate_binary_structure iterate_structure", _structure_on_device),
         ("signal", "lfilter", _unambiguous_state),
         ("sparse.linalg", "cg gmres minres", _renamed("tol", "rtol")),
-        ("sparse.linalg", "eigsh svds", _renamed("a", "A")),
+        ("sparse.linalg", "eigsh", _ascending),
+        ("sparse.linalg", "svds", _renamed("a", "A")),
     )
     for name in names.split()
 }

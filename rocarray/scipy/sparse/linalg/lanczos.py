@@ -21,8 +21,8 @@ from rocarray.scipy.sparse.linalg.systems import orthogonalized
 KEYS: dict[str, Callable[[Any], Any]] = {
     "LM": lambda values: -abs(values),
     "SM": abs,
-    "LA": np.negative,
-    "SA": np.positive,
+    "LA": lambda values: -values,
+    "SA": lambda values: values,
 }
 #: Values this many times all the others are locked, wanted or not.
 _DOMINANCE = 100

@@ -15,9 +15,19 @@ from rocarray.scipy.sparse.linalg.operators import (
     working_dtype,
 )
 
+#: Beyond these, a float32 length may have lost its squares.
+_LEAST, _MOST = 1e-12, 1e18
+
+
+def _length(x: ROCArray) -> float:
+    if _LEAST < (size := length(x)) < _MOST:
+        return size
+    largest = float(abs(x).max(initial=0))
+    return largest * length(x / largest) if 0 < largest < math.inf else size
+
 
 def _normalized(x: ROCArray) -> tuple[ROCArray, float]:
-    size = length(x)
+    size = _length(x)
     return x / size if size else x, size
 
 
@@ -47,7 +57,7 @@ def lsqr(
     x = xp.zeros_like(b, shape=A.shape[1])
     variances, size, limit = (
         xp.zeros_like(x.real),
-        length(b),
+        _length(b),
         2 * x.size if iter_lim is None else iter_lim,
     )
     if x0 is not None:

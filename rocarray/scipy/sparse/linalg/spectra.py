@@ -108,7 +108,8 @@ def eigsh(
     """k eigenvalues of a Hermitian matrix in ascending order, and their vectors as columns.
 
     `which` is LM or SM by magnitude, LA or SA by value, or BE for both ends. For the values near
-    `sigma`, pass `OPinv`, the inverse of A - sigma I.
+    `sigma`, pass `OPinv`, the inverse of A - sigma I. As in SciPy, without vectors or `sigma` the
+    value that best fits `which` comes last.
     """
     if M is not None or Minv is not None or mode != "normal":
         raise lacking("eigsh", "a generalized problem")
@@ -131,6 +132,8 @@ def eigsh(
     if sigma is not None:
         order = xp.argsort(values := sigma + 1 / values)
         values, vectors = values[order], vectors[:, order]
+    elif not return_eigenvectors and which in KEYS:
+        values = values[xp.argsort(-KEYS[which](values))]
     return (values, vectors) if return_eigenvectors else values
 
 
