@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import codecs
+import functools
 import hashlib
 import json
 import math
@@ -66,6 +67,17 @@ def batch_of(tokens: Any, step: int, options: argparse.Namespace) -> ROCArray:
     return xp.asarray(rng.choice(stretches, options.batch))
 
 
+def update(
+    weights: dict[str, ROCArray], network: Network, optimizer: nn.AdamW, tokens: ROCArray, lr: float
+) -> tuple[ROCArray, ROCArray]:
+    """One step. It is no method of `Run`, whose text `jit` would then compare at each call."""
+    loss, grads = xp.value_and_grad(loss_of)(weights, network, tokens)
+    grads, norm = nn.clip_grad_norm(grads, MAX_NORM)
+    optimizer.lr = lr
+    optimizer.step(weights, grads)
+    return loss, norm
+
+
 class Run:
     """An adapter in training, and the folder that keeps it."""
 
@@ -98,16 +110,10 @@ class Run:
         nn.save(self.options.output / CHECKPOINT, state)
         lora.save(self.options.output, lora.Adapter(self.weights, SCALE), self.options.model)
 
-    def step(self, tokens: ROCArray, lr: float) -> tuple[ROCArray, ROCArray]:
-        loss, grads = xp.value_and_grad(loss_of)(self.weights, self.network, tokens)
-        grads, norm = nn.clip_grad_norm(grads, MAX_NORM)
-        self.optimizer.lr = lr
-        self.optimizer.step(self.weights, grads)
-        return loss, norm
-
     def train(self) -> None:
         options, done, saved_at = self.options, int(self.optimizer.count), time.monotonic()
-        step, total = xp.jit(self.step), max(done, options.steps)
+        step = xp.jit(functools.partial(update, self.weights, self.network, self.optimizer))
+        total = max(done, options.steps)
         self.save()
         with tqdm(range(done, total), initial=done, total=total, unit="step") as progress:
             for count in progress:

@@ -18,6 +18,7 @@ _STORES = tuple(f"{x}_{y}" for x in ("STORE", "DELETE") for y in ("GLOBAL", "DER
 _NOISE = ("EXTENDED_ARG", "NOP")
 #: With these, code can read or assign an attribute that it does not name.
 _REFLECTION = frozenset(["getattr", "hasattr", "setattr", "vars", "__dict__", "attrgetter"])
+_CONSTRUCTION = frozenset(["type", "__class__", "__init__", "replace", "_replace"])
 #: What follows the load of a name in `n += 1`, `n[0] += 1` and `n.append(...)`.
 _TALLY = re.compile(r"(constant COPY COPY item )?constant \+= |add ")
 _TALLY_LENGTH = 6
@@ -45,6 +46,8 @@ class Names:
         self.is_reflective = False
         #: Whether it may call `type`.
         self.asks_types = False
+        #: Whether it may make an instance of a class that it does not name.
+        self.may_construct = False
         self.reach_of: dict[CodeType, Reach] = {}
 
     def add(self, code: CodeType) -> Reach:
@@ -66,6 +69,7 @@ class Names:
                     self.is_reflective = True
         self.is_reflective |= not _REFLECTION.isdisjoint(self.loaded)
         self.asks_types |= "type" in found
+        self.may_construct |= self.is_reflective or not _CONSTRUCTION.isdisjoint(self.loaded)
         groups = (found, [name for name in assigned if name not in found], imports)
         self.reach_of[code] = reach = Reach(*[tuple(dict.fromkeys(each)) for each in groups])
         return reach

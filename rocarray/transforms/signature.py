@@ -30,6 +30,8 @@ _BY_VALUE = frozenset([type(None), bool, int, str, bytes, range, type(Ellipsis),
 _IMMUTABLE = (float, complex, np.generic, np.dtype, enum.Enum, Device, type, types.ModuleType)
 _COLLECTIONS = (list, dict, set, collections.deque)
 _WRAPPERS = (collections.UserDict, collections.UserList, collections.ChainMap)
+#: They are followed only where an instance may be made, since they tend to name all its attributes.
+_CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 #: Where `dataclasses` and `namedtuple` say that their methods are.
 _GENERATED = "<string>"
 _bits = struct.Struct("d").pack
@@ -173,6 +175,8 @@ class Signature:
             self.key += (kind, value)
         elif kind is tuple and not value:
             self.key.append(())
+        elif issubclass(kind, type):
+            self._class(value, is_named=True)
         elif self._is_new(value):
             self._inside(value, kind)
 
@@ -189,6 +193,7 @@ class Signature:
                 self._attributes(vars(value))
         elif kind in _PARTS:
             self.key.append(kind)
+            self._names.may_construct |= kind is classmethod
             self._all(_PARTS[kind](value))
         elif isinstance(value, (tuple, list, dict, holders.Opened)):
             self._all(self._opened(value))
@@ -215,27 +220,33 @@ class Signature:
         return not is_installed(module) or package_of(module) == self._package != "rocarray"
 
     def _object(self, value: Any, kind: type[Any]) -> None:
-        if isinstance(value, type):
-            if self._is_users(value.__module__):
-                bases = [x for x in value.__mro__[:-1] if not self._is_users(x.__module__)]
-                self._attributes(vars(value), hooks={name for x in bases for name in vars(x)})
-                self._all(value.__bases__)
-        else:
-            own = holders.contents(value)
-            self._all((own.get("__wrapped__"), own.get("_derivative")))  # as in custom_vjp
-            if isinstance(value, _WRAPPERS):
-                self._all((own.get("data"), own.get("maps")))
-            if state := getattr(kind, "_jit_state", None):  # what our own classes read
-                self._all(map(own.get, state))
-            if package_of(kind.__module__) != "rocarray":
-                if not self._is_users(kind.__module__):  # its own code may read them
-                    self._all(x for x in own.values() if type(x) in (ROCArray, np.ndarray))
-                self._attributes(own, place=self.places[id(value)])
-                self._class(kind)
+        own = holders.contents(value)
+        self._all((own.get("__wrapped__"), own.get("_derivative")))  # as in custom_vjp
+        if isinstance(value, _WRAPPERS):
+            self._all((own.get("data"), own.get("maps")))
+        if state := getattr(kind, "_jit_state", None):  # what our own classes read
+            self._all(map(own.get, state))
+        if package_of(kind.__module__) != "rocarray":
+            if not self._is_users(kind.__module__):  # its own code may read them
+                self._all(x for x in own.values() if type(x) in (ROCArray, np.ndarray))
+            self._attributes(own, place=self.places[id(value)])
+            self._class(kind)
 
-    def _class(self, kind: type[Any]) -> None:
-        if self._is_users(kind.__module__):
-            self._named(kind)
+    def _class(self, kind: type[Any], *, is_named: bool = False) -> None:
+        """One that the code names, or else the class of an object that it does."""
+        if not self._is_users(kind.__module__):
+            if is_named and self._is_new(kind):
+                self._pin(kind)
+            return
+        if self._is_new(kind):
+            self._pin(kind)
+            bases = [x for x in kind.__mro__[:-1] if not self._is_users(x.__module__)]
+            self._attributes(vars(kind), hooks={name for x in bases for name in vars(x)})
+            for base in kind.__bases__:
+                self._class(base)
+        if is_named or self._names.may_construct:
+            found = (vars(x).get(name) for x in kind.__mro__[:-1] for name in _CONSTRUCTORS)
+            self._all(x for x in found if _is_written(x) or type(x) is staticmethod)
 
     def _attributes(self, own: Any, *, place: int = -1, hooks: set[str] | None = None) -> None:
         """Those that any of the code names. `place` is their holder's, if not the latest.
@@ -246,8 +257,7 @@ class Signature:
         self.holders[place] = True
         for name, value in list(own.items()):
             if name.startswith("__") and name.endswith("__"):
-                is_method = hooks is not None and type(value) is types.FunctionType
-                if is_method and value.__code__.co_filename != _GENERATED:
+                if hooks is not None and name not in _CONSTRUCTORS and _is_written(value):
                     self._variable(place, name, value)
             elif name in names.loaded or names.is_reflective or (hooks and name in hooks):
                 self._variable(place, name, value)
@@ -320,6 +330,10 @@ class Signature:
             self._variable(place, name, value)
         elif place >= 0:
             self.unread[place, "cell_contents"] = value
+
+
+def _is_written(method: object) -> bool:
+    return type(method) is types.FunctionType and method.__code__.co_filename != _GENERATED
 
 
 def _held(cell: types.CellType) -> object:

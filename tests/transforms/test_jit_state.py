@@ -268,6 +268,31 @@ def object_of_an_installed_class():
     return (lambda x: x * p(2.0)), lambda k: setattr(p, "coef", np.array([k, 1.0]))
 
 
+def constructed(how):
+    def scenario():
+        table = [0.0]
+
+        class Base:
+            def __init__(self):
+                self.gain = table[0]
+
+        class Layer(Base):
+            @classmethod
+            def another(cls):
+                return cls()
+
+        layer = Layer()
+        make = {
+            "named": lambda: Layer(),
+            "type": lambda: type(layer)(),
+            "class": lambda: layer.__class__(),
+            "method": lambda: layer.another(),
+        }[how]
+        return (lambda x: x * make().gain), functools.partial(table.__setitem__, 0)
+
+    return scenario
+
+
 def polynomial():
     p = xp.poly1d([1.0, 0.0])
     return p, lambda k: p.__setitem__(2, k)
@@ -278,6 +303,7 @@ def polynomial():
     [
         *map(wrapped_dict, (collections.UserDict, collections.ChainMap, types.MappingProxyType)),
         *map(large, (np.zeros, lambda n: np.zeros(n, object), lambda n: [0.0] * n)),
+        *map(constructed, ("named", "type", "class", "method")),
         bound_get,
         dispatched,
         imported,
@@ -297,3 +323,18 @@ def test_a_coefficient_that_the_caller_changes(scenario, monkeypatch):
         change(k)
         assert jitted(x).tolist() == function(x).tolist()
     assert len(runs) <= 3
+
+
+def test_what_only_a_constructor_reads_is_not_compared():
+    class Trainer:
+        def __init__(self):
+            self.samples, self.gain = np.zeros(4), 2.0
+            self.count = len(self.samples)
+
+        def step(self, x):
+            return x * self.gain
+
+    jitted, runs = counted((trainer := Trainer()).step)
+    for trainer.samples[0] in range(3):
+        assert jitted(xp.ones(1)).tolist() == [2]
+    assert len(runs) == 1

@@ -29,8 +29,8 @@ class LinearOperator:
     #: The matrix that it stands for, if any.
     A: Any = None
     #: The operators and numbers that it combines.
-    args: tuple[Any, ...] = ()
-    _jit_state = ("A", "args", "_matvec", "_rmatvec", "_matmat", "_rmatmat")
+    _operands: tuple[Any, ...] = ()
+    _jit_state = ("A", "_operands", "_matvec", "_rmatvec", "_matmat", "_rmatmat")
 
     def __new__(cls, *_args: Any, **_options: Any) -> LinearOperator:
         return object.__new__(_OfFunctions if cls is LinearOperator else cls)
@@ -206,10 +206,10 @@ class _OfFunctions(LinearOperator):
 
 
 def _both_ways(
-    shape: Any, dtype: Any, forward: _Product, adjoint: _Product, *args: Any
+    shape: Any, dtype: Any, forward: _Product, adjoint: _Product, *operands: Any
 ) -> LinearOperator:
     found = _OfFunctions(shape, forward, adjoint, forward, dtype, adjoint)
-    found.args = args
+    found._operands = operands
     return found
 
 
