@@ -6,36 +6,35 @@ same. Unlike a `Varying`, it is a true number to any other thread that reads it.
 
 from __future__ import annotations
 
-import functools
 import operator
 from typing import Any
 
-from rocarray.transforms.numbers import Numbers
+from rocarray.transforms.signature import Variable
 
 
 class Counter:
-    #: Its place among the call's numbers, and its value when the call began.
-    start: tuple[int, Any]
+    #: The variable whose value it started from.
+    origin: Variable
     added: tuple[Any, ...]
+    #: Emptied when the recording ends, after which a copy that was kept notes nothing.
+    is_open: list[bool]
 
     def __iadd__(self, amount: Any) -> Any:
         total = operator.add(self, amount)
-        if type(total) not in _CLASSES:  # another thread's sum: the function adds real constants
+        if not self.is_open or type(total) not in _CLASSES:
             return total
-        return _counter(total, self.start, (*self.added, amount))
+        return counter(total, self.origin, self.is_open, (*self.added, amount))
 
-    def as_formula(self, numbers: Numbers) -> Any:
-        return functools.reduce(operator.add, self.added, numbers.argument(*self.start))
+    def __reduce_ex__(self, _protocol: object) -> Any:
+        return type(plain := operator.mul(self, 1)), (plain,)
 
 
 _CLASSES = {kind: type("Counter", (Counter, kind), {}) for kind in (int, float)}
 
 
-def _counter(value: float, start: tuple[int, Any], added: tuple[Any, ...]) -> Counter:
+def counter(
+    value: float, origin: Variable, is_open: list[bool], added: tuple[Any, ...] = ()
+) -> Counter:
     made: Counter = _CLASSES[type(value)](value)
-    made.start, made.added = start, added
+    made.origin, made.is_open, made.added = origin, is_open, added
     return made
-
-
-def counter(place: int, value: float) -> Counter:
-    return _counter(value, (place, value), ())

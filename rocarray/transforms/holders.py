@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import dataclasses
+import threading
 from collections.abc import Callable, Iterable
 from types import CellType, MemberDescriptorType
 from typing import Any
@@ -23,6 +25,18 @@ def is_structure(value: object) -> bool:
     return isinstance(value, (tuple, list, dict, Opened)) or dataclasses.is_dataclass(type(value))
 
 
+def has_attributes(value: object) -> bool:
+    """Whether it is a list or a dict of a class that can hold attributes beside its items."""
+    kind = type(value)
+    is_plain = not kind.__dictoffset__ or kind is collections.OrderedDict
+    return not is_plain and issubclass(kind, (list, dict))
+
+
+def can_be_copied(value: object) -> bool:
+    """Whether `maker` and `contents` account for all of it."""
+    return is_structure(value) and not has_attributes(value)
+
+
 def contents(holder: Any) -> dict[Any, Any]:
     """A copy of its items, or of its own attributes."""
     if isinstance(holder, (list, tuple)):
@@ -33,7 +47,8 @@ def contents(holder: Any) -> dict[Any, Any]:
         with interrupts.suppress(ValueError):
             return {"cell_contents": holder.cell_contents}
         return {}
-    found = dict(vars(holder)) if type(holder).__dictoffset__ else {}
+    has_dict = type(holder).__dictoffset__ or isinstance(holder, threading.local)
+    found = dict(vars(holder)) if has_dict else {}
     for kind in type(holder).__mro__:
         if "__slots__" in vars(kind):
             for name, slot in vars(kind).items():
@@ -54,7 +69,7 @@ def update(holder: Any, changes: dict[Any, Any]) -> None:
     if isinstance(holder, list):
         holder[:] = [x for x in (contents(holder) | changes).values() if x is not ABSENT]
         return
-    base: Any = type if isinstance(holder, type) else object
+    base: Any = next(x for x in (type, threading.local, object) if isinstance(holder, x))
     for key, value in changes.items():
         if isinstance(holder, dict):
             if value is ABSENT:
@@ -83,9 +98,14 @@ def maker(structure: Any) -> Callable[[list[Any]], Any]:
         return lambda values: tuple.__new__(kind, values)
     empty = copy.copy(structure)
     update(empty, dict.fromkeys(keys))
+    # An "attribute dict" is its own `__dict__`, which a copy of it would not be.
+    if is_own_dict := has_attributes(structure) and vars(structure) is structure:
+        object.__setattr__(empty, "__dict__", {})
 
     def make(values: list[Any]) -> Any:
         made = copy.copy(empty)
+        if is_own_dict:
+            object.__setattr__(made, "__dict__", made)
         update(made, dict(zip(keys, values, strict=True)))
         return made
 

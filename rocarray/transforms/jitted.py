@@ -66,6 +66,7 @@ class Jitted(Generic[_P, _R]):
     """What `jit` returns. `__wrapped__` is the plain function."""
 
     __wrapped__: Callable[_P, _R]
+    _jit_state = ("__wrapped__",)
 
     def __init__(self, function: Callable[_P, _R]) -> None:
         functools.update_wrapper(self, function, updated=())
@@ -92,9 +93,9 @@ class Jitted(Generic[_P, _R]):
         function, names = self.__wrapped__, self._names
         if observers and (tracing.traces or open_captures.of_this_thread() is not None):
             return function(*args, **kwargs)  # it becomes part of that gradient or graph
-        given, known = (args, kwargs), -1
-        while known != len(names.reach_of):  # new code may name more of what was passed over
-            known = len(names.reach_of)
+        given, known = (args, kwargs), None
+        while known != names.extent:  # new code may name more of what was passed over
+            known = names.extent
             signature = Signature(names, self._package, function, given)
         device = _device_of(signature)
         groups = overlaps.grouped(signature, device)
@@ -115,7 +116,7 @@ class Jitted(Generic[_P, _R]):
         self, recording: Recording, signature: Signature, groups: list[Group], given: Any
     ) -> Any:
         try:
-            numbers = recording.numbers.evaluate(signature.all_numbers)
+            numbers = recording.numbers.evaluate(signature.numbers)
         except (ArithmeticError, ValueError) as error:
             interrupts.pass_on(error)
             numbers = None

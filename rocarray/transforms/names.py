@@ -17,7 +17,8 @@ _LOADS = (*_GLOBAL_LOADS, "LOAD_DEREF", *_ATTRIBUTE_LOADS)
 _STORES = tuple(f"{x}_{y}" for x in ("STORE", "DELETE") for y in ("GLOBAL", "DEREF", "ATTR"))
 _NOISE = ("EXTENDED_ARG", "NOP")
 #: With these, code can read or assign an attribute that it does not name.
-_REFLECTION = frozenset(["getattr", "hasattr", "setattr", "vars", "__dict__", "attrgetter"])
+_REFLECTION = frozenset(["getattr", "hasattr", "setattr", "delattr", "vars", "__dict__"])
+_REFLECTION |= {"attrgetter", "methodcaller", "__getattribute__", "__setattr__"}
 _CONSTRUCTION = frozenset(["type", "__class__", "__init__", "replace", "_replace"])
 #: What follows the load of a name in `n += 1`, `n[0] += 1` and `n.append(...)`.
 _TALLY = re.compile(r"(constant COPY COPY item )?constant \+= |add ")
@@ -49,6 +50,11 @@ class Names:
         #: Whether it may make an instance of a class that it does not name.
         self.may_construct = False
         self.reach_of: dict[CodeType, Reach] = {}
+
+    @property
+    def extent(self) -> object:
+        """It changes when the code is found to reach further."""
+        return len(self.reach_of), self.is_reflective, self.may_construct
 
     def add(self, code: CodeType) -> Reach:
         found, assigned, imports = [], [], []

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import copy
+import functools
+import operator
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,8 +18,9 @@ from rocarray.core.tape import Slot, Tape
 from rocarray.ir.layout import Layout
 from rocarray.runtime.blocks import Buffer, identity_of, notes_of
 from rocarray.transforms import holders
+from rocarray.transforms.counters import Counter
 from rocarray.transforms.numbers import Varying, formula_of
-from rocarray.transforms.signature import is_immutable
+from rocarray.transforms.signature import Variable, is_immutable
 
 
 class Call(NamedTuple):
@@ -59,6 +63,22 @@ class Outputs:
             )
         )
 
+    def add_counts(self, counters: dict[Variable, Counter]) -> None:
+        """They start from the values at the end of the call, so that other threads' counts stay."""
+        sums = [(*x.origin, x.added) for x in counters.values()]
+        variables, lock = list(counters), threading.RLock()
+
+        def count(call: Call) -> None:
+            with lock:
+                totals = [
+                    functools.reduce(operator.add, added, holders.contents(call.objects[at])[name])
+                    for at, name, added in sums
+                ]
+                for (at, name), total in zip(variables, totals, strict=True):
+                    holders.update(call.objects[at], {name: total})
+
+        self._steps.append(count)
+
     def add_order(self, place: int, keys: list[Any]) -> None:
         self._steps.append(lambda call: holders.reorder(call.objects[place], keys))
 
@@ -89,7 +109,7 @@ class Outputs:
             return lambda call: call.objects[place]
         if type(value) is ROCArray and value._device is self._tape.device:
             return self._array(value)
-        if holders.is_structure(value):
+        if holders.is_structure(value) and not _has_other_attributes(value):
             parts = [self._add(each) for each in holders.contents(value).values()]
             make = holders.maker(value)
             return lambda call: make([call.values[at] for at in parts])
@@ -137,3 +157,7 @@ class Outputs:
         identity = getattr(buffer, "element_of", None)
         whole = identity and identity[0]()
         return self._tape.slot_of(whole).number if whole and whole.job is None else None
+
+
+def _has_other_attributes(value: object) -> bool:
+    return holders.has_attributes(value) and vars(value) is not value and bool(vars(value))

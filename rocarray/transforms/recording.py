@@ -22,7 +22,7 @@ from rocarray.runtime.pool import Pool
 from rocarray.transforms import holders, overlaps
 from rocarray.transforms.counters import Counter, counter
 from rocarray.transforms.names import Names
-from rocarray.transforms.numbers import Numbers, ValueNeeded
+from rocarray.transforms.numbers import Numbers, ValueNeeded, Varying
 from rocarray.transforms.outputs import Call, Outputs
 from rocarray.transforms.overlaps import Group
 from rocarray.transforms.replay import Replay, Role, Use
@@ -55,21 +55,21 @@ class Recording:
         #: have assigned just that, so the recording serves only while they hold it.
         self._unsure: dict[Variable, object] = {}
         #: The unread variables that it changed, and those that the function is known to leave.
-        self._changed: set[Variable] = set()
+        self.changed: set[Variable] = set()
         self._left: set[Variable] = set()
 
     def _held_by_unread(self, signature: Signature) -> dict[Variable, object]:
         return {
             variable: signature.likeness(value)
             for variable, value in signature.unread.items()
-            if variable not in self._changed and variable not in self._left
+            if variable not in self.changed and variable not in self._left
         }
 
     def note_changes(
         self, signature: Signature, changed: set[Variable], earlier: Recording | None
     ) -> None:
         """A variable that keeps one value in this recording, and kept another, is not assigned."""
-        self._changed = changed
+        self.changed = changed
         if earlier:
             now, then = earlier._held_by_unread(signature), earlier._unsure
             differing = {x for x in now | then if now.get(x) != then.get(x)}
@@ -120,6 +120,7 @@ class Recorder:
         """`earlier` is one of the same signature, which may lack an assignment."""
         self._signature, self._groups, self._names = signature, groups, names
         self._earlier = earlier
+        self._is_counting = [True]
         evaluation.evaluate(*signature.arrays)
         self._tape = Tape(device)
         self.numbers = Numbers(self._tape)
@@ -179,7 +180,7 @@ class Recorder:
             recording = self._record(function, given, varying)
             result = UNSUITED
             if recording.suits(self._groups):
-                numbers = self.numbers.evaluate(self._signature.all_numbers)
+                numbers = self.numbers.evaluate(self._signature.numbers)
                 self.has_started = True
                 result = recording.call(self._signature, self._groups, numbers, self._results)
             else:
@@ -189,6 +190,7 @@ class Recorder:
             raise
         finally:
             self.numbers.close()
+            self._is_counting.clear()
             self._release_stand_ins()
         self.recording = recording if self._can_repeat else None
         return result
@@ -204,14 +206,15 @@ class Recorder:
             ]
             given = self._as_seen(given, iter(numbers), set())
         self._before = {at: holders.contents(self._objects[at]) for at in signature.holders}
-        for n, ((at, name), value) in enumerate(signature.counters.items(), len(signature.numbers)):
-            holders.update(self._objects[at], {name: counter(n, value)})
+        for (at, name), value in signature.counters.items():
+            holders.update(self._objects[at], {name: counter(value, (at, name), self._is_counting)})
         layouts = {at: x._layout for at, x in enumerate(self._objects) if type(x) is ROCArray}
-        watched = signature.watched_state()
+        watched, logged = signature.watched_state(), signature.logged()
         result = self._tape.record(lambda: function(*given[0], **given[1]))
         if self.numbers.seen:  # a bare `except` has hidden it
             raise ValueNeeded
-        self._can_repeat = watched == signature.watched_state()
+        logs_arrays = any(_has_array(x) for at, x in signature.logged().items() if at not in logged)
+        self._can_repeat = watched == signature.watched_state() and not logs_arrays
         return self._finish(result, layouts)
 
     def _undo(self) -> None:
@@ -236,32 +239,41 @@ class Recorder:
 
     def _changes(self) -> dict[int, dict[Any, Any]]:
         found, names = {}, self._names
+        # These are assigned, though perhaps just what they held.
+        assigned = [*self._signature.counters, *(self._earlier.changed if self._earlier else ())]
         for place, before in self._before.items():
-            changes = holders.differences(before, holders.contents(self._objects[place]))
+            changes = holders.differences(before, now := holders.contents(self._objects[place]))
+            changes |= {name: now.get(name, holders.ABSENT) for at, name in assigned if at == place}
             if self._signature.holders[place]:  # other threads may have assigned other names
                 changes = {
                     name: value
                     for name, value in changes.items()
-                    if (name in names.assigned or names.is_reflective)
-                    and not name.startswith("__")
-                    and not self._signature.is_only_a_log(name, value)
+                    if (name in names.assigned or names.is_reflective) and not name.startswith("__")
                 }
             if changes:
                 found[place] = changes
         return found
+
+    def _add_changes(self, outputs: Outputs) -> set[Variable]:
+        found = self._changes()
+        values = {(at, name): x for at, changes in found.items() for name, x in changes.items()}
+        counters = {key: x for key, x in values.items() if issubclass(type(x), Counter)}
+        for at, name in counters:
+            del found[at][name]
+        for at, name in [*self._signature.counters, *counters]:  # the first call counts again
+            holders.update(self._objects[at], {name: self._before[at].get(name, holders.ABSENT)})
+        if counters:
+            outputs.add_counts(counters)
+        for place, changes in found.items():
+            outputs.add_changes(place, changes)
+        return set(values)
 
     def _finish(self, result: Any, layouts: dict[int, Layout]) -> Recording:
         tape, groups = self._tape, self._groups
         anchors = {slot: group[0]._offset for slot, group in zip(self._inputs, groups, strict=True)}
         outputs = Outputs(tape, self._objects, anchors)
         outputs.set_result(result)
-        changed: set[Variable] = set()
-        for place, changes in self._changes().items():
-            for name, value in changes.items():
-                if issubclass(type(value), Counter):
-                    changes[name] = value.as_formula(self.numbers)
-            outputs.add_changes(place, changes)
-            changed.update((place, name) for name in changes)
+        changed = self._add_changes(outputs)
         for place, keys in self._orders().items():
             outputs.add_order(place, keys)
         for place, layout in layouts.items():
@@ -332,6 +344,12 @@ def _over(device: Device, buffer: Buffer, offset: int, layout: Layout) -> ROCArr
     x = object.__new__(ROCArray)
     x._device, x._buffer, x._offset, x._layout = device, buffer, offset, layout
     return x
+
+
+def _has_array(value: Any) -> bool:
+    if type(value) is Varying or not holders.is_structure(value):
+        return type(value) is ROCArray
+    return any(map(_has_array, holders.contents(value).values()))
 
 
 def _buffers_in(roots: list[Any]) -> set[Buffer]:

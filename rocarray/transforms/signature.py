@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import collections
 import enum
-import functools
 import hashlib
-import importlib.util
+import operator
 import struct
 import sys
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 import numpy as np
 
-from rocarray import interrupts
 from rocarray.core import hazards
 from rocarray.core.array import ROCArray
 from rocarray.core.transfer import MAX_CONSTANT_BYTES
 from rocarray.runtime.device import Device
-from rocarray.transforms import holders
+from rocarray.transforms import holders, wrappers
 from rocarray.transforms.holders import ABSENT
 from rocarray.transforms.names import Names, is_installed, package_of
 
@@ -28,8 +26,9 @@ from rocarray.transforms.names import Names, is_installed, package_of
 NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64, np.int32])
 _BY_VALUE = frozenset([type(None), bool, int, str, bytes, range, type(Ellipsis), object])
 _IMMUTABLE = (float, complex, np.generic, np.dtype, enum.Enum, Device, type, types.ModuleType)
-_COLLECTIONS = (list, dict, set, collections.deque)
-_WRAPPERS = (collections.UserDict, collections.UserList, collections.ChainMap)
+_LOGS = (list, dict, set, collections.deque, collections.defaultdict, collections.Counter)
+_DATA = (ROCArray, np.ndarray, list, tuple)
+_GETTERS = (operator.attrgetter, operator.methodcaller)
 #: They are followed only where an instance may be made, since they tend to name all its attributes.
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 #: Where `dataclasses` and `namedtuple` say that their methods are.
@@ -52,6 +51,10 @@ def _fingerprint(x: np.ndarray[Any, Any]) -> bytes:
     if x.nbytes <= MAX_CONSTANT_BYTES or x.dtype.hasobject:
         return x.tobytes()
     return hashlib.sha256(np.ascontiguousarray(x).view(np.uint8).data).digest()
+
+
+def _entries(log: Any) -> Iterable[Any]:
+    return log.values() if isinstance(log, dict) else log
 
 
 class Signature:
@@ -80,14 +83,16 @@ class Signature:
         self.holders: dict[int, bool] = {}
         #: What else it may change, though no replay can: sets, queues and NumPy arrays.
         self.watched: list[Any] = []
+        #: The collections that it only adds to. That is done once, when it is recorded.
+        self.logs: list[Any] = []
         #: The objects whose ids are in the key, and so must outlive it.
         self.pinned: list[Any] = []
         self._named(function)
         self._argument(given)
 
-    @property
-    def all_numbers(self) -> list[Any]:
-        return [*self.numbers, *self.counters.values()]
+    def logged(self) -> dict[int, Any]:
+        """The entries of the logs, by id."""
+        return {id(each): each for log in self.logs for each in list(_entries(log))}
 
     def watched_state(self) -> list[object]:
         return [
@@ -129,7 +134,7 @@ class Signature:
         elif kind in NUMBERS:
             self.key.append(kind)
             self.numbers.append(value)
-        elif kind is tuple or kind is dict or holders.is_structure(value):
+        elif kind is tuple or kind is dict or holders.can_be_copied(value):
             if kind is tuple and not value:
                 self.key.append(())
             elif self._is_new(value, True):
@@ -152,9 +157,13 @@ class Signature:
             self.key += (kind, len(structure))
             return structure  # type: ignore[no-any-return]
         items = structure if kind is dict else holders.contents(structure)
-        self.key += (kind, tuple(items), tuple(map(type, items)))
+        self.key += (kind, tuple(items), kinds := tuple(map(type, items)))
+        if not _BY_VALUE.issuperset(kinds):
+            self._all(tuple(items))
         if kind is not dict:
             self._class(kind)
+            if holders.has_attributes(structure):
+                self._named(vars(structure))
         return items.values()
 
     def _named(self, value: Any) -> None:
@@ -166,12 +175,12 @@ class Signature:
         elif kind is ROCArray:
             if self._is_new(value):
                 self._array(value)
-        elif kind is complex or isinstance(value, np.generic):
+        elif kind is complex or issubclass(kind, np.generic):
             self.key += (kind, np.asarray(value).tobytes())
         elif kind is slice:
             self.key.append(kind)
             self._all((value.start, value.stop, value.step))
-        elif isinstance(value, np.dtype):
+        elif issubclass(kind, np.dtype):
             self.key += (kind, value)
         elif kind is tuple and not value:
             self.key.append(())
@@ -191,16 +200,19 @@ class Signature:
             self._pin(value)
             if self._is_users(value.__name__):
                 self._attributes(vars(value))
-        elif kind in _PARTS:
+        elif kind in wrappers.PARTS:
             self.key.append(kind)
             self._names.may_construct |= kind is classmethod
-            self._all(_PARTS[kind](value))
+            self._all(wrappers.PARTS[kind](value))
         elif isinstance(value, (tuple, list, dict, holders.Opened)):
             self._all(self._opened(value))
         elif isinstance(value, (set, frozenset, collections.deque)):
             self.key += (kind, len(value))
             self.watched.append(value)
             self._all(list(value))
+            if kind.__dictoffset__:
+                self._pin(value)
+                self._object(value, kind)
         elif isinstance(value, np.ndarray) and not isinstance(value, np.memmap):
             self.key += (kind, value.dtype, value.shape, value.strides)
             self.watched.append(value)
@@ -220,16 +232,20 @@ class Signature:
         return not is_installed(module) or package_of(module) == self._package != "rocarray"
 
     def _object(self, value: Any, kind: type[Any]) -> None:
-        own = holders.contents(value)
+        own, package = holders.contents(value), package_of(kind.__module__)
         self._all((own.get("__wrapped__"), own.get("_derivative")))  # as in custom_vjp
-        if isinstance(value, _WRAPPERS):
-            self._all((own.get("data"), own.get("maps")))
-        if state := getattr(kind, "_jit_state", None):  # what our own classes read
+        self._all(wrappers.wrapped_by(value))
+        self._names.is_reflective |= kind in _GETTERS
+        if state := getattr(kind, "_jit_state", ()):  # what our own classes read
             self._all(map(own.get, state))
-        if package_of(kind.__module__) != "rocarray":
-            if not self._is_users(kind.__module__):  # its own code may read them
-                self._all(x for x in own.values() if type(x) in (ROCArray, np.ndarray))
-            self._attributes(own, place=self.places[id(value)])
+        if package == "rocarray":
+            own = {name: x for name, x in own.items() if state and not name.startswith("_")}
+        elif package not in sys.stdlib_module_names and not self._is_users(kind.__module__):
+            self._all(x for x in own.values() if type(x) in _DATA)  # its own code may read them
+        if own or state or package != "rocarray":
+            # A dataclass's generated methods, and `replace` and `asdict`, read all its fields.
+            fields = getattr(kind, "__dataclass_fields__", ())
+            self._attributes(own, place=self.places[id(value)], hooks=fields)
             self._class(kind)
 
     def _class(self, kind: type[Any], *, is_named: bool = False) -> None:
@@ -242,50 +258,58 @@ class Signature:
             self._pin(kind)
             bases = [x for x in kind.__mro__[:-1] if not self._is_users(x.__module__)]
             self._attributes(vars(kind), hooks={name for x in bases for name in vars(x)})
-            for base in kind.__bases__:
-                self._class(base)
+            for other in (*kind.__bases__, type(kind)):
+                self._class(other)
         if is_named or self._names.may_construct:
             found = (vars(x).get(name) for x in kind.__mro__[:-1] for name in _CONSTRUCTORS)
-            self._all(x for x in found if _is_written(x) or type(x) is staticmethod)
+            self._all(x for x in found if type(x) in (types.FunctionType, staticmethod))
 
-    def _attributes(self, own: Any, *, place: int = -1, hooks: set[str] | None = None) -> None:
+    def _attributes(self, own: Any, *, place: int = -1, hooks: Container[str] = ()) -> None:
         """Those that any of the code names. `place` is their holder's, if not the latest.
 
-        A class has `hooks`: the names in its installed bases, whose code may use its own of those.
+        Code that is not followed may use the `hooks`, as an installed base class does its methods.
         """
         place, names = len(self.objects) - 1 if place < 0 else place, self._names
         self.holders[place] = True
+        is_class = issubclass(type(self.objects[place]), type)
         for name, value in list(own.items()):
             if name.startswith("__") and name.endswith("__"):
-                if hooks is not None and name not in _CONSTRUCTORS and _is_written(value):
-                    self._variable(place, name, value)
-            elif name in names.loaded or names.is_reflective or (hooks and name in hooks):
+                if is_class and self._may_call(name, value):
+                    self._read(name, value)
+            elif names.is_reflective or name in hooks:
+                self._read(name, value)
+            elif name in names.loaded:
                 self._variable(place, name, value)
             elif name in names.assigned:
-                self.unread[place, name] = value
+                if is_class and hasattr(type(value), "__set__"):
+                    self._read(name, value)
+                else:
+                    self.unread[place, name] = value
         self.key.append(ABSENT)
 
-    def _variable(self, place: int, name: str, value: Any) -> None:
-        names = self._names
-        if name not in names.read:
-            if self.is_only_a_log(name, value):
-                return
-            if type(value) in (int, float) and name in names.loaded and name in names.assigned:
-                self.key += (name, type(value))
-                is_cell = type(self.objects[place]) is types.CellType
-                self.counters[place, "cell_contents" if is_cell else name] = value
-                return
+    def _may_call(self, name: str, special: Any) -> bool:
+        if name in _CONSTRUCTORS or (name == "__repr__" and "repr" not in self._names.loaded):
+            return False
+        is_function = type(special) is types.FunctionType
+        return not _is_generated(special) if is_function else callable(special)
+
+    def _read(self, name: str, value: object) -> None:
         self.key.append(name)
         self._named(value)
 
-    def is_only_a_log(self, name: str, value: Any) -> bool:
-        """Whether the code only collects in it. That is done once, when it is recorded."""
-        names = self._names
-        if name in names.read or name not in names.loaded:
-            return False
-        if not issubclass(type(value), _COLLECTIONS):  # `isinstance` would look at a stand-in
-            return False
-        return ROCArray not in map(type, value.values() if isinstance(value, dict) else value)
+    def _variable(self, place: int, name: str, value: Any) -> None:
+        """One that is loaded: to be read, or else only to be counted or logged in."""
+        names, kind = self._names, type(value)
+        if name in names.read:
+            self._read(name, value)
+        elif name in names.assigned and kind in (int, float):
+            self.key += (name, kind)
+            is_cell = type(self.objects[place]) is types.CellType
+            self.counters[place, "cell_contents" if is_cell else name] = value
+        elif name in names.assigned or kind not in _LOGS or ROCArray in map(type, _entries(value)):
+            self._read(name, value)
+        else:
+            self.logs.append(value)
 
     def _function(self, function: types.FunctionType) -> None:
         code, scope = function.__code__, function.__globals__
@@ -294,7 +318,7 @@ class Signature:
             self._pin(function)
             self._all(map(vars(function).get, ("__wrapped__", "registry")))  # of singledispatch
             if function.__closure__ and package_of(module) != "rocarray":
-                held = [_held(cell) for cell in function.__closure__]
+                held = [wrappers.held_by(cell) for cell in function.__closure__]
                 self._all(each for each in held if callable(each) or type(each) is ROCArray)
             return
         names = self._names
@@ -314,16 +338,15 @@ class Signature:
             if name in scope:
                 self.unread[place, name] = scope[name]
         for name in reach.imports:
-            whole = importlib.util.resolve_name(name, scope.get("__package__"))
-            self._all(map(sys.modules.get, (whole, package_of(whole))))
+            self._all(wrappers.imported_by(name, scope))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             self._cell(name, cell)
         if function.__defaults__ or function.__kwdefaults__:
             self._all((function.__defaults__, function.__kwdefaults__))
 
     def _cell(self, name: str, cell: types.CellType) -> None:
-        names, value, place = self._names, _held(cell), -1
-        if name in names.assigned and not self.is_only_a_log(name, value):
+        names, value, place = self._names, wrappers.held_by(cell), -1
+        if name in names.assigned:
             self._is_new(cell)
             self.holders[place := self.places[id(cell)]] = False
         if name in names.loaded or name == "__class__":
@@ -332,26 +355,6 @@ class Signature:
             self.unread[place, "cell_contents"] = value
 
 
-def _is_written(method: object) -> bool:
-    return type(method) is types.FunctionType and method.__code__.co_filename != _GENERATED
-
-
-def _held(cell: types.CellType) -> object:
-    try:
-        return cell.cell_contents
-    except ValueError as error:
-        interrupts.pass_on(error)
-        return ABSENT
-
-
-#: What is inside Python's own wrappers of a function or a dict.
-_PARTS: dict[type[Any], Callable[[Any], Iterable[Any]]] = {
-    types.MappingProxyType: lambda x: (dict(x),),
-    types.BuiltinMethodType: lambda x: (x.__qualname__, x.__self__),
-    types.MethodType: lambda x: (x.__func__, x.__self__),
-    functools.partial: lambda x: (x.func, x.args, x.keywords),
-    functools.cached_property: lambda x: (x.func,),
-    property: lambda x: (x.fget, x.fset),
-    staticmethod: lambda x: (x.__func__,),
-    classmethod: lambda x: (x.__func__,),
-}
+def _is_generated(method: Any) -> bool:
+    code = getattr(vars(method).get("__wrapped__", method), "__code__", None)
+    return code is not None and code.co_filename == _GENERATED

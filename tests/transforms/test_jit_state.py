@@ -1,10 +1,13 @@
 """`jit` against the plain call, on Python state that the function or its caller changes."""
 
 import collections
+import contextvars
+import dataclasses
 import functools
 import sys
 import threading
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -135,7 +138,7 @@ def test_an_assignment_that_changed_nothing_at_first(scenario):
 
 
 def test_an_assignment_that_was_seen_once_is_not_forgotten():
-    compare(two_flags_are_set_in_turn, recordings=4)
+    compare(two_flags_are_set_in_turn, recordings=3)
 
 
 def counters():
@@ -170,6 +173,158 @@ def counters():
 
 def test_counters_advance_without_a_recording():
     compare(counters, recordings=1)
+
+
+def test_a_counter_that_is_reset_to_what_it_held():
+    def scenario():
+        s = types.SimpleNamespace(age=0)
+
+        def function(is_rebuilt):
+            s.age += 1
+            if is_rebuilt:
+                s.age = 0
+
+        return function, lambda f, n: (f(n % 3 == 0), s.age)
+
+    compare(scenario, recordings=2)
+
+
+def test_a_counter_that_starts_from_its_class():
+    def scenario():
+        class Clock:
+            time = 0.5
+
+        def function():
+            clock.time += 1
+            Clock.time = 7.0
+
+        clock = Clock()
+        return function, lambda f, n: (f(), clock.time, Clock.time)
+
+    compare(scenario, recordings=2)
+
+
+@pytest.mark.parametrize("read", [lambda s: vars(s)["time"], lambda s: dataclasses.astuple(s)[0]])
+def test_a_counter_that_is_read_without_its_name(read):
+    def scenario():
+        s = dataclasses.make_dataclass("Clock", ["time"], repr=False)(0.0)
+
+        def function(x):
+            s.time += 0.25
+            return x * read(s)
+
+        return function, lambda f, n: f(xp.ones(1)).tolist()
+
+    compare(scenario, recordings=8)
+
+
+def test_threads_lose_no_count():
+    s = types.SimpleNamespace(count=0)
+
+    @xp.jit
+    def function(x):
+        s.count += 1
+        return x + x
+
+    def work(x):
+        for _ in range(200):
+            function(x)
+
+    work(xp.ones(2))
+    threads = [threading.Thread(target=work, args=(xp.ones(2),)) for _ in range(3)]
+    for action in ("start", "join"):
+        for thread in threads:
+            getattr(thread, action)()
+    assert s.count == 800
+
+
+class Attributes(dict):
+    def __init__(self, **items):
+        super().__init__(items)
+        self.__dict__ = self
+
+
+class Layers(list):
+    pass
+
+
+def setter():
+    class Heater:
+        def set(self, value):
+            self.inner = value + value
+
+        power = property(fset=set)
+
+    def function(x):
+        heater.power = x
+
+    heater = Heater()
+    heater.inner = xp.zeros(1)
+    return function, lambda f, n: (f(xp.full(1, float(n))), heater.inner.tolist())
+
+
+def dict_of_attributes():
+    def step(f, n):
+        found = f(Attributes(x=xp.full(1, float(n))))
+        return found.y.tolist(), found["y"].tolist()
+
+    return lambda given: Attributes(y=given.x + given["x"]), step
+
+
+def list_with_an_attribute():
+    def function(layers):
+        layers.total = layers.total + layers[0]
+
+    layers = Layers([xp.ones(1)])
+    layers.total = xp.zeros(1)
+    return function, lambda f, n: (f(layers), layers.total.tolist())
+
+
+def log_is_replaced():
+    s = types.SimpleNamespace(trace=[("y", xp.zeros(1))])
+
+    def function(x):
+        s.trace = []
+        s.trace.append(("y", x + x))
+
+    return function, lambda f, n: (f(xp.full(1, float(n))), s.trace[0][1].tolist())
+
+
+def optional_import():
+    def function(x):
+        try:
+            from ... import absent
+        except ImportError:
+            return x + x
+        return absent(x)
+
+    return function, lambda f, n: f(xp.full(1, float(n))).tolist()
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [setter, dict_of_attributes, list_with_an_attribute, log_is_replaced, optional_import],
+)
+def test_less_usual_places(scenario):
+    compare(scenario, recordings=1)
+
+
+def test_a_log_of_results_that_the_caller_empties():
+    def scenario():
+        losses = []
+
+        def function(x):
+            losses.append({"loss": (loss := x + x)})
+            return loss
+
+        return function, lambda f, n: (f(xp.full(1, float(n))) is None, losses.pop()["loss"].item())
+
+    compare(scenario, recordings=8)
+
+
+def test_grad_follows_a_dict_of_attributes():
+    found = xp.grad(lambda p: (p.w * p.w).sum())(Attributes(w=xp.asarray([3.0])))
+    assert found.w.tolist() == found["w"].tolist() == [6]
 
 
 def test_a_counter_is_a_number_to_others_and_a_failed_call_leaves_it():
@@ -293,6 +448,28 @@ def constructed(how):
     return scenario
 
 
+class Box:
+    def __call__(self, x):
+        return x * self.gain
+
+
+class JittedBox:
+    __call__ = xp.jit(Box.__call__)
+
+
+def boxed(kind, wrap):
+    def scenario():
+        function = wrap(box := kind())
+        return function, functools.partial(setattr, box, "gain")
+
+    return scenario
+
+
+def with_a_context_variable():
+    variable = contextvars.ContextVar("gain")
+    return (lambda x: x * variable.get()), variable.set
+
+
 def polynomial():
     p = xp.poly1d([1.0, 0.0])
     return p, lambda k: p.__setitem__(2, k)
@@ -304,6 +481,12 @@ def polynomial():
         *map(wrapped_dict, (collections.UserDict, collections.ChainMap, types.MappingProxyType)),
         *map(large, (np.zeros, lambda n: np.zeros(n, object), lambda n: [0.0] * n)),
         *map(constructed, ("named", "type", "class", "method")),
+        boxed(JittedBox, lambda box: lambda x: box(x)),
+        boxed(Box, lambda box: lambda x, keys={box: 0}: next(iter(keys))(x)),
+        boxed(Box, lambda box: lambda x, near=weakref.ref(box): near()(x)),  # noqa: B008
+        boxed(Box, lambda box: lambda x, near=weakref.proxy(box): near(x)),  # noqa: B008
+        boxed(threading.local, lambda box: lambda x: x * box.gain),
+        with_a_context_variable,
         bound_get,
         dispatched,
         imported,
