@@ -69,7 +69,9 @@ def update(holder: Any, changes: dict[Any, Any]) -> None:
     if isinstance(holder, list):
         holder[:] = [x for x in (contents(holder) | changes).values() if x is not ABSENT]
         return
-    base: Any = next(x for x in (type, threading.local, object) if isinstance(holder, x))
+    base: Any = type if isinstance(holder, type) else object
+    if isinstance(holder, threading.local):
+        base = threading.local
     for key, value in changes.items():
         if isinstance(holder, dict):
             if value is ABSENT:

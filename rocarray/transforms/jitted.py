@@ -105,7 +105,7 @@ class Jitted(Generic[_P, _R]):
         recording = None
         if pattern := self._patterns.get(key):
             recording = self._recordings.get(pattern.key(signature.numbers, pattern.varying))
-        if recording is None or not recording.has_all_assignments(signature):
+        if recording is None or not recording.unread.suit(signature):
             with self._lock:
                 result: _R = self._record(key, signature, groups, device, given)
         else:
@@ -146,9 +146,10 @@ class Jitted(Generic[_P, _R]):
             varying = pattern.varying
             own_key = pattern.key(signature.numbers, varying)
             recording = self._recordings.get(own_key)
-            if recording and recording.has_all_assignments(signature):
+            if recording and recording.unread.suit(signature):
                 return self._replay(recording, signature, groups, given)
-            recorder = Recorder(signature, groups, device, self._names, recording)
+            earlier = recording.unread if recording else None
+            recorder = Recorder(signature, groups, device, self._names, earlier)
             try:
                 result = recorder.run(self.__wrapped__, given, varying)
                 break

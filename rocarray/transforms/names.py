@@ -18,11 +18,15 @@ _STORES = tuple(f"{x}_{y}" for x in ("STORE", "DELETE") for y in ("GLOBAL", "DER
 _NOISE = ("EXTENDED_ARG", "NOP")
 #: With these, code can read or assign an attribute that it does not name.
 _REFLECTION = frozenset(["getattr", "hasattr", "setattr", "delattr", "vars", "__dict__"])
-_REFLECTION |= {"attrgetter", "methodcaller", "__getattribute__", "__setattr__"}
+_REFLECTION |= {"attrgetter", "methodcaller", "__getattribute__", "__setattr__", "globals"}
 _CONSTRUCTION = frozenset(["type", "__class__", "__init__", "replace", "_replace"])
-#: What follows the load of a name in `n += 1`, `n[0] += 1` and `n.append(...)`.
-_TALLY = re.compile(r"(constant COPY COPY item )?constant \+= |add ")
-_TALLY_LENGTH = 6
+#: What follows the load of a name in `n += 1` and in `n.append(...)`.
+_TALLY = re.compile(r"constant \+= |append ")
+#: And in `n.append(1)`, which shows when a function is recorded.
+_MARK = re.compile(r"append constant (PRE)?CALL ")
+_TALLY_LENGTH = 3
+#: The attributes in a template's field, as in "{0.time}".
+_FIELD = re.compile(r"\{\w*\.([\w.]+)")
 
 
 class Reach(NamedTuple):
@@ -43,6 +47,8 @@ class Names:
         self.read: set[str] = set()
         #: Those, and the ones that it only counts or collects in.
         self.loaded: set[str] = set()
+        #: Those that it adds a constant to, or appends more than a constant to.
+        self.added_to: set[str] = set()
         self.assigned: set[str] = set()
         self.is_reflective = False
         #: Whether it may call `type`.
@@ -66,9 +72,16 @@ class Names:
                 elif step.opname in _LOADS or step.opname.endswith("DEREF"):
                     self.loaded.add(step.argval)
                     after = steps[place + 1 : place + 1 + _TALLY_LENGTH]
-                    if not _TALLY.match("".join(f"{_role(each)} " for each in after)):
+                    roles = "".join(f"{_role(each)} " for each in after)
+                    if not _TALLY.match(roles):
                         self.read.add(step.argval)
+                    elif not _MARK.match(roles):
+                        self.added_to.add(step.argval)
                     found += [step.argval] * (step.opname in _GLOBAL_LOADS)
+                elif step.opname == "LOAD_CONST" and type(step.argval) is str:
+                    fields = ".".join(_FIELD.findall(step.argval)).split(".")
+                    self.loaded.update(fields)
+                    self.read.update(fields)
                 elif step.opname == "IMPORT_NAME":
                     imports.append("." * steps[place - 2].argval + step.argval)
                 elif step.opname == "MATCH_CLASS":
@@ -91,11 +104,9 @@ def _instructions(code: CodeType) -> Iterator[list[dis.Instruction]]:
 def _role(step: dis.Instruction) -> str:
     if step.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and type(step.argval) is not complex:
         return "constant"
-    if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval in ("append", "add", "extend"):
-        return "add"
-    if step.opname == "BINARY_OP":
-        return "item" if step.argrepr == "[]" else step.argrepr
-    return "item" if step.opname == "BINARY_SUBSCR" else step.opname
+    if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval == "append":
+        return "append"
+    return step.argrepr if step.opname == "BINARY_OP" else step.opname
 
 
 def package_of(module: object) -> str:

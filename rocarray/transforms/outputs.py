@@ -79,6 +79,11 @@ class Outputs:
 
         self._steps.append(count)
 
+    def add_entries(self, place: int, entries: list[Any]) -> None:
+        """What is appended to the list at that place."""
+        parts = [self._add(each) for each in entries]
+        self._steps.append(lambda call: call.objects[place].extend([call.values[n] for n in parts]))
+
     def add_order(self, place: int, keys: list[Any]) -> None:
         self._steps.append(lambda call: holders.reorder(call.objects[place], keys))
 

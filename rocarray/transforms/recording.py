@@ -22,11 +22,12 @@ from rocarray.runtime.pool import Pool
 from rocarray.transforms import holders, overlaps
 from rocarray.transforms.counters import Counter, counter
 from rocarray.transforms.names import Names
-from rocarray.transforms.numbers import Numbers, ValueNeeded, Varying
+from rocarray.transforms.numbers import Numbers, ValueNeeded
 from rocarray.transforms.outputs import Call, Outputs
 from rocarray.transforms.overlaps import Group
 from rocarray.transforms.replay import Replay, Role, Use
 from rocarray.transforms.signature import NUMBERS, Signature, Variable
+from rocarray.transforms.unread import Unread
 
 #: What a plan refers to, but holds none of its arrays through.
 _SHARED = (Device, Pool, Queue, KernelCache, ModuleType, FrameType, type)
@@ -44,42 +45,14 @@ class Recording:
         numbers: Numbers,
         inputs: list[int],
         memory: list[Any],
+        unread: Unread,
     ) -> None:
-        self._replay, self._outputs, self.numbers = replay, outputs, numbers
+        self._replay, self._outputs, self.numbers, self.unread = replay, outputs, numbers, unread
         #: The slot of each group of inputs.
         self._inputs = inputs
         #: An array for each slot that the function reaches in a way that the signature misses.
         self._memory = memory
         self._fixed = {x._buffer for x in memory if x is not None}
-        #: The unread variables that it left as they were, with what they held. The function may
-        #: have assigned just that, so the recording serves only while they hold it.
-        self._unsure: dict[Variable, object] = {}
-        #: The unread variables that it changed, and those that the function is known to leave.
-        self.changed: set[Variable] = set()
-        self._left: set[Variable] = set()
-
-    def _held_by_unread(self, signature: Signature) -> dict[Variable, object]:
-        return {
-            variable: signature.likeness(value)
-            for variable, value in signature.unread.items()
-            if variable not in self.changed and variable not in self._left
-        }
-
-    def note_changes(
-        self, signature: Signature, changed: set[Variable], earlier: Recording | None
-    ) -> None:
-        """A variable that keeps one value in this recording, and kept another, is not assigned."""
-        self.changed = changed
-        if earlier:
-            now, then = earlier._held_by_unread(signature), earlier._unsure
-            differing = {x for x in now | then if now.get(x) != then.get(x)}
-            self._left = earlier._left | (differing - changed)
-        self._unsure = self._held_by_unread(signature)
-
-    def has_all_assignments(self, signature: Signature) -> bool:
-        if not (signature.unread or self._unsure):
-            return True
-        return self._held_by_unread(signature) == self._unsure
 
     def suits(self, groups: list[Group]) -> bool:
         """False if an input is memory that the function also reaches in such a way."""
@@ -115,12 +88,13 @@ class Recorder:
         groups: list[Group],
         device: Device,
         names: Names,
-        earlier: Recording | None,
+        earlier: Unread | None,
     ) -> None:
-        """`earlier` is one of the same signature, which may lack an assignment."""
+        """`earlier` is from a recording of the same signature, which may lack an assignment."""
         self._signature, self._groups, self._names = signature, groups, names
         self._earlier = earlier
         self._is_counting = [True]
+        self._log_lengths = {place: len(signature.objects[place]) for place in signature.logs}
         evaluation.evaluate(*signature.arrays)
         self._tape = Tape(device)
         self.numbers = Numbers(self._tape)
@@ -209,12 +183,11 @@ class Recorder:
         for (at, name), value in signature.counters.items():
             holders.update(self._objects[at], {name: counter(value, (at, name), self._is_counting)})
         layouts = {at: x._layout for at, x in enumerate(self._objects) if type(x) is ROCArray}
-        watched, logged = signature.watched_state(), signature.logged()
+        watched = signature.watched_state()
         result = self._tape.record(lambda: function(*given[0], **given[1]))
         if self.numbers.seen:  # a bare `except` has hidden it
             raise ValueNeeded
-        logs_arrays = any(_has_array(x) for at, x in signature.logged().items() if at not in logged)
-        self._can_repeat = watched == signature.watched_state() and not logs_arrays
+        self._can_repeat = watched == signature.watched_state()
         return self._finish(result, layouts)
 
     def _undo(self) -> None:
@@ -225,7 +198,16 @@ class Recorder:
             )
         for place in self._orders():
             holders.reorder(self._objects[place], self._before[place])
+        self._take_entries()
         self._tape.abandon()
+
+    def _take_entries(self) -> dict[int, list[Any]]:
+        """Remove and give what has been appended to each log."""
+        found = {}
+        for place, length in self._log_lengths.items():
+            log = self._objects[place]
+            found[place], log[length:] = log[length:], []
+        return found
 
     def _orders(self) -> dict[int, list[Any]]:
         """The keys of each dict that assigning its changes would leave in another order."""
@@ -240,7 +222,7 @@ class Recorder:
     def _changes(self) -> dict[int, dict[Any, Any]]:
         found, names = {}, self._names
         # These are assigned, though perhaps just what they held.
-        assigned = [*self._signature.counters, *(self._earlier.changed if self._earlier else ())]
+        assigned = [*self._signature.counters, *(self._earlier.assigned if self._earlier else ())]
         for place, before in self._before.items():
             changes = holders.differences(before, now := holders.contents(self._objects[place]))
             changes |= {name: now.get(name, holders.ABSENT) for at, name in assigned if at == place}
@@ -273,7 +255,9 @@ class Recorder:
         anchors = {slot: group[0]._offset for slot, group in zip(self._inputs, groups, strict=True)}
         outputs = Outputs(tape, self._objects, anchors)
         outputs.set_result(result)
-        changed = self._add_changes(outputs)
+        unread = Unread(self._signature, self._add_changes(outputs), self._earlier)
+        for place, entries in self._take_entries().items():
+            outputs.add_entries(place, entries)
         for place, keys in self._orders().items():
             outputs.add_order(place, keys)
         for place, layout in layouts.items():
@@ -299,9 +283,7 @@ class Recorder:
         uses += [Use(slot, Role.TEMPORARY) for slot in tape.slots[1:] if slot not in taken]
         outputs.close()
         inputs = [slot.number for slot in self._inputs]
-        recording = Recording(Replay(tape, uses), outputs, self.numbers, inputs, memory)
-        recording.note_changes(self._signature, changed, self._earlier)
-        return recording
+        return Recording(Replay(tape, uses), outputs, self.numbers, inputs, memory, unread)
 
     def _input_use(self, slot: Slot, group: Group) -> Use:
         """Bytes between an array's elements are not its own, and must not be written back."""
@@ -344,12 +326,6 @@ def _over(device: Device, buffer: Buffer, offset: int, layout: Layout) -> ROCArr
     x = object.__new__(ROCArray)
     x._device, x._buffer, x._offset, x._layout = device, buffer, offset, layout
     return x
-
-
-def _has_array(value: Any) -> bool:
-    if type(value) is Varying or not holders.is_structure(value):
-        return type(value) is ROCArray
-    return any(map(_has_array, holders.contents(value).values()))
 
 
 def _buffers_in(roots: list[Any]) -> set[Buffer]:

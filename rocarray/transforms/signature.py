@@ -26,7 +26,6 @@ from rocarray.transforms.names import Names, is_installed, package_of
 NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64, np.int32])
 _BY_VALUE = frozenset([type(None), bool, int, str, bytes, range, type(Ellipsis), object])
 _IMMUTABLE = (float, complex, np.generic, np.dtype, enum.Enum, Device, type, types.ModuleType)
-_LOGS = (list, dict, set, collections.deque, collections.defaultdict, collections.Counter)
 _DATA = (ROCArray, np.ndarray, list, tuple)
 _GETTERS = (operator.attrgetter, operator.methodcaller)
 #: They are followed only where an instance may be made, since they tend to name all its attributes.
@@ -51,10 +50,6 @@ def _fingerprint(x: np.ndarray[Any, Any]) -> bytes:
     if x.nbytes <= MAX_CONSTANT_BYTES or x.dtype.hasobject:
         return x.tobytes()
     return hashlib.sha256(np.ascontiguousarray(x).view(np.uint8).data).digest()
-
-
-def _entries(log: Any) -> Iterable[Any]:
-    return log.values() if isinstance(log, dict) else log
 
 
 class Signature:
@@ -83,16 +78,16 @@ class Signature:
         self.holders: dict[int, bool] = {}
         #: What else it may change, though no replay can: sets, queues and NumPy arrays.
         self.watched: list[Any] = []
-        #: The collections that it only adds to. That is done once, when it is recorded.
-        self.logs: list[Any] = []
+        #: The places of the lists that it only appends to. Their entries are not in the key.
+        self.logs: list[int] = []
+        self._appended_to: list[list[Any]] = []
         #: The objects whose ids are in the key, and so must outlive it.
         self.pinned: list[Any] = []
         self._named(function)
         self._argument(given)
-
-    def logged(self) -> dict[int, Any]:
-        """The entries of the logs, by id."""
-        return {id(each): each for log in self.logs for each in list(_entries(log))}
+        for log in self._appended_to:  # last, since one that is also read is a holder instead
+            if self._is_new(log):
+                self.logs.append(len(self.objects) - 1)
 
     def watched_state(self) -> list[object]:
         return [
@@ -213,7 +208,7 @@ class Signature:
             if kind.__dictoffset__:
                 self._pin(value)
                 self._object(value, kind)
-        elif isinstance(value, np.ndarray) and not isinstance(value, np.memmap):
+        elif isinstance(value, np.ndarray):
             self.key += (kind, value.dtype, value.shape, value.strides)
             self.watched.append(value)
             if value.dtype == object:
@@ -288,7 +283,7 @@ class Signature:
         self.key.append(ABSENT)
 
     def _may_call(self, name: str, special: Any) -> bool:
-        if name in _CONSTRUCTORS or (name == "__repr__" and "repr" not in self._names.loaded):
+        if name in _CONSTRUCTORS:
             return False
         is_function = type(special) is types.FunctionType
         return not _is_generated(special) if is_function else callable(special)
@@ -306,10 +301,11 @@ class Signature:
             self.key += (name, kind)
             is_cell = type(self.objects[place]) is types.CellType
             self.counters[place, "cell_contents" if is_cell else name] = value
-        elif name in names.assigned or kind not in _LOGS or ROCArray in map(type, _entries(value)):
+        elif name in names.assigned or kind is not list:
             self._read(name, value)
-        else:
-            self.logs.append(value)
+        elif name in names.added_to:
+            self.key += (name, kind)
+            self._appended_to.append(value)
 
     def _function(self, function: types.FunctionType) -> None:
         code, scope = function.__code__, function.__globals__
@@ -334,6 +330,8 @@ class Signature:
         for name in reach.loaded_globals:
             if name in scope:
                 self._variable(place, name, scope[name])
+        if "globals" in reach.loaded_globals:
+            self._attributes(scope, place=place)
         for name in reach.assigned_globals:
             if name in scope:
                 self.unread[place, name] = scope[name]

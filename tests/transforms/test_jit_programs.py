@@ -12,7 +12,7 @@ VALUES = ["0", "1", "0.5", "1000", "k", "x", "x + x", "SHARED", "SHARED[::-1]"]
 PROGRAM = """
 class Kind:
     c = 0
-G, H, table, row = 0, 0.5, {{"p": 0}}, [0]
+G, H, table, row, log = 0, 0.5, {{"p": 0}}, [0], []
 def main():
     global G, H
     s, cell = Kind(), 0
@@ -35,14 +35,16 @@ def program(rng):
         a, b, value = rng.choice(places), rng.choice(places), rng.choice(VALUES)
         choices = [f"{a} = {value}", f"{a} = {b}", f"{a}, {b} = {b}, {a}"]
         choices += [f"if flag: {a} = {value}", f"if not flag: {a} = {value}"]
-        choices += [f"{a} += {rng.choice([1, 0.1])}"] * 2 * ("[" not in a)
-        return rng.choice(choices + [f"y = y + {a}", f"{a} = y"] * is_inside)
+        choices += [f"{a} += {rng.choice([1, 0.1])}"] * 2
+        return rng.choice(
+            choices + [f"y = y + {a}", f"{a} = y", f"log.append({a})", "log.append(k)"] * is_inside
+        )
 
     calls = []
     for n in range(12):
         k, flag = rng.choice([1, 1, 1, 0, 0.5, 2.0]), rng.random() < 0.3
         calls += [f"x, k, flag = xp.full(2, {n}.0), {k}, {flag}"]
-        calls += [f"yield f(x, k, flag), x, SHARED, {', '.join(places)}"]
+        calls += [f"yield f(x, k, flag), x, SHARED, {', '.join(places)}, *log"]
         calls += [statement(False) for _ in range(rng.choice([0, 0, 1, 2]))]
     body = [statement(True) for _ in range(rng.randint(1, 5))]
     return PROGRAM.format(body="\n        ".join(body), calls="\n    ".join(calls))

@@ -19,7 +19,6 @@ from tests.transforms.test_jit import counted
 
 pytestmark = pytest.mark.usefixtures("device")
 
-U = OLD = None
 TIME = 0.0
 
 
@@ -45,15 +44,9 @@ def attribute_starts_as_an_alias():
 
 
 def global_starts_as_an_alias():
-    global U, OLD
-    U = OLD = xp.ones(2)
-
-    def function():
-        global U, OLD
-        OLD = U
-        U = U + U
-
-    return function, lambda f, n: (f(), OLD.tolist())
+    scope = {"__name__": "__main__", "u": (u := xp.ones(2)), "old": u}
+    exec("def function():\n global u, old\n old, u = u, u + u", scope)
+    return scope["function"], lambda f, n: (f(), scope["old"].tolist())
 
 
 def cell_starts_as_an_alias():
@@ -319,7 +312,68 @@ def test_a_log_of_results_that_the_caller_empties():
 
         return function, lambda f, n: (f(xp.full(1, float(n))) is None, losses.pop()["loss"].item())
 
+    compare(scenario, recordings=1)
+
+
+@pytest.mark.parametrize("is_also_read", [False, True])
+def test_a_log_of_numbers(is_also_read):
+    def scenario():
+        times = same = []
+
+        def function(time):
+            times.append(time)
+            times.append((1, time))
+
+        def reading(time):
+            return function(time), len(same)
+
+        return reading if is_also_read else function, lambda f, n: (f(n / 2), times.copy())
+
+    compare(scenario, recordings=8 if is_also_read else 2)
+
+
+def test_a_failed_call_leaves_a_log_as_it_was():
+    log = [0]
+    with pytest.raises(RuntimeError, match="needs the host"):
+        xp.jit(lambda x: (log.append(x), float(x)))(xp.ones(()))
+    assert log == [0]
+
+
+def test_a_count_in_a_dict():
+    def scenario():
+        counts = {"steps": 0}
+
+        def function():
+            counts["steps"] += 1
+
+        return function, lambda f, n: (f(), counts["steps"])
+
     compare(scenario, recordings=8)
+
+
+@pytest.mark.parametrize("text", ["'{0.time}'.format(s)", "repr(s)", "globals()['s'].time"])
+def test_state_that_is_read_by_way_of_text(text):
+    def scenario():
+        class Clock:
+            def __repr__(self):
+                return str(self.time)
+
+        scope = {
+            "__name__": "__main__",
+            "s": (Clock if "repr" in text else types.SimpleNamespace)(),
+        }
+        return eval(f"lambda: {text}", scope), lambda f, n: (setattr(scope["s"], "time", n), f())
+
+    plain, step = scenario()
+    jitted = xp.jit(plain)
+    assert [str(step(jitted, n)[1]) for n in range(3)] == ["0", "1", "2"]
+
+
+def test_a_mapped_file_that_the_caller_changes(tmp_path):
+    table = np.memmap(tmp_path / "table", np.float64, "w+", shape=1 << 14)
+    jitted = xp.jit(lambda x: x * table[9])
+    for table[9] in (1, 2):
+        assert jitted(xp.ones(1)).tolist() == [table[9]]
 
 
 def test_grad_follows_a_dict_of_attributes():
