@@ -233,6 +233,14 @@ def test_integers_that_only_python_can_hold_raise():
         xp.vectorize(lambda a, b: a % b)(xp.asarray([2**63 + 5]), 10)
 
 
+def test_an_integer_divided_by_zero_raises():
+    for function in (lambda a, b: a // b, lambda a, b: a % b):
+        with pytest.raises(ZeroDivisionError, match="test the divisor"):
+            xp.vectorize(function)(xp.asarray([7, 7]), xp.asarray([2, 0]))
+    guarded = xp.vectorize(lambda a, b: (a // b if b else -1) + (b != 0 and a % b))
+    assert guarded(xp.asarray([7, 7]), xp.asarray([2, 0])).tolist() == [4, -1]
+
+
 def by_case(case, a, b):
     """Each operation that can overflow, in one kernel."""
     if case < 4:

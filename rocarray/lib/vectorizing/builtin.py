@@ -56,6 +56,10 @@ def _guard_integers(body: Body, name: str, given: Sequence[Any], result: Variabl
         return
     if name in _IF_NEGATIVE and body.bounds(given[1]).low < 0:
         body.fail_if(f"{body.number(given[1]).code} < 0", _IF_NEGATIVE[name])
+    if name in ("floor_divide", "remainder"):
+        low, high = body.bounds(given[1])
+        if low <= 0 <= high:
+            body.fail_if(f"{body.number(given[1]).code} == 0", Fault.ZERO_DIVISOR)
     bounds = bounds_of(name, *map(body.bounds, given))
     if bounds and bounds.fits(result.dtype):
         body.bound(result, bounds)

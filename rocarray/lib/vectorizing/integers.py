@@ -19,6 +19,7 @@ class Fault(enum.IntEnum):
     NEGATIVE_POWER = 2
     NEGATIVE_SHIFT = 3
     NAN = 4
+    ZERO_DIVISOR = 5
 
     def error(self, operation: str) -> Exception:
         message = {
@@ -28,8 +29,10 @@ class Fault(enum.IntEnum):
             "in 10.0 ** k",
             Fault.NEGATIVE_SHIFT: "a shift has a negative count; shift the other way",
             Fault.NAN: "NaN cannot become an integer; test for it with math.isnan",
+            Fault.ZERO_DIVISOR: "an integer met // 0 or % 0; test the divisor first",
         }[self]
-        return (OverflowError if self is Fault.OVERFLOW else ValueError)(f"{operation}: {message}")
+        kinds = {Fault.OVERFLOW: OverflowError, Fault.ZERO_DIVISOR: ZeroDivisionError}
+        return kinds.get(self, ValueError)(f"{operation}: {message}")
 
 
 class Bounds(NamedTuple):
