@@ -154,7 +154,6 @@ def test_pinned_memory_serves_copies_that_do_not_wait(device, monkeypatch):
 @pytest.mark.parametrize(
     ("call", "error"),
     [
-        (lambda: cuda.Stream(priority=-1), NotImplementedError),
         (lambda: cuda.Event(interprocess=True), NotImplementedError),
         (lambda: cuda.MemoryPool(print), NotImplementedError),
         (lambda: cuda.set_allocator(print), NotImplementedError),
@@ -177,3 +176,8 @@ def test_what_memory_and_its_pool_lack_names_the_way_forward():
         cp.cuda.alloc(8).memset(0, 8)
     with pytest.raises(AttributeError, match="free_bytes"):
         cp.get_default_memory_pool().n_free_blocks()
+
+
+def test_a_stream_with_a_priority_works():
+    with cuda.Stream(priority=-1):
+        assert (cp.ones(2) + 1).tolist() == [2, 2]

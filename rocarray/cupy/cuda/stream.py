@@ -43,7 +43,7 @@ class Event(xp.Event):
 
 
 class Stream(xp.Stream):
-    """`ptds=True` gives a stream that is this thread's own."""
+    """`ptds=True` gives a stream that is this thread's own. `priority` is a hint, and is unused."""
 
     null = _OfCurrentDevice(null=True)
     ptds = _OfCurrentDevice(ptds=True)
@@ -55,8 +55,6 @@ class Stream(xp.Stream):
         ptds: bool = False,
         priority: int | None = None,
     ) -> None:
-        if priority:
-            raise NotImplementedError("Stream: rocarray's streams have no priority; leave it out")
         if ptds and not null:
             own, device = _own_streams.by_device, xp.Device()
             vars(self).update(vars(own.get(device) or own.setdefault(device, xp.Stream())))
