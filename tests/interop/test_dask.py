@@ -94,7 +94,7 @@ def test_random_chunks_are_drawn_on_the_device(make):
         shifted = draw(0, da.arange(4000.0, chunks=700))
     assert_same(again, x.get())
     assert len({*x.tolist(), *other.tolist()}) == 8000  # no two chunks repeat each other
-    assert scipy.stats.kstest(x.get(), "norm", (3, 2)).pvalue > 1e-3
+    assert scipy.stats.kstest(x.get(), scipy.stats.norm(3, 2).cdf).pvalue > 1e-3
     np.testing.assert_allclose(shifted.get(), x.get() - 3 + np.arange(4000), atol=1e-11)
 
 
