@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from rocarray import interrupts
 from rocarray.compiler.reduce import Reducer
-from rocarray.core import evaluation
+from rocarray.core import evaluation, scalars
 from rocarray.core.array import ArrayLike, ROCArray
 from rocarray.core.terms import CAST, Scalar, Term, Value, cast
 from rocarray.functions import elementwise
@@ -54,7 +54,8 @@ def sum_and_count(
 
     if dtypes.kind(value.dtype) == "c":
         return added(value), added(Scalar(1, dtypes.real_of(value.dtype)))
-    both = added(Term(_WITH_COUNT, dtypes.complex_of(value.dtype), (value,)))
+    # A scalar's parts would be copies.
+    both = scalars.mutable(added(Term(_WITH_COUNT, dtypes.complex_of(value.dtype), (value,))))
     return elementwise.real(both), elementwise.imag(both)
 
 

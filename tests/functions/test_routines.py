@@ -141,6 +141,7 @@ def test_nanmean_of_a_large_array_reads_it_once_and_counts_past_float32s_integer
     with xp.profile() as profile:
         assert float(xp.nanmean(x)) == 1
     assert x.nbytes <= sum(each.bytes for each in profile.launches) < 1.1 * x.nbytes
+    assert not [each for each in profile.launches if each.name.startswith("copy")]
 
 
 def test_statistics_and_comparisons():
