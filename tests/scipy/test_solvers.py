@@ -6,6 +6,7 @@ import scipy.sparse
 import scipy.sparse.linalg
 
 import rocarray as xp
+from rocarray.core import policy
 from rocarray.cupy import cupyx
 from rocarray.scipy.sparse import linalg
 from tests.support import counted_reads, random_array
@@ -80,6 +81,18 @@ def test_cg_replays_scipys_steps(dtype):
         assert info == theirs == options["maxiter"]
         allowed = 1000 * np.finfo(dtype).eps * abs(expected).max()
         np.testing.assert_allclose(x.get(), expected, rtol=0, atol=allowed)
+
+
+def test_cg_on_a_large_system_stops_where_scipy_does(device):
+    line = np.ones(policy.LARGE[device.target.serial])
+    A = scipy.sparse.diags_array([-line[1:], 2.1 * line, -line[1:]], offsets=[-1, 0, 1]).tocsr()
+    b = random_array(line.size, "float64")
+    for options in ({}, {"maxiter": 19}):
+        (x, info), (expected, theirs) = (
+            f(A, b, **options) for f in (linalg.cg, scipy.sparse.linalg.cg)
+        )
+        assert info == theirs
+        np.testing.assert_allclose(x.get(), expected, rtol=0, atol=1e-12 * abs(expected).max())
 
 
 def test_cg_stops_at_the_same_step_though_it_seldom_waits(device, monkeypatch):

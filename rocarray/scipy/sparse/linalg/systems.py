@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 import rocarray as xp
+from rocarray.core import policy
 from rocarray.core.array import ROCArray
 from rocarray.functions.arguments import as_array
 from rocarray.runtime import tracing
@@ -29,10 +30,10 @@ from rocarray.scipy.sparse.linalg.operators import (
 from rocarray.transforms.autodiff.rules import refusal
 
 _Callback = Callable[[Any], object] | None
-#: `cg` runs this many steps ahead of the host. After convergence they change nothing.
-_STEPS_AHEAD = 8
-#: After the first of those runs, it replays a recording of this many.
-_RECORDED_STEPS = 4
+#: `cg` runs at least this many steps ahead of the host. After convergence they change nothing.
+_STEPS_AHEAD = 4
+#: A wait for the device costs about this many steps of a system that is just large, and at most.
+_WAIT_STEPS, _MAX_WAIT_STEPS = 4, 8
 _SAFE_EXPONENT = 20
 _Solver = TypeVar("_Solver", bound=Callable[..., tuple[ROCArray, int]])
 
@@ -141,15 +142,21 @@ def cg(
     r = s.b if x0 is None else s.b - s.A(s.x)
     squares = xp.vecdot(r, r).real
     state: tuple[ROCArray, ...] = (s.x, r, xp.zeros_like(r), squares, squares)
-    limit, ahead = _limit(maxiter, 10 * r.size), _STEPS_AHEAD if s.is_plain and not callback else 1
+    limit, runs_ahead = _limit(maxiter, 10 * r.size), s.is_plain and not callback
+    large = policy.LARGE[r.device.target.serial]
+    wait = min(_MAX_WAIT_STEPS, _WAIT_STEPS * large / r.size)
+    recorded = 2 if r.size >= large else 4  # enough for a replay to outlast its call
     replayed, step = xp.jit(advance), 0
     while not xp.sqrt(state[-1]) <= s.goal:
         if step >= limit:
             return state[0], limit
+        # This length loses least to the waits and to the steps after convergence together.
+        ahead = max(_STEPS_AHEAD, int(math.sqrt(4 * wait * step))) if runs_ahead else 1
         count = min(ahead, limit - step)
-        if step and count == _STEPS_AHEAD:
-            for _ in range(count // _RECORDED_STEPS):
-                state = replayed(_RECORDED_STEPS, *state)
+        if step and count >= recorded:
+            count -= count % recorded
+            for _ in range(count // recorded):
+                state = replayed(recorded, *state)
         else:
             state = advance(count, *state)
         step += count
