@@ -26,8 +26,8 @@ from rocarray.transforms.numbers import NUMBER_BYTES
 
 #: Fewer launches cost no more than a graph with a copy before it and after it.
 _LEAST_STEPS = 4
-#: Launches that move more bytes than this each hide the host's time, and gain nothing from a graph.
-_MAX_BYTES_PER_STEP = 32 << 20
+#: A graph shortens the gap between kernels by about 1 us, which is nothing beside so many bytes.
+_MAX_BYTES_PER_STEP = 256 << 20
 #: The bytes that are worth copying to save one launch: on a GPU, on the plain cpu.
 _BYTES_PER_STEP = [256 << 10, 4 << 10]
 _MAX_KEPT_BYTES = 16 << 20
