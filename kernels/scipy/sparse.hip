@@ -85,7 +85,13 @@ RA_DEVICE void add_carries(T* out, const T* carries, const Index* indptr, const 
     if (row == rows || (tile && starts[tile] == row)) return;
     const i64 end = (indptr[row + 1] + row) / length;
     T total = out[row * columns + column];
-    for (i64 each = tile; each < end; ++each) total = add(total, carries[each * columns + column]);
+    const auto take = [&](i64 each) { total = add(total, carries[each * columns + column]); };
+    i64 each = tile;
+    // A run's loads overlap, or a long row would wait for memory once for each of its tiles.
+    RA_NO_UNROLL for (; each + RUN <= end; each += RUN) {
+      RA_UNROLL for (int k = 0; k < RUN; ++k) take(each + k);
+    }
+    for (; each < end; ++each) take(each);
     out[row * columns + column] = total;
   });
 }

@@ -163,7 +163,7 @@ def test_rows_of_very_uneven_length(device, columns):
     """Whole numbers add up exactly, so one entry that is missed or taken twice shows."""
     rng = np.random.default_rng(0)
     lengths = np.concatenate(
-        [[0, 5000, 0, 1023, 1], np.zeros(1500, int), rng.zipf(1.7, 300) % 700, [2049, 0]]
+        [[0, 5000, 0, 1023, 1], np.zeros(1500, int), rng.zipf(1.7, 300) % 700, [2049, 70_000, 0]]
     )
     parts = rng.integers(1, 9, lengths.sum()) * 1.0, rng.integers(500, size=lengths.sum())
     theirs = scipy.sparse.csr_array((*parts, np.cumsum([0, *lengths])))
