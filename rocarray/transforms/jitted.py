@@ -62,6 +62,12 @@ class _Pattern:
         self.varying -= places
 
 
+def _package_of(function: Callable[..., Any]) -> str:
+    if isinstance(inner := inspect.unwrap(function), functools.partial):
+        return _package_of(inner.func)
+    return package_of(getattr(inner, "__module__", None))
+
+
 class Jitted(Generic[_P, _R]):
     """What `jit` returns. `__wrapped__` is the plain function."""
 
@@ -70,7 +76,7 @@ class Jitted(Generic[_P, _R]):
 
     def __init__(self, function: Callable[_P, _R]) -> None:
         functools.update_wrapper(self, function, updated=())
-        self._package = package_of(getattr(inspect.unwrap(function), "__module__", None))
+        self._package = _package_of(function)
         self._names = Names()
         self._patterns: dict[tuple[object, ...], _Pattern] = {}
         self._recordings: dict[tuple[object, ...], Recording] = {}
@@ -99,7 +105,7 @@ class Jitted(Generic[_P, _R]):
             signature = Signature(names, self._package, function, given)
         device = _device_of(signature)
         groups = overlaps.grouped(signature, device)
-        if overlaps.meet_elsewhere(groups):
+        if signature.has_foreign_data or overlaps.meet_elsewhere(groups):
             return function(*args, **kwargs)
         key = tuple(signature.key)
         recording = None

@@ -25,6 +25,7 @@ _TALLY = re.compile(r"constant \+= |append ")
 #: And in `n.append(1)`, which shows when a function is recorded.
 _MARK = re.compile(r"append constant (PRE)?CALL ")
 _TALLY_LENGTH = 3
+_INSTALLED = re.compile(r"/(site|dist)-packages/")
 #: The attributes in a template's field, as in "{0.time}".
 _FIELD = re.compile(r"\{\w*\.([\w.]+)")
 
@@ -123,4 +124,4 @@ def is_installed(module: str | None) -> bool:
     path = vars(found).get("__file__") if found else None
     if package == "rocarray" or not path:
         return package == "rocarray" or package in sys.stdlib_module_names
-    return path.startswith(sysconfig.get_path("stdlib")) or "-packages/" in path
+    return path.startswith(sysconfig.get_path("stdlib")) or bool(_INSTALLED.search(path))

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import array
 import collections
+import ctypes
 import enum
 import hashlib
+import mmap
 import operator
 import struct
 import sys
@@ -26,7 +29,7 @@ from rocarray.transforms.names import Names, is_installed, package_of
 NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64, np.int32])
 _BY_VALUE = frozenset([type(None), bool, int, str, bytes, range, type(Ellipsis), object])
 _IMMUTABLE = (float, complex, np.generic, np.dtype, enum.Enum, Device, type, types.ModuleType)
-_DATA = (ROCArray, np.ndarray, list, tuple)
+_BUFFERS = (bytearray, memoryview, array.array, mmap.mmap, ctypes.Array)
 _GETTERS = (operator.attrgetter, operator.methodcaller)
 #: They are followed only where an instance may be made, since they tend to name all its attributes.
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
@@ -74,6 +77,8 @@ class Signature:
         self.passed: set[int] = set()
         #: Whether the function can reach one of those in another way too.
         self.is_entangled = False
+        #: Whether it can reach elements that no key can show, as in another library's array.
+        self.has_foreign_data = False
         #: The places of the holders that the function may change. True if it does so by name.
         self.holders: dict[int, bool] = {}
         #: What else it may change, though no replay can: sets, queues and NumPy arrays.
@@ -235,8 +240,11 @@ class Signature:
             self._all(map(own.get, state))
         if package == "rocarray":
             own = {name: x for name, x in own.items() if state and not name.startswith("_")}
-        elif package not in sys.stdlib_module_names and not self._is_users(kind.__module__):
-            self._all(x for x in own.values() if type(x) in _DATA)  # its own code may read them
+        elif bases := [x for x in kind.__mro__[:-1] if not self._is_users(x.__module__)]:
+            if any(map(_holds_elements, bases)):
+                self.has_foreign_data = True
+            elif any(map(_is_third_partys, bases)):
+                self._all(own.values())  # code that is not followed may read any
         if own or state or package != "rocarray":
             # A dataclass's generated methods, and `replace` and `asdict`, read all its fields.
             fields = getattr(kind, "__dataclass_fields__", ())
@@ -351,6 +359,16 @@ class Signature:
             self._variable(place, name, value)
         elif place >= 0:
             self.unread[place, "cell_contents"] = value
+
+
+def _holds_elements(kind: type[Any]) -> bool:
+    is_array = "__array__" in vars(kind) and package_of(kind.__module__) != "rocarray"
+    return is_array or kind in _BUFFERS
+
+
+def _is_third_partys(kind: type[Any]) -> bool:
+    package = package_of(kind.__module__)
+    return package != "rocarray" and package not in sys.stdlib_module_names
 
 
 def _is_generated(method: Any) -> bool:

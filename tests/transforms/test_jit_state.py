@@ -1,9 +1,11 @@
 """`jit` against the plain call, on Python state that the function or its caller changes."""
 
+import array
 import collections
 import contextvars
 import dataclasses
 import functools
+import importlib
 import sys
 import threading
 import types
@@ -11,6 +13,8 @@ import weakref
 
 import numpy as np
 import pytest
+import scipy.stats
+import torch
 
 import rocarray as xp
 from rocarray.scipy import sparse
@@ -477,6 +481,20 @@ def object_of_an_installed_class():
     return (lambda x: x * p(2.0)), lambda k: setattr(p, "coef", np.array([k, 1.0]))
 
 
+def number_of_an_installed_class():
+    law = scipy.stats.norm(loc=1.0)
+    return (lambda x: x * float(law.mean())), lambda k: law.kwds.update(loc=k)
+
+
+def module_of_pytorchs():
+    class Gain(torch.nn.Module):
+        def forward(self, x):
+            return x * self.gain
+
+    model = torch.nn.Sequential(Gain())
+    return (lambda x: model(x)), lambda k: setattr(model[0], "gain", k)
+
+
 def constructed(how):
     def scenario():
         table = [0.0]
@@ -548,6 +566,8 @@ def polynomial():
         operator_subclass,
         operator_of_a_matrix,
         object_of_an_installed_class,
+        number_of_an_installed_class,
+        module_of_pytorchs,
         polynomial,
     ],
 )
@@ -560,6 +580,40 @@ def test_a_coefficient_that_the_caller_changes(scenario, monkeypatch):
         change(k)
         assert jitted(x).tolist() == function(x).tolist()
     assert len(runs) <= 3
+
+
+@pytest.mark.parametrize("data", [torch.zeros(1), bytearray(1), array.array("i", [0])], ids=type)
+def test_another_librarys_elements_are_read_at_each_call(data):
+    named, passed = (xp.jit(f) for f in (lambda x: x * int(data[0]), lambda x, y: x * int(y[0])))
+    for data[0] in range(4):
+        assert named(xp.ones(1)).item() == passed(xp.ones(1), data).item() == data[0]
+
+
+def test_an_installed_scheduler_advances():
+    def rates(wrap):
+        optimizer = torch.optim.SGD([torch.zeros(1)], 1.0)
+        schedule = torch.optim.lr_scheduler.StepLR(optimizer, 2, 0.5)
+        optimizer.step()
+        step = wrap(lambda x: (schedule.step(), x * schedule.get_last_lr()[0])[1])
+        return [step(xp.ones(1)).item() for _ in range(6)]
+
+    assert rates(xp.jit) == rates(lambda f: f) == [1, 0.5, 0.5, 0.25, 0.25, 0.125]
+
+
+@pytest.mark.parametrize(
+    ("folder", "wrap"),
+    [("ml-packages", lambda f: lambda x: f(x)), ("site-packages", functools.partial)],
+)
+def test_the_users_own_module_is_followed_wherever_it_lies(folder, wrap, tmp_path, monkeypatch):
+    name = f"scaled_in_{folder[:2]}"
+    (tmp_path / folder).mkdir()
+    (tmp_path / folder / f"{name}.py").write_text("def scaled(x):\n    return x * GAIN")
+    monkeypatch.syspath_prepend(tmp_path / folder)
+    module = importlib.import_module(name)
+    jitted = xp.jit(wrap(module.scaled))
+    for module.GAIN in (1.0, 2.0):
+        assert jitted(xp.ones(1)).item() == module.GAIN
+    del sys.modules[name]
 
 
 def test_what_only_a_constructor_reads_is_not_compared():
