@@ -55,6 +55,9 @@ class StandIn(Protocol):
     def on_device(self, dtype: DType) -> ROCArray:
         """A scalar that at each call holds what `Scalar(number, dtype)` would."""
 
+    def passed_through(self, check: Callable[[Any], float]) -> Any:
+        """Stands for `check(number)`, which runs at each call and may raise ValueError."""
+
     def refuse(self) -> NoReturn:
         """Have the function recorded again, with the number itself."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import copy
 import dataclasses
+import functools
 import threading
 from collections.abc import Callable, Iterable
 from types import CellType, MemberDescriptorType
@@ -95,20 +96,28 @@ def maker(structure: Any) -> Callable[[list[Any]], Any]:
     if kind is tuple or kind is list:
         return kind
     if kind is dict:
-        return lambda values: dict(zip(keys, values, strict=True))
+        return functools.partial(_dict_of, keys)
     if isinstance(structure, tuple):
-        return lambda values: tuple.__new__(kind, values)
+        return functools.partial(_tuple_of, kind)
     empty = copy.copy(structure)
     update(empty, dict.fromkeys(keys))
     # An "attribute dict" is its own `__dict__`, which a copy of it would not be.
     if is_own_dict := has_attributes(structure) and vars(structure) is structure:
         object.__setattr__(empty, "__dict__", {})
+    return functools.partial(_filled_copy, empty, keys, is_own_dict)
 
-    def make(values: list[Any]) -> Any:
-        made = copy.copy(empty)
-        if is_own_dict:
-            object.__setattr__(made, "__dict__", made)
-        update(made, dict(zip(keys, values, strict=True)))
-        return made
 
-    return make
+def _dict_of(keys: list[Any], values: list[Any]) -> dict[Any, Any]:
+    return dict(zip(keys, values, strict=True))
+
+
+def _tuple_of(kind: type[tuple[Any, ...]], values: list[Any]) -> Any:
+    return tuple.__new__(kind, values)
+
+
+def _filled_copy(empty: Any, keys: list[Any], is_own_dict: bool, values: list[Any]) -> Any:
+    made = copy.copy(empty)
+    if is_own_dict:
+        object.__setattr__(made, "__dict__", made)
+    update(made, _dict_of(keys, values))
+    return made

@@ -132,6 +132,9 @@ class Varying:
     def on_device(self, dtype: DType) -> ROCArray:
         return self._numbers.on_device(self._formula, dtype)
 
+    def passed_through(self, check: Callable[[Any], float]) -> Any:
+        return self._apply(check, self)
+
     def refuse(self) -> NoReturn:
         self._numbers.seen |= self._roots
         raise ValueNeeded

@@ -52,7 +52,11 @@ class Tree(NamedTuple):
         ]
 
 
-_LEAF, _NONE = Tree(None, {}), Tree(lambda _: None, {})
+def _none(_branches: list[Any]) -> None:
+    return None
+
+
+_LEAF, _NONE = Tree(None, {}), Tree(_none, {})
 
 
 def flatten(value: Any) -> tuple[list[Any], Tree]:

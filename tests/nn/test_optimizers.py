@@ -1,6 +1,7 @@
 """SGD, AdamW and clipping, against PyTorch in float64."""
 
 import functools
+import pickle
 
 import numpy as np
 import pytest
@@ -154,6 +155,29 @@ def test_a_jitted_step_has_the_plain_ones_bits(kind, settings, bits, is_passed):
     assert recordings <= 2
 
 
+def test_a_varying_rate_is_checked_under_jit():
+    optimizer, runs = nn.SGD(xp.ones(1)), []
+
+    @xp.jit
+    def decay(left):
+        runs.append(1)
+        optimizer.lr = left / 4
+
+    for left in (4.0, 3.0, 2.0, 1.0):
+        decay(left)
+    assert len(runs) == 2
+    with pytest.raises(ValueError, match=r"lr must lie in .*-0\.25"):
+        decay(-1.0)
+    assert float(optimizer.lr) == 0.25
+
+
+def test_a_pickled_optimizer_goes_on():
+    weights = {"w": xp.ones(2), "bias": None}
+    (optimizer := nn.SGD(weights, 0.5, momentum=0.5)).step(weights, weights)
+    pickle.loads(pickle.dumps(optimizer)).step(weights, weights)
+    assert weights["w"].tolist() == [0.5 - 0.5 * (0.5 * 1 + 0.5)] * 2
+
+
 def test_a_step_inside_grad_raises():
     def loss(weight):
         nn.SGD(moved := weight * 2, momentum=0.5).step(moved, weight)
@@ -203,7 +227,10 @@ def test_clipping_gives_pytorchs_gradients_and_leaves_the_given_ones(size, max_n
     ("make", "message"),
     [
         (lambda w: nn.SGD({}), "SGD: weights holds no array"),
-        (lambda w: nn.SGD(iter([w])), "SGD: weights must be a ROCArray, not list_iterator"),
+        (
+            lambda w: nn.SGD(iter([w])),
+            "SGD: weights must be a ROCArray, not list_iterator; collect",
+        ),
         (lambda w: nn.SGD({"b": np.ones(2)}), r"weights\['b'\] must be a ROCArray.*asarray"),
         (lambda w: nn.SGD([xp.arange(2)]), r"weights\[0\] is int64"),
         (lambda w: nn.SGD([w, w[1:]]), r"weights\[0\] and weights\[1\] lie in the same memory"),

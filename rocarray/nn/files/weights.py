@@ -166,9 +166,11 @@ def _flattened(tensors: Mapping[str, Tensor]) -> tuple[dict[str, ROCArray], dict
             arrays[name] = tensor
             continue
         if not isinstance(tensor, (QuantizedArray, BlockwiseArray)):
+            is_nested = isinstance(tensor, Mapping)
+            advice = "give each array a name of its own" if is_nested else "use rocarray.asarray"
             raise TypeError(
                 f"save: {name!r} is a {type(tensor).__name__}, and must be a ROCArray, "
-                "QuantizedArray or BlockwiseArray; convert it with rocarray.asarray"
+                f"QuantizedArray or BlockwiseArray; {advice}"
             )
         descriptions[name], parts = saved.described(tensor)
         for part, array in parts.items():

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, cast
 
 from rocarray.core import evaluation, hazards, storage
 from rocarray.core.array import ROCArray
-from rocarray.core.terms import STAND_INS
+from rocarray.core.terms import STAND_INS, StandIn
 from rocarray.functions.arguments import common_device
 from rocarray.functions.creation import zeros
 from rocarray.ir import dtypes
@@ -80,8 +81,11 @@ class Optimizer:
                     f"{self._name}: lr has shape {value.shape} and dtype {value.dtype}, and must "
                     "be one real number"
                 )
-        elif type(value) not in STAND_INS:  # a look at one would cost jit a recording a value
-            value = setting(self._name, "lr", value)
+        else:
+            check = functools.partial(setting, self._name, "lr")
+            # A look at a stand-in would cost jit a recording a value.
+            is_varying = type(value) in STAND_INS
+            value = cast(StandIn, value).passed_through(check) if is_varying else check(value)
         self._lr[...] = value
 
     @property
@@ -200,10 +204,15 @@ class AdamW(Optimizer):
 
 def check_array(operation: str, name: str, x: object) -> None:
     if not isinstance(x, ROCArray):
-        raise TypeError(
-            f"{operation}: {name} must be a ROCArray, not {type(x).__name__}; convert it with "
-            "rocarray.asarray, or leave it out"
-        )
+        if x is None:
+            advice = "give it zeros, or make the optimizer without its weight"
+        elif hasattr(x, "shape"):
+            advice = "convert it with rocarray.asarray, or leave it out"
+        elif isinstance(x, Iterable) and not isinstance(x, str):
+            advice = "collect the arrays in a list or a dict"
+        else:
+            advice = "leave it out; weights with other settings take an optimizer of their own"
+        raise TypeError(f"{operation}: {name} must be a ROCArray, not {type(x).__name__}; {advice}")
     require_float(operation, name, x.dtype)
 
 
