@@ -148,7 +148,7 @@ def test_solvers_take_cupys_arguments():
     np.testing.assert_allclose(solve(a, b).get(), expected, 1e-13)
     with pytest.raises(ValueError, match="to say which"):
         solve(a[:, :2, :2], b[:, :2])
-    x, _ = cupyx.scipy.sparse.linalg.cg(cp.asarray(a[0] + a[0].T), b[0], tol=1e-13)
+    x, _ = cupyx.scipy.sparse.linalg.cg(cp.asarray(a[0] + a[0].T), b[0], tol=1e-13, atol=None)
     np.testing.assert_allclose(x.get(), np.linalg.solve(a[0] + a[0].T, b[0]), 1e-11)
 
 

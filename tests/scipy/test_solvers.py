@@ -240,6 +240,40 @@ def test_float32_far_from_1(scale):
     np.testing.assert_allclose(linalg.svds(A * np.float32(scale), 1)[1].get(), largest, rtol=1e-5)
 
 
+@pytest.mark.parametrize(("of_a", "of_b"), [(1e-9, 1e-9), (1e-4, 1e-8), (1, 1e5)])
+def test_minres_stops_alike_in_any_units(of_a, of_b):
+    A, b = matrix() * of_a, random_array(N, "float64", 1) * of_b
+    x, info = linalg.minres(A, b, rtol=1e-10)
+    exact = np.linalg.solve(A.toarray(), b)
+    assert info == 0
+    np.testing.assert_allclose(x.get(), exact, rtol=0, atol=1e-8 * abs(exact).max())
+
+
+@pytest.mark.parametrize("name", ["cg", "bicgstab", "gmres"])
+def test_a_warm_start_far_above_a_tiny_b(name):
+    A, b = matrix("float32"), np.full(N, 1e-22, "float32")
+    x, info = getattr(linalg, name)(A, b, np.ones_like(b), atol=xp.asarray(1e-4))
+    assert info == 0
+    assert np.linalg.norm(A @ x.get() - b) < 1.1e-4
+
+
+def test_a_subclass_that_keeps_a_matrix_as_a_is_called_at_every_step():
+    def products(base, solve, A):
+        class Counting(base):
+            def _matvec(self, x):
+                self.lengths.append(float(x @ x))
+                return self.A @ x
+
+        op = Counting(A.dtype, A.shape)
+        op.A, op.lengths = A, []
+        solve(op, np.ones(N))
+        return op.lengths
+
+    theirs = products(scipy.sparse.linalg.LinearOperator, scipy.sparse.linalg.cg, matrix())
+    ours = products(linalg.LinearOperator, linalg.cg, xp.scipy.sparse.csr_array(matrix()))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-9)
+
+
 def test_an_infinite_b_raises():
     with pytest.raises(ValueError, match="cg: b holds NaN or infinity"):
         linalg.cg(xp.eye(2), [np.inf, 1])

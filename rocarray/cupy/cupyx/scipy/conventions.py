@@ -98,6 +98,17 @@ def _renamed(theirs: str, ours: str) -> Callable[[_Function], _Function]:
     return adapt
 
 
+def _older_tolerances(function: _Function) -> _Function:
+    """CuPy 13 has `tol` for `rtol`, and None for no `atol`."""
+
+    def call(*args: Any, **options: Any) -> Any:
+        if options.get("atol", 0) is None:
+            del options["atol"]
+        return function(*args, **options)
+
+    return _renamed("tol", "rtol")(call)
+
+
 def _stacked_vectors(function: _Function) -> _Function:
     """Beside a stack of matrices, CuPy takes a b of one axis less for a vector to each."""
 
@@ -154,7 +165,7 @@ _ADAPTERS = {
         ("ndimage", "distance_transform_edt", _distance_options),
         ("ndimage", "generate_binary_structure iterate_structure", _structure_on_device),
         ("signal", "lfilter", _unambiguous_state),
-        ("sparse.linalg", "cg gmres minres", _renamed("tol", "rtol")),
+        ("sparse.linalg", "cg gmres minres", _older_tolerances),
         ("sparse.linalg", "eigsh", _ascending),
         ("sparse.linalg", "svds", _renamed("a", "A")),
     )

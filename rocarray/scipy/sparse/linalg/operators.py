@@ -26,8 +26,6 @@ class LinearOperator:
 
     ndim = 2
     __array_ufunc__ = None
-    #: The matrix that it stands for, if any.
-    A: Any = None
     #: The operators and numbers that it combines.
     _operands: tuple[Any, ...] = ()
     _jit_state = ("A", "_operands", "_matvec", "_rmatvec", "_matmat", "_rmatmat")
@@ -205,6 +203,12 @@ class _OfFunctions(LinearOperator):
             self.dtype = self.matvec(xp.zeros(self.shape[1], dtypes.int8)).dtype
 
 
+class _OfMatrix(_OfFunctions):
+    def __init__(self, matrix: Any, forward: _Product, adjoint: _Product) -> None:
+        super().__init__(matrix.shape, forward, adjoint, forward, matrix.dtype, adjoint)
+        self.A = matrix
+
+
 def _both_ways(
     shape: Any, dtype: Any, forward: _Product, adjoint: _Product, *operands: Any
 ) -> LinearOperator:
@@ -232,30 +236,28 @@ def aslinearoperator(A: Any) -> LinearOperator:
         if is_sparse
         else xp.atleast_2d(xp.asarray(A))
     )
-    found = _both_ways(
-        matrix.shape, matrix.dtype, matrix.__matmul__, lambda x: (matrix.T @ x.conj()).conj()
-    )
-    found.A = matrix
-    return found
+    return _OfMatrix(matrix, matrix.__matmul__, lambda x: (matrix.T @ x.conj()).conj())
+
+
+def matrix_of(A: LinearOperator) -> Any:
+    """The matrix that it is, or None. What a user's subclass keeps as `A` says nothing."""
+    return A.A if type(A) is _OfMatrix else None
 
 
 def for_many_products(A: Any) -> LinearOperator:
     """For a solver, during which the matrix stays as it is: each direction is laid out once."""
     given = aslinearoperator(A)
-    if not isinstance(given.A, Stored) or type(given) is not _OfFunctions:
+    if not isinstance(matrix := matrix_of(given), Stored):
         return given
-    matrix = given.A
     forward, adjoint = (
         functools.cache(x) for x in (matrix.tocsr, lambda: matrix.T.conj(False).tocsr())
     )
-    found = _both_ways(matrix.shape, matrix.dtype, lambda x: forward() @ x, lambda x: adjoint() @ x)
-    found.A = matrix
-    return found
+    return _OfMatrix(matrix, lambda x: forward() @ x, lambda x: adjoint() @ x)
 
 
 def start_vector(name: str, what: str, given: Any, A: LinearOperator, size: int) -> ROCArray:
     """On the matrix's device."""
-    x = as_array(name, given, getattr(A.A, "device", None))
+    x = as_array(name, given, getattr(matrix_of(A), "device", None))
     if x.shape not in ((size,), (size, 1)):
         raise ValueError(
             f"{name}: the shapes of A, {A.shape}, and of {what}, {x.shape}, are incompatible"

@@ -19,6 +19,7 @@ from rocarray.scipy.sparse.linalg.operators import (
     LinearOperator,
     for_many_products,
     length,
+    matrix_of,
     start_vector,
     working_dtype,
 )
@@ -128,7 +129,7 @@ def eigsh(
             f"shape {A.shape}, k={k} and {which!r}"
         )
     op = A if sigma is None else for_many_products(OPinv)
-    values, vectors = _solved("eigsh", [op], A.A, k, which, v0, rng, ncv, maxiter, tol)
+    values, vectors = _solved("eigsh", [op], matrix_of(A), k, which, v0, rng, ncv, maxiter, tol)
     if sigma is not None:
         order = xp.argsort(values := sigma + 1 / values)
         values, vectors = values[order], vectors[:, order]
@@ -172,7 +173,9 @@ def svds(
         )
     is_tall = A.shape[0] >= A.shape[1]
     tall, rng = A if is_tall else A.H, random_state if rng is None else rng
-    _, right = _solved("svds", [tall, tall.H], A.A, int(k), which, v0, rng, ncv, maxiter, tol**2)
+    _, right = _solved(
+        "svds", [tall, tall.H], matrix_of(A), int(k), which, v0, rng, ncv, maxiter, tol**2
+    )
     right = right[:, ::-1]  # with the largest first, the small values keep their digits
     left, values, turn = xp.linalg.svd(tall.matmat(right), full_matrices=False)
     left, values, right = left[:, ::-1], values[::-1], (right @ turn.conj().T)[:, ::-1]

@@ -24,6 +24,7 @@ from rocarray.scipy.sparse.linalg.operators import (
     aslinearoperator,
     for_many_products,
     length,
+    matrix_of,
     start_vector,
     working_dtype,
 )
@@ -51,12 +52,13 @@ class _System(NamedTuple):
     is_plain: bool
 
 
-def _system(name: str, A: Any, b: Any, x0: Any, M: Any, rtol: float, atol: float) -> _System:
+def _system(name: str, A: Any, b: Any, x0: Any, M: Any, rtol: float, atol: Any) -> _System:
     A, M = for_many_products(A), None if M is None else for_many_products(M)
     if A.shape[0] != A.shape[1] or (M is not None and M.shape != A.shape):
         raise ValueError(
             f"{name}: A must be square, and M of its shape; they have {A.shape} and {M and M.shape}"
         )
+    atol = atol.item() if type(atol) is ROCArray and not atol.ndim else atol
     if not isinstance(atol, numbers.Real) or atol < 0:
         raise ValueError(f"{name}: atol must be a real number that is not negative, not {atol!r}")
     b = start_vector(name, "b", b, A, A.shape[0])
@@ -76,10 +78,9 @@ def _system(name: str, A: Any, b: Any, x0: Any, M: Any, rtol: float, atol: float
             else start_vector(name, "x0", x0, A, b.size)
         )
     size, eps = length(b), float(xp.finfo(b.dtype).eps)
-    is_plain = A.A is not None and (M is None or M.A is not None)
-    return _System(
-        A.matvec, precondition, b, x.astype(b.dtype), max(atol, rtol * size), size, eps, is_plain
-    )
+    goal = max(float(atol), rtol * size)
+    is_plain = all(each is None or matrix_of(each) is not None for each in (A, M))
+    return _System(A.matvec, precondition, b, x.astype(b.dtype), goal, size, eps, is_plain)
 
 
 def _in_range(solver: _Solver) -> _Solver:
@@ -88,20 +89,24 @@ def _in_range(solver: _Solver) -> _Solver:
     @functools.wraps(solver)
     def solve(A: Any, b: Any, x0: Any = None, **options: Any) -> tuple[ROCArray, int]:
         A = aslinearoperator(A)
-        b = as_array(solver.__name__, b, getattr(A.A, "device", None))
+        b = as_array(solver.__name__, b, getattr(matrix_of(A), "device", None))
         if tracing.is_followed(b):
             raise refusal(f"{solver.__name__}'s b", "wrap the solve in custom_vjp, and solve again")
         if not (largest := float(abs(b).max(initial=0))) < math.inf:
             raise ValueError(f"{solver.__name__}: b holds NaN or infinity")
         if abs(exponent := math.frexp(largest)[1]) <= _SAFE_EXPONENT:
             return solver(A, b, x0, **options)
+        if has_start := not (x0 is None or isinstance(x0, str)):
+            # The first residual may be far longer than b, and both must stay in range.
+            x0 = start_vector(solver.__name__, "x0", x0, A, A.shape[1]).to_device(b.device)
+            first = math.frexp(float(abs(A.matvec(x0)).max(initial=largest)))[1]
+            exponent = (exponent + first) // 2
         unit, callback = 2.0 ** (exponent - 1), options.get("callback")
         if "atol" in options:
-            options["atol"] /= unit
+            options["atol"] = options["atol"] / unit
         if callback:
             options["callback"] = lambda x: callback(x * unit if type(x) is ROCArray else x)
-        start = x0 if x0 is None or isinstance(x0, str) else xp.asarray(x0, device=b.device) / unit
-        x, info = solver(A, b / unit, start, **options)
+        x, info = solver(A, b / unit, x0 / unit if has_start else x0, **options)
         return x * unit, info
 
     return cast(_Solver, solve)
@@ -341,14 +346,15 @@ def minres(
     before, w, older = xp.zeros_like(x), xp.zeros_like(x), xp.zeros_like(x)
     start, residual, squares, pivots = beta, beta, 0.0, (math.inf, 0.0)
     cosine, sine, above, far = -1.0, 0.0, 0.0, 0.0
-    for _ in range(limit if beta else 0):
+    for step in range(limit if beta else 0):
         # A step of Lanczos, and then the rotation that keeps its tridiagonal matrix triangular.
         v = z / beta
         y = s.A(v) - shift * v - beta * before
         alpha = float(xp.vecdot(v, y).real)
         before, r, last = r / beta, y - alpha / beta * r, beta
         z, beta = measured(r)
-        squares += alpha**2 + last**2 + beta**2
+        # They estimate A's norm, to which the first `last`, the residual's, does not belong.
+        squares += alpha**2 + (last**2 if step else 0) + beta**2
         near, diagonal = cosine * above + sine * alpha, sine * above - cosine * alpha
         farthest, far, above = far, sine * beta, -cosine * beta
         pivot = max(math.hypot(diagonal, beta), s.eps * math.sqrt(squares))
