@@ -172,6 +172,13 @@ def test_rows_of_very_uneven_length(device, columns):
     np.testing.assert_array_equal(sparse.csr_array(theirs).sum(1).get(), theirs.sum(1))
 
 
+@pytest.mark.parametrize(("kind", "total"), [("csr", 6), ("coo", 6), ("csc", 3)])
+def test_tocoo_shares_its_data_where_scipys_does(kind, total):
+    x = sparse.eye_array(3, format=kind)
+    x.tocoo().data[:] *= 2
+    assert x.sum() == total
+
+
 def test_a_product_of_two_goes_in_batches(device, monkeypatch):
     monkeypatch.setattr("rocarray.scipy.sparse.products._TERMS", 5)
     compare("a @ q", "csr_array")

@@ -130,11 +130,15 @@ class _Compressed(_Format):
             self._become(self.sorted_indices())
 
 
+class _Columns(_Compressed):
+    format = "csc"
+
+    def tocoo(self, copy: bool = True) -> Any:
+        return self.asformat("coo", copy)
+
+
 class _Coordinates(_Format):
     format = "coo"
-
-    def tocoo(self, copy: bool = False) -> Any:
-        return self.asformat("coo", copy)
 
     @property
     def coords(self) -> tuple[ROCArray, ...]:
@@ -156,10 +160,8 @@ class csr_array(sparray, _Compressed):
     format = "csr"
 
 
-class csc_array(sparray, _Compressed):
+class csc_array(sparray, _Columns):
     """Compressed columns."""
-
-    format = "csc"
 
 
 class coo_array(sparray, _Coordinates):
@@ -172,10 +174,8 @@ class csr_matrix(spmatrix, _Compressed):
     format = "csr"
 
 
-class csc_matrix(spmatrix, _Compressed):
+class csc_matrix(spmatrix, _Columns):
     """`csc_array` as a `spmatrix`."""
-
-    format = "csc"
 
 
 class coo_matrix(spmatrix, _Coordinates):

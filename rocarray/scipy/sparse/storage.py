@@ -160,7 +160,7 @@ class Stored(Opened):
     def tocsc(self, copy: bool = False) -> Any:
         return self.asformat("csc", copy)
 
-    def tocoo(self, copy: bool = True) -> Any:
+    def tocoo(self, copy: bool = False) -> Any:
         return self.asformat("coo", copy)
 
     def _to_other(self, *_: Any, **_options: Any) -> NoReturn:
