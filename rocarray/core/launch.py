@@ -26,6 +26,8 @@ def launch(
 
     An array that is both read and written is listed among `writes` alone.
     """
+    if not observers and addresses.call_alone(plan, reads, writes, numbers):
+        return
     token = writes[0]._device.current.queue.token if writes and writes[0] is not None else None
     unready = [
         x
