@@ -1,6 +1,7 @@
 // join: copies many small arrays, each to its own region of one result, in one launch.
 // Work:  blockIdx.y is the piece. Its description comes in the kernel's arguments, so nothing is
 //        uploaded and nothing waits. A piece has up to three axes, with any strides on both sides.
+//        Pieces of one layout at even distances share one description.
 // Limit: memory bandwidth, where pieces are aligned and items are 16 bytes.
 
 #if RA_VENDOR_AMD && !RA_HOST
@@ -22,11 +23,12 @@ template <class In> struct JoinPiece {
 };
 
 #if RA_INDEXED_ARGUMENTS
-// The arguments are the result, CAPACITY addresses, and then CAPACITY regions.
-template <class In, int CAPACITY> RA_DEVICE JoinPiece<In> piece_in_arguments(u32 slot) {
+// The arguments are the result, CAPACITY addresses, and then the regions.
+template <class In, int CAPACITY>
+RA_DEVICE JoinPiece<In> piece_in_arguments(u32 slot, u32 region) {
   JoinPiece<In> piece{pointer_argument_at<In>(1 + slot)};
   RA_UNROLL for (int word = 0; word < REGION_WORDS; ++word)
-    piece.region[word] = argument_at(1 + CAPACITY + slot * REGION_WORDS + word);
+    piece.region[word] = argument_at(1 + CAPACITY + region * REGION_WORDS + word);
   return piece;
 }
 #endif

@@ -27,7 +27,7 @@ from rocarray.ir.dtypes import DTypeLike
 from rocarray.ir.layout import Shape
 from rocarray.ir.order import copy_order
 from rocarray.primitives import lookup
-from rocarray.primitives.join import ROLL, Joint, concat_if_known, join
+from rocarray.primitives.join import ROLL, Joint, join, join_if_known
 
 __all__ = ["concat", "roll", "stack", "tile"]
 
@@ -83,7 +83,7 @@ def concat(
 ) -> ROCArray:
     """The arrays one after another along `axis`, in their common dtype; flattened for None."""
     is_plain = out is None and dtype is None and casting == "same_kind"
-    if is_plain and type(axis) is int and (found := concat_if_known(arrays, axis)) is not None:
+    if is_plain and (found := join_if_known("concat", arrays, axis)) is not None:
         return found
     pieces = _pieces_as("concat", arrays, dtype, out, casting)
     if axis is not None:
@@ -103,6 +103,9 @@ def stack(
     casting: Casting = "same_kind",
 ) -> ROCArray:
     """Arrays of one shape side by side along a new axis, in their common dtype."""
+    is_plain = out is None and dtype is None and casting == "same_kind"
+    if is_plain and (found := join_if_known("stack", arrays, axis)) is not None:
+        return found
     pieces = _pieces_as("stack", arrays, dtype, out, casting)
     new = as_axis("stack", axis, pieces[0].ndim + 1)
     return into("stack", out, joined("stack", pieces, new, stacks=True))

@@ -1,4 +1,4 @@
-"""New arrays made of whole pieces of others. Up to 64 small pieces of a dtype share a launch."""
+"""New arrays made of whole pieces of others. Small pieces of a dtype share launches."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from rocarray.core import evaluation, storage
 from rocarray.core.array import ROCArray
 from rocarray.core.jobs import Form, Move
 from rocarray.core.launch import Plan, launch, once, planned
+from rocarray.core.policy import LARGE
 from rocarray.core.primitive import Primitive, bind
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import Layout, Shape, Strides, dense_strides, layout_of
@@ -200,25 +201,45 @@ def join(arrays: Sequence[ROCArray], joint: Joint, pieces: tuple[Layout, ...]) -
     return result
 
 
-def concat_if_known(arrays: Sequence[Any], axis: int) -> ROCArray | None:
-    """The short way to `join` a few small arrays, unchecked, whose layouts have been met before."""
-    if type(arrays) not in (list, tuple) or not 0 < len(arrays) <= _FEW_PIECES or traces:
+def join_if_known(operation: str, arrays: Sequence[Any], axis: object) -> ROCArray | None:
+    """The short way to concat or stack small arrays, unchecked, whose layouts have been met."""
+    if type(arrays) not in (list, tuple) or not arrays or type(axis) is not int or traces:
         return None
     device = getattr(arrays[0], "_device", None)
     pieces = tuple([x._layout for x in arrays if type(x) is ROCArray and x._device is device])
     if device is None or len(pieces) < len(arrays):
         return None
-    found = once_met_again(device, _concat_lookup, axis, pieces)
+    found = once_met_again(device, _known_join, operation, axis, pieces)
     return found.bound(arrays) if found else None
 
 
-def _concat_lookup(
-    device: Device, axis: int, pieces: tuple[Layout, ...]
-) -> Lookup | Literal[False]:
-    first = pieces[0]
-    if sum([x.size for x in pieces]) >= device.small_size or not -first.ndim <= axis < first.ndim:
+class _KnownCopies(NamedTuple):
+    """`bind(JOIN, ...)` written out, for given layouts."""
+
+    operation: str
+    result: Layout
+    copies: _Copies
+
+    def bound(self, arrays: Sequence[ROCArray]) -> ROCArray:
+        out = storage.allocate(self.operation, arrays[0]._device, self.result)
+        _fill(self.operation, out, arrays, self.copies)
+        return out
+
+
+def _known_join(
+    device: Device, operation: str, axis: int, pieces: tuple[Layout, ...]
+) -> Lookup | _KnownCopies | Literal[False]:
+    dtype, stacks = pieces[0].dtype, operation == "stack"
+    ndim, sizes = pieces[0].ndim + stacks, [x.size for x in pieces]
+    if not -ndim <= axis < ndim or any(x.dtype != dtype for x in pieces):
         return False
-    return _joining_lookup(device, Joint("concat", first.dtype, axis % first.ndim), pieces)
+    joint = Joint(operation, dtype, axis % ndim, stacks)
+    if len(pieces) <= _FEW_PIECES:
+        return sum(sizes) < device.small_size and _joining_lookup(device, joint, pieces)
+    if max(sizes) >= LARGE[device.target.serial]:  # it may be worth computing in place
+        return False
+    copies = once(device, _joining_copies, joint, pieces, ())
+    return _KnownCopies(operation, _joined(joint, pieces), copies)
 
 
 def _joining_lookup(

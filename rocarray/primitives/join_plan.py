@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import struct
 from collections.abc import Sequence
@@ -24,6 +25,8 @@ _AXES = 3
 #: fill, for those that HIP adds. The small kernel compiles faster and is sent fewer bytes.
 _CAPACITIES = (8, 64)
 SLOTS = _CAPACITIES[0]
+#: Pieces of one layout at even distances share a region, so a launch takes more of them.
+_ALIKE = 128
 #: JoinRegion in the kernel, and the same bytes as its arguments.
 _REGION, _REGION_WORDS = struct.Struct("=10i"), struct.Struct("=5Q")
 _ALL_REGIONS, _ALL_WORDS = struct.Struct(f"={10 * SLOTS}i"), struct.Struct(f"={5 * SLOTS}Q")
@@ -82,9 +85,19 @@ def plan_join(
     batches = []
     for source, pieces in groups.items():
         pieces.sort(key=lambda piece: math.prod(piece.shape))
-        for first in range(0, len(pieces), _CAPACITIES[-1]):
-            batches.append(_batch(target, source, dtype, pieces[first : first + _CAPACITIES[-1]]))
+        first = 0
+        while run := pieces[first : first + _ALIKE]:
+            if len(run) > _CAPACITIES[-1] and not _are_alike(run):
+                del run[_CAPACITIES[-1] :]
+            batches.append(_batch(target, source, dtype, run))
+            first += len(run)
     return batches, alone
+
+
+def _are_alike(pieces: Sequence[_Piece]) -> bool:
+    pairs = itertools.pairwise(pieces)
+    layouts = {(each.shape, each.source, each.destination) for each in pieces}
+    return len(layouts) == len({later.offset - each.offset for each, later in pairs}) == 1
 
 
 def _piece(place: int, x: Layout, region: Region, dtype: DType) -> _Piece | None:
@@ -104,11 +117,14 @@ def _piece(place: int, x: Layout, region: Region, dtype: DType) -> _Piece | None
 
 
 def _batch(target: Target, source: DType, result: DType, pieces: list[_Piece]) -> Batch:
-    capacity = next(each for each in _CAPACITIES if each >= len(pieces))
+    capacity = next(each for each in (*_CAPACITIES, _ALIKE) if each >= len(pieces))
     width = min(piece.width for piece in pieces)
     filled = pieces + pieces[-1:] * (capacity - len(pieces))
     constants: dict[str, float] = {}
-    for slot, (_, offset, shape, from_strides, to_strides, _) in enumerate(filled):
+    if capacity == _ALIKE:
+        constants["distance"] = (pieces[1].offset - pieces[0].offset) // width
+    described = filled[: _regions(capacity)]
+    for slot, (_, offset, shape, from_strides, to_strides, _) in enumerate(described):
         sizes = (offset // width, math.prod(shape) // width, shape[1], shape[2] // width)
         region = _REGION.pack(*sizes, *in_items(from_strides, width), *in_items(to_strides, width))
         constants.update(zip(_word_names(slot), _REGION_WORDS.unpack(region), strict=True))
@@ -152,17 +168,23 @@ def _usual_kernels(capacity: int, threads: int) -> tuple[Kernel, ...]:
     return tuple(_kernel(item, item, capacity, threads) for item in items)
 
 
+def _regions(capacity: int) -> int:
+    return 1 if capacity == _ALIKE else capacity
+
+
 def _word_names(slot: int) -> list[str]:
     return [f"region{slot}_{word}" for word in range(_REGION.size // 8)]
 
 
 @functools.lru_cache(maxsize=512)
 def _kernel(source: str, result: str, capacity: int, threads: int) -> Kernel:
-    slots = range(capacity)
+    slots, regions = range(capacity), _regions(capacity)
+    is_alike = regions < capacity
+    start, region = ("out + blockIdx.y * distance", "0") if is_alike else ("out", "blockIdx.y")
+    words = [", ".join(_word_names(slot % regions)) for slot in slots]
     # A switch, because an array of the arguments would be copied to memory by every thread.
     cases = "".join(
-        f"    case {slot}: piece = {{x{slot}, {{{', '.join(_word_names(slot))}}}}}; break;\n"
-        for slot in slots
+        f"    case {slot}: piece = {{x{slot}, {{{words[slot]}}}}}; break;\n" for slot in slots
     )
     return Kernel(
         name=f"join_up_to_{capacity}",
@@ -170,11 +192,12 @@ def _kernel(source: str, result: str, capacity: int, threads: int) -> Kernel:
         params=(
             Param(f"{result}*", "out"),
             *(Param(f"const {source}*", f"x{slot}") for slot in slots),
-            *(Param("u64", name) for slot in slots for name in _word_names(slot)),
+            *(Param("u64", name) for slot in range(regions) for name in _word_names(slot)),
+            *[Param("i64", "distance")] * is_alike,
         ),
         body=f"JoinPiece<{source}> piece{{}};\n#if RA_INDEXED_ARGUMENTS\n"
-        f"  piece = piece_in_arguments<{source}, {capacity}>(blockIdx.y);\n#else\n"
+        f"  piece = piece_in_arguments<{source}, {capacity}>(blockIdx.y, {region});\n#else\n"
         f"  switch (blockIdx.y) {{\n{cases}  }}\n#endif\n"
-        f"  copy_piece<{threads}, {_UNROLL}>(out, piece);",
+        f"  copy_piece<{threads}, {_UNROLL}>({start}, piece);",
         threads=threads,
     )

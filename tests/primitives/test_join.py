@@ -1,5 +1,7 @@
 """concat, stack, roll, tile and repeat against NumPy."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -68,6 +70,40 @@ def test_many_small_inputs_share_launches(device, count, launches):
         result = xp.concat(pieces)
     assert (len(profile.launches), profile.transfers) == (launches, [])
     assert_same(result, np.concat([host[key] for key in keys]))
+
+
+@pytest.mark.parametrize(("count", "launches"), [(65, 1), (128, 1), (129, 2), (330, 3)])
+def test_more_inputs_share_a_launch_if_they_are_alike(device, count, launches):
+    host = random_array((count, 6, 8), np.float32)
+    x = xp.asarray(host)
+    for key in (np.s_[:], np.s_[::-2, 1:4]):
+        pieces = [each[key] for each in x]
+        xp.evaluate(*pieces)
+        for join, axis in (("concat", 0), ("concat", 1), ("concat", None), ("stack", 2)):
+            getattr(xp, join)(pieces, axis=axis)  # a small join is planned when it is met again
+            with xp.profile() as profile:
+                result = getattr(xp, join)(pieces, axis=axis)
+            assert len(profile.launches) == launches
+            assert_same(result, getattr(np, join)([each[key] for each in host], axis=axis))
+
+
+@pytest.mark.parametrize("odd", [np.s_[:3], np.s_[::-1], np.s_[:0]])
+def test_one_input_that_is_unlike_the_others(device, odd):
+    host = random_array((100, 4), np.float32)
+
+    def join(library, x):
+        pieces = list(x)
+        return [library.concat([*pieces[:70], x[0][odd], *pieces[70:]]) for _ in range(2)]
+
+    agree(device, join, host)
+
+
+def test_alike_inputs_of_two_dtypes(device):
+    hosts = random_array((70, 5), np.int8), random_array((70, 5), np.float32)
+    in_turn = itertools.chain.from_iterable
+    agree(
+        device, lambda library, a, b: [library.stack(list(in_turn(zip(a, b, strict=True))))], *hosts
+    )
 
 
 def test_arguments_fit_4_kb_and_far_regions_are_reached():
@@ -164,3 +200,28 @@ def test_a_join_is_the_same_when_its_shapes_are_met_again(fresh, count):
             assert_same(xp.concat(pieces, axis=axis), np.concat(hosts, axis=axis))
         for axis in (0, 3):
             assert_same(xp.stack(pieces[::3], axis=axis), np.stack(hosts[::3], axis=axis))
+
+
+@pytest.mark.parametrize("join", ["concat", "stack"])
+def test_a_known_join_sees_deferred_pieces_and_later_writes(fresh, join):
+    hosts = [random_array((5, 6), np.float32, n) for n in range(9)]
+    pieces = [xp.asarray(each) for each in hosts]
+
+    def steps(library, pieces):
+        for turn in range(4):
+            pieces[turn] = pieces[turn] * 2
+            pieces[-1][turn] = turn
+            yield getattr(library, join)([*pieces, pieces[0][::-1]], axis=-1)
+
+    for got, expected in zip(list(steps(xp, pieces)), steps(np, hosts), strict=True):
+        assert_same(got, expected)
+
+
+@pytest.mark.parametrize("join", [xp.concat, xp.stack])
+def test_a_bad_join_is_refused_each_time(fresh, join):
+    pieces = [xp.zeros((2, 3))] * 6
+    for _ in range(3):
+        with pytest.raises(ValueError, match=r"array 6 has \(2, 4\)"):
+            join([*pieces, xp.zeros((2, 4))])
+        with pytest.raises(np.exceptions.AxisError):
+            join(pieces, axis=3)
