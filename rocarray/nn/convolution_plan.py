@@ -62,7 +62,7 @@ def plan_tiled(
     """
     _, pixels, taps = _patches(target, call)
     m, n, k = math.prod(pixels), call.group_outputs, math.prod(taps)
-    blocking = _blocking(target, call.dtype, m, n, call.groups)
+    blocking = _deepened(target, call.dtype, _blocking(target, call.dtype, m, n, call.groups), k)
     span = tiles.span_of(target, k, call.groups * blocking.blocks(m, n), blocking.depth)
     if blocking == tiles.blockings(target, call.dtype)[1]:  # after the span, so no sum changes
         blocking = tiles.tuned_or_usual(tuned, blocking, call.groups, m, n)
@@ -163,6 +163,17 @@ def _blocking(target: Target, dtype: DType, m: int, n: int, groups: int) -> Bloc
     if n <= small.columns:
         large = small._replace(rows=large.rows)
     return large if groups * large.blocks(m, n) >= tiles.ENOUGH_BLOCKS else small
+
+
+def _deepened(target: Target, dtype: DType, blocking: Blocking, k: int) -> Blocking:
+    """A narrow block does little between two barriers and two taps, so its panels are doubled.
+
+    That fills the 48 KiB that NVIDIA's GPUs give a block, and a tall one gives up a stage for it.
+    """
+    small = tiles.blockings(target, dtype)[0]
+    if not small.read_ahead or blocking.columns > small.columns or k < 8 * blocking.depth:
+        return blocking
+    return blocking._replace(depth=2 * blocking.depth, stages=3 if blocking == small else 2)
 
 
 def _weights_blockings(target: Target, dtype: DType, m: int, n: int) -> list[Blocking]:

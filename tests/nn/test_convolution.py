@@ -105,6 +105,17 @@ def test_large_blocks(name, monkeypatch):
             check_layers(device, nn.conv2d, layers, dtype)
 
 
+@pytest.mark.parametrize(("enough", "rows"), [(128, 64), (1, 128)])
+def test_narrow_blocks_over_a_long_sum(device, monkeypatch, enough, rows):
+    monkeypatch.setattr(planner.tiles, "ENOUGH_BLOCKS", enough)
+    monkeypatch.setattr(device, "plans", {})
+    assert (
+        device.target.serial or planner._blocking(device.target, xp.float16, 180, 24, 1)[0] == rows
+    )
+    layers = [((2, inputs, 9, 10), (24, inputs, 3, 3), {"padding": 1}) for inputs in (29, 40)]
+    check_layers(device, conv2d_without_miopen, layers, xp.float16)
+
+
 @pytest.mark.slow
 def test_64_bit_indices(device, monkeypatch):
     monkeypatch.setattr(windows_plan, "index_type", lambda *_: "i64")
