@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import struct
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -67,8 +68,7 @@ def send(x: ROCArray, host: npt.NDArray[Any], waits: bool = True) -> None:
 
 def _send(address: int, device: Device, host: npt.NDArray[Any], waits: bool) -> None:
     copy = device.backend.upload if waits else device.backend.start_upload
-    work = functools.partial(copy, address, host.ctypes.data, host.nbytes, device.stream)
-    device.submit("host to device", host.nbytes, work, transfer=True)
+    _copy(device, "host to device", copy, address, host.ctypes.data, host.nbytes)
 
 
 def fetch(x: ROCArray, host: npt.NDArray[Any], start: int = 0, waits: bool = True) -> None:
@@ -78,10 +78,19 @@ def fetch(x: ROCArray, host: npt.NDArray[Any], start: int = 0, waits: bool = Tru
 
 def _fetch(address: int, device: Device, host: npt.NDArray[Any], start: int, waits: bool) -> None:
     copy = device.backend.download if waits else device.backend.start_download
-    work = functools.partial(copy, host.ctypes.data, address + start, host.nbytes, device.stream)
-    device.submit("device to host", host.nbytes, work, transfer=True)
+    _copy(device, "device to host", copy, host.ctypes.data, address + start, host.nbytes)
     if waits:
         _note_wait(device)
+
+
+def _copy(
+    device: Device, name: str, copy: Callable[..., None], to: int, source: int, nbytes: int
+) -> None:
+    if observers:
+        work = functools.partial(copy, to, source, nbytes, device.stream)
+        device.submit(name, nbytes, work, transfer=True)
+    else:
+        copy(to, source, nbytes, device.current.queue.handle)
 
 
 def _note_wait(device: Device) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import weakref
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 
 import numpy as np
 import numpy.typing as npt
@@ -92,9 +92,19 @@ def _lies_as(x: ROCArray, layout: Layout) -> bool:
     return x._layout.contiguous if layout.contiguous else lies_in(x._layout, copy_order(layout))
 
 
+def _is_twin(host: Any, x: ROCArray) -> TypeGuard[npt.NDArray[Any]]:
+    """Whether both are row-major and alike, as in a loop's copies, which need no more checks."""
+    layout = x._layout
+    is_alike = type(host) is np.ndarray and host.dtype is layout.dtype
+    return is_alike and host.shape == layout.shape and layout.contiguous and host.flags.carray
+
+
 def get(
     x: ROCArray, stream: Stream | None, order: Order, out: npt.NDArray[Any] | None, blocking: bool
 ) -> npt.NDArray[Any]:
+    if stream is None and blocking and _is_twin(out, x) and out.size:
+        transfer.fetch(x, out)
+        return out
     with _on("get", x, stream):
         if out is None:
             wanted = like_layout("get", x, order)
@@ -116,6 +126,10 @@ def _arranged(x: ROCArray, layout: Layout) -> ROCArray:
 
 def fill_from(x: ROCArray, host: npt.NDArray[Any], stream: Stream | None, blocking: bool) -> None:
     """`x.set(host)`."""
+    if stream is None and blocking and _is_twin(host, x) and host.size:
+        storage.require_writable("set", x)
+        transfer.send(x, host)
+        return
     with _on("set", x, stream):
         layout, device = _dense_layout("set", "arr", x, host), x._device
         storage.require_writable("set", x)
