@@ -69,9 +69,9 @@ def call_alone(
     numbers: Sequence[Any],
 ) -> bool:
     """`call` in one pass, if every array is stored and free to use. False if one needs care."""
-    if (first := (writes or reads)[0]) is None:
+    if not (arrays := writes or reads) or arrays[0] is None:
         return False
-    device, values = first._device, []
+    device, values = arrays[0]._device, []
     token = device.current.queue.token
     for x in writes:
         if x is None or x._arguments is not None:
