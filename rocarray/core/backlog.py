@@ -114,14 +114,20 @@ def note_summary(node: Buffer) -> None:
     Or else the kernel that computes the loop's last state would store all the earlier ones.
     """
     with blocks.lock:
-        if (job := node.job) is None or not any(
-            (inner := buffer.job) and inner.is_large and inner.result.size >= 4 * job.result.size
-            for buffer, _, _ in node.inputs
-        ):
+        if (job := node.job) is None:
             return
-        if type(job) is Reduce and order_of(job) is None:  # no later operation can join its kernel
-            schedule.store(node)
+        for source in node.inputs:
+            inner = source[0].job
+            if inner and inner.is_large and inner.result.size >= 4 * job.result.size:
+                break
+        else:
             return
+        if type(job) is Reduce:
+            if order_of(job) is None:  # no later operation can join its kernel
+                schedule.store(node)
+                return
+            if type(inner) is Reduce and inner.shape != job.shape:  # the two cannot share one
+                schedule.store(source[0])
         node.depth += policy.SUMMARY_DEPTH
         (waiting := node.queue.summaries).append(weakref.ref(node))
         oldest = waiting.pop(0)() if len(waiting) > policy.MAX_SUMMARIES else None

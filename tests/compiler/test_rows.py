@@ -244,6 +244,19 @@ def test_a_result_takes_over_a_dead_input(fresh):
     np.testing.assert_allclose(x.get(), standardized(np, exact(host), None)[0], 0, 1e-5)
 
 
+def test_a_reduction_of_a_reduction_still_shares_a_kernel_with_what_follows(fresh, monkeypatch):
+    monkeypatch.setattr(policy, "LARGE", [100, 100])
+    host = random_array((64, 64, 8), "i8") >> 40
+    x = xp.asarray(host)
+    with xp.profile() as profile:
+        nearest = (x * x).sum(2).argmin(1)
+        chosen = nearest[:, None] * x[..., 0]
+    launches = [launch.operations for launch in profile.launches]
+    assert launches == [("multiply", "sum"), ("argmin", "multiply")]
+    assert_same(nearest, (host * host).sum(2).argmin(1))
+    assert_same(chosen, (host * host).sum(2).argmin(1)[:, None] * host[..., 0])
+
+
 def test_a_long_chain_of_reductions_is_cut(square):
     x, host = square
     with xp.profile() as profile:
