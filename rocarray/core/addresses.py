@@ -58,43 +58,19 @@ def moved_bytes(layouts: Sequence[Layout]) -> int:
     return sum([min(each.nbytes, each.high - each.low) for each in layouts])
 
 
-def call(plan: Plan, arrays: Sequence[ROCArray | None], numbers: Sequence[Any]) -> None:
-    plan(*[0 if x is None else x._memory.address + x._offset for x in arrays], *numbers)
+def of_ready(arrays: Sequence[ROCArray | None], token: object) -> list[int] | None:
+    """Their addresses, if all are stored, and free to read on the stream that has this token."""
+    found = [
+        0 if x is None else x._memory.address + x._offset
+        for x in arrays
+        if x is None
+        or (x._arguments is None and x._memory.token is token and x._memory.job is None)
+    ]
+    return found if len(found) == len(arrays) else None
 
 
-def call_alone(
-    plan: Plan,
-    reads: Sequence[ROCArray | None],
-    writes: Sequence[ROCArray | None],
-    numbers: Sequence[Any],
-) -> bool:
-    """`call` in one pass, if every array is stored and free to use. False if one needs care."""
-    if not (arrays := writes or reads) or arrays[0] is None:
-        return False
-    device, values = arrays[0]._device, []
-    token = device.current.queue.token
-    for x in writes:
-        if x is None or x._arguments is not None:
-            return False
-        buffer = x._memory
-        if buffer.token is not token or buffer.job is not None or buffer.notes is not None:
-            return False
-        # If only x, a variable and the argument refer to it, nothing deferred reads it.
-        if getrefcount(x._memory) > 3 and (buffer.readers or device.recorded):
-            return False
-        buffer.facts = None
-        values.append(buffer.address + x._offset)
-    for x in reads:
-        if x is None:
-            values.append(0)
-        elif x._arguments is None and (buffer := x._memory).token is token and buffer.job is None:
-            values.append(buffer.address + x._offset)
-        else:
-            return False
-    plan(*values, *numbers)
-    for x in writes:  # another thread may have read a page meanwhile
-        x._memory.facts = None  # type: ignore[union-attr]
-    return True
+def of(arrays: Sequence[ROCArray | None]) -> list[int]:
+    return [0 if x is None else x._memory.address + x._offset for x in arrays]
 
 
 def read(device: Device, buffer: Buffer, offset: int, nbytes: int) -> bytes:

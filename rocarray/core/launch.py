@@ -26,15 +26,10 @@ def launch(
 
     An array that is both read and written is listed among `writes` alone.
     """
-    if not observers and addresses.call_alone(plan, reads, writes, numbers):
-        return
-    token = writes[0]._device.current.queue.token if writes and writes[0] is not None else None
-    unready = [
-        x
-        for x in reads
-        if x is not None
-        and (x._arguments is not None or x._memory.token is not token or x._memory.job is not None)
-    ]
+    first = writes[0] if writes else reads[0] if reads else None
+    token = None if first is None else first._device.current.queue.token
+    found = None if token is None else addresses.of_ready(reads, token)
+    unready = [x for x in reads if x is not None] if found is None else []
     if unready and (deferred := [x._memory for x in unready if x._buffer.job is not None]):
         with blocks.lock:
             schedule.store_all(deferred)
@@ -57,7 +52,7 @@ def launch(
             tracing.before_launch(reads, writes)
         if _is_taped(plan, reads, writes, numbers):
             return
-    addresses.call(plan, (*writes, *reads), numbers)
+    plan(*addresses.of(writes), *(found or addresses.of(reads)), *numbers)
     for x in writes:  # another thread may have read a page meanwhile
         if x is not None:
             x._memory.facts = None
