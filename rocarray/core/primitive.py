@@ -35,6 +35,8 @@ class Primitive:
     #: The places of the arrays that it changes.
     writes: tuple[int, ...] = ()
     renames: Primitive | None = None
+    #: If not, `result` takes the parameters alone, which saves a pass over many arrays.
+    takes_layouts: bool = True
 
     @property
     def origin(self) -> Primitive:
@@ -183,7 +185,8 @@ def _lower(primitive: Primitive, arrays: Sequence[Any], parameters: tuple[Any, .
     for place in primitive.writes:
         if (x := arrays[place]) is not None:
             hazards.require_writable(name, x)
-    found = primitive.result(*[None if x is None else x._layout for x in arrays], *parameters)
+    layouts = [None if x is None else x._layout for x in arrays] if primitive.takes_layouts else ()
+    found = primitive.result(*layouts, *parameters)
     if not isinstance(found, tuple):
         out = allocate(name, device, found)
         primitive.lower(out, *arrays, *parameters)

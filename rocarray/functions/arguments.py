@@ -16,13 +16,12 @@ from rocarray import interrupts
 from rocarray.core import scalars, storage
 from rocarray.core.array import PythonScalar, ROCArray
 from rocarray.core.evaluation import contiguous
-from rocarray.core.primitive import bind
 from rocarray.core.terms import Scalar, Value, cast
 from rocarray.core.transfer import upload
 from rocarray.ir import dtypes
 from rocarray.ir.dtypes import DType
 from rocarray.ir.layout import MAX_SIZE, Shape, broadcast_shapes
-from rocarray.primitives.join import JOIN, Joint
+from rocarray.primitives.join import Joint, joining
 from rocarray.runtime.device import Device, default_device
 from rocarray.sharing.addresses import shared_from_gpu
 
@@ -134,7 +133,7 @@ def in_dtype(operation: str, x: Any, dtype: DType, device: Device) -> Any:
 def _stacked(parts: Sequence[ROCArray]) -> ROCArray:
     joint = Joint("stack", common_dtype(list({x.dtype for x in parts})), 0, stacks=True)
     layouts = tuple([each._layout for each in parts])
-    return contiguous("stack", bind(JOIN.named("stack"), parts, joint, layouts))
+    return contiguous("stack", joining(joint, layouts).bound(parts))
 
 
 def common_device(operation: str, *given: object) -> Device:

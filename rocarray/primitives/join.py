@@ -118,8 +118,12 @@ def _copies(
     computed: Sequence[int] = (),
 ) -> _Copies:
     batches, alone = plan_join(device.target, dtype, pieces, regions, computed)
+    every = tuple(range(len(pieces)))
     return _Copies(
-        [(device.prepare(each), operator.itemgetter(*places)) for each, places in batches],
+        [
+            (device.prepare(each), tuple if places == every else operator.itemgetter(*places))
+            for each, places in batches
+        ],
         [(place, regions[place]) for place in alone],
     )
 
@@ -147,9 +151,29 @@ def _fill(operation: str, out: ROCArray, arrays: Sequence[ROCArray], copies: _Co
         evaluation.store(operation, storage.view(out, x.shape, strides, offset), x)
 
 
+class _Joining(NamedTuple):
+    """A join of given layouts. It has `copies` if those do not depend on the arrays' state."""
+
+    primitive: Primitive
+    joint: Joint
+    pieces: tuple[Layout, ...]
+    result: Layout
+    copies: _Copies | None
+
+    def bound(self, arrays: Sequence[ROCArray]) -> ROCArray:
+        result: ROCArray = bind(self.primitive, arrays, self)
+        return result
+
+
+def joining(joint: Joint, pieces: tuple[Layout, ...], copies: _Copies | None = None) -> _Joining:
+    return _Joining(JOIN.named(joint.operation), joint, pieces, _joined(joint, pieces), copies)
+
+
 def _join(out: ROCArray, *given: Any) -> None:
-    device, arrays, (joint, pieces) = out._device, given[:-2], given[-2:]
-    if out._layout.size >= device.small_size or not _are_rows(out._layout, joint, pieces):
+    device, arrays, (_, joint, pieces, _, known) = out._device, given[:-1], given[-1]
+    if known:
+        _fill(joint.operation, out, arrays, known)
+    elif out._layout.size >= device.small_size or not _are_rows(out._layout, joint, pieces):
         computed: tuple[int, ...] = ()
         may_wait = out._layout.size >= device.small_size and device.current.queue.deferred
         if may_wait and [x for x in arrays if x._arguments is None and x._memory.job is not None]:
@@ -183,8 +207,8 @@ def _join_rows(out: ROCArray, arrays: Sequence[ROCArray], rows: int) -> None:
         offset += sum(sizes) // rows
 
 
-#: `bind(JOIN, arrays, joint, their_layouts)`: `concat` and `stack`.
-JOIN = Primitive("concat", lambda *given: _joined(*given[-2:]), _join)
+#: `bind(JOIN, arrays, joining(...))`: `concat` and `stack`.
+JOIN = Primitive("concat", operator.attrgetter("result"), _join, takes_layouts=False)
 
 
 def join(arrays: Sequence[ROCArray], joint: Joint, pieces: tuple[Layout, ...]) -> ROCArray:
@@ -197,8 +221,7 @@ def join(arrays: Sequence[ROCArray], joint: Joint, pieces: tuple[Layout, ...]) -
         prepare = once_met_again if pieces[0].size < device.small_size else once
         if found := prepare(device, _joining_lookup, joint, pieces):
             return found.bound(arrays)
-    result: ROCArray = bind(JOIN.named(joint.operation), arrays, joint, pieces)
-    return result
+    return joining(joint, pieces).bound(arrays)
 
 
 def join_if_known(operation: str, arrays: Sequence[Any], axis: object) -> ROCArray | None:
@@ -213,22 +236,9 @@ def join_if_known(operation: str, arrays: Sequence[Any], axis: object) -> ROCArr
     return found.bound(arrays) if found else None
 
 
-class _KnownCopies(NamedTuple):
-    """`bind(JOIN, ...)` written out, for given layouts."""
-
-    operation: str
-    result: Layout
-    copies: _Copies
-
-    def bound(self, arrays: Sequence[ROCArray]) -> ROCArray:
-        out = storage.allocate(self.operation, arrays[0]._device, self.result)
-        _fill(self.operation, out, arrays, self.copies)
-        return out
-
-
 def _known_join(
     device: Device, operation: str, axis: int, pieces: tuple[Layout, ...]
-) -> Lookup | _KnownCopies | Literal[False]:
+) -> Lookup | _Joining | Literal[False]:
     dtype, stacks = pieces[0].dtype, operation == "stack"
     ndim, sizes = pieces[0].ndim + stacks, [x.size for x in pieces]
     if not -ndim <= axis < ndim or any(x.dtype != dtype for x in pieces):
@@ -238,8 +248,7 @@ def _known_join(
         return sum(sizes) < device.small_size and _joining_lookup(device, joint, pieces)
     if max(sizes) >= LARGE[device.target.serial]:  # it may be worth computing in place
         return False
-    copies = once(device, _joining_copies, joint, pieces, ())
-    return _KnownCopies(operation, _joined(joint, pieces), copies)
+    return joining(joint, pieces, once(device, _joining_copies, joint, pieces, ()))
 
 
 def _joining_lookup(

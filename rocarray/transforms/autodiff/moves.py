@@ -121,7 +121,7 @@ def _place_masked(step: Step, g: ROCArray) -> list[Gradient]:
 
 @derivative(JOIN, keeps=())
 def _join(step: Step, g: ROCArray) -> list[Gradient]:
-    _, _, axis, stacks = step.parameters[0]
+    _, _, axis, stacks = step.parameters[0].joint
     sizes = [1 if stacks else x.size if axis is None else x.shape[axis] for x in step.layouts]
     ranges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     before = (slice(None),) * (axis or 0)
