@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import weakref
-from typing import Any, Literal, TypeGuard
+from typing import Any, Literal
 
 import numpy as np
 import numpy.typing as npt
@@ -56,12 +55,12 @@ def _is_pinned(host: Any, device: Device) -> bool:
     return hasattr(host, "pinned_for") and host.pinned_for() is device
 
 
-def _on(operation: str, x: ROCArray, stream: Stream | None) -> Any:
-    if stream is not None and not (isinstance(stream, Stream) and stream.device is x._device):
+def _own_stream(operation: str, x: ROCArray, stream: Stream) -> Stream:
+    if not (isinstance(stream, Stream) and stream.device is x._device):
         raise ValueError(
             f"{operation}: stream must be a Stream of {x._device} or None, not {stream!r}"
         )
-    return stream or contextlib.nullcontext()
+    return stream
 
 
 def _dense_layout(operation: str, name: str, x: ROCArray, host: Any) -> Layout | None:
@@ -71,53 +70,46 @@ def _dense_layout(operation: str, name: str, x: ROCArray, host: Any) -> Layout |
             f"{operation}: {name} must be a plain NumPy array, not {type(host).__name__}; "
             "assignment, as in a[...] = b, takes other values"
         )
-    if host.dtype != x.dtype:
+    dtype, shape = x._layout.dtype, x._layout.shape
+    if host.dtype != dtype:
         raise TypeError(
             f"{operation}: {name} is {host.dtype}, and the array {x.dtype}; convert with astype"
         )
-    if host.shape != x.shape:
+    if host.shape != shape:
         raise ValueError(
             f"{operation}: {name} has shape {host.shape}, and the array {x.shape}; reshape or "
             "slice one of them"
         )
     if host.flags.c_contiguous:
-        return layout_of(x.dtype, x.shape)
+        return layout_of(dtype, shape)
     order = axis_order(host.strides)
     if not host.transpose(order).flags.c_contiguous:
         return None
-    return layout_of(x.dtype, x.shape, dense_strides(x.shape, order))
+    return layout_of(dtype, shape, dense_strides(shape, order))
 
 
 def _lies_as(x: ROCArray, layout: Layout) -> bool:
     return x._layout.contiguous if layout.contiguous else lies_in(x._layout, copy_order(layout))
 
 
-def _is_twin(host: Any, x: ROCArray) -> TypeGuard[npt.NDArray[Any]]:
-    """Whether both are row-major and alike, as in a loop's copies, which need no more checks."""
-    layout = x._layout
-    is_alike = type(host) is np.ndarray and host.dtype is layout.dtype
-    return is_alike and host.shape == layout.shape and layout.contiguous and host.flags.carray
-
-
 def get(
     x: ROCArray, stream: Stream | None, order: Order, out: npt.NDArray[Any] | None, blocking: bool
 ) -> npt.NDArray[Any]:
-    if stream is None and blocking and _is_twin(out, x) and out.size:
-        transfer.fetch(x, out)
-        return out
-    with _on("get", x, stream):
-        if out is None:
-            wanted = like_layout("get", x, order)
-            return transfer.download(_arranged(x, wanted))
-        layout = _dense_layout("get", "out", x, out)
-        if not out.flags.writeable:
-            raise ValueError("get: out is read-only; pass a writable array, or none")
-        if layout is None:
-            out[...] = transfer.download(x)
-        elif layout.size:
-            waits = blocking or not _is_pinned(out, x._device)
-            transfer.fetch(_arranged(x, layout), out, 0, waits)
-        return out
+    if stream is not None:
+        with _own_stream("get", x, stream):
+            return get(x, None, order, out, blocking)
+    if out is None:
+        wanted = like_layout("get", x, order)
+        return transfer.download(_arranged(x, wanted))
+    layout = _dense_layout("get", "out", x, out)
+    if not out.flags.writeable:
+        raise ValueError("get: out is read-only; pass a writable array, or none")
+    if layout is None:
+        out[...] = transfer.download(x)
+    elif layout.size:
+        waits = blocking or not _is_pinned(out, x._device)
+        transfer.fetch(_arranged(x, layout), out, 0, waits)
+    return out
 
 
 def _arranged(x: ROCArray, layout: Layout) -> ROCArray:
@@ -126,20 +118,19 @@ def _arranged(x: ROCArray, layout: Layout) -> ROCArray:
 
 def fill_from(x: ROCArray, host: npt.NDArray[Any], stream: Stream | None, blocking: bool) -> None:
     """`x.set(host)`."""
-    if stream is None and blocking and _is_twin(host, x) and host.size:
-        storage.require_writable("set", x)
-        transfer.send(x, host)
+    if stream is not None:
+        with _own_stream("set", x, stream):
+            fill_from(x, host, None, blocking)
         return
-    with _on("set", x, stream):
-        layout, device = _dense_layout("set", "arr", x, host), x._device
-        storage.require_writable("set", x)
-        if layout is None:
-            evaluation.store("set", x, transfer.upload("set", host, device))
-        elif layout.size:
-            target = x if _lies_as(x, layout) else storage.allocate("set", device, layout)
-            transfer.send(target, host, blocking or not _is_pinned(host, device))
-            if target is not x:
-                evaluation.store("set", x, target)
+    layout, device = _dense_layout("set", "arr", x, host), x._device
+    storage.require_writable("set", x)
+    if layout is None:
+        evaluation.store("set", x, transfer.upload("set", host, device))
+    elif layout.size:
+        target = x if _lies_as(x, layout) else storage.allocate("set", device, layout)
+        transfer.send(target, host, blocking or not _is_pinned(host, device))
+        if target is not x:
+            evaluation.store("set", x, target)
 
 
 def asnumpy(
