@@ -5,6 +5,7 @@ A parameter is a Python number, a NumPy array or a ROCArray. Only the last is ch
 
 from __future__ import annotations
 
+import abc
 import math
 import warnings
 from collections.abc import Callable, Sequence
@@ -236,7 +237,7 @@ def _check_later(capture: Capture, holds: ROCArray, report: Callable[[], None]) 
     capture.checks.append(check)
 
 
-class Draws:
+class Draws(abc.ABC):
     """What the methods of a `Generator` and of a `RandomState` need of it."""
 
     _device: Device | None
@@ -244,8 +245,8 @@ class Draws:
     _is_legacy = False
 
     @property
-    def _source(self) -> Source:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def _source(self) -> Source: ...
 
     def _call(self, operation: str, dtype: DTypeLike, *given: object) -> Call:
         return Call.of(operation, self._source, self._device, dtype, *given)

@@ -1,4 +1,4 @@
-"""The rules for attention's arguments, which the kernels and their plain twins share."""
+"""The rules for attention's arguments, and their errors."""
 
 from __future__ import annotations
 
